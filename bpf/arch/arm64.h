@@ -1,0 +1,72 @@
+/* arm64: the user registers that the kernel saves on entry, and its system calls. */
+#pragma once
+
+#include "bpf/kernel.h"
+#include "unwind/arch/arm64.h"
+#include "unwind/step.h"
+
+#define ARCH UNWIND_ARM64
+
+enum {
+    RED_ZONE = 0,
+    SYS_SHMAT = 196,
+    SYS_MREMAP = 216,
+    SYS_EXECVE = 221,
+    SYS_MMAP = 222,
+    SYS_MPROTECT = 226,
+    SYS_BPF = 280,
+    SYS_EXECVEAT = 281,
+    SYS_PKEY_MPROTECT = 288,
+    PSR_MODE_MASK = 0xf,
+    PSR_MODE32_BIT = 0x10,
+};
+
+/* The start of struct pt_regs. */
+struct saved_registers {
+    uint64_t x[31], sp, pc, pstate, original_x0;
+    int32_t syscall, padding;
+};
+
+#define SYSCALL_NUMBER syscall
+#define SYSCALL_ARGUMENT_0 original_x0
+#define SYSCALL_ARGUMENT_1 x[1]
+#define SYSCALL_ARGUMENT_2 x[2]
+
+/* The context of a perf event program starts with the interrupted registers. */
+UNWIND_INLINE bool arch_interrupted_kernel(const struct saved_registers *context)
+{
+    return (context->pstate & PSR_MODE_MASK) != 0;
+}
+
+UNWIND_INLINE bool arch_is_32_bit(const struct saved_registers *saved)
+{
+    return saved->pstate & PSR_MODE32_BIT;
+}
+
+/* Whether the pc follows the instruction that entered the kernel. exec clears x8. */
+UNWIND_INLINE bool arch_is_in_syscall(const struct saved_registers *saved)
+{
+    return saved->syscall >= 0 && saved->x[8] == (uint64_t)saved->syscall;
+}
+
+UNWIND_INLINE void arch_copy_registers(const struct saved_registers *saved, uint64_t *value)
+{
+    __builtin_memcpy(value, saved->x, sizeof saved->x);
+    value[ARM64_SP] = saved->sp;
+}
+
+UNWIND_INLINE uint64_t arch_thread_pointer(struct task_struct *task)
+{
+    return BPF_CORE_READ(task, thread.uw.tp_value);
+}
+
+/* The authentication code fills the bits that addresses leave. The main stack uses their highest.
+ */
+UNWIND_INLINE uint64_t arch_address_mask(uint64_t initial_sp)
+{
+    uint64_t mask = initial_sp;
+
+    for (int shift = 1; shift < 64; shift *= 2)
+        mask |= mask >> shift;
+    return mask;
+}

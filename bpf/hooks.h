@@ -1,0 +1,88 @@
+/* Notices what would make the sampler's knowledge stale: new code, new processes and new CPUs. */
+#pragma once
+
+#include "bpf/task.h"
+#include "bpf/walker.h"
+
+UNWIND_INLINE void raise_generation(void)
+{
+    __sync_fetch_and_add(&control.generations[generation_slot()], 1);
+}
+
+UNWIND_INLINE bool overlaps_code(union sr_span mappings, uint64_t start, uint64_t size)
+{
+    union sr_mapping mapping =
+        sr_mapping_at(NULL, (uint32_t)sr_find_mapping(mappings.word, start + size - 1));
+
+    return mappings.count && mapping.start < start + size && mapping.end > start;
+}
+
+#define SAVED(registers, field)                                                                    \
+    ({                                                                                             \
+        __typeof__((registers)->field + 0) value_;                                                 \
+        bpf_probe_read_kernel(&value_, sizeof value_, &(registers)->field);                        \
+        value_;                                                                                    \
+    })
+
+/* realloc() calls mremap all the time, so a move that is known to touch no code is let pass. */
+UNWIND_INLINE void after_mremap(void *context, const struct saved_registers *call, uint64_t result)
+{
+    uint32_t pid = current_pid();
+
+    if (result >= (uint64_t)-MAX_ERRNO || !sr_filter(pid))
+        return;
+
+    struct sr_remap remap = {SAVED(call, SYSCALL_ARGUMENT_0), SAVED(call, SYSCALL_ARGUMENT_1),
+                             result, SAVED(call, SYSCALL_ARGUMENT_2)};
+    struct sr_task task;
+    union sr_image image;
+
+    identify_task(&task, pid);
+    if (load_image(&task, &image) && image.is_exhaustive &&
+        !overlaps_code(image.mappings, remap.old_start, remap.old_size | 1) &&
+        !overlaps_code(image.mappings, remap.new_start, remap.new_size))
+        return;
+    bpf_perf_event_output(context, &sr_sideband, BPF_F_CURRENT_CPU, &remap, sizeof remap);
+    raise_generation();
+}
+
+UNWIND_INLINE void after_syscall(void *context, const struct saved_registers *call, uint64_t result)
+{
+    switch (SAVED(call, SYSCALL_NUMBER)) {
+    case SYS_MMAP:
+    case SYS_MPROTECT:
+    case SYS_PKEY_MPROTECT:
+        if (SAVED(call, SYSCALL_ARGUMENT_2) & PROT_EXEC)
+            raise_generation();
+        break;
+    case SYS_SHMAT:
+    case SYS_EXECVE:
+    case SYS_EXECVEAT:
+        raise_generation();
+        break;
+    case SYS_MREMAP:
+        after_mremap(context, call, result);
+        break;
+    default:
+        break;
+    }
+}
+
+/* The child takes its parent's target, or else loses any that a dead process left on its pid. */
+UNWIND_INLINE void after_fork(struct task_struct *child)
+{
+    if (BPF_CORE_READ(child, pid) != BPF_CORE_READ(child, tgid))
+        return;
+
+    uint64_t pid = tid_in_view(child);
+    const union sr_target *parent = hash_at(&sr_pid_targets, current_pid());
+    union sr_target target = {.word = parent ? READ_ONCE(parent->word) : 0};
+
+    if (pid == NOT_IN_VIEW)
+        return;
+    target.flags &= ~SR_TARGET_AFTER_EXEC;
+    if (!(target.flags & SR_TARGET_DESCENDANTS))
+        bpf_map_delete_elem(&sr_pid_targets, &pid);
+    else if (bpf_map_update_elem(&sr_pid_targets, &pid, &target, BPF_ANY) != 0)
+        __sync_fetch_and_add(&control.unfollowed_forks, 1);
+}

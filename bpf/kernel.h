@@ -1,0 +1,90 @@
+/* The fields of kernel structs that the programs read. CO-RE finds them when they are loaded. */
+#pragma once
+
+#include <linux/bpf.h>
+
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_helpers.h>
+
+#define RELOCATED __attribute__((preserve_access_index))
+
+enum {
+    PF_FORKNOEXEC = 0x40,
+    PF_KTHREAD = 0x200000,
+    VM_EXEC = 4,
+    PROT_EXEC = 4,
+    MAX_ERRNO = 4095,
+};
+
+/* Its layout has never changed, and it is indexed by a variable. */
+struct upid {
+    int nr;
+    void *ns;
+};
+
+struct pid {
+    unsigned int level;
+    struct upid numbers[1];
+} RELOCATED;
+
+struct kernfs_node {
+    const char *name;
+    __u64 id;
+} RELOCATED;
+
+struct cgroup_subsys_state {
+    struct cgroup_subsys_state *parent;
+    struct cgroup *cgroup;
+} RELOCATED;
+
+struct cgroup {
+    struct cgroup_subsys_state self;
+    struct kernfs_node *kn;
+} RELOCATED;
+
+struct css_set {
+    struct cgroup *dfl_cgrp;
+} RELOCATED;
+
+struct ns_common {
+    unsigned int inum;
+} RELOCATED;
+
+struct mnt_namespace {
+    struct ns_common ns;
+} RELOCATED;
+
+struct nsproxy {
+    struct mnt_namespace *mnt_ns;
+} RELOCATED;
+
+struct mm_struct {
+    unsigned long start_code, end_code, start_stack;
+} RELOCATED;
+
+struct vm_area_struct {
+    unsigned long vm_flags;
+} RELOCATED;
+
+struct thread_struct {
+    unsigned long fsbase; /* x86-64 */
+    struct {
+        unsigned long tp_value; /* arm64 */
+    } RELOCATED uw;
+} RELOCATED;
+
+struct task_struct {
+    void *stack;
+    unsigned int flags;
+    struct mm_struct *mm;
+    unsigned int in_execve : 1;
+    int pid, tgid;
+    struct task_struct *real_parent, *group_leader;
+    struct pid *thread_pid;
+    __u64 start_time;
+    char comm[16];
+    struct nsproxy *nsproxy;
+    __u64 self_exec_id;
+    struct css_set *cgroups;
+    struct thread_struct thread;
+} RELOCATED;

@@ -1,0 +1,89 @@
+/* All state of the programs. The sampler sets the sizes that are missing here. */
+#pragma once
+
+#include "bpf/shared.h"
+
+#ifdef __TARGET_ARCH_arm64
+#include "bpf/arch/arm64.h"
+#else
+#include "bpf/arch/x86_64.h"
+#endif
+
+/*
+ * The verifier checks a global function once, however often it is called: that is what lets a walk
+ * go deep without bpf_loop(). On 5.10 one takes only scalars, so each looks its slot up again.
+ */
+#define GLOBAL __attribute__((noinline))
+
+/* Makes the compiler forget what it knows of a value, so that a check for the verifier stays. */
+#define OPAQUE(value) __asm__ volatile("" : "+r"(value))
+
+#define READ_ONCE(place) (*(volatile __typeof__(place) *)&(place))
+#define WRITE_ONCE(place, value) (*(volatile __typeof__(place) *)&(place) = (value))
+
+const volatile struct sr_config config = {0};
+struct sr_control control;
+
+#define ARRAY_MAP(name, size)                                                                      \
+    struct {                                                                                       \
+        __uint(type, BPF_MAP_TYPE_ARRAY);                                                          \
+        __uint(map_flags, BPF_F_MMAPABLE);                                                         \
+        __uint(key_size, sizeof(uint32_t));                                                        \
+        __uint(value_size, size);                                                                  \
+    } name SEC(".maps")
+
+#define HASH_MAP(name, value_type)                                                                 \
+    struct {                                                                                       \
+        __uint(type, BPF_MAP_TYPE_HASH);                                                           \
+        __uint(key_size, sizeof(uint64_t));                                                        \
+        __uint(value_size, sizeof(value_type));                                                    \
+    } name SEC(".maps")
+
+#define RING_MAP(name)                                                                             \
+    struct {                                                                                       \
+        __uint(type, BPF_MAP_TYPE_RINGBUF);                                                        \
+    } name SEC(".maps")
+
+RING_MAP(sr_ring);
+RING_MAP(sr_late_ring);
+
+ARRAY_MAP(sr_arena, sizeof(uint64_t));
+ARRAY_MAP(sr_cpus, sizeof(struct sr_cpu));
+/* By CPU: a per-CPU map's value stops at 32 KiB. Being mappable aligns the cache to its lines. */
+ARRAY_MAP(sr_slots, sizeof(struct sr_slot));
+ARRAY_MAP(sr_staging, sizeof(uint64_t));
+
+HASH_MAP(sr_pid_targets, union sr_target);
+HASH_MAP(sr_cg_targets, union sr_target);
+HASH_MAP(sr_images, uint32_t);  /* pid to the image's index in the arena */
+HASH_MAP(sr_cgroups, uint32_t); /* the kernel's id to the stream's */
+
+struct {
+    __uint(type, BPF_MAP_TYPE_PERF_EVENT_ARRAY);
+    __uint(key_size, sizeof(uint32_t));
+    __uint(value_size, sizeof(uint32_t));
+} sr_sideband SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_PROG_ARRAY);
+    __uint(max_entries, 1);
+    __uint(key_size, sizeof(uint32_t));
+    __uint(value_size, sizeof(uint32_t));
+} sr_passes SEC(".maps");
+
+UNWIND_INLINE void *array_at(void *map, uint32_t index)
+{
+    return bpf_map_lookup_elem(map, &index);
+}
+
+UNWIND_INLINE void *hash_at(void *map, uint64_t key)
+{
+    return bpf_map_lookup_elem(map, &key);
+}
+
+UNWIND_INLINE uint64_t unwind_table_word(const struct unwind_env *env, uint32_t index)
+{
+    uint64_t *word = array_at(&sr_arena, index);
+
+    return word ? *word : 0;
+}

@@ -1,0 +1,54 @@
+/* What the sampler asks of the kernel through BPF_PROG_TEST_RUN: see enum sr_request. */
+#pragma once
+
+#include "bpf/output.h"
+#include "bpf/task.h"
+
+UNWIND_INLINE int probe_caller(uint64_t offset, uint64_t near_sp)
+{
+    const uint64_t libbpf_frames = 64 << 10;
+    struct task_struct *task = current_task();
+    struct pid *pid = BPF_CORE_READ(task, thread_pid);
+    struct saved_registers saved;
+
+    if (!read_saved_registers(&saved, offset) || saved.SYSCALL_NUMBER != SYS_BPF ||
+        near_sp - saved.sp > libbpf_frames)
+        return false;
+    control.registers_offset = (uint32_t)offset;
+    control.pid_level = BPF_CORE_READ(pid, level);
+    control.pid_namespace = (uint64_t)number_at(pid, control.pid_level).ns;
+    return true;
+}
+
+UNWIND_INLINE int emit_staged(uint64_t request, uint64_t size)
+{
+    void *payload = array_at(&sr_staging, 0);
+
+    OPAQUE(size);
+    if (!payload || size > config.staging_size)
+        return 1 + STACKRING_LOSS_TOO_LARGE;
+    if (request == SR_EMIT_SAMPLE)
+        return output_sample(payload, size);
+    return bpf_ringbuf_output(&sr_ring, payload, size, BPF_RB_FORCE_WAKEUP)
+               ? 1 + STACKRING_LOSS_RING_FULL
+               : DELIVERED;
+}
+
+UNWIND_INLINE int serve_request(uint64_t request, uint64_t first, uint64_t second)
+{
+    struct task_struct *task = current_task();
+
+    switch (request) {
+    case SR_NOW:
+        control.answer = bpf_ktime_get_ns();
+        return 0;
+    case SR_PROBE:
+        return probe_caller(first, second);
+    case SR_KERNEL_ANCHOR:
+        /* init_pid_ns */
+        control.answer = (uint64_t)number_at(BPF_CORE_READ(task, thread_pid), 0).ns;
+        return 0;
+    default:
+        return emit_staged(request, first);
+    }
+}

@@ -1,0 +1,318 @@
+/* What the BPF programs and the sampler agree on. None of it is public. */
+#pragma once
+
+#ifdef __bpf__
+#include "unwind/step.h"
+#else
+#include "unwind/host.h"
+#endif
+
+#include <stackring/format.h>
+
+enum {
+    SR_STEPS_PER_PASS = 512, /* a pass is one BPF program run; each tail call starts another */
+    SR_RUN_FRAMES = 32,      /* how far the innermost loop goes, which the verifier unrolls */
+    SR_KERNEL_FRAMES = 128,
+    SR_BLOCK = 4096, /* no page is smaller, so an aligned block is readable whole or not at all */
+    SR_MAX_SNAPSHOT = 2 << 20,
+    SR_WINDOW = 2 * SR_BLOCK,
+    SR_CACHE_SETS = 1024,
+    SR_GENERATIONS = 16384,
+    SR_NAME_SIZE = 16,
+    SR_CGROUP_LEVELS = 32,
+    SR_CGROUP_NAME_SIZE = 256,
+    SR_CGROUP_PATH_SIZE = 1024,
+    SR_LOSS_CAUSES = STACKRING_LOSS_BACKLOG + 1,
+    SR_EVENT_CPU = 1, /* its id in the stream */
+};
+
+/* Fixed when the programs are loaded, so the verifier knows the values. */
+struct sr_config {
+    uint64_t ring_size, ring_headroom, late_ring_size;
+    uint32_t max_depth, max_tail_calls, max_kernel_frames, snapshot_size;
+    uint32_t frame_words; /* the most that a sample can have */
+    uint32_t staging_size;
+};
+
+/* A sample may be followed by the thread's name, and the innermost loop checks its room once. */
+enum {
+    SR_SPARE_WORDS = SR_RUN_FRAMES + 4
+};
+
+enum sr_target_flags {
+    SR_TARGET_EXCLUDE = 1,
+    SR_TARGET_DESCENDANTS = 2,
+    SR_TARGET_AFTER_EXEC = 4,
+};
+
+union sr_target {
+    struct {
+        uint32_t id, flags;
+    };
+    uint64_t word;
+};
+
+/* Memory that both sides read and write while the programs run. */
+struct sr_control {
+    /* Found at start-up by SR_PROBE. */
+    uint64_t pid_namespace;
+    uint32_t pid_level, registers_offset;
+
+    union sr_target everything;
+    uint32_t cgroup_targets;
+    uint64_t cpu_weight;
+    uint64_t kernel_mappings; /* a union sr_span */
+
+    _Alignas(64) uint64_t answer; /* of the last request */
+    uint64_t unfollowed_forks;
+
+    /*
+     * Raised, at the process's slot, after the kernel has logged a new executable mapping and
+     * before that code can run. Processes that share a slot only cost each other a late sample.
+     */
+    _Alignas(64) uint32_t generations[SR_GENERATIONS];
+};
+
+/* The first argument of the program that the sampler runs itself. */
+enum sr_request {
+    SR_NOW,   /* answers with the stream's clock */
+    SR_PROBE, /* (offset, sp): are the caller's registers at `offset` in its kernel stack? */
+    SR_KERNEL_ANCHOR, /* answers with the address of something in the kernel's data */
+    SR_EMIT_RECORD,   /* (size): copies the staged record into the ring, headroom included */
+    SR_EMIT_SAMPLE,   /* (size): the same for a sample; returns its cause of loss plus one */
+};
+
+struct sr_counts {
+    uint64_t taken, written, deferred, lost[SR_LOSS_CAUSES];
+};
+
+/* Only its own CPU writes the counts. */
+struct sr_cpu {
+    _Alignas(64) uint64_t walking_since; /* 0 between walks; 1 while the time is being read */
+    struct sr_counts counts;
+    uint64_t hotplug_steps;
+};
+
+/* The arena is one array of words. It holds tables, images and their mappings. */
+
+union sr_span {
+    struct {
+        uint32_t first, count;
+    };
+    uint64_t word;
+};
+
+enum sr_mapping_state {
+    SR_MAPPING_PENDING, /* only the sampler can go on */
+    SR_MAPPING_TABLE,
+    SR_MAPPING_JIT,  /* `table` is the one rule for all of it */
+    SR_MAPPING_STOP, /* a frame here ends the walk */
+};
+
+enum {
+    SR_MAPPING_WORDS = 4
+};
+
+union sr_mapping {
+    struct {
+        uint64_t start, end;
+        uint64_t bias; /* an address, less this, is relative to the module */
+        uint32_t table;
+        uint16_t module;
+        uint8_t state;
+        uint8_t reason; /* for SR_MAPPING_STOP */
+    };
+    uint64_t words[SR_MAPPING_WORDS];
+};
+
+/* What the kernel needs to walk one process. It never changes: the sampler publishes another. */
+enum {
+    SR_IMAGE_WORDS = 9
+};
+
+union sr_image {
+    struct {
+        uint64_t start_time, exec_id, key;
+        uint64_t name[SR_NAME_SIZE / 8];
+        union sr_span mappings; /* by address */
+        uint32_t generation;
+        uint32_t serial; /* tells this image's cache entries from all others */
+        uint32_t pid, target;
+        uint32_t is_exhaustive, padding; /* no executable mapping is missing */
+    };
+    uint64_t words[SR_IMAGE_WORDS];
+};
+
+/* The private ring carries these two: a late sample's blocks of stack, and then the sample. */
+enum sr_private_type {
+    SR_PRIVATE_BLOCK = 1,
+    SR_PRIVATE_SAMPLE
+};
+
+struct sr_block {
+    uint32_t type, cpu;
+    uint64_t time_ns; /* of the sample */
+    uint64_t address;
+    uint8_t bytes[SR_BLOCK];
+};
+
+struct sr_task {
+    uint64_t start_time, exec_id, cgroup;
+    uint32_t pid, generation_slot, generation;
+    /* Only a late sample has the rest, apart from the thread's name. */
+    uint32_t inner_pid, parent_pid, mount_namespace;
+    uint64_t code_start, code_end; /* of the main program */
+    uint64_t thread_name[SR_NAME_SIZE / 8], process_name[SR_NAME_SIZE / 8];
+};
+
+struct sr_late {
+    uint32_t type, cpu;
+    struct stackring_sample sample; /* an `end` other than complete rules out a user walk */
+    struct sr_task task;
+    struct unwind_frame frame; /* as sampled */
+    struct unwind_thread thread;
+    uint64_t copied_start, copied_end; /* a block that is missing in between was unreadable */
+    uint32_t kernel_frames;
+    uint32_t cgroup_path_size;
+    /* The kernel's addresses; then the names of the cgroup and its ancestors, each terminated. */
+    uint64_t data[SR_KERNEL_FRAMES + (SR_CGROUP_PATH_SIZE + SR_CGROUP_NAME_SIZE) / 8];
+};
+
+/* Perf logs no mremap, so the hook adds this to the same ring as perf's own records. */
+struct sr_remap {
+    uint64_t old_start, old_size, new_start, new_size;
+};
+
+struct sr_cache_entry {
+    uint64_t address;
+    uint32_t serial, rule;
+    union unwind_quick quick;
+    uint64_t frame; /* the encoded frame for `address` */
+};
+
+/* Scratch memory for the walk on one CPU. BPF reaches the first 32 KiB most cheaply. */
+struct sr_slot {
+    struct unwind_state state;
+    union sr_image image;
+    struct sr_cache_entry found;
+    uint64_t window_start, window_words_end; /* a word at a lower offset than that is whole */
+    uint32_t words, user_start, depth, steps_left, tail_calls;
+    uint32_t careful; /* recover every register: a rule has needed one that the quick form drops */
+    uint64_t copy_top;
+    uint8_t window[SR_WINDOW + 8];
+    struct sr_late late;
+    _Alignas(64) struct sr_cache_entry cache[SR_CACHE_SETS][2];
+    struct stackring_sample sample;
+    uint64_t frames[]; /* frame_words + SR_SPARE_WORDS */
+};
+
+/* The index of the last mapping that starts at or before `address`, else of the first. */
+UNWIND_INLINE uint32_t sr_mapping_near(const struct unwind_env *env, union sr_span mappings,
+                                       uint64_t address)
+{
+    uint32_t first = mappings.first, count = mappings.count;
+
+    for (int i = 0; i < 24 && count > 1; i++) {
+        uint32_t half = count / 2;
+
+        if (unwind_table_word(env, first + half * SR_MAPPING_WORDS) <= address)
+            first += half * SR_MAPPING_WORDS;
+        count -= half;
+    }
+    return first;
+}
+
+UNWIND_INLINE union sr_mapping sr_mapping_at(const struct unwind_env *env, uint32_t index)
+{
+    return (union sr_mapping){
+        .words = {unwind_table_word(env, index), unwind_table_word(env, index + 1),
+                  unwind_table_word(env, index + 2), unwind_table_word(env, index + 3)}};
+}
+
+/* The kernel and the sampler both decide a walk's frames and its end with what follows. */
+
+/* Looks an address up in a mapping that is not pending. Leaves `serial` to the caller. */
+UNWIND_INLINE void sr_describe(const struct unwind_env *env, const union sr_mapping *mapping,
+                               uint64_t address, struct sr_cache_entry *entry)
+{
+    uint64_t relative = address - mapping->bias;
+
+    entry->address = address;
+    entry->rule = mapping->state == SR_MAPPING_TABLE
+                      ? unwind_table_find(env, mapping->table, relative)
+                      : mapping->table;
+    entry->quick.word = entry->rule ? unwind_table_word(env, entry->rule) : 0;
+    entry->frame = STACKRING_FRAME_OF(STACKRING_FRAME_NATIVE, mapping->module) |
+                   (relative < STACKRING_FRAME_ADDRESS_MASK ? relative : STACKRING_FRAME_WIDE);
+    if (mapping->state == SR_MAPPING_JIT)
+        entry->frame = STACKRING_FRAME_OF(STACKRING_FRAME_JIT, 0) | STACKRING_FRAME_WIDE;
+
+    /* A signal handler returns to the first instruction of its trampoline, which nothing calls. */
+    if (entry->quick.kind == UNWIND_RULE_GENERAL &&
+        ((union unwind_body){.word = unwind_table_word(env, entry->rule + 1)}.flags &
+         UNWIND_SIGNAL_FRAME))
+        entry->frame |= STACKRING_FRAME_EXACT;
+}
+
+/* A frame's first word. A wide one is followed by the pc, less its mapping's bias. */
+UNWIND_INLINE uint64_t sr_frame_word(uint64_t described, const struct unwind_frame *frame)
+{
+    if (frame->guessed)
+        described |= STACKRING_FRAME_GUESSED;
+    if (frame->exact)
+        return described | STACKRING_FRAME_EXACT;
+    return described & STACKRING_FRAME_WIDE ? described : described + 1;
+}
+
+/* An interrupted instruction is a frame wherever it is; other addresses are only stack bytes. */
+#define SR_UNMAPPED_FRAME (STACKRING_FRAME_OF(STACKRING_FRAME_NATIVE, 0) | STACKRING_FRAME_WIDE)
+
+/* No call leaves such a return address, so it is not a frame. */
+UNWIND_INLINE bool sr_is_planted(const struct unwind_frame *frame, uint8_t rule_kind)
+{
+    return !frame->interrupted &&
+           (rule_kind == UNWIND_RULE_PADDING || frame->registers.value[UNWIND_PC] == 0);
+}
+
+/* It marks the bottom of a coroutine's stack; on the thread's own, it is damage. */
+UNWIND_INLINE uint8_t sr_planted_end(const struct unwind_arch *arch,
+                                     const struct unwind_state *state)
+{
+    return state->frame.guessed ||
+                   unwind_stack_top(&state->thread, state->frame.registers.value[arch->sp])
+               ? STACKRING_END_BAD_RETURN_ADDRESS
+               : STACKRING_END_COMPLETE;
+}
+
+UNWIND_INLINE uint8_t sr_end_of(enum unwind_status status)
+{
+    switch (status) {
+    case UNWIND_ROOT:
+        return STACKRING_END_COMPLETE;
+    case UNWIND_NO_RULE:
+        return STACKRING_END_NO_UNWIND_INFO;
+    case UNWIND_READ_FAULT:
+        return STACKRING_END_READ_FAULT;
+    case UNWIND_NO_PROGRESS:
+        return STACKRING_END_NO_PROGRESS;
+    default:
+        return STACKRING_END_UNSUPPORTED_RULE;
+    }
+}
+
+/* `mapping` is the nearest. Outside it the frame has no address, which would reveal the kernel's.
+ */
+UNWIND_INLINE uint64_t sr_kernel_frame(const union sr_mapping *mapping, uint64_t address)
+{
+    if (address < mapping->start || address >= mapping->end)
+        return STACKRING_FRAME_OF(STACKRING_FRAME_KERNEL, 0);
+    return STACKRING_FRAME_OF(STACKRING_FRAME_KERNEL, mapping->module) | (address - mapping->bias);
+}
+
+UNWIND_INLINE void sr_set_end(struct stackring_sample *sample, uint8_t end, bool kernel_is_cut)
+{
+    sample->end =
+        end == STACKRING_END_COMPLETE && kernel_is_cut ? STACKRING_END_KERNEL_DEPTH_LIMIT : end;
+    if (sample->end != STACKRING_END_COMPLETE)
+        sample->flags |= STACKRING_SAMPLE_TRUNCATED;
+}

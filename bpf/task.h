@@ -1,0 +1,139 @@
+/* Who is running: pids as the sampler sees them, the target filter, and the published image. */
+#pragma once
+
+#include "bpf/maps.h"
+
+#define NOT_IN_VIEW UINT32_MAX
+
+UNWIND_INLINE struct task_struct *current_task(void)
+{
+    return (struct task_struct *)bpf_get_current_task(); /* NOLINT(performance-no-int-to-ptr) */
+}
+
+UNWIND_INLINE struct upid number_at(struct pid *pid, uint32_t level)
+{
+    const char *numbers = (const char *)pid + bpf_core_field_offset(pid->numbers);
+    struct upid number;
+
+    bpf_probe_read_kernel(&number, sizeof number, numbers + level * sizeof number);
+    return number;
+}
+
+/* bpf_get_ns_current_pid_tgid() fails for a task in a namespace below the one asked about. */
+UNWIND_INLINE uint32_t tid_in_view(struct task_struct *task)
+{
+    struct pid *pid = BPF_CORE_READ(task, thread_pid);
+
+    if (BPF_CORE_READ(pid, level) < control.pid_level)
+        return NOT_IN_VIEW;
+
+    struct upid number = number_at(pid, control.pid_level);
+
+    return (uint64_t)number.ns == control.pid_namespace ? (uint32_t)number.nr : NOT_IN_VIEW;
+}
+
+UNWIND_INLINE uint32_t current_pid(void)
+{
+    struct task_struct *task = current_task();
+
+    return control.pid_level ? tid_in_view(BPF_CORE_READ(task, group_leader))
+                             : (uint32_t)(bpf_get_current_pid_tgid() >> 32);
+}
+
+UNWIND_INLINE uint32_t current_tid(void)
+{
+    return control.pid_level ? tid_in_view(current_task()) : (uint32_t)bpf_get_current_pid_tgid();
+}
+
+UNWIND_INLINE uint32_t generation_slot(void)
+{
+    return (bpf_get_current_pid_tgid() >> 32) % SR_GENERATIONS;
+}
+
+UNWIND_INLINE struct cgroup *current_cgroup(void)
+{
+    struct task_struct *task = current_task();
+
+    return BPF_CORE_READ(task, cgroups, dfl_cgrp);
+}
+
+UNWIND_INLINE struct cgroup *parent_cgroup(struct cgroup *cgroup)
+{
+    return BPF_CORE_READ(cgroup, self.parent, cgroup);
+}
+
+UNWIND_INLINE const union sr_target *innermost_cgroup_target(void)
+{
+    struct cgroup *cgroup = current_cgroup();
+
+    for (int i = 0; i < SR_CGROUP_LEVELS && cgroup; i++) {
+        const union sr_target *target = hash_at(&sr_cg_targets, BPF_CORE_READ(cgroup, kn, id));
+
+        if (target)
+            return target;
+        cgroup = parent_cgroup(cgroup);
+    }
+    return NULL;
+}
+
+/* The id of the target that selects the current task, or 0. */
+GLOBAL int sr_filter(uint32_t pid)
+{
+    struct task_struct *task = current_task();
+
+    if (pid == NOT_IN_VIEW)
+        return 0;
+
+    const union sr_target *found = hash_at(&sr_pid_targets, pid);
+
+    if (!found && control.cgroup_targets)
+        found = innermost_cgroup_target();
+
+    union sr_target target = {.word = found ? READ_ONCE(found->word)
+                                            : READ_ONCE(control.everything.word)};
+
+    if ((target.flags & SR_TARGET_EXCLUDE) ||
+        ((target.flags & SR_TARGET_AFTER_EXEC) &&
+         (BPF_CORE_READ(task, group_leader, flags) & PF_FORKNOEXEC)))
+        return 0;
+    return (int)target.id;
+}
+
+/* Fills in as much of `facts` as tells whether an image still describes the current task. */
+UNWIND_INLINE void identify_task(struct sr_task *facts, uint32_t pid)
+{
+    struct task_struct *task = current_task();
+    uint32_t slot = generation_slot();
+
+    facts->pid = pid;
+    facts->start_time = BPF_CORE_READ(task, group_leader, start_time);
+    facts->exec_id = BPF_CORE_READ(task, self_exec_id);
+    facts->generation_slot = slot;
+    facts->generation = READ_ONCE(control.generations[slot]);
+}
+
+/* False if the sampler has not published the task's process as it is now. */
+UNWIND_INLINE bool load_image(const struct sr_task *facts, union sr_image *image)
+{
+    const uint32_t *published = hash_at(&sr_images, facts->pid);
+
+    if (!published)
+        return false;
+
+    uint32_t index = READ_ONCE(*published);
+
+#pragma unroll
+    for (uint32_t i = 0; i < SR_IMAGE_WORDS; i++)
+        image->words[i] = unwind_table_word(NULL, index + i);
+    return image->pid == facts->pid && image->start_time == facts->start_time &&
+           image->exec_id == facts->exec_id && image->generation == facts->generation;
+}
+
+/* bpf_task_pt_regs() needs 5.15. */
+UNWIND_INLINE bool read_saved_registers(struct saved_registers *saved, uint64_t offset)
+{
+    struct task_struct *task = current_task();
+
+    return bpf_probe_read_kernel(saved, sizeof *saved,
+                                 (const char *)BPF_CORE_READ(task, stack) + offset) == 0;
+}

@@ -1,0 +1,42 @@
+/* What the subcommands share. */
+#pragma once
+
+#include <stackring/error.h>
+
+#include <getopt.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#define DEFAULT_CAPTURE "stackring.capture"
+
+enum {
+    EXIT_USAGE = 2,
+    BATCH_SIZE = 256
+};
+
+/* Each gets the arguments from its own name on, and returns the exit status. */
+int run_record(int argc, char **argv);
+int run_report(int argc, char **argv);
+int run_table(int argc, char **argv);
+
+/* Prints one line to standard error, with any control characters escaped. The format may use %m. */
+__attribute__((format(printf, 1, 2))) void say(const char *format, ...);
+
+/* These say it and exit. */
+#define usage_error(...) (say(__VA_ARGS__), exit(EXIT_USAGE))
+
+/* Says the library's message if `result` is an error. Returns whether it is not. */
+bool succeeded(int result, const struct stackring_error *error);
+
+/* getopt_long(), which prints `help` for -h and exits on any mistake. `letters` starts with ":h".
+ */
+int next_option(int argc, char **argv, const char *letters, const struct option *options,
+                const char *help);
+
+/* The current option's argument, within limits. A size may end in K, M or G. */
+uint64_t number_argument(const char *option, uint64_t least, uint64_t most);
+uint64_t size_argument(const char *option, uint64_t least, uint64_t most);
+double seconds_argument(const char *option);
+
+/* The exit status after writing to standard output. */
+int finish_standard_output(void);

@@ -1,0 +1,46 @@
+#include "cli/cli.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const struct {
+    const char *name, *summary;
+    int (*run)(int argc, char **argv);
+} commands[] = {
+    {"record", "sample a command, a process, a cgroup or the machine into a capture", run_record},
+    {"report", "turn a capture into a profile", run_report},
+    {"table", "show the unwind table of an ELF file", run_table},
+};
+
+#define COMMAND_COUNT (sizeof commands / sizeof commands[0])
+
+static int print_help(void)
+{
+    puts("Usage: stackring COMMAND [OPTION]...\n"
+         "Takes whole call stacks of unmodified programs, without frame pointers.\n\nCommands:");
+    for (size_t i = 0; i < COMMAND_COUNT; i++)
+        printf("  %-8s %s\n", commands[i].name, commands[i].summary);
+    puts("\nExamples:\n"
+         "  sudo stackring record -- xz -k big.tar\n"
+         "  sudo stackring report\n\n"
+         "'stackring COMMAND --help' lists a command's options.");
+    return finish_standard_output();
+}
+
+int main(int argc, char **argv)
+{
+    if (argc < 2)
+        usage_error("no command given; see 'stackring --help'");
+    if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0 ||
+        strcmp(argv[1], "help") == 0)
+        return print_help();
+    if (strcmp(argv[1], "--version") == 0) {
+        puts("stackring " STACKRING_VERSION);
+        return finish_standard_output();
+    }
+    for (size_t i = 0; i < COMMAND_COUNT; i++)
+        if (strcmp(argv[1], commands[i].name) == 0)
+            return commands[i].run(argc - 1, argv + 1);
+    usage_error("there is no command '%s'; see 'stackring --help'", argv[1]);
+}

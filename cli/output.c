@@ -1,0 +1,61 @@
+#include "cli/output.h"
+
+#include "cli/cli.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static bool is_standard(const struct output *output)
+{
+    return strcmp(output->path, "-") == 0;
+}
+
+bool output_open(struct output *output, const char *path, mode_t mode)
+{
+    *output = (struct output){.path = path, .mode = mode};
+    if (is_standard(output)) {
+        output->fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
+    } else {
+        output->fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+        output->is_provisional = output->fd >= 0;
+        if (output->fd < 0 && errno == EEXIST)
+            output->fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, mode);
+    }
+    if (output->fd < 0)
+        say("cannot write to %s: %m; give another file with -o", path);
+    return output->fd >= 0;
+}
+
+bool output_commit(struct output *output)
+{
+    struct stat status;
+
+    output->is_provisional = false;
+    if (is_standard(output) || fstat(output->fd, &status) != 0 || !S_ISREG(status.st_mode))
+        return true;
+    /* An older file may be open to more users than a new one would be. It may not be ours. */
+    fchmod(output->fd, status.st_mode & output->mode);
+    if (ftruncate(output->fd, 0) == 0)
+        return true;
+    say("cannot replace %s: %m; give another file with -o", output->path);
+    return false;
+}
+
+bool output_is(const struct output *output, int fd)
+{
+    struct stat ours, other;
+
+    return fstat(output->fd, &ours) == 0 && fstat(fd, &other) == 0 && S_ISREG(ours.st_mode) &&
+           ours.st_dev == other.st_dev && ours.st_ino == other.st_ino;
+}
+
+void output_close(struct output *output)
+{
+    if (output->is_provisional)
+        unlink(output->path);
+    if (output->fd >= 0)
+        close(output->fd);
+}

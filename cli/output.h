@@ -1,0 +1,21 @@
+/* An output file that keeps its old contents until the command is sure to have new ones. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+struct output {
+    const char *path; /* "-" is standard output */
+    int fd;
+    mode_t mode;
+    bool is_provisional; /* created by us, and not yet committed to */
+};
+
+/* These say what went wrong. */
+bool output_open(struct output *output, const char *path, mode_t mode);
+bool output_commit(struct output *output);
+
+/* Whether `fd` is open on the same regular file. */
+bool output_is(const struct output *output, int fd);
+
+void output_close(struct output *output);

@@ -1,0 +1,19 @@
+/* What record tells its user: warnings, a live line on a terminal, and a summary. */
+#pragma once
+
+#include <stackring/reader.h>
+
+struct status {
+    bool is_live;
+    unsigned warnings;
+    uint64_t ends[UINT8_MAX + 1];
+};
+
+void status_note(struct status *status, const struct stackring_reader *reader,
+                 const struct stackring_record *const *records, size_t count);
+
+/* Removes the live line. */
+void status_clear(const struct status *status);
+
+void status_summarize(const struct status *status, const struct stackring_reader *reader,
+                      const char *path);

@@ -1,0 +1,299 @@
+/* The stream's wire layout, shared with the BPF programs. SPEC.md is the reference. */
+#ifndef STACKRING_FORMAT_H
+#define STACKRING_FORMAT_H
+
+#include <stdint.h>
+
+#define STACKRING_FORMAT_VERSION 1
+
+/* The first eight bytes of a capture. */
+#define STACKRING_CAPTURE_MAGIC "\x89STKRNG\n"
+
+enum stackring_framing {
+    STACKRING_FRAMING_SIZE = 8,        /* `length` and `check` */
+    STACKRING_ALIGNMENT = 8,           /* of every record, head and attribute */
+    STACKRING_MAX_RECORD = 1 << 20,    /* bytes, framing included */
+    STACKRING_MAX_DEPTH = 16384,       /* user frames in a sample */
+    STACKRING_CHECK_SEED = 0x53524e47, /* starts the sum in a capture's `check` */
+};
+
+#define STACKRING_LENGTH_BUSY 0x80000000u
+#define STACKRING_LENGTH_DISCARD 0x40000000u
+
+enum stackring_record_type {
+    STACKRING_RECORD_HEADER = 1,
+    STACKRING_RECORD_EVENT = 2,
+    STACKRING_RECORD_TARGET = 3,
+    STACKRING_RECORD_PROCESS = 4,
+    STACKRING_RECORD_CGROUP = 5,
+    STACKRING_RECORD_MODULE = 6,
+    STACKRING_RECORD_SYMBOL = 7,
+    STACKRING_RECORD_WARNING = 8,
+    STACKRING_RECORD_SAMPLE = 9,
+    STACKRING_RECORD_COMPLETION = 10,
+    STACKRING_RECORD_COUNTS = 11,
+    STACKRING_RECORD_WATERMARK = 12,
+    STACKRING_RECORD_RETIREMENT = 13,
+    STACKRING_RECORD_FINISH = 14,
+};
+
+/* Starts every record. The head is the fixed part; attributes fill the rest. */
+struct stackring_record {
+    uint32_t length; /* bytes after `check` */
+    uint32_t check;  /* a checksum in a capture; meaningless in a ring */
+    uint16_t type;
+    uint16_t head_size; /* bytes from the start of the record to the end of its head */
+};
+
+enum stackring_attribute_type {
+    STACKRING_ATTRIBUTE_NAME = 1,
+    STACKRING_ATTRIBUTE_PATH = 2,
+    STACKRING_ATTRIBUTE_MESSAGE = 3,
+    STACKRING_ATTRIBUTE_HOST = 4,
+    STACKRING_ATTRIBUTE_KERNEL_RELEASE = 5,
+    STACKRING_ATTRIBUTE_BOOT_ID = 6,
+    STACKRING_ATTRIBUTE_CONTAINER_ID = 7,
+    STACKRING_ATTRIBUTE_GNU_BUILD_ID = 8,
+    STACKRING_ATTRIBUTE_GO_BUILD_ID = 9,
+    STACKRING_ATTRIBUTE_FILE_HASH = 10,
+    STACKRING_ATTRIBUTE_DEBUG_LINK = 11,
+    STACKRING_ATTRIBUTE_SEGMENTS = 12,
+    STACKRING_ATTRIBUTE_LOSSES = 13,
+    STACKRING_ATTRIBUTE_PAIR_KEY = 14,
+};
+
+/* Followed by `size` bytes and padding. Text ends with a zero byte, which `size` counts. */
+struct stackring_attribute {
+    uint16_t type;
+    uint16_t reserved;
+    uint32_t size;
+};
+
+struct stackring_header {
+    struct stackring_record record;
+    uint16_t version;
+    uint16_t machine; /* ELF e_machine */
+    uint64_t time_ns; /* the stream's clock when it began */
+    uint64_t wall_ns; /* the same instant, since the Unix epoch */
+    uint32_t clock;   /* a Linux clock id */
+    uint32_t max_depth;
+};
+
+enum stackring_unit {
+    STACKRING_UNIT_COUNT = 1,
+    STACKRING_UNIT_NANOSECONDS = 2,
+    STACKRING_UNIT_BYTES = 3,
+};
+
+struct stackring_event {
+    struct stackring_record record;
+    uint16_t id;
+    uint16_t unit;
+    uint64_t period; /* mean units between samples; 0 while the event is off */
+};
+
+enum stackring_target_kind {
+    STACKRING_TARGET_PID = 1,
+    STACKRING_TARGET_CGROUP = 2,
+    STACKRING_TARGET_ALL = 3,
+};
+
+struct stackring_target {
+    struct stackring_record record;
+    uint32_t id;
+    uint64_t tag;
+    uint32_t kind;
+    uint32_t pid;
+};
+
+/* One program image of one process: `exec` starts another. */
+struct stackring_process {
+    struct stackring_record record;
+    uint32_t pid; /* in the sampler's pid namespace */
+    uint64_t key;
+    uint64_t start_ns;
+    uint32_t inner_pid; /* in the process's own pid namespace */
+    uint32_t parent_pid;
+    uint16_t main_module;
+    uint16_t reserved[3];
+};
+
+struct stackring_cgroup {
+    struct stackring_record record;
+    uint32_t id;
+    uint64_t kernel_id;
+};
+
+enum stackring_module_kind {
+    STACKRING_MODULE_FILE = 1,
+    STACKRING_MODULE_VDSO = 2,
+    STACKRING_MODULE_KERNEL = 3,
+    STACKRING_MODULE_KERNEL_MODULE = 4,
+};
+
+enum stackring_module_flags {
+    /* The module could not be inspected, so no symbol table fits its frames' addresses. */
+    STACKRING_MODULE_OPAQUE = 1,
+};
+
+struct stackring_module {
+    struct stackring_record record;
+    uint16_t id;
+    uint8_t kind;
+    uint8_t flags;
+    uint64_t size;     /* of the file */
+    uint64_t mtime_ns; /* of the file, since the Unix epoch */
+};
+
+/* An element of STACKRING_ATTRIBUTE_SEGMENTS: an executable PT_LOAD. */
+struct stackring_segment {
+    uint64_t address;
+    uint64_t offset;
+    uint64_t size;
+};
+
+struct stackring_symbol {
+    struct stackring_record record;
+    uint16_t module;
+    uint16_t reserved;
+    uint64_t address;
+    uint64_t size;
+};
+
+enum stackring_warning_code {
+    STACKRING_WARNING_MODULE_UNAVAILABLE = 1,
+    STACKRING_WARNING_TABLE_BUDGET = 2,
+    STACKRING_WARNING_DAMAGED_UNWIND_INFO = 3,
+    STACKRING_WARNING_MAPPINGS_LOST = 4,
+    STACKRING_WARNING_KERNEL_HIDDEN = 5,
+    STACKRING_WARNING_PROCESS_LIMIT = 6,
+    STACKRING_WARNING_DEPTH_UNREACHABLE = 7,
+    STACKRING_WARNING_CPU_UNAVAILABLE = 8,
+};
+
+struct stackring_warning {
+    struct stackring_record record;
+    uint16_t code;
+    uint16_t module;
+    uint64_t process;
+};
+
+/* How a walk ended. */
+enum stackring_end {
+    STACKRING_END_COMPLETE = 0,
+    STACKRING_END_DEPTH_LIMIT = 1,
+    STACKRING_END_TAIL_CALL_LIMIT = 2,
+    STACKRING_END_NO_UNWIND_INFO = 3,
+    STACKRING_END_UNSUPPORTED_RULE = 4,
+    STACKRING_END_READ_FAULT = 5,
+    STACKRING_END_NO_PROGRESS = 6,
+    STACKRING_END_UNMAPPED = 7,
+    STACKRING_END_SNAPSHOT_LIMIT = 8,
+    STACKRING_END_TABLE_BUDGET = 9,
+    STACKRING_END_MODULE_UNAVAILABLE = 10,
+    STACKRING_END_RUNTIME_NOT_READY = 11,
+    STACKRING_END_MAPPINGS_LOST = 12,
+    STACKRING_END_TABLE_NOT_READY = 13,
+    STACKRING_END_UNSUPPORTED_ABI = 14,
+    STACKRING_END_KERNEL_DEPTH_LIMIT = 15,
+    STACKRING_END_BAD_RETURN_ADDRESS = 16,
+};
+
+enum stackring_sample_flags {
+    STACKRING_SAMPLE_TRUNCATED = 1,
+    STACKRING_SAMPLE_NO_USER_CONTEXT = 2,
+    STACKRING_SAMPLE_LATE = 4,
+    STACKRING_SAMPLE_OPEN = 8,
+};
+
+/* The head is followed by `frame_words` words of frames, leaf first, and then by attributes. */
+struct stackring_sample {
+    struct stackring_record record;
+    uint16_t event;
+    uint8_t end;
+    uint8_t flags;
+    uint64_t time_ns;
+    uint64_t weight;
+    uint64_t process;
+    uint32_t tid;
+    uint32_t cgroup;
+    uint32_t target;
+    uint16_t cpu;
+    uint16_t frame_words;
+};
+
+enum stackring_frame_kind {
+    STACKRING_FRAME_KERNEL = 1,
+    STACKRING_FRAME_NATIVE = 2,
+    STACKRING_FRAME_JIT = 3,
+};
+
+/* Bit positions in a frame's first word. The address takes the bits below the module. */
+enum stackring_frame_bit {
+    STACKRING_BIT_MODULE = 40,
+    STACKRING_BIT_EXACT = 56,
+    STACKRING_BIT_GUESSED = 57,
+    STACKRING_BIT_WIDE = 58,
+    STACKRING_BIT_KIND = 59,
+};
+
+#define STACKRING_FRAME_ADDRESS_MASK ((1ULL << STACKRING_BIT_MODULE) - 1)
+#define STACKRING_FRAME_EXACT (1ULL << STACKRING_BIT_EXACT)
+#define STACKRING_FRAME_GUESSED (1ULL << STACKRING_BIT_GUESSED)
+#define STACKRING_FRAME_WIDE (1ULL << STACKRING_BIT_WIDE)
+
+/* A frame's first word, without its address and flags. */
+#define STACKRING_FRAME_OF(kind, module)                                                           \
+    ((uint64_t)(kind) << STACKRING_BIT_KIND | (uint64_t)(module) << STACKRING_BIT_MODULE)
+
+/* Gives the sample that has STACKRING_SAMPLE_OPEN and the same event and pair key its weight. */
+struct stackring_completion {
+    struct stackring_record record;
+    uint16_t event;
+    uint16_t reserved;
+    uint64_t time_ns;
+    uint64_t weight;
+    uint64_t pair_key;
+};
+
+/* Indexes into STACKRING_ATTRIBUTE_LOSSES. */
+enum stackring_loss {
+    STACKRING_LOSS_RING_FULL = 0,
+    STACKRING_LOSS_TOO_LARGE = 1,
+    STACKRING_LOSS_RING_BUSY = 2,
+    STACKRING_LOSS_BACKLOG = 3,
+};
+
+/* One event's totals since the sampler started. */
+struct stackring_counts {
+    struct stackring_record record;
+    uint16_t event;
+    uint16_t reserved;
+    uint64_t time_ns;
+    uint64_t taken;
+    uint64_t written; /* put into the ring */
+    uint64_t lost;
+    uint64_t throttled; /* times that the kernel paused the event; not part of `taken` */
+};
+
+struct stackring_watermark {
+    struct stackring_record record;
+    uint32_t reserved;
+    uint64_t time_ns; /* every earlier sample is delivered or counted */
+    uint64_t wall_ns; /* the same instant, since the Unix epoch */
+};
+
+struct stackring_retirement {
+    struct stackring_record record;
+    uint16_t type; /* of the definition */
+    uint16_t reserved;
+    uint64_t id;
+};
+
+struct stackring_finish {
+    struct stackring_record record;
+    uint32_t reserved;
+    uint64_t time_ns;
+};
+
+#endif

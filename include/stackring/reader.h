@@ -1,0 +1,155 @@
+/* Reads a stream from a ring or a capture. Needs no privilege, and no library but libc. */
+#ifndef STACKRING_READER_H
+#define STACKRING_READER_H
+
+#include <stackring/error.h>
+#include <stackring/format.h>
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+struct stackring_reader;
+
+/* All that a reader needs to map a ring. */
+struct stackring_ring {
+    size_t size; /* of this struct */
+    int fd;      /* maps the ring, and polls readable when it should be read */
+    uint32_t page_size;
+    uint64_t data_size;
+};
+
+/* Becomes the ring's one reader. The ring's descriptor is duplicated. */
+int stackring_reader_open_ring(const struct stackring_ring *ring, struct stackring_reader **reader,
+                               struct stackring_error *error);
+
+/* Reads the capture at `path`, or from a duplicate of `fd`, which may be a pipe. */
+int stackring_reader_open_path(const char *path, struct stackring_reader **reader,
+                               struct stackring_error *error);
+int stackring_reader_open_fd(int fd, struct stackring_reader **reader,
+                             struct stackring_error *error);
+
+void stackring_reader_close(struct stackring_reader *reader);
+
+/* The descriptor to poll before reading. The reader owns it. */
+int stackring_reader_fd(const struct stackring_reader *reader);
+
+/*
+ * Releases the previous batch and points `records` at up to `capacity` more, in place. They, and
+ * the definitions that they name, stay valid until the next call. Each has been checked against
+ * its length, and may be cast to the struct of its type.
+ *
+ * Returns how many there are. 0 means that a ring is empty for now, or that a capture has ended.
+ * Damage gives -EBADMSG, after all whole records before it. A capture that stops short of its
+ * finish record gives -ENODATA; if it is still being written, call again later.
+ */
+int stackring_reader_read(struct stackring_reader *reader, const struct stackring_record **records,
+                          size_t capacity, struct stackring_error *error);
+
+/* Whether the finish record has been read: nothing follows it. */
+bool stackring_reader_finished(const struct stackring_reader *reader);
+
+/* The definitions read so far and not retired; NULL for any other id. */
+const struct stackring_header *stackring_reader_header(const struct stackring_reader *reader);
+const struct stackring_event *stackring_reader_event(const struct stackring_reader *reader,
+                                                     uint16_t id);
+const struct stackring_target *stackring_reader_target(const struct stackring_reader *reader,
+                                                       uint32_t id);
+const struct stackring_process *stackring_reader_process(const struct stackring_reader *reader,
+                                                         uint64_t key);
+const struct stackring_cgroup *stackring_reader_cgroup(const struct stackring_reader *reader,
+                                                       uint32_t id);
+const struct stackring_module *stackring_reader_module(const struct stackring_reader *reader,
+                                                       uint16_t id);
+
+/* The name of the sampled thread. Never NULL. */
+const char *stackring_reader_thread_name(const struct stackring_reader *reader,
+                                         const struct stackring_sample *sample);
+
+/* What a reader has seen so far, over all events. */
+struct stackring_totals {
+    size_t size;        /* of this struct; set by the caller */
+    uint64_t taken;     /* by the latest counts records */
+    uint64_t lost;      /* by the latest counts records */
+    uint64_t throttled; /* by the latest counts records */
+    uint64_t delivered; /* samples read */
+    uint64_t complete;  /* of those, the ones that are whole */
+    uint64_t late;      /* of those, the ones that the sampler finished */
+};
+
+void stackring_reader_totals(const struct stackring_reader *reader,
+                             struct stackring_totals *totals);
+
+/* A record's first attribute of a type, or NULL. `size` may be NULL. */
+const void *stackring_record_attribute(const struct stackring_record *record, uint16_t type,
+                                       size_t *size);
+
+/* The same as a C string. Its bytes come from profiled processes: see stackring_escape(). */
+const char *stackring_record_text(const struct stackring_record *record, uint16_t type);
+
+/* The fixed names of an enum stackring_end and an enum stackring_loss; NULL past the last. */
+const char *stackring_end_name(unsigned end);
+const char *stackring_loss_name(unsigned cause);
+
+struct stackring_frame {
+    uint64_t address; /* relative to the module; absolute if `module` is 0 */
+    uint16_t module;
+    uint8_t kind;
+    bool exact;   /* an interrupted instruction, not a return address */
+    bool guessed; /* found through a frame pointer, not a rule */
+};
+
+struct stackring_frames {
+    const uint64_t *next, *end;
+};
+
+/* Iterates from the leaf: `while (stackring_frames_next(&frames, &frame))`. */
+static inline struct stackring_frames stackring_sample_frames(const struct stackring_sample *sample)
+{
+    const uint64_t *words = (const uint64_t *)sample + sample->record.head_size / sizeof *words;
+    struct stackring_frames frames = {words, words + sample->frame_words};
+
+    return frames;
+}
+
+static inline bool stackring_frames_next(struct stackring_frames *frames,
+                                         struct stackring_frame *frame)
+{
+    if (frames->next == frames->end)
+        return false;
+
+    uint64_t word = *frames->next++;
+
+    frame->address = word & STACKRING_FRAME_ADDRESS_MASK;
+    frame->module = (uint16_t)(word >> STACKRING_BIT_MODULE);
+    frame->kind = (uint8_t)(word >> STACKRING_BIT_KIND);
+    frame->exact = (word & STACKRING_FRAME_EXACT) != 0;
+    frame->guessed = (word & STACKRING_FRAME_GUESSED) != 0;
+    if (word & STACKRING_FRAME_WIDE) {
+        if (frames->next == frames->end)
+            return false;
+        frame->address = *frames->next++;
+    }
+    return true;
+}
+
+/* The address to name a frame by. A return address may lie just past its function. */
+static inline uint64_t stackring_frame_lookup_address(const struct stackring_frame *frame)
+{
+    return frame->exact ? frame->address : frame->address - 1;
+}
+
+/*
+ * Copies `text` so that it is safe on a terminal: control characters and bytes that are not UTF-8
+ * become \xNN. Returns `buffer`, cut to `size` bytes with the terminator.
+ */
+char *stackring_escape(const char *text, char *buffer, size_t size);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

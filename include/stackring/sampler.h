@@ -1,0 +1,116 @@
+/*
+ * Takes samples and writes them to a ring. Links against libbpf, libelf and libmd.
+ *
+ * The host drives it: when stackring_sampler_fd() is readable, call stackring_sampler_poll(); when
+ * the ring is readable, read it. One thread may do both. The sampler starts two threads of its
+ * own, with all signals blocked, which only compile unwind tables.
+ */
+#ifndef STACKRING_SAMPLER_H
+#define STACKRING_SAMPLER_H
+
+#include <stackring/reader.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+struct stackring_sampler;
+
+#define STACKRING_MAX_TAIL_CALLS 32
+#define STACKRING_NO_TAIL_CALLS UINT32_MAX /* asks for none, as 0 selects the default */
+
+struct stackring_sampler_options {
+    size_t size;             /* of this struct */
+    uint64_t ring_size;      /* bytes, rounded up to a power of two of pages; 8 MiB */
+    uint64_t table_budget;   /* bytes for unwind tables; 32 MiB */
+    uint32_t max_depth;      /* user frames in a sample, up to STACKRING_MAX_DEPTH; 2,048 */
+    uint32_t max_tail_calls; /* each buys the kernel 512 more frames; STACKRING_MAX_TAIL_CALLS */
+    uint32_t snapshot_size;  /* bytes of stack copied for a late sample, up to 2 MiB; 512 KiB */
+    uint32_t latency_ms;     /* between watermarks, which also wake the reader; 100 */
+    uint32_t max_processes;  /* followed at one time; 16,384 */
+    uint32_t max_files;      /* descriptors held on modules; 256 */
+    uint64_t flags;          /* enum stackring_sampler_flags */
+};
+
+enum stackring_sampler_flags {
+    /* Watch for new code from the system call tracepoint, even where the kernel has fexit. */
+    STACKRING_SAMPLER_NO_FEXIT = 1,
+    /* Run on a kernel on which reading user memory from an interrupt can lock up a CPU. */
+    STACKRING_SAMPLER_UNSAFE_KERNEL = 2,
+};
+
+/* Loads the BPF programs. Nothing is sampled until there is an event and a target. */
+int stackring_sampler_open(const struct stackring_sampler_options *options,
+                           struct stackring_sampler **sampler, struct stackring_error *error);
+
+/* Detaches everything. A reader can still read what its ring holds. */
+void stackring_sampler_close(struct stackring_sampler *sampler);
+
+/* Describes the ring for its one reader. Set `ring->size` first. The sampler owns `ring->fd`. */
+void stackring_sampler_ring(const struct stackring_sampler *sampler, struct stackring_ring *ring);
+
+struct stackring_event_options {
+    size_t size;        /* of this struct */
+    const char *name;   /* "cpu", the default */
+    uint32_t frequency; /* samples a second on each CPU; 99 */
+};
+
+/* Turns an event on, or changes its rate. Returns its id in the stream. */
+int stackring_sampler_enable_event(struct stackring_sampler *sampler,
+                                   const struct stackring_event_options *options,
+                                   struct stackring_error *error);
+int stackring_sampler_disable_event(struct stackring_sampler *sampler, int id,
+                                    struct stackring_error *error);
+
+enum stackring_target_flags {
+    STACKRING_TARGET_EXCLUDE = 1,     /* do not sample these */
+    STACKRING_TARGET_DESCENDANTS = 2, /* a pid, and the processes that it forks from now on */
+    STACKRING_TARGET_AFTER_EXEC = 4,  /* a newly forked pid, from when it calls exec */
+};
+
+/* The narrowest target decides for a thread: its pid, its innermost cgroup, then everything. */
+struct stackring_target_options {
+    size_t size;        /* of this struct */
+    uint32_t kind;      /* enum stackring_target_kind */
+    uint32_t flags;     /* enum stackring_target_flags */
+    int32_t pid;        /* all threads of this process; 0 is the kernel's idle task */
+    const char *cgroup; /* a directory of the cgroup v2 hierarchy, with all below it */
+    uint64_t tag;       /* the caller's own; samples lead to it through their target */
+};
+
+/* Returns the target's id in the stream. Takes effect at once. */
+int stackring_sampler_add_target(struct stackring_sampler *sampler,
+                                 const struct stackring_target_options *options,
+                                 struct stackring_error *error);
+int stackring_sampler_remove_target(struct stackring_sampler *sampler, int id,
+                                    struct stackring_error *error);
+
+/* Polls readable when stackring_sampler_poll() has work. The sampler owns it. */
+int stackring_sampler_fd(const struct stackring_sampler *sampler);
+
+/* Does a bounded amount of work, after waiting up to `timeout_ms` for some (-1: no limit). */
+int stackring_sampler_poll(struct stackring_sampler *sampler, int timeout_ms,
+                           struct stackring_error *error);
+
+/* Asks for a watermark later than now. Polling writes it as soon as it holds. */
+void stackring_sampler_flush(struct stackring_sampler *sampler);
+
+/*
+ * Stops sampling for good. Keep polling and reading until stackring_reader_finished(): by then
+ * taken = delivered + lost.
+ */
+void stackring_sampler_stop(struct stackring_sampler *sampler);
+
+/* Lists the counters: the name and value at `index`, or NULL past the last. */
+const char *stackring_sampler_counter(const struct stackring_sampler *sampler, unsigned index,
+                                      uint64_t *value);
+
+/* A new read-only descriptor for a module's file, even if its path has gone. */
+int stackring_sampler_open_module(const struct stackring_sampler *sampler, uint16_t id,
+                                  struct stackring_error *error);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

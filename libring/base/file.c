@@ -1,0 +1,53 @@
+#include "libring/base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+int stackring_open_regular(const char *format, ...)
+{
+    char path[PATH_MAX + 64];
+    struct stat status;
+    va_list arguments;
+
+    va_start(arguments, format);
+    int length = vsnprintf(path, sizeof path, format, arguments);
+    va_end(arguments);
+    if (length < 0 || (size_t)length >= sizeof path)
+        return -ENAMETOOLONG;
+
+    int handle = open(path, O_PATH | O_CLOEXEC), fd = -ENOEXEC;
+
+    if (handle < 0)
+        return -errno;
+    if (fstat(handle, &status) == 0 && S_ISREG(status.st_mode)) {
+        snprintf(path, sizeof path, "/proc/thread-self/fd/%d", handle);
+        /* Without O_NONBLOCK, the holder of a lease on the file could make us wait. */
+        fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+        if (fd < 0)
+            fd = -errno;
+    }
+    close(handle);
+    return fd;
+}
+
+ssize_t stackring_read_small(const char *path, char *buffer, size_t size)
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    ssize_t length = fd < 0 ? -1 : read(fd, buffer, size - 1);
+
+    buffer[length < 0 ? 0 : length] = '\0';
+    if (length < 0)
+        length = -errno;
+    close_fd(&fd);
+    return length;
+}
+
+long stackring_read_number(const char *path, long otherwise)
+{
+    char text[32];
+
+    return stackring_read_small(path, text, sizeof text) > 0 ? strtol(text, NULL, 10) : otherwise;
+}

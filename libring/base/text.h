@@ -1,0 +1,19 @@
+/* Makes untrusted bytes safe to print. */
+#pragma once
+
+#include <stddef.h>
+
+/* No byte becomes more than \xNN. */
+#define TEXT_GROWTH 4
+
+enum text_style {
+    TEXT_TERMINAL, /* escape control characters */
+    TEXT_FOLDED,   /* and the semicolons that separate frames */
+    TEXT_UTF8,     /* only what is not UTF-8: the container escapes the rest */
+};
+
+/* As stackring_escape(), in a style. */
+char *stackring_text_escape(const char *text, enum text_style style, char *buffer, size_t size);
+
+/* The same into a new string of the right size. NULL when out of memory. */
+char *stackring_text_copy(const char *text, enum text_style style);

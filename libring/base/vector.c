@@ -1,0 +1,13 @@
+#include "libring/base/vector.h"
+
+void *stackring_vector_grow(void *items, size_t *capacity, size_t needed, size_t item_size)
+{
+    size_t grown = *capacity + *capacity / 2 + 4;
+
+    if (grown < needed)
+        grown = needed;
+    items = reallocarray(items, grown, item_size);
+    if (items)
+        *capacity = grown;
+    return items;
+}

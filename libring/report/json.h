@@ -1,0 +1,27 @@
+/* Builds JSON objects with json-c. A failure sticks, so only the result needs a check. */
+#pragma once
+
+#include <json-c/json_object.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+
+/* Each adds a member to `*object`. On failure it frees the object and sets it to NULL. */
+void stackring_json_add(json_object **object, const char *key, json_object *value);
+void stackring_json_add_null(json_object **object, const char *key);
+
+/* NULL becomes null; bytes that are not UTF-8 become \xNN. */
+void stackring_json_add_text(json_object **object, const char *key, const char *text);
+
+static inline void json_add_number(json_object **object, const char *key, uint64_t number)
+{
+    stackring_json_add(object, key, json_object_new_uint64(number));
+}
+
+static inline void json_add_bool(json_object **object, const char *key, bool value)
+{
+    stackring_json_add(object, key, json_object_new_boolean(value));
+}
+
+/* Prints the object as one line and frees it. False if it is NULL or memory runs out. */
+bool stackring_json_print(json_object *object, FILE *out);

@@ -1,0 +1,58 @@
+/* One JSON object that accounts for every sample. */
+#include "libring/report/format.h"
+#include "libring/report/json.h"
+#include "libring/stream/definitions.h"
+
+static json_object *describe_ends(const struct stackring_report *report)
+{
+    json_object *ends = json_object_new_object();
+    uint64_t unknown = 0;
+
+    for (unsigned end = 0; end < ARRAY_SIZE(report->ends); end++) {
+        if (stackring_end_name(end))
+            json_add_number(&ends, stackring_end_name(end), report->ends[end]);
+        else
+            unknown += report->ends[end];
+    }
+    if (unknown)
+        json_add_number(&ends, stackring_report_end_name(UINT8_MAX), unknown);
+    return ends;
+}
+
+static json_object *describe_losses(const struct stackring_report *report)
+{
+    const struct definitions *definitions = stackring_reader_definitions(report->reader);
+    json_object *losses = json_object_new_object();
+
+    for (unsigned cause = 0; stackring_loss_name(cause); cause++) {
+        uint64_t lost = 0;
+
+        map_for_each (entry, &definitions->by_type[STACKRING_RECORD_COUNTS]) {
+            size_t size;
+            const uint64_t *by_cause = stackring_record_attribute(
+                definition_record(entry->value), STACKRING_ATTRIBUTE_LOSSES, &size);
+
+            lost += cause < size / sizeof *by_cause ? by_cause[cause] : 0;
+        }
+        json_add_number(&losses, stackring_loss_name(cause), lost);
+    }
+    return losses;
+}
+
+static bool finish(struct stackring_report *report)
+{
+    struct stackring_totals totals = stackring_report_totals(report);
+    json_object *stats = json_object_new_object();
+
+    json_add_number(&stats, "taken", totals.taken);
+    json_add_number(&stats, "delivered", totals.delivered);
+    json_add_number(&stats, "lost", totals.lost);
+    stackring_json_add(&stats, "ends", describe_ends(report));
+    stackring_json_add(&stats, "losses", describe_losses(report));
+    json_add_number(&stats, "late", totals.late);
+    json_add_number(&stats, "throttled", totals.throttled);
+    json_add_bool(&stats, "finished", stackring_reader_finished(report->reader));
+    return stackring_json_print(stats, report->out);
+}
+
+const struct report_format stackring_format_stats = {"stats", NULL, finish};

@@ -1,0 +1,52 @@
+/* The fixed names of the stream's constants. */
+#include "libring/base/vector.h"
+
+#include <stackring/symbolizer.h>
+
+const char *stackring_end_name(unsigned end)
+{
+    static const char *const names[] = {
+        [STACKRING_END_COMPLETE] = "complete",
+        [STACKRING_END_DEPTH_LIMIT] = "depth_limit",
+        [STACKRING_END_TAIL_CALL_LIMIT] = "tail_call_limit",
+        [STACKRING_END_NO_UNWIND_INFO] = "no_unwind_info",
+        [STACKRING_END_UNSUPPORTED_RULE] = "unsupported_rule",
+        [STACKRING_END_READ_FAULT] = "read_fault",
+        [STACKRING_END_NO_PROGRESS] = "no_progress",
+        [STACKRING_END_UNMAPPED] = "unmapped",
+        [STACKRING_END_SNAPSHOT_LIMIT] = "snapshot_limit",
+        [STACKRING_END_TABLE_BUDGET] = "table_budget",
+        [STACKRING_END_MODULE_UNAVAILABLE] = "module_unavailable",
+        [STACKRING_END_RUNTIME_NOT_READY] = "runtime_not_ready",
+        [STACKRING_END_MAPPINGS_LOST] = "mappings_lost",
+        [STACKRING_END_TABLE_NOT_READY] = "table_not_ready",
+        [STACKRING_END_UNSUPPORTED_ABI] = "unsupported_abi",
+        [STACKRING_END_KERNEL_DEPTH_LIMIT] = "kernel_depth_limit",
+        [STACKRING_END_BAD_RETURN_ADDRESS] = "bad_return_address",
+    };
+
+    return end < ARRAY_SIZE(names) ? names[end] : NULL;
+}
+
+const char *stackring_loss_name(unsigned cause)
+{
+    static const char *const names[] = {
+        [STACKRING_LOSS_RING_FULL] = "ring_full",
+        [STACKRING_LOSS_TOO_LARGE] = "too_large",
+        [STACKRING_LOSS_RING_BUSY] = "ring_busy",
+        [STACKRING_LOSS_BACKLOG] = "backlog",
+    };
+
+    return cause < ARRAY_SIZE(names) ? names[cause] : NULL;
+}
+
+const char *stackring_frame_kind_name(unsigned kind)
+{
+    static const char *const names[] = {
+        [STACKRING_FRAME_KERNEL] = "kernel",
+        [STACKRING_FRAME_NATIVE] = "native",
+        [STACKRING_FRAME_JIT] = "jit",
+    };
+
+    return kind < ARRAY_SIZE(names) ? names[kind] : NULL;
+}

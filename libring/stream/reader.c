@@ -1,0 +1,280 @@
+/* Hands out batches of checked records from either carrier, and tracks what they define. */
+#include "libring/base/file.h"
+#include "libring/stream/capture.h"
+#include "libring/stream/definitions.h"
+#include "libring/stream/ring.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+
+struct stackring_reader {
+    int fd;
+    struct ring ring;       /* one of */
+    struct capture capture; /* these two */
+    struct definitions definitions;
+    struct stackring_retirement retiring; /* ended the last batch, and takes effect after it */
+    uint64_t delivered, complete, late;
+    bool finished;
+};
+
+/* Takes `fd`, which is negative if the call that should have made it failed. */
+static int create(int fd, struct stackring_reader **reader, struct stackring_error *error)
+{
+    *reader = NULL;
+    if (fd < 0)
+        return fail(error, errno, "cannot keep a descriptor for the reader: %m");
+    *reader = calloc(1, sizeof **reader);
+    if (!*reader) {
+        close(fd);
+        return fail_no_memory(error);
+    }
+    (*reader)->fd = fd;
+    return 0;
+}
+
+static int close_if_failed(struct stackring_reader **reader, int result)
+{
+    if (result < 0) {
+        stackring_reader_close(*reader);
+        *reader = NULL;
+    }
+    return result;
+}
+
+int stackring_reader_open_ring(const struct stackring_ring *ring, struct stackring_reader **reader,
+                               struct stackring_error *error)
+{
+    struct stackring_ring own;
+    int result = stackring_options_read(&own, sizeof own, ring, error);
+
+    *reader = NULL;
+    if (result == 0)
+        result = create(fcntl(own.fd, F_DUPFD_CLOEXEC, 0), reader, error);
+    if (result == 0)
+        result = stackring_ring_map(&(*reader)->ring, &own, error);
+    return close_if_failed(reader, result);
+}
+
+static int open_capture(int fd, const char *name, struct stackring_reader **reader,
+                        struct stackring_error *error)
+{
+    int result = create(fd, reader, error);
+
+    if (result == 0)
+        result = stackring_capture_open(&(*reader)->capture, fd, name, error);
+    return close_if_failed(reader, result);
+}
+
+int stackring_reader_open_path(const char *path, struct stackring_reader **reader,
+                               struct stackring_error *error)
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+
+    *reader = NULL;
+    if (fd < 0)
+        return fail(error, errno, "cannot open %s: %m; check the path and its permissions", path);
+    return open_capture(fd, path, reader, error);
+}
+
+int stackring_reader_open_fd(int fd, struct stackring_reader **reader,
+                             struct stackring_error *error)
+{
+    return open_capture(fcntl(fd, F_DUPFD_CLOEXEC, 0), "the input", reader, error);
+}
+
+void stackring_reader_close(struct stackring_reader *reader)
+{
+    if (!reader)
+        return;
+    if (reader->ring.mapping)
+        ring_release(&reader->ring);
+    stackring_ring_unmap(&reader->ring);
+    free(reader->capture.buffer);
+    stackring_definitions_free(&reader->definitions);
+    close_fd(&reader->fd);
+    free(reader);
+}
+
+static int damaged(const struct stackring_reader *reader, const char *fault,
+                   struct stackring_error *error)
+{
+    bool is_ring = reader->ring.mapping;
+
+    return fail(error, EBADMSG,
+                "the record at offset %" PRIu64 " of the %s is damaged (%s); "
+                "all before it was read, and nothing after it can be",
+                is_ring ? reader->ring.position : reader->capture.offset,
+                is_ring ? "ring" : "capture", fault);
+}
+
+/* Checks the next record and takes note of what it says. */
+static int admit(struct stackring_reader *reader, const struct stackring_record *record,
+                 struct stackring_error *error)
+{
+    const char *fault = stackring_record_fault(record);
+
+    if (fault)
+        return damaged(reader, fault, error);
+    if (record->type == STACKRING_RECORD_SAMPLE) {
+        const struct stackring_sample *sample = (const void *)record;
+
+        reader->delivered++;
+        reader->complete += sample->end == STACKRING_END_COMPLETE;
+        reader->late += (sample->flags & STACKRING_SAMPLE_LATE) != 0;
+        return 0;
+    }
+    if (record->type == STACKRING_RECORD_HEADER) {
+        unsigned version = ((const struct stackring_header *)record)->version;
+
+        if (version != STACKRING_FORMAT_VERSION)
+            return fail(error, EPROTONOSUPPORT,
+                        "the stream has format version %u, and this reader knows %d; "
+                        "upgrade stackring",
+                        version, STACKRING_FORMAT_VERSION);
+    }
+    if (record->type == STACKRING_RECORD_RETIREMENT)
+        reader->retiring = *(const struct stackring_retirement *)record;
+    reader->finished = record->type == STACKRING_RECORD_FINISH;
+    return stackring_definitions_add(&reader->definitions, record) ? 0 : fail_no_memory(error);
+}
+
+/* Takes what is at hand. An error after the first record is met again by the next call. */
+static int take_batch(struct stackring_reader *reader, const struct stackring_record **records,
+                      int capacity, struct stackring_error *error)
+{
+    bool is_ring = reader->ring.mapping;
+    uint64_t end = is_ring ? ring_end(&reader->ring) : 0;
+    int count = 0;
+
+    while (count < capacity && !reader->finished && !reader->retiring.record.type) {
+        const struct stackring_record *record = NULL;
+        int result = is_ring ? ring_peek(&reader->ring, end, &record)
+                             : stackring_capture_peek(&reader->capture, &record);
+
+        if (result == 0)
+            break;
+        result = result < 0 ? damaged(reader, "its length or checksum is wrong", error)
+                            : admit(reader, record, error);
+        if (result < 0)
+            return count ? count : result;
+        if (is_ring)
+            ring_advance(&reader->ring, record);
+        else
+            stackring_capture_advance(&reader->capture, record);
+        records[count++] = record;
+    }
+    return count;
+}
+
+int stackring_reader_read(struct stackring_reader *reader, const struct stackring_record **records,
+                          size_t capacity, struct stackring_error *error)
+{
+    int limit = capacity < INT_MAX ? (int)capacity : INT_MAX;
+
+    if (reader->retiring.record.type) {
+        stackring_definitions_retire(&reader->definitions, reader->retiring.type,
+                                     reader->retiring.id);
+        reader->retiring.record.type = 0;
+    }
+    if (reader->ring.mapping) {
+        ring_release(&reader->ring);
+
+        int count = take_batch(reader, records, limit, error);
+
+        /* Discarded records were all there was. Left unreleased, they would keep poll() awake. */
+        if (count == 0)
+            ring_release(&reader->ring);
+        return count;
+    }
+    for (;;) {
+        int result = take_batch(reader, records, limit, error);
+
+        if (result || reader->finished || limit == 0)
+            return result;
+        result = stackring_capture_fill(&reader->capture, reader->fd, error);
+        if (result < 0)
+            return result;
+    }
+}
+
+int stackring_reader_fd(const struct stackring_reader *reader)
+{
+    return reader->fd;
+}
+
+bool stackring_reader_finished(const struct stackring_reader *reader)
+{
+    return reader->finished;
+}
+
+const struct definitions *stackring_reader_definitions(const struct stackring_reader *reader)
+{
+    return &reader->definitions;
+}
+
+static const void *find(const struct stackring_reader *reader, uint16_t type, uint64_t id)
+{
+    return definition_record(definitions_find(&reader->definitions, type, id));
+}
+
+const struct stackring_header *stackring_reader_header(const struct stackring_reader *reader)
+{
+    return find(reader, STACKRING_RECORD_HEADER, 0);
+}
+
+const struct stackring_event *stackring_reader_event(const struct stackring_reader *reader,
+                                                     uint16_t id)
+{
+    return find(reader, STACKRING_RECORD_EVENT, id);
+}
+
+const struct stackring_target *stackring_reader_target(const struct stackring_reader *reader,
+                                                       uint32_t id)
+{
+    return find(reader, STACKRING_RECORD_TARGET, id);
+}
+
+const struct stackring_process *stackring_reader_process(const struct stackring_reader *reader,
+                                                         uint64_t key)
+{
+    return find(reader, STACKRING_RECORD_PROCESS, key);
+}
+
+const struct stackring_cgroup *stackring_reader_cgroup(const struct stackring_reader *reader,
+                                                       uint32_t id)
+{
+    return find(reader, STACKRING_RECORD_CGROUP, id);
+}
+
+const struct stackring_module *stackring_reader_module(const struct stackring_reader *reader,
+                                                       uint16_t id)
+{
+    return find(reader, STACKRING_RECORD_MODULE, id);
+}
+
+const char *stackring_reader_thread_name(const struct stackring_reader *reader,
+                                         const struct stackring_sample *sample)
+{
+    const struct stackring_process *process = stackring_reader_process(reader, sample->process);
+    const char *name = stackring_record_text(&sample->record, STACKRING_ATTRIBUTE_NAME);
+
+    if (!name && process)
+        name = stackring_record_text(&process->record, STACKRING_ATTRIBUTE_NAME);
+    return name ? name : "";
+}
+
+void stackring_reader_totals(const struct stackring_reader *reader, struct stackring_totals *totals)
+{
+    struct stackring_totals own = {
+        .delivered = reader->delivered, .complete = reader->complete, .late = reader->late};
+
+    map_for_each (entry, &reader->definitions.by_type[STACKRING_RECORD_COUNTS]) {
+        const struct stackring_counts *counts = (const void *)definition_record(entry->value);
+
+        own.taken += counts->taken;
+        own.lost += counts->lost;
+        own.throttled += counts->throttled;
+    }
+    stackring_options_write(totals, &own, sizeof own);
+}

@@ -1,0 +1,94 @@
+#include "libring/symbolize/kernel.h"
+
+#include "libring/base/file.h"
+#include "libring/symbolize/symbols.h"
+
+#include <inttypes.h>
+
+/* A line of /proc/kallsyms: "ADDRESS TYPE NAME", then "\t[MODULE]" outside the core. */
+struct kallsym {
+    uint64_t address;
+    char type;
+    const char *name, *module;
+    char line[1024];
+};
+
+static bool next_symbol(FILE *kallsyms, struct kallsym *symbol)
+{
+    char *rest;
+
+    if (!kallsyms || !fgets(symbol->line, sizeof symbol->line, kallsyms))
+        return false;
+    symbol->address = strtoull(symbol->line, &rest, 16);
+    if (strlen(rest) < 4)
+        return false;
+    symbol->type = rest[1];
+    symbol->name = strtok_r(rest + 3, "\t\n", &rest);
+    symbol->module = strtok_r(NULL, "[]\n", &rest);
+    return symbol->name;
+}
+
+static void close_file(FILE *file)
+{
+    if (file)
+        fclose(file);
+}
+
+uint64_t stackring_kernel_base(void)
+{
+    FILE *kallsyms = fopen("/proc/kallsyms", "re");
+    struct kallsym symbol;
+    bool found = false;
+
+    while (!found && next_symbol(kallsyms, &symbol))
+        found = strcmp(symbol.name, "_stext") == 0;
+    close_file(kallsyms);
+    return found ? symbol.address : 0;
+}
+
+bool stackring_kernel_next_module(FILE *modules, struct kernel_module *module)
+{
+    /* NOLINTNEXTLINE(cert-err34-c): the kernel wrote these numbers. */
+    return modules && fscanf(modules, "%63s %" SCNu64 " %*s %*s %*s %" SCNx64 "%*[^\n]",
+                             module->name, &module->size, &module->address) == 3;
+}
+
+static uint64_t module_base(const char *name)
+{
+    FILE *modules = fopen("/proc/modules", "re");
+    struct kernel_module module;
+    bool found = false;
+
+    while (!found && stackring_kernel_next_module(modules, &module))
+        found = strcmp(module.name, name) == 0;
+    close_file(modules);
+    return found ? module.address : 0;
+}
+
+bool stackring_symbols_add_kernel(struct symbol_table *table, const char *module)
+{
+    /* kallsyms gives no sizes. No function comes near this one. */
+    const uint32_t largest = 1 << 20;
+    uint64_t base = module ? module_base(module) : stackring_kernel_base();
+    FILE *kallsyms = base ? fopen("/proc/kallsyms", "re") : NULL;
+    struct kallsym entry;
+    bool added = true;
+
+    while (added && next_symbol(kallsyms, &entry)) {
+        bool is_ours = module ? entry.module && strcmp(entry.module, module) == 0 : !entry.module;
+        struct symbol symbol = {entry.address - base, largest, .is_unsized = true,
+                                .is_local = entry.type == 't'};
+
+        /* __pfx_NAME is the padding before NAME. */
+        if (is_ours && strchr("TtWw", entry.type) && entry.address >= base &&
+            strncmp(entry.name, "__pfx_", 6) != 0)
+            added = stackring_symbols_add(table, symbol, entry.name, strlen(entry.name));
+    }
+    close_file(kallsyms);
+    return added;
+}
+
+void stackring_kernel_boot_id(char id[BOOT_ID_SIZE])
+{
+    stackring_read_small("/proc/sys/kernel/random/boot_id", id, BOOT_ID_SIZE);
+}

@@ -1,0 +1,24 @@
+/* What /proc says about the running kernel's code. Its addresses read as 0 where they are hidden.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdio.h>
+
+/* The address of _stext, from which the core kernel's frames count; or 0. */
+uint64_t stackring_kernel_base(void);
+
+struct kernel_module {
+    char name[64];
+    uint64_t address, size;
+};
+
+/* Reads the next line of /proc/modules. */
+bool stackring_kernel_next_module(FILE *modules, struct kernel_module *module);
+
+enum {
+    BOOT_ID_SIZE = 37
+};
+void stackring_kernel_boot_id(char id[BOOT_ID_SIZE]);

@@ -1,0 +1,101 @@
+#include "libring/symbolize/symbols.h"
+
+#include <sys/param.h>
+
+bool stackring_symbols_add(struct symbol_table *table, struct symbol symbol, const char *name,
+                           size_t length)
+{
+    length = MIN(length, MAX_SYMBOL_NAME);
+    if (length == 0 || symbol.size == 0 || symbol.address + symbol.size < symbol.address ||
+        table->names.count >= 1 << 29)
+        return true;
+    symbol.name = (uint32_t)table->names.count;
+    return vector_append(&table->names, name, length) && vector_push(&table->names, '\0') &&
+           vector_push(&table->symbols, symbol);
+}
+
+/* By address; a symbol before those inside it; and of aliases, the best name first. */
+static int compare_symbols(const void *left, const void *right, void *table)
+{
+    const struct symbol *a = left, *b = right;
+
+    if (a->address != b->address)
+        return COMPARE(a->address, b->address);
+    if (a->is_unsized != b->is_unsized)
+        return COMPARE(a->is_unsized, b->is_unsized);
+    if (a->size != b->size)
+        return COMPARE(b->size, a->size);
+
+    const char *a_name = symbol_name(table, a), *b_name = symbol_name(table, b);
+
+    if (strspn(a_name, "_") != strspn(b_name, "_"))
+        return COMPARE(strspn(a_name, "_"), strspn(b_name, "_"));
+    if (a->is_local != b->is_local)
+        return COMPARE(a->is_local, b->is_local);
+    if (strlen(a_name) != strlen(b_name))
+        return COMPARE(strlen(a_name), strlen(b_name));
+    return strcmp(a_name, b_name);
+}
+
+/* Gives the addresses from `*at` up to `end` to the innermost open symbols. */
+static bool emit_until(symbol_vector *open, uint64_t *at, uint64_t end, symbol_vector *flat)
+{
+    while (open->count && *at < end) {
+        struct symbol piece = *vector_last(open);
+        uint64_t own_end = piece.address + piece.size, piece_end = MIN(own_end, end);
+
+        if (*at < piece_end) {
+            piece.address = *at;
+            piece.size = (uint32_t)(piece_end - *at);
+            if (!vector_push(flat, piece))
+                return false;
+            *at = piece_end;
+        }
+        if (own_end <= end || piece.is_unsized)
+            open->count--;
+    }
+    *at = end;
+    return true;
+}
+
+bool stackring_symbols_settle(struct symbol_table *table)
+{
+    symbol_vector flat = {0}, open = {0};
+    uint64_t at = 0;
+    bool settled = true;
+
+    if (table->symbols.count)
+        qsort_r(table->symbols.items, table->symbols.count, sizeof(struct symbol), compare_symbols,
+                table);
+    vector_for_each (symbol, &table->symbols) {
+        settled = settled && emit_until(&open, &at, symbol->address, &flat);
+        while (open.count && vector_last(&open)->address + vector_last(&open)->size <= at)
+            open.count--;
+
+        const struct symbol *outer = open.count ? vector_last(&open) : NULL;
+
+        /* Neither a worse alias nor a label inside a function takes anything from it. */
+        if (!outer || !(symbol->is_unsized ||
+                        (symbol->address == outer->address && symbol->size == outer->size)))
+            settled = settled && vector_push(&open, *symbol);
+    }
+    settled = settled && emit_until(&open, &at, UINT64_MAX, &flat);
+    vector_free(&open);
+    vector_free(&table->symbols);
+    table->symbols = flat;
+    return settled;
+}
+
+struct symbol *stackring_symbols_find(const struct symbol_table *table, uint64_t address)
+{
+    size_t rank = vector_rank(&table->symbols, address, address);
+    struct symbol *symbol = rank ? &table->symbols.items[rank - 1] : NULL;
+
+    return symbol && address - symbol->address < symbol->size ? symbol : NULL;
+}
+
+void stackring_symbols_free(struct symbol_table *table)
+{
+    vector_free(&table->symbols);
+    vector_free(&table->names);
+}

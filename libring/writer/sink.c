@@ -1,0 +1,106 @@
+#include "libring/writer/sink.h"
+
+#include "libring/base/file.h"
+
+#include <fcntl.h>
+
+enum {
+    LARGE = 256 << 10,
+    QUEUE_LIMIT = 64 << 20
+};
+
+int stackring_sink_open(struct sink *sink, int fd, struct stackring_error *error)
+{
+    *sink = (struct sink){.fd = fcntl(fd, F_DUPFD_CLOEXEC, 0)};
+    if (sink->fd < 0)
+        return fail(error, errno, "cannot keep a descriptor for the capture: %m");
+    /* Container runtimes often block io_uring. */
+    sink->has_uring = io_uring_queue_init(2, &sink->uring, 0) == 0;
+    return 0;
+}
+
+static void account(struct sink *sink, ssize_t result)
+{
+    if (result > 0)
+        sink->written += (size_t)result;
+    else if (result != -EINTR)
+        sink->failure = result ? (int)-result : EIO;
+}
+
+static void start_write(struct sink *sink)
+{
+    const uint8_t *bytes = sink->writing.items + sink->written;
+    size_t size = sink->writing.count - sink->written;
+
+    if (!sink->has_uring) {
+        ssize_t result = write(sink->fd, bytes, size);
+
+        account(sink, result < 0 ? -errno : result);
+        return;
+    }
+    /* One write at a time, at the descriptor's own position, suits pipes as well as files. */
+    io_uring_prep_write(io_uring_get_sqe(&sink->uring), sink->fd, bytes, (unsigned)size,
+                        UINT64_MAX);
+
+    int result = io_uring_submit(&sink->uring);
+
+    sink->in_flight = result == 1;
+    if (!sink->in_flight)
+        sink->failure = result < 0 ? -result : EIO;
+}
+
+/* False if the write in flight is not done yet. */
+static bool finish_write(struct sink *sink, bool wait)
+{
+    struct io_uring_cqe *completion;
+    int result;
+
+    do
+        result = wait ? io_uring_wait_cqe(&sink->uring, &completion)
+                      : io_uring_peek_cqe(&sink->uring, &completion);
+    while (result == -EINTR);
+    if (result < 0) {
+        sink->failure = wait ? -result : 0;
+        return false;
+    }
+    account(sink, completion->res);
+    io_uring_cqe_seen(&sink->uring, completion);
+    sink->in_flight = false;
+    return true;
+}
+
+int stackring_sink_pump(struct sink *sink, enum sink_urgency urgency, struct stackring_error *error)
+{
+    while (!sink->failure) {
+        if (sink->in_flight) {
+            if (!finish_write(sink, urgency == SINK_WAIT || sink->queued.count > QUEUE_LIMIT))
+                break;
+        } else if (sink->written < sink->writing.count) {
+            start_write(sink);
+        } else if (sink->queued.count > (urgency == SINK_WHEN_LARGE ? LARGE : 0)) {
+            byte_vector spare = sink->writing;
+
+            sink->writing = sink->queued;
+            sink->queued = spare;
+            sink->queued.count = sink->written = 0;
+        } else {
+            break;
+        }
+    }
+    if (sink->failure)
+        return fail(error, sink->failure,
+                    "cannot write the capture: %m; what was written can still be read, "
+                    "so make room or write elsewhere");
+    return 0;
+}
+
+void stackring_sink_close(struct sink *sink)
+{
+    if (sink->in_flight)
+        finish_write(sink, true);
+    if (sink->has_uring)
+        io_uring_queue_exit(&sink->uring);
+    close_fd(&sink->fd);
+    vector_free(&sink->queued);
+    vector_free(&sink->writing);
+}

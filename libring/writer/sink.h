@@ -1,0 +1,31 @@
+/* Writes bytes to a descriptor in order, in the background where io_uring is allowed. */
+#pragma once
+
+#include "libring/base/error.h"
+#include "libring/base/vector.h"
+
+#include <liburing.h>
+
+struct sink {
+    int fd;
+    byte_vector queued;  /* the owner appends to this */
+    byte_vector writing; /* the kernel may be reading this */
+    size_t written;      /* of `writing` */
+    struct io_uring uring;
+    bool has_uring, in_flight;
+    int failure; /* an errno value; sticks, so that no later bytes follow a hole */
+};
+
+/* Duplicates `fd`. Call stackring_sink_close() even if this fails. */
+int stackring_sink_open(struct sink *sink, int fd, struct stackring_error *error);
+
+enum sink_urgency {
+    SINK_WHEN_LARGE,
+    SINK_SOON, /* start writing all that is queued, if the previous write is done */
+    SINK_WAIT, /* return when everything is written */
+};
+
+int stackring_sink_pump(struct sink *sink, enum sink_urgency urgency,
+                        struct stackring_error *error);
+
+void stackring_sink_close(struct sink *sink);

@@ -1,0 +1,32 @@
+add_library(stackring_sampler STATIC
+  $<TARGET_OBJECTS:stackring_unwind>
+  cgroups.c
+  counters.c
+  events.c
+  kernel/arena.c
+  kernel/cpus.c
+  kernel/diagnose.c
+  kernel/programs.c
+  kernel/sideband.c
+  late/late.c
+  late/walk.c
+  module/compiler.c
+  module/define.c
+  module/elf_table.c
+  module/kernel_code.c
+  module/module.c
+  module/open.c
+  module/tables.c
+  output.c
+  process/process.c
+  process/publish.c
+  process/scan.c
+  process/space.c
+  progress.c
+  sampler.c
+  targets.c)
+add_library(stackring::sampler ALIAS stackring_sampler)
+stackring_configure(stackring_sampler)
+stackring_add_skeleton(stackring_sampler sr_programs ${PROJECT_SOURCE_DIR}/bpf/programs.bpf.c)
+target_link_libraries(stackring_sampler PUBLIC stackring_ring
+                      PRIVATE PkgConfig::LIBBPF PkgConfig::LIBELF PkgConfig::LIBMD Threads::Threads)

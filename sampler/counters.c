@@ -1,0 +1,37 @@
+/* The counters that a host can list. */
+#include "sampler/sampler.h"
+
+const char *stackring_sampler_counter(const struct stackring_sampler *sampler, unsigned index,
+                                      uint64_t *value)
+{
+    struct sr_counts counts = stackring_counts_read(sampler);
+    const struct {
+        const char *name;
+        uint64_t value;
+    } counters[] = {
+        {"taken", counts.taken},
+        {"written", counts.written},
+        {"lost", counts_lost(&counts)},
+        {"lost_ring_full", counts.lost[STACKRING_LOSS_RING_FULL]},
+        {"lost_too_large", counts.lost[STACKRING_LOSS_TOO_LARGE]},
+        {"lost_ring_busy", counts.lost[STACKRING_LOSS_RING_BUSY]},
+        {"lost_backlog", counts.lost[STACKRING_LOSS_BACKLOG]},
+        {"late", counts.deferred},
+        {"throttled", sampler->sideband.throttled},
+        {"sideband_losses", sampler->sideband.losses},
+        {"unfollowed_forks", load_acquire(&sampler->programs.control->unfollowed_forks)},
+        {"processes", sampler->processes.latest.count},
+        {"modules", sampler->modules.count},
+        {"open_files", sampler->modules.open_files},
+        {"tables_built", sampler->modules.tables_built},
+        {"table_bytes", sampler->tables.used * sizeof(uint64_t)},
+        {"image_bytes", sampler->images.used * sizeof(uint64_t)},
+        {"parked_bytes", sampler->late.parked_bytes},
+        {"queued_bytes", sampler->output.queue.count - sampler->output.sent},
+    };
+
+    if (index >= ARRAY_SIZE(counters))
+        return NULL;
+    *value = counters[index].value;
+    return counters[index].name;
+}

@@ -1,0 +1,18 @@
+/* Hands out runs of words from one part of the array that the BPF programs read. */
+#pragma once
+
+#include "bpf/shared.h"
+#include "libring/base/vector.h"
+
+struct arena {
+    VECTOR(union sr_span) free; /* by index, none adjacent */
+    uint32_t size, used;        /* in words */
+};
+
+bool stackring_arena_init(struct arena *arena, union sr_span words);
+
+/* The first run that fits, or one whose count is 0. */
+union sr_span stackring_arena_take(struct arena *arena, size_t count);
+
+/* No walk may still be reading it. */
+void stackring_arena_give(struct arena *arena, union sr_span span);

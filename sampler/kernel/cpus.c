@@ -1,0 +1,175 @@
+#include "libring/base/file.h"
+#include "sampler/kernel/diagnose.h"
+#include "sampler/sampler.h"
+
+#include <bpf/bpf.h>
+#include <sys/epoll.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <time.h>
+
+/* Events that share a log must agree on the clock, and on what ends each record. */
+static int open_event(struct perf_event_attr attr, int cpu)
+{
+    attr.size = sizeof attr;
+    attr.type = PERF_TYPE_SOFTWARE;
+    attr.sample_type |= PERF_SAMPLE_TID | PERF_SAMPLE_TIME;
+    attr.sample_id_all = attr.use_clockid = true;
+    attr.clockid = CLOCK_MONOTONIC;
+
+    long fd = syscall(SYS_perf_event_open, &attr, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+
+    return fd < 0 ? -errno : (int)fd;
+}
+
+static void close_cpu(const struct cpus *cpus, struct cpu *cpu)
+{
+    close_fd(&cpu->clock_fd);
+    if (cpu->log)
+        munmap(cpu->log, (size_t)getpagesize() + cpus->log_size);
+    cpu->log = NULL;
+    close_fd(&cpu->log_fd);
+}
+
+static int open_log(struct stackring_sampler *sampler, int index)
+{
+    struct cpus *cpus = &sampler->cpus;
+    struct cpu *cpu = &cpus->all.items[index];
+    struct epoll_event readable = {.events = EPOLLIN | EPOLLET};
+    int fd = open_event((struct perf_event_attr){.config = PERF_COUNT_SW_BPF_OUTPUT,
+                                                 .sample_period = 1,
+                                                 .sample_type = PERF_SAMPLE_RAW,
+                                                 .mmap = true,
+                                                 .mmap2 = true,
+                                                 .comm = true,
+                                                 .comm_exec = true,
+                                                 .task = true,
+                                                 .watermark = true,
+                                                 .wakeup_watermark = cpus->log_size / 8},
+                        index);
+
+    if (fd < 0)
+        return fd;
+    cpu->log_fd = fd;
+
+    void *log = mmap(NULL, (size_t)getpagesize() + cpus->log_size, PROT_READ | PROT_WRITE,
+                     MAP_SHARED, fd, 0);
+
+    if (log == MAP_FAILED)
+        return -errno;
+    cpu->log = log;
+    if (epoll_ctl(sampler->epoll_fd, EPOLL_CTL_ADD, fd, &readable) != 0)
+        return -errno;
+    return bpf_map_update_elem(sampler->programs.sideband, &index, &fd, BPF_ANY);
+}
+
+static int open_clock(struct stackring_sampler *sampler, int index)
+{
+    struct cpu *cpu = &sampler->cpus.all.items[index];
+
+    if (!cpu->log || !sampler->cpus.period_ns)
+        return 0;
+
+    int fd = open_event((struct perf_event_attr){.config = PERF_COUNT_SW_CPU_CLOCK,
+                                                 .sample_period = sampler->cpus.period_ns,
+                                                 .disabled = true},
+                        index);
+
+    if (fd < 0)
+        return fd;
+    cpu->clock_fd = fd;
+    /* The program keeps samples out of the log, which leaves the notices of throttling. */
+    if (ioctl(fd, PERF_EVENT_IOC_SET_BPF, sampler->programs.clock_program) != 0 ||
+        ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, cpu->log_fd) != 0 ||
+        ioctl(fd, PERF_EVENT_IOC_ENABLE, 0) != 0)
+        return -errno;
+    return 0;
+}
+
+/* An offline CPU is no error. */
+static int open_cpu(struct stackring_sampler *sampler, int index)
+{
+    struct cpu *cpu = &sampler->cpus.all.items[index];
+
+    cpu->hotplug_steps = load_acquire(&programs_cpu(&sampler->programs, index)->hotplug_steps);
+
+    int result = open_log(sampler, index);
+
+    if (result == 0)
+        result = open_clock(sampler, index);
+    if (result < 0)
+        close_cpu(&sampler->cpus, cpu);
+    return result == -ENODEV ? 0 : result;
+}
+
+int stackring_cpus_open(struct stackring_sampler *sampler, struct stackring_error *error)
+{
+    struct cpus *cpus = &sampler->cpus;
+
+    /* Both fit the 516 KiB a CPU that perf lets a user lock without CAP_IPC_LOCK. */
+    cpus->log_size = sampler->programs.cpu_count <= 32 ? 512 << 10 : 128 << 10;
+    for (int index = 0; index < sampler->programs.cpu_count; index++) {
+        if (!vector_push(&cpus->all, (struct cpu){.clock_fd = -1, .log_fd = -1}))
+            return fail_no_memory(error);
+
+        int result = open_cpu(sampler, index);
+
+        if (result < 0)
+            return stackring_diagnose("open a perf event", -result, "", error);
+    }
+    return 0;
+}
+
+void stackring_cpus_close(struct cpus *cpus)
+{
+    vector_for_each (cpu, &cpus->all)
+        close_cpu(cpus, cpu);
+    vector_free(&cpus->all);
+}
+
+static void stop_clocks(struct cpus *cpus)
+{
+    cpus->period_ns = 0;
+    vector_for_each (cpu, &cpus->all) {
+        /* A child of the host may hold a copy of the descriptor, and keep the event alive. */
+        if (cpu->clock_fd >= 0)
+            ioctl(cpu->clock_fd, PERF_EVENT_IOC_DISABLE, 0);
+        close_fd(&cpu->clock_fd);
+    }
+}
+
+int stackring_cpus_set_period(struct stackring_sampler *sampler, uint64_t period_ns,
+                              struct stackring_error *error)
+{
+    struct cpus *cpus = &sampler->cpus;
+
+    stop_clocks(cpus);
+    cpus->period_ns = sampler->programs.control->cpu_weight = period_ns;
+    for (size_t index = 0; index < cpus->all.count; index++) {
+        int result = open_clock(sampler, (int)index);
+
+        if (result < 0 && result != -ENODEV) {
+            stop_clocks(cpus);
+            return stackring_diagnose("start the CPU clock", -result, "", error);
+        }
+    }
+    return 0;
+}
+
+bool stackring_cpu_follow_hotplug(struct stackring_sampler *sampler, int index)
+{
+    struct cpu *cpu = &sampler->cpus.all.items[index];
+
+    if (cpu->hotplug_steps == load_acquire(&programs_cpu(&sampler->programs, index)->hotplug_steps))
+        return false;
+    close_cpu(&sampler->cpus, cpu);
+
+    int result = open_cpu(sampler, index);
+
+    if (result < 0)
+        stackring_output_warn(sampler, STACKRING_WARNING_CPU_UNAVAILABLE, 0,
+                              "CPU %d came online but cannot be sampled (%s); restart the sampler",
+                              index, strerror(-result));
+    return true;
+}

@@ -1,0 +1,32 @@
+/* Two perf events on each online CPU: the clock that takes samples, and the sideband log. */
+#pragma once
+
+#include "libring/base/error.h"
+#include "libring/base/vector.h"
+
+#include <linux/perf_event.h>
+
+struct stackring_sampler;
+
+struct cpu {
+    int clock_fd, log_fd; /* -1 while the CPU is offline */
+    struct perf_event_mmap_page *log;
+    uint64_t hotplug_steps; /* as of when the events were opened */
+};
+
+struct cpus {
+    VECTOR(struct cpu) all;
+    size_t log_size;    /* of each log's data */
+    uint64_t period_ns; /* 0 while the clocks are off */
+};
+
+/* Opens the logs. Call stackring_cpus_close() even if it fails. */
+int stackring_cpus_open(struct stackring_sampler *sampler, struct stackring_error *error);
+void stackring_cpus_close(struct cpus *cpus);
+
+/* Starts, retimes or, with 0, stops the clocks. On return, no stopped clock is in mid-sample. */
+int stackring_cpus_set_period(struct stackring_sampler *sampler, uint64_t period_ns,
+                              struct stackring_error *error);
+
+/* Opens a CPU's events afresh if it has gone off or on line, and says whether it had. */
+bool stackring_cpu_follow_hotplug(struct stackring_sampler *sampler, int cpu);

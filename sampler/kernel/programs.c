@@ -1,0 +1,215 @@
+#include "sampler/kernel/programs.h"
+
+#include "libring/base/file.h"
+#include "sampler/kernel/diagnose.h"
+#include "sr_programs.skel.h"
+
+#include <bpf/bpf.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+
+enum {
+    LOG_SIZE = 64 << 10
+};
+
+static uint64_t power_of_two_above(uint64_t value)
+{
+    return 1ULL << (64 - __builtin_clzll(value - 1));
+}
+
+static struct sr_config configure(const struct stackring_sampler_options *options, int cpu_count)
+{
+    uint64_t ring_size = power_of_two_above(MAX(options->ring_size, (uint64_t)getpagesize()));
+    uint64_t late_ring_size = (uint64_t)options->snapshot_size * 8 * MIN(MAX(cpu_count, 4), 32);
+    long kernel_frames = stackring_read_number("/proc/sys/kernel/perf_event_max_stack", 127);
+    /* Every user frame may be wide. */
+    uint32_t frame_words = SR_KERNEL_FRAMES + 2 * options->max_depth;
+
+    return (struct sr_config){
+        .ring_size = ring_size,
+        .ring_headroom = MIN(ring_size / 4, 256 << 10),
+        .late_ring_size = power_of_two_above(MAX(late_ring_size, 1 << 20)),
+        .max_depth = options->max_depth,
+        .max_tail_calls = options->max_tail_calls,
+        .max_kernel_frames = (uint32_t)MIN(MAX(kernel_frames, 1), SR_KERNEL_FRAMES),
+        .snapshot_size = options->snapshot_size,
+        .frame_words = frame_words,
+        .staging_size = MAX(16 << 10, 8 * (frame_words + SR_SPARE_WORDS)),
+    };
+}
+
+static void size_maps(struct programs *programs, uint32_t max_processes)
+{
+    const struct sr_config *config = &programs->config;
+    __typeof__(programs->skeleton->maps) *maps = &programs->skeleton->maps;
+    size_t slot_size = sizeof(struct sr_slot) + 8 * ((size_t)config->frame_words + SR_SPARE_WORDS);
+
+    bpf_map__set_max_entries(maps->sr_ring, (uint32_t)config->ring_size);
+    bpf_map__set_max_entries(maps->sr_late_ring, (uint32_t)config->late_ring_size);
+    bpf_map__set_max_entries(maps->sr_arena, (uint32_t)(programs->arena.size / 8));
+    bpf_map__set_max_entries(maps->sr_cpus, (uint32_t)programs->cpu_count);
+    bpf_map__set_max_entries(maps->sr_slots, (uint32_t)programs->cpu_count);
+    bpf_map__set_value_size(maps->sr_slots, (uint32_t)roundup(slot_size, 64));
+    bpf_map__set_max_entries(maps->sr_staging, 1);
+    bpf_map__set_value_size(maps->sr_staging, config->staging_size);
+    bpf_map__set_max_entries(maps->sr_pid_targets, max_processes);
+    bpf_map__set_max_entries(maps->sr_images, max_processes);
+    bpf_map__set_max_entries(maps->sr_cg_targets, 4096);
+    bpf_map__set_max_entries(maps->sr_cgroups, 4096);
+}
+
+static int load(struct programs *programs, uint32_t max_processes, char *log)
+{
+    LIBBPF_OPTS(bpf_object_open_opts, open_options, .kernel_log_buf = log,
+                .kernel_log_size = LOG_SIZE);
+    struct sr_programs *skeleton = sr_programs__open_opts(&open_options);
+
+    programs->skeleton = skeleton;
+    if (!skeleton)
+        return -errno;
+    skeleton->rodata->config = programs->config;
+    size_maps(programs, max_processes);
+    bpf_program__set_autoload(skeleton->progs.sr_on_mmap, programs->uses_fexit);
+    bpf_program__set_autoload(skeleton->progs.sr_on_mremap, programs->uses_fexit);
+    return sr_programs__load(skeleton);
+}
+
+static bool map_shared(struct shared_memory *memory, const struct bpf_map *map)
+{
+    size_t size = (size_t)bpf_map__max_entries(map) * bpf_map__value_size(map);
+    void *start = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, bpf_map__fd(map), 0);
+
+    *memory = (struct shared_memory){start == MAP_FAILED ? NULL : start, size};
+    return memory->start;
+}
+
+static int connect_maps(struct programs *programs)
+{
+    struct sr_programs *skeleton = programs->skeleton;
+    int zero = 0, next_pass = bpf_program__fd(skeleton->progs.sr_next_pass);
+
+    programs->clock_program = bpf_program__fd(skeleton->progs.sr_on_cpu_clock);
+    programs->request_program = bpf_program__fd(skeleton->progs.sr_on_request);
+    programs->ring = bpf_map__fd(skeleton->maps.sr_ring);
+    programs->late_ring = bpf_map__fd(skeleton->maps.sr_late_ring);
+    programs->sideband = bpf_map__fd(skeleton->maps.sr_sideband);
+    programs->pid_targets = bpf_map__fd(skeleton->maps.sr_pid_targets);
+    programs->cgroup_targets = bpf_map__fd(skeleton->maps.sr_cg_targets);
+    programs->images = bpf_map__fd(skeleton->maps.sr_images);
+    programs->cgroups = bpf_map__fd(skeleton->maps.sr_cgroups);
+    programs->control = &skeleton->bss->control;
+    if (!map_shared(&programs->arena, skeleton->maps.sr_arena) ||
+        !map_shared(&programs->cpus, skeleton->maps.sr_cpus) ||
+        !map_shared(&programs->staging, skeleton->maps.sr_staging))
+        return -errno;
+    return bpf_map_update_elem(bpf_map__fd(skeleton->maps.sr_passes), &zero, &next_pass, BPF_ANY);
+}
+
+/* The saved registers end near the top of the kernel stack, whose size depends on the build. */
+static bool find_saved_registers(const struct programs *programs)
+{
+    uint64_t sp = (uintptr_t)__builtin_frame_address(0);
+
+    for (uint64_t size = 16 << 10; size <= 256 << 10; size *= 2)
+        for (uint64_t below_top = 168; below_top <= 512; below_top += 8)
+            if (stackring_programs_request(programs, SR_PROBE, size - below_top, sp) == 1)
+                return true;
+    return false;
+}
+
+static int attach_hooks(struct programs *programs)
+{
+    __typeof__(programs->skeleton->progs) *progs = &programs->skeleton->progs;
+    __typeof__(programs->skeleton->links) *links = &programs->skeleton->links;
+
+    if (programs->uses_fexit && (links->sr_on_mmap = bpf_program__attach(progs->sr_on_mmap)))
+        links->sr_on_mremap = bpf_program__attach(progs->sr_on_mremap);
+    programs->uses_fexit = links->sr_on_mremap;
+    if (!programs->uses_fexit) {
+        bpf_link__destroy(links->sr_on_mmap);
+        links->sr_on_mmap = NULL;
+        links->sr_on_syscall = bpf_program__attach(progs->sr_on_syscall);
+        if (!links->sr_on_syscall)
+            return -errno;
+    }
+    /* A kernel without CPU hotplug may lack this one. */
+    links->sr_on_hotplug = bpf_program__attach(progs->sr_on_hotplug);
+    links->sr_on_fork = bpf_program__attach(progs->sr_on_fork);
+    return links->sr_on_fork ? 0 : -errno;
+}
+
+static int start(struct programs *programs, uint32_t max_processes, char *log,
+                 struct stackring_error *error)
+{
+    int result = load(programs, max_processes, log);
+
+    if (result < 0 && programs->uses_fexit) {
+        sr_programs__destroy(programs->skeleton);
+        programs->uses_fexit = false;
+        result = load(programs, max_processes, log);
+    }
+    if (result == 0)
+        result = connect_maps(programs);
+    if (result < 0)
+        return stackring_diagnose("load the BPF programs", -result, log, error);
+    if (!find_saved_registers(programs))
+        return stackring_diagnose("read the kernel's memory from BPF", EOPNOTSUPP, "", error);
+    result = attach_hooks(programs);
+    return result < 0 ? stackring_diagnose("attach to a tracepoint", -result, "", error) : 0;
+}
+
+int stackring_programs_open(struct programs *programs,
+                            const struct stackring_sampler_options *options, size_t arena_size,
+                            struct stackring_error *error)
+{
+    char *log = calloc(1, LOG_SIZE);
+
+    if (!log)
+        return fail_no_memory(error);
+
+    /* libbpf prints to standard error, and only this process-wide setting stops it. */
+    libbpf_print_fn_t print = libbpf_set_print(NULL);
+    int result = programs->cpu_count = libbpf_num_possible_cpus();
+
+    if (result < 0) {
+        result = fail(error, -result, "cannot list the CPUs: %m; mount sysfs on /sys");
+    } else {
+        programs->config = configure(options, programs->cpu_count);
+        programs->arena.size = arena_size;
+        programs->uses_fexit = !(options->flags & STACKRING_SAMPLER_NO_FEXIT);
+        result = start(programs, options->max_processes, log, error);
+    }
+    libbpf_set_print(print);
+    free(log);
+    return result;
+}
+
+static void unmap_shared(const struct shared_memory *memory)
+{
+    if (memory->start)
+        munmap(memory->start, memory->size);
+}
+
+void stackring_programs_close(struct programs *programs)
+{
+    unmap_shared(&programs->arena);
+    unmap_shared(&programs->cpus);
+    unmap_shared(&programs->staging);
+    sr_programs__destroy(programs->skeleton);
+}
+
+int stackring_programs_request(const struct programs *programs, enum sr_request request,
+                               uint64_t first, uint64_t second)
+{
+    uint64_t arguments[] = {request, first, second};
+    LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = arguments, .ctx_size_in = sizeof arguments);
+    int result = bpf_prog_test_run_opts(programs->request_program, &run);
+
+    return result < 0 ? result : (int)run.retval;
+}
+
+uint64_t stackring_programs_now(const struct programs *programs)
+{
+    stackring_programs_request(programs, SR_NOW, 0, 0);
+    return programs->control->answer;
+}

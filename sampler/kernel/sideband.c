@@ -1,0 +1,200 @@
+#include "libring/base/cursor.h"
+#include "sampler/sampler.h"
+
+#include <limits.h>
+#include <sys/param.h>
+#include <sys/sysmacros.h>
+
+/* A mapping's record with the longest path. */
+enum {
+    LARGEST_RECORD = PATH_MAX + 256
+};
+
+static void drop_change(struct stackring_sampler *sampler, const struct change *change)
+{
+    if (change->kind == CHANGE_MAP)
+        stackring_file_release(sampler, change->mapping.file);
+}
+
+static bool add_change(struct stackring_sampler *sampler, struct change change)
+{
+    change.order = (uint32_t)sampler->sideband.pending.count;
+    if (allocated(sampler, vector_push(&sampler->sideband.pending, change)))
+        return true;
+    drop_change(sampler, &change);
+    return false;
+}
+
+static bool parse_mapping(struct stackring_sampler *sampler, struct cursor *body,
+                          struct change *change)
+{
+    struct mapping *mapping = &change->mapping;
+    struct file_identity identity = {.mapped_ns = change->time_ns};
+
+    mapping->start = cursor_unsigned(body, 8);
+    mapping->end = mapping->start + cursor_unsigned(body, 8);
+    mapping->offset = cursor_unsigned(body, 8);
+
+    uint32_t major = (uint32_t)cursor_unsigned(body, 4), minor = (uint32_t)cursor_unsigned(body, 4);
+
+    identity.device = makedev(major, minor);
+    identity.inode = cursor_unsigned(body, 8);
+    identity.generation = (uint32_t)cursor_unsigned(body, 8);
+    cursor_take(body, 8); /* protection and flags */
+    return allocated(sampler, stackring_mapping_set_file(mapping, identity, cursor_string(body)));
+}
+
+/* Layouts are as in perf_event_open(2). False if the change has been lost for lack of memory. */
+static bool parse_record(struct stackring_sampler *sampler, const struct perf_event_header *header,
+                         uint64_t *time_ns)
+{
+    struct cursor body = cursor_over(header + 1, header->size - sizeof *header), time = body;
+
+    cursor_seek(&time, header->type == PERF_RECORD_SAMPLE ? 8 : body.end - 8);
+
+    struct change change = {.time_ns = *time_ns = cursor_unsigned(&time, 8),
+                            .pid = (uint32_t)cursor_unsigned(&body, 4)};
+    uint32_t second = (uint32_t)cursor_unsigned(&body, 4);
+
+    sampler->sideband.throttled += header->type == PERF_RECORD_THROTTLE;
+    /* Outside our pid namespace. */
+    if ((int32_t)change.pid <= 0)
+        return true;
+
+    switch (header->type) {
+    case PERF_RECORD_MMAP2:
+        change.kind = CHANGE_MAP;
+        if (!parse_mapping(sampler, &body, &change))
+            return false;
+        break;
+    case PERF_RECORD_COMM:
+        change.kind = CHANGE_EXEC;
+        if (!(header->misc & PERF_RECORD_MISC_COMM_EXEC))
+            return true;
+        break;
+    case PERF_RECORD_FORK:
+    case PERF_RECORD_EXIT:
+        change.kind = header->type == PERF_RECORD_FORK ? CHANGE_FORK : CHANGE_EXIT;
+        change.parent_pid = second;
+        if (cursor_unsigned(&body, 4) != change.pid) /* only a thread */
+            return true;
+        break;
+    case PERF_RECORD_SAMPLE: {
+        const uint8_t *raw =
+            cursor_take(&body, 12) ? cursor_take(&body, sizeof change.remap) : NULL;
+
+        if (!raw)
+            return true;
+        change.kind = CHANGE_REMAP;
+        memcpy(&change.remap, raw, sizeof change.remap);
+        break;
+    }
+    default:
+        return true;
+    }
+    return add_change(sampler, change);
+}
+
+/* Returns the time from which records may be missing, or UINT64_MAX. */
+static uint64_t drain(struct stackring_sampler *sampler, struct perf_event_mmap_page *log)
+{
+    const uint8_t *data = (const uint8_t *)log + log->data_offset;
+    uint64_t size = log->data_size, start = log->data_tail, head = load_acquire(&log->data_head);
+    uint64_t safe_until = sampler->sideband.synced_ns, time_ns = 0;
+    bool lost = false;
+
+    for (uint64_t tail = start; tail != head;) {
+        uint64_t at = tail % size, whole[LARGEST_RECORD / 8];
+        const struct perf_event_header *header = (const void *)(data + at);
+
+        tail += header->size;
+        if (at + header->size > size) {
+            if (header->size > sizeof whole)
+                continue;
+            memcpy(whole, header, size - at);
+            memcpy((uint8_t *)whole + (size - at), data, header->size - (size - at));
+            header = (const void *)whole;
+        }
+        lost |= !parse_record(sampler, header, &time_ns);
+        if (!lost && tail - start < size - LARGEST_RECORD)
+            safe_until = time_ns;
+    }
+    store_release(&log->data_tail, head);
+
+    /*
+     * PERF_RECORD_LOST comes only with the next record that fits, which is too late. A log that
+     * has ever been too full for the largest record is taken to have lost some.
+     */
+    lost |= load_acquire(&log->data_head) - start >= size - LARGEST_RECORD;
+    return lost ? safe_until : UINT64_MAX;
+}
+
+static int compare_changes(const void *left, const void *right)
+{
+    const struct change *a = left, *b = right;
+
+    return a->time_ns != b->time_ns ? COMPARE(a->time_ns, b->time_ns) : COMPARE(a->order, b->order);
+}
+
+static void apply(struct stackring_sampler *sampler, const struct change *change)
+{
+    switch (change->kind) {
+    case CHANGE_MAP:
+        stackring_process_on_map(sampler, change->pid, change->time_ns, change->mapping);
+        break;
+    case CHANGE_REMAP:
+        stackring_process_on_remap(sampler, change->pid, change->time_ns, &change->remap);
+        break;
+    case CHANGE_EXEC:
+        stackring_process_on_exec(sampler, change->pid, change->time_ns);
+        break;
+    case CHANGE_FORK:
+        stackring_process_on_fork(sampler, change->pid, change->time_ns, change->parent_pid);
+        break;
+    case CHANGE_EXIT:
+        stackring_process_on_exit(sampler, change->pid);
+        break;
+    case CHANGE_LOSS:
+        sampler->sideband.losses++;
+        stackring_processes_on_loss(sampler, change->time_ns, change->lost_until_ns);
+        break;
+    }
+    drop_change(sampler, change);
+}
+
+void stackring_sideband_sync(struct stackring_sampler *sampler)
+{
+    struct sideband *sideband = &sampler->sideband;
+    /* A record that is not in its log by now cannot have caused one that is older than this. */
+    uint64_t now = stackring_programs_now(&sampler->programs);
+    struct change loss = {.kind = CHANGE_LOSS, .time_ns = UINT64_MAX};
+    size_t applied = 0;
+
+    for (size_t index = 0; index < sampler->cpus.all.count; index++) {
+        struct perf_event_mmap_page *log = sampler->cpus.all.items[index].log;
+        uint64_t lost_from = log ? drain(sampler, log) : UINT64_MAX;
+
+        if (stackring_cpu_follow_hotplug(sampler, (int)index))
+            lost_from = sideband->synced_ns;
+        loss.time_ns = MIN(loss.time_ns, lost_from);
+    }
+    sideband->synced_ns = now;
+    if (loss.time_ns != UINT64_MAX) {
+        loss.time_ns = MIN(loss.time_ns, now);
+        loss.lost_until_ns = stackring_programs_now(&sampler->programs);
+        if (!add_change(sampler, loss))
+            apply(sampler, &loss);
+    }
+
+    vector_sort(&sideband->pending, compare_changes);
+    while (applied < sideband->pending.count && sideband->pending.items[applied].time_ns <= now)
+        apply(sampler, &sideband->pending.items[applied++]);
+    vector_remove(&sideband->pending, 0, applied);
+}
+
+void stackring_sideband_free(struct stackring_sampler *sampler)
+{
+    vector_for_each (change, &sampler->sideband.pending)
+        drop_change(sampler, change);
+    vector_free(&sampler->sideband.pending);
+}

@@ -1,0 +1,215 @@
+/* Reads the private ring, parks the samples that wait for a table, and delivers the rest. */
+#include "sampler/sampler.h"
+
+#include <sys/param.h>
+#include <unistd.h>
+
+enum {
+    SAMPLES_PER_POLL = 64,
+    PARKED_LIMIT = 64 << 20, /* bytes; past it a sample is delivered as far as it got */
+};
+
+int stackring_late_open(struct stackring_sampler *sampler, struct stackring_error *error)
+{
+    const struct programs *programs = &sampler->programs;
+    struct late_samples *late = &sampler->late;
+    struct stackring_ring ring = {.fd = programs->late_ring,
+                                  .page_size = (uint32_t)getpagesize(),
+                                  .data_size = programs->config.late_ring_size};
+
+    while (late->arriving.count < (size_t)programs->cpu_count)
+        if (!vector_push(&late->arriving, (block_vector){0}))
+            return fail_no_memory(error);
+    if (!vector_reserve(&late->frames, programs->config.frame_words))
+        return fail_no_memory(error);
+    return stackring_ring_map(&late->ring, &ring, error);
+}
+
+static size_t size_of(const struct late_sample *sample)
+{
+    return sizeof *sample + sample->blocks.count * sizeof *sample->blocks.items;
+}
+
+static void discard_parked(struct stackring_sampler *sampler, struct late_sample *sample)
+{
+    sampler->late.parked_bytes -= size_of(sample);
+    stackring_cgroup_release(sampler, sample->cgroup);
+    vector_free(&sample->blocks);
+    free(sample);
+}
+
+void stackring_late_free(struct stackring_sampler *sampler)
+{
+    struct late_samples *late = &sampler->late;
+
+    stackring_ring_unmap(&late->ring);
+    vector_for_each (blocks, &late->arriving)
+        vector_free(blocks);
+    vector_free(&late->arriving);
+    vector_for_each (sample, &late->parked)
+        discard_parked(sampler, *sample);
+    vector_free(&late->parked);
+    vector_free(&late->frames);
+}
+
+static void deliver(struct stackring_sampler *sampler, const struct late_sample *sample,
+                    uint8_t end)
+{
+    const struct sr_late *late = &sample->late;
+    const word_vector *frames = &sampler->late.frames;
+    struct encoder *encoder = &sampler->output.encoder;
+    struct stackring_sample head = late->sample;
+
+    head.flags |= STACKRING_SAMPLE_LATE;
+    head.process = sample->process->key;
+    head.cgroup = sample->cgroup->id;
+    head.frame_words = (uint16_t)frames->count;
+    if (!map_get(&sampler->targets.by_id, head.target))
+        head.target = 0;
+    sr_set_end(&head, end, late->kernel_frames >= sampler->programs.config.max_kernel_frames);
+
+    stackring_encode_head(encoder, STACKRING_RECORD_SAMPLE, &head, sizeof head);
+    stackring_encode_bytes(encoder, frames->items, frames->count * sizeof *frames->items);
+    if (memcmp(late->task.thread_name, sample->process->name, SR_NAME_SIZE) != 0)
+        stackring_encode_attribute(encoder, STACKRING_ATTRIBUTE_NAME, late->task.thread_name,
+                                   SR_NAME_SIZE);
+    stackring_output_sample(sampler, &sampler->late.counts);
+    stackring_process_mark_stale(sampler, sample->process);
+}
+
+/* Moves the sample, with its blocks and its hold on the cgroup, to the heap. */
+static bool park(struct stackring_sampler *sampler, struct late_sample *sample)
+{
+    struct late_samples *late = &sampler->late;
+
+    /* The watermark keeps a dead process only for the samples from its lifetime. */
+    if (late->parked_bytes + size_of(sample) > PARKED_LIMIT ||
+        sample->late.sample.time_ns > sample->process->died_ns)
+        return false;
+
+    struct late_sample *parked = malloc(sizeof *parked);
+
+    if (!allocated(sampler, parked && vector_push(&late->parked, parked))) {
+        free(parked);
+        return false;
+    }
+    *parked = *sample;
+    late->parked_bytes += size_of(parked);
+    sample->blocks = (block_vector){0};
+    sample->cgroup = NULL;
+    return true;
+}
+
+/* False if the sample cannot be given the definitions that it needs. */
+static bool identify(struct stackring_sampler *sampler, struct late_sample *sample)
+{
+    const struct sr_late *late = &sample->late;
+
+    if (output_is_backed_up(&sampler->output))
+        return false;
+    sample->process = stackring_process_of(sampler, late);
+    sample->cgroup = sample->process ? stackring_cgroup_hold(sampler, late) : NULL;
+    if (!sample->cgroup)
+        return false;
+    stackring_cgroup_release(sampler, sample->process->cgroup);
+    sample->process->cgroup = sample->cgroup;
+    sample->cgroup->references++;
+    stackring_process_define(sampler, sample->process, late);
+    return sample->process->key;
+}
+
+static void take_sample(struct stackring_sampler *sampler, const struct sr_late *late, size_t size)
+{
+    block_vector *blocks = &sampler->late.arriving.items[late->cpu];
+    struct late_sample sample = {.blocks = *blocks};
+
+    memcpy(&sample.late, late, MIN(size, sizeof sample.late));
+    if (blocks->count && blocks->items[0].time_ns != late->sample.time_ns)
+        sample.blocks.count = 0;
+
+    if (identify(sampler, &sample)) {
+        uint8_t end = stackring_late_walk(sampler, &sample);
+
+        if (!sample.awaits || !park(sampler, &sample))
+            deliver(sampler, &sample, end);
+    } else {
+        sampler->late.counts.lost[STACKRING_LOSS_BACKLOG]++;
+    }
+    stackring_cgroup_release(sampler, sample.cgroup);
+    *blocks = sample.blocks;
+    blocks->count = 0;
+}
+
+static void take_block(struct stackring_sampler *sampler, const struct sr_block *block)
+{
+    block_vector *blocks = &sampler->late.arriving.items[block->cpu];
+
+    /* These belong to a sample that did not fit the ring. */
+    if (blocks->count && blocks->items[0].time_ns != block->time_ns)
+        blocks->count = 0;
+    allocated(sampler, vector_append(blocks, block, 1));
+}
+
+static int read_ring(struct stackring_sampler *sampler, int budget)
+{
+    struct ring *ring = &sampler->late.ring;
+    uint64_t end = ring_end(ring);
+    const struct stackring_record *record;
+
+    /* Now the processes are known as of every sample before `end`. */
+    stackring_sideband_sync(sampler);
+    while (budget > 0 && ring_peek(ring, end, &record) > 0) {
+        const void *payload = (const uint8_t *)record + STACKRING_FRAMING_SIZE;
+
+        if (*(const uint32_t *)payload == SR_PRIVATE_BLOCK) {
+            take_block(sampler, payload);
+        } else {
+            take_sample(sampler, payload, record->length);
+            budget--;
+        }
+        ring_advance(ring, record);
+        ring_release(ring);
+    }
+    ring_release(ring);
+    return budget;
+}
+
+static int retry_parked(struct stackring_sampler *sampler, int budget)
+{
+    struct late_samples *late = &sampler->late;
+    size_t kept = 0;
+
+    vector_for_each (entry, &late->parked) {
+        struct late_sample *sample = *entry;
+
+        if (budget > 0 && sample->awaits->state != MODULE_COMPILING) {
+            uint8_t end = stackring_late_walk(sampler, sample);
+
+            budget--;
+            if (!sample->awaits) {
+                deliver(sampler, sample, end);
+                discard_parked(sampler, sample);
+                continue;
+            }
+        }
+        late->parked.items[kept++] = sample;
+    }
+    late->parked.count = kept;
+    return budget;
+}
+
+bool stackring_late_work(struct stackring_sampler *sampler)
+{
+    bool has_more = read_ring(sampler, SAMPLES_PER_POLL) == 0;
+
+    return retry_parked(sampler, SAMPLES_PER_POLL) == 0 || has_more;
+}
+
+uint64_t stackring_late_oldest(const struct late_samples *late)
+{
+    uint64_t oldest = UINT64_MAX;
+
+    vector_for_each (sample, &late->parked)
+        oldest = MIN(oldest, (*sample)->late.sample.time_ns);
+    return oldest;
+}

@@ -1,0 +1,40 @@
+/* Finishes the samples that the kernel could not, from their registers and their copy of the stack.
+ */
+#pragma once
+
+#include "libring/stream/ring.h"
+#include "sampler/module/module.h"
+
+typedef VECTOR(struct sr_block) block_vector;
+
+struct late_sample {
+    struct sr_late late;
+    block_vector blocks;
+    struct process *process;
+    struct cgroup *cgroup;       /* held */
+    const struct module *awaits; /* whose table is being compiled */
+};
+
+struct late_samples {
+    struct ring ring;
+    VECTOR(block_vector) arriving; /* by CPU: the blocks of the sample that comes next */
+    VECTOR(struct late_sample *) parked;
+    size_t parked_bytes;
+    word_vector frames;
+    struct sr_counts counts; /* of what became of them */
+};
+
+int stackring_late_open(struct stackring_sampler *sampler, struct stackring_error *error);
+void stackring_late_free(struct stackring_sampler *sampler);
+
+/* Handles a bounded number of samples. Returns whether more are ready. */
+bool stackring_late_work(struct stackring_sampler *sampler);
+
+/* The time of the oldest parked sample, or UINT64_MAX. */
+uint64_t stackring_late_oldest(const struct late_samples *late);
+
+/*
+ * walk.c: leaves the sample's frames in `frames`, and returns how the walk ended. That is
+ * STACKRING_END_TABLE_NOT_READY, with `awaits` set, if it is worth walking again later.
+ */
+uint8_t stackring_late_walk(struct stackring_sampler *sampler, struct late_sample *sample);

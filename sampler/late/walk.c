@@ -1,0 +1,129 @@
+/* The sampler's counterpart of bpf/walker.h. It reads only the copy: the live stack has moved on.
+ */
+#include "sampler/sampler.h"
+
+#include <sys/param.h>
+
+struct snapshot {
+    const struct late_sample *sample;
+    size_t recent; /* the block that was read last */
+    bool ran_out;  /* the latest failure was outside what the kernel tried to copy */
+};
+
+static const struct sr_block *find_block(struct snapshot *snapshot, uint64_t address)
+{
+    const block_vector *blocks = &snapshot->sample->blocks;
+    const struct sr_late *late = &snapshot->sample->late;
+
+    for (size_t i = 0; i < blocks->count; i++) {
+        size_t at = (snapshot->recent + i) % blocks->count;
+
+        if (address - blocks->items[at].address < SR_BLOCK) {
+            snapshot->recent = at;
+            return &blocks->items[at];
+        }
+    }
+    snapshot->ran_out = address < late->copied_start || address >= late->copied_end;
+    return NULL;
+}
+
+static bool read_snapshot(void *context, uint64_t address, uint64_t *word)
+{
+    /* A word that is not aligned may span two blocks. */
+    for (size_t done = 0, size; done < sizeof *word; done += size) {
+        const struct sr_block *block = find_block(context, address + done);
+
+        if (!block)
+            return false;
+        size = MIN(sizeof *word - done, block->address + SR_BLOCK - (address + done));
+        memcpy((uint8_t *)word + done, block->bytes + (address + done - block->address), size);
+    }
+    return true;
+}
+
+/* Loads what the address needs, or starts to. The result is never pending, but may be a stop. */
+static union sr_mapping resolve(struct stackring_sampler *sampler, struct late_sample *sample,
+                                uint64_t address)
+{
+    union sr_mapping described = {.state = SR_MAPPING_STOP};
+    const struct mapping *mapping = stackring_process_mapping(
+        sampler, sample->process, &sample->late, address, &described.reason);
+
+    if (!mapping)
+        return described;
+
+    const struct module *module = stackring_module_resolve(sampler, sample->process, mapping);
+
+    if (module && module->state == MODULE_NO_TABLE)
+        stackring_table_request(sampler, sample->process, mapping);
+    described = stackring_mapping_describe(mapping);
+    if (described.state == SR_MAPPING_PENDING) {
+        sample->awaits = module && module->state == MODULE_COMPILING ? module : NULL;
+        described.state = SR_MAPPING_STOP;
+        described.reason =
+            sample->awaits ? STACKRING_END_TABLE_NOT_READY : STACKRING_END_MODULE_UNAVAILABLE;
+    }
+    return described;
+}
+
+static uint8_t walk_user_stack(struct stackring_sampler *sampler, struct late_sample *sample,
+                               struct unwind_env *env, word_vector *frames)
+{
+    struct unwind_state state = {.frame = sample->late.frame, .thread = sample->late.thread};
+    const struct unwind_frame *frame = &state.frame;
+
+    for (uint32_t depth = 0;; depth++) {
+        uint64_t pc = frame->registers.value[UNWIND_PC];
+        uint64_t address = unwind_lookup_address(pc, frame->exact);
+        union sr_mapping mapping = resolve(sampler, sample, address);
+        struct sr_cache_entry found = {.frame = SR_UNMAPPED_FRAME};
+        bool is_known = mapping.module || mapping.state == SR_MAPPING_JIT;
+
+        if (is_known)
+            sr_describe(env, &mapping, address, &found);
+        if (sr_is_planted(frame, found.quick.kind))
+            return sr_planted_end(env->arch, &state);
+        if (!is_known && !frame->interrupted)
+            return mapping.reason;
+        if (depth == sampler->options.max_depth)
+            return STACKRING_END_DEPTH_LIMIT;
+
+        frames->items[frames->count++] = sr_frame_word(found.frame, frame);
+        if (found.frame & STACKRING_FRAME_WIDE)
+            frames->items[frames->count++] = pc - mapping.bias;
+        if (mapping.state == SR_MAPPING_STOP)
+            return mapping.reason;
+
+        enum unwind_status status = unwind_step(env, env->arch, found.rule, &state);
+
+        if (status != UNWIND_OK)
+            return sr_end_of(status);
+    }
+}
+
+uint8_t stackring_late_walk(struct stackring_sampler *sampler, struct late_sample *sample)
+{
+    const struct programs *programs = &sampler->programs;
+    const struct sr_late *late = &sample->late;
+    struct snapshot snapshot = {sample};
+    struct unwind_env env = {&UNWIND_NATIVE, programs->arena.start, programs->arena.size / 8,
+                             read_snapshot, &snapshot};
+    union sr_span kernel = {.word = programs->control->kernel_mappings};
+    word_vector *frames = &sampler->late.frames;
+
+    sample->awaits = NULL;
+    for (frames->count = 0; frames->count < late->kernel_frames; frames->count++) {
+        uint64_t address = late->data[frames->count];
+        union sr_mapping mapping = sr_mapping_at(&env, sr_mapping_near(&env, kernel, address));
+
+        frames->items[frames->count] =
+            sr_kernel_frame(&mapping, address) | (frames->count ? 0 : STACKRING_FRAME_EXACT);
+    }
+    if (late->sample.end != STACKRING_END_COMPLETE ||
+        (late->sample.flags & STACKRING_SAMPLE_NO_USER_CONTEXT))
+        return late->sample.end;
+
+    uint8_t end = walk_user_stack(sampler, sample, &env, frames);
+
+    return end == STACKRING_END_READ_FAULT && snapshot.ran_out ? STACKRING_END_SNAPSHOT_LIMIT : end;
+}

@@ -1,0 +1,117 @@
+#include "sampler/module/compiler.h"
+
+#include "libring/base/file.h"
+
+#include <signal.h>
+#include <sys/eventfd.h>
+
+static void append(struct job **list, struct job *job)
+{
+    while (*list)
+        list = &(*list)->next;
+    job->next = NULL;
+    *list = job;
+}
+
+static struct job *pop(struct job **list)
+{
+    struct job *job = *list;
+
+    if (job)
+        *list = job->next;
+    return job;
+}
+
+static void *work(void *argument)
+{
+    struct compiler *compiler = argument;
+
+    pthread_mutex_lock(&compiler->lock);
+    while (!compiler->is_stopping) {
+        struct job *job = pop(&compiler->waiting);
+
+        if (!job) {
+            pthread_cond_wait(&compiler->has_work, &compiler->lock);
+            continue;
+        }
+        pthread_mutex_unlock(&compiler->lock);
+        job->result = stackring_compile_file(job->fd, "the file", UNWIND_NATIVE.machine,
+                                             &job->table, &job->error);
+        fstat(job->fd, &job->status);
+        close_fd(&job->fd);
+        pthread_mutex_lock(&compiler->lock);
+        append(&compiler->done, job);
+        eventfd_write(compiler->wake_fd, 1);
+    }
+    pthread_mutex_unlock(&compiler->lock);
+    return NULL;
+}
+
+int stackring_compiler_start(struct compiler *compiler, int wake_fd, struct stackring_error *error)
+{
+    sigset_t all, previous;
+    int failure = 0;
+
+    *compiler = (struct compiler){.wake_fd = wake_fd,
+                                  .lock = PTHREAD_MUTEX_INITIALIZER,
+                                  .has_work = PTHREAD_COND_INITIALIZER};
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &previous);
+    while (compiler->thread_count < COMPILER_THREADS && !failure) {
+        pthread_t *thread = &compiler->threads[compiler->thread_count];
+
+        failure = pthread_create(thread, NULL, work, compiler);
+        if (!failure) {
+            pthread_setname_np(*thread, "stackring-table");
+            compiler->thread_count++;
+        }
+    }
+    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    return failure ? fail(error, failure, "cannot start a thread: %m; raise ulimit -u") : 0;
+}
+
+void stackring_compiler_stop(struct compiler *compiler)
+{
+    if (compiler->thread_count == 0)
+        return;
+    pthread_mutex_lock(&compiler->lock);
+    compiler->is_stopping = true;
+    pthread_cond_broadcast(&compiler->has_work);
+    pthread_mutex_unlock(&compiler->lock);
+    while (compiler->thread_count)
+        pthread_join(compiler->threads[--compiler->thread_count], NULL);
+    while (compiler->waiting || compiler->done)
+        stackring_job_free(pop(compiler->waiting ? &compiler->waiting : &compiler->done));
+}
+
+bool stackring_compiler_submit(struct compiler *compiler, int fd, void *owner)
+{
+    struct job *job = calloc(1, sizeof *job);
+
+    if (!job)
+        return false;
+    job->fd = fd;
+    job->owner = owner;
+    pthread_mutex_lock(&compiler->lock);
+    append(&compiler->waiting, job);
+    pthread_cond_signal(&compiler->has_work);
+    pthread_mutex_unlock(&compiler->lock);
+    return true;
+}
+
+struct job *stackring_compiler_collect(struct compiler *compiler)
+{
+    pthread_mutex_lock(&compiler->lock);
+
+    struct job *job = pop(&compiler->done);
+
+    pthread_mutex_unlock(&compiler->lock);
+    return job;
+}
+
+void stackring_job_free(struct job *job)
+{
+    close_fd(&job->fd);
+    vector_free(&job->table.words);
+    free(job);
+}

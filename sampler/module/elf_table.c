@@ -1,0 +1,122 @@
+/* Finds the unwind data in an ELF file and compiles it. */
+#include "libring/base/file.h"
+#include "libring/elf/elf.h"
+#include "sampler/module/compiler.h"
+#include "unwind/cfi/cfi.h"
+
+struct stackring_table {
+    struct unwind_table table;
+};
+
+static struct unwind_section section_of(const Elf_Data *data, uint64_t address)
+{
+    return data ? (struct unwind_section){data->d_buf, data->d_size, address}
+                : (struct unwind_section){0};
+}
+
+static struct unwind_section named_section(const struct elf_file *file, const char *name)
+{
+    uint64_t address = 0;
+    const Elf_Data *data = stackring_elf_section(file, name, &address);
+
+    return section_of(data, address);
+}
+
+static size_t read_file(void *file, uint64_t address, void *buffer, size_t size)
+{
+    return stackring_elf_read(file, address, buffer, size);
+}
+
+/* Section headers are optional, so the program headers are the second way to .eh_frame. */
+static struct unwind_input gather(struct elf_file *file)
+{
+    const GElf_Phdr *header = stackring_elf_segment(file, PT_GNU_EH_FRAME);
+    struct unwind_input input = {
+        .machine = file->header.e_machine,
+        .entry = file->header.e_entry,
+        .eh_frame = named_section(file, ".eh_frame"),
+        .debug_frame = named_section(file, ".debug_frame"),
+        .code = file->code.items,
+        .code_count = file->code.count,
+        .read = read_file,
+        .context = file,
+    };
+
+    if (header)
+        input.eh_frame_hdr = section_of(
+            stackring_elf_bytes(file, header->p_vaddr, header->p_filesz), header->p_vaddr);
+    if (!input.eh_frame.size) {
+        uint64_t address = stackring_cfi_locate(&input.eh_frame_hdr);
+
+        if (address)
+            input.eh_frame = section_of(stackring_elf_bytes(file, address, UINT64_MAX), address);
+    }
+    return input;
+}
+
+int stackring_compile_file(int fd, const char *name, uint16_t machine, struct unwind_table *table,
+                           struct stackring_error *error)
+{
+    struct unwind_arch arch;
+    struct elf_file file;
+    int result = stackring_elf_open(&file, fd, name, error);
+
+    if (result < 0)
+        goto out;
+    if (file.header.e_ident[EI_CLASS] != ELFCLASS64 ||
+        file.header.e_ident[EI_DATA] != ELFDATA2LSB ||
+        !stackring_unwind_arch(file.header.e_machine, &arch) ||
+        (machine && machine != arch.machine)) {
+        result = fail(error, ENOEXEC,
+                      "%s is for another architecture; stackring walks x86-64 and arm64", name);
+        goto out;
+    }
+
+    struct unwind_input input = gather(&file);
+
+    if (stackring_unwind_compile(&input, table) < 0)
+        result = fail_no_memory(error);
+out:
+    stackring_elf_close(&file);
+    return result;
+}
+
+int stackring_table_open(const char *path, struct stackring_table **table,
+                         struct stackring_error *error)
+{
+    int fd = stackring_open_regular("%s", path);
+
+    *table = NULL;
+    if (fd == -ENOEXEC)
+        return fail(error, ENOEXEC, "%s is not a regular file; give an ELF file", path);
+    if (fd < 0)
+        return fail(error, -fd, "cannot open %s: %m; check the path and its permissions", path);
+    *table = calloc(1, sizeof **table);
+
+    int result = *table ? stackring_compile_file(fd, path, 0, &(*table)->table, error)
+                        : fail_no_memory(error);
+
+    close(fd);
+    if (result < 0) {
+        free(*table);
+        *table = NULL;
+    }
+    return result;
+}
+
+void stackring_table_close(struct stackring_table *table)
+{
+    if (table)
+        vector_free(&table->table.words);
+    free(table);
+}
+
+void stackring_table_stats(const struct stackring_table *table, struct stackring_table_stats *stats)
+{
+    stackring_options_write(stats, &table->table.stats, sizeof table->table.stats);
+}
+
+void stackring_table_print(const struct stackring_table *table, FILE *out)
+{
+    stackring_unwind_print(&table->table, out);
+}

@@ -1,0 +1,273 @@
+#include "libring/base/file.h"
+#include "sampler/sampler.h"
+
+#include <fcntl.h>
+#include <sys/param.h>
+
+#define MODULE_IDLE_NS 60000000000ULL
+#define ROOT_IDLE_NS 5000000000ULL
+
+int stackring_modules_open(struct stackring_sampler *sampler, struct stackring_error *error)
+{
+    stackring_unwind_frame_pointer_rule(&UNWIND_NATIVE, (uint64_t *)sampler->programs.arena.start +
+                                                            FRAME_POINTER_RULE);
+    /* Id 0 means no module. */
+    if (!vector_push(&sampler->modules.by_id, NULL) || !stackring_kernel_code_define(sampler))
+        return fail_no_memory(error);
+    return stackring_compiler_start(&sampler->modules.compiler, sampler->wake_fd, error);
+}
+
+static void close_file(struct modules *modules, struct module *module)
+{
+    modules->open_files -= module->fd >= 0;
+    close_fd(&module->fd);
+}
+
+static void destroy(struct modules *modules, struct module *module)
+{
+    if (map_get(&modules->by_identity, module->key) == module)
+        stackring_map_remove(&modules->by_identity, module->key);
+    modules->by_id.items[module->id] = NULL;
+    modules->count--;
+    close_file(modules, module);
+    vector_free(&module->segments);
+    free(module);
+}
+
+void stackring_modules_free(struct stackring_sampler *sampler)
+{
+    struct modules *modules = &sampler->modules;
+
+    stackring_compiler_stop(&modules->compiler);
+    vector_for_each (module, &modules->by_id)
+        if (*module)
+            destroy(modules, *module);
+    vector_free(&modules->by_id);
+    stackring_map_free(&modules->by_identity, NULL);
+    stackring_roots_close(modules, UINT64_MAX);
+    vector_free(&modules->roots);
+}
+
+static void retire(struct stackring_sampler *sampler, struct module *module)
+{
+    stackring_table_release(sampler, module);
+    stackring_output_retire(sampler, STACKRING_RECORD_MODULE, module->id);
+    destroy(&sampler->modules, module);
+}
+
+bool stackring_modules_evict(struct stackring_sampler *sampler, bool with_table)
+{
+    struct module *oldest = NULL;
+
+    vector_for_each (entry, &sampler->modules.by_id) {
+        struct module *module = *entry;
+
+        if (module && !module->references && (module->table.count || !with_table) &&
+            (!oldest || module->used_ns < oldest->used_ns))
+            oldest = module;
+    }
+    if (oldest)
+        retire(sampler, oldest);
+    return oldest;
+}
+
+void stackring_modules_expire(struct stackring_sampler *sampler)
+{
+    uint64_t now = sampler->sideband.synced_ns;
+
+    vector_for_each (module, &sampler->modules.by_id)
+        if (*module && !(*module)->references && (*module)->used_ns + MODULE_IDLE_NS < now)
+            retire(sampler, *module);
+    stackring_roots_close(&sampler->modules, now - MIN(now, ROOT_IDLE_NS));
+}
+
+struct module *stackring_module_hold(struct module *module)
+{
+    if (module)
+        module->references++;
+    return module;
+}
+
+void stackring_module_release(struct stackring_sampler *sampler, struct module *module)
+{
+    if (module && --module->references == 0)
+        module->used_ns = sampler->sideband.synced_ns;
+}
+
+/* The lowest one, so that a reader can index an array by it. 0 if there is none. */
+static uint16_t free_id(struct stackring_sampler *sampler)
+{
+    struct modules *modules = &sampler->modules;
+    size_t id = 1;
+
+    if (modules->count == UINT16_MAX && !stackring_modules_evict(sampler, false))
+        return 0;
+    while (id < modules->by_id.count && modules->by_id.items[id])
+        id++;
+    if (id == modules->by_id.count && !allocated(sampler, vector_push(&modules->by_id, NULL)))
+        return 0;
+    return (uint16_t)id;
+}
+
+struct module *stackring_module_create(struct stackring_sampler *sampler, const char *path)
+{
+    uint16_t id = free_id(sampler);
+    struct module *module = id ? malloc(sizeof *module + strlen(path) + 1) : NULL;
+
+    if (!id || !allocated(sampler, module))
+        return NULL;
+    *module = (struct module){.id = id, .references = 1, .fd = -1, .state = MODULE_UNAVAILABLE};
+    memcpy(module->path, path, strlen(path) + 1);
+    sampler->modules.by_id.items[id] = module;
+    sampler->modules.count++;
+    return module;
+}
+
+/* Gives the module a descriptor, and stays within the limit by closing the least useful other. */
+static void keep_file(struct stackring_sampler *sampler, struct module *module, int fd)
+{
+    struct modules *modules = &sampler->modules;
+    struct module *oldest = NULL;
+
+    if (modules->open_files >= sampler->options.max_files &&
+        !stackring_modules_evict(sampler, false)) {
+        vector_for_each (other, &modules->by_id)
+            if (*other && (*other)->fd >= 0 && (!oldest || (*other)->used_ns < oldest->used_ns))
+                oldest = *other;
+        if (oldest)
+            close_file(modules, oldest);
+    }
+    module->fd = fd;
+    modules->open_files++;
+}
+
+static uint64_t key_of(const struct mapped_file *file, bool is_available)
+{
+    uint64_t parts[] = {file->identity.device, file->identity.inode, is_available,
+                        stackring_map_hash(file->path, strlen(file->path))};
+
+    return stackring_map_hash(parts, sizeof parts);
+}
+
+static struct module *find(const struct modules *modules, const struct mapped_file *file,
+                           bool is_available)
+{
+    struct module *module = map_get(&modules->by_identity, key_of(file, is_available));
+    const struct file_identity *wanted = &file->identity;
+
+    if (!module || module->identity.device != wanted->device ||
+        module->identity.inode != wanted->inode || strcmp(module->path, file->path) != 0)
+        return NULL;
+    /* A new file often gets the inode number of one that has just been deleted. */
+    if (is_available && wanted->generation && module->identity.generation &&
+        wanted->generation != module->identity.generation)
+        return NULL;
+    return module;
+}
+
+static bool is_unchanged(const struct module *module, const struct stat *now)
+{
+    return now->st_size == module->status.st_size &&
+           timespec_ns(now->st_mtim) == timespec_ns(module->status.st_mtim);
+}
+
+/* Takes `fd`, which is a negative errno value if the file could not be opened. */
+static struct module *add(struct stackring_sampler *sampler, const struct mapped_file *file, int fd,
+                          const struct stat *status, struct elf_file *elf)
+{
+    struct module *module = stackring_module_create(sampler, file->path);
+
+    if (!module) {
+        close_fd(&fd);
+        return NULL;
+    }
+    module->identity = file->identity;
+    module->key = key_of(file, fd >= 0);
+    if (fd >= 0) {
+        module->state = MODULE_NO_TABLE;
+        module->status = *status;
+        module->segments = elf->code;
+        elf->code = (segment_vector){0};
+        keep_file(sampler, module, fd);
+    }
+    if (!allocated(sampler, map_put(&sampler->modules.by_identity, module->key, module)) ||
+        !stackring_module_define(sampler, module, fd >= 0 ? elf : NULL)) {
+        destroy(&sampler->modules, module);
+        return NULL;
+    }
+    if (fd < 0)
+        stackring_output_warn(sampler, STACKRING_WARNING_MODULE_UNAVAILABLE, module->id,
+                              "cannot open the %.256s that was mapped (%s); "
+                              "stacks through it end in module_unavailable",
+                              module->path, fd == -ESTALE ? "it has been replaced" : strerror(-fd));
+    return module;
+}
+
+/* Leaves the file unresolved if memory or ids run out. */
+static void open_and_resolve(struct stackring_sampler *sampler, const struct process *process,
+                             const struct mapping *mapping)
+{
+    struct mapped_file *file = mapping->file;
+    struct elf_file elf = {0};
+    struct stat status = {0};
+    int fd = stackring_mapping_open(sampler, process, mapping, &status);
+    struct module *known = find(&sampler->modules, file, fd >= 0);
+
+    if (known && (fd < 0 || is_unchanged(known, &status))) {
+        file->module = stackring_module_hold(known);
+        if (fd >= 0 && known->fd < 0)
+            keep_file(sampler, known, fd);
+        else
+            close_fd(&fd);
+    } else if (fd >= 0 && stackring_elf_open(&elf, fd, file->path, NULL) == -ENOEXEC &&
+               elf_kind(elf.elf) != ELF_K_ELF) {
+        /* Such as the shared memory of a JIT compiler. */
+        file->is_resolved = true;
+        close_fd(&fd);
+    } else {
+        file->module = add(sampler, file, fd, &status, &elf);
+    }
+    stackring_elf_close(&elf);
+}
+
+struct module *stackring_module_resolve(struct stackring_sampler *sampler,
+                                        const struct process *process,
+                                        const struct mapping *mapping)
+{
+    struct mapped_file *file = mapping->file;
+    struct stat status;
+
+    if (!file || file->is_resolved)
+        return file ? file->module : NULL;
+
+    /* While we hold a file open, no other can have its inode. */
+    struct module *known = find(&sampler->modules, file, true);
+
+    if (known && known->fd >= 0 && fstat(known->fd, &status) == 0 && is_unchanged(known, &status) &&
+        !stackring_file_is_newer(sampler, &file->identity, &status))
+        file->module = stackring_module_hold(known);
+    else
+        open_and_resolve(sampler, process, mapping);
+    if (file->module) {
+        file->is_resolved = true;
+        file->module->used_ns = sampler->sideband.synced_ns;
+    }
+    return file->module;
+}
+
+int stackring_sampler_open_module(const struct stackring_sampler *sampler, uint16_t id,
+                                  struct stackring_error *error)
+{
+    const struct modules *modules = &sampler->modules;
+    const struct module *module = id < modules->by_id.count ? modules->by_id.items[id] : NULL;
+
+    if (!module || module->fd < 0)
+        return fail(error, ENOENT,
+                    "the sampler holds no file for module %u; ask when it is defined, "
+                    "or raise max_files",
+                    id);
+
+    int fd = fcntl(module->fd, F_DUPFD_CLOEXEC, 0);
+
+    return fd < 0 ? fail(error, errno, "cannot open module %u: %m; raise ulimit -n", id) : fd;
+}

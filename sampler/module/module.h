@@ -1,0 +1,102 @@
+/* Modules: the files that code runs from. All processes that map one share it, and its table. */
+#pragma once
+
+#include "libring/base/map.h"
+#include "libring/elf/elf.h"
+#include "sampler/module/compiler.h"
+#include "sampler/process/process.h"
+
+#include <sys/stat.h>
+
+#define VDSO_PATH "[vdso]"
+
+/* Where the arena holds the rule for code without a file. Word 0 stands for no rule. */
+enum {
+    FRAME_POINTER_RULE = 1,
+    FIRST_FREE_WORD = FRAME_POINTER_RULE + UNWIND_FRAME_POINTER_WORDS
+};
+
+enum module_state {
+    MODULE_NO_TABLE, /* not needed so far */
+    MODULE_COMPILING,
+    MODULE_READY,
+    MODULE_OVER_BUDGET,
+    MODULE_UNAVAILABLE,
+};
+
+struct module {
+    uint16_t id;
+    enum module_state state;
+    unsigned references; /* at 0 no walk can reach it, and it is only a cache */
+    uint64_t used_ns;    /* when it was last resolved or released */
+    uint64_t key;        /* in `by_identity` */
+    int fd;              /* -1 if it could not be opened, or was closed to save descriptors */
+    struct file_identity identity;
+    struct stat status;
+    segment_vector segments;
+    union sr_span table;
+    size_t table_words; /* 0 until it has been compiled once */
+    char path[];
+};
+
+/* The root directory of a sampled process. It outlasts the short-lived ones in a container. */
+struct root {
+    int fd;
+    uint32_t mount_namespace;
+    uint64_t device, inode, used_ns;
+};
+
+struct modules {
+    VECTOR(struct module *) by_id; /* NULL where the id is free */
+    struct map by_identity;
+    struct compiler compiler;
+    VECTOR(struct root) roots;
+    size_t count, open_files;
+    uint64_t tables_built;
+};
+
+/* module.c */
+int stackring_modules_open(struct stackring_sampler *sampler, struct stackring_error *error);
+void stackring_modules_free(struct stackring_sampler *sampler);
+
+/* Finds, or opens and defines, the module behind a mapping. NULL if it has none. */
+struct module *stackring_module_resolve(struct stackring_sampler *sampler,
+                                        const struct process *process,
+                                        const struct mapping *mapping);
+
+/* Both accept NULL. */
+struct module *stackring_module_hold(struct module *module);
+void stackring_module_release(struct stackring_sampler *sampler, struct module *module);
+
+/* A module with an id and one reference, not yet defined. NULL when out of memory or ids. */
+struct module *stackring_module_create(struct stackring_sampler *sampler, const char *path);
+
+/* Retires the unused module that has been so for longest, among those with a table if asked. */
+bool stackring_modules_evict(struct stackring_sampler *sampler, bool with_table);
+
+/* Retires the modules, and closes the roots, that have long been unused. */
+void stackring_modules_expire(struct stackring_sampler *sampler);
+
+/* define.c. `file` is NULL for a module that could not be opened. */
+bool stackring_module_define(struct stackring_sampler *sampler, const struct module *module,
+                             const struct elf_file *file);
+
+/* open.c: a descriptor for the very file that was mapped, or a negative errno value. */
+int stackring_mapping_open(struct stackring_sampler *sampler, const struct process *process,
+                           const struct mapping *mapping, struct stat *status);
+
+/* Whether a file has been written to since it was mapped. */
+bool stackring_file_is_newer(const struct stackring_sampler *sampler,
+                             const struct file_identity *identity, const struct stat *status);
+
+void stackring_roots_remember(struct stackring_sampler *sampler, const struct process *process);
+void stackring_roots_close(struct modules *modules, uint64_t unused_since_ns);
+
+/* tables.c */
+void stackring_table_request(struct stackring_sampler *sampler, const struct process *process,
+                             const struct mapping *mapping);
+void stackring_tables_collect(struct stackring_sampler *sampler);
+void stackring_table_release(struct stackring_sampler *sampler, struct module *module);
+
+/* kernel_code.c: defines the kernel and its modules, and publishes where they are. */
+bool stackring_kernel_code_define(struct stackring_sampler *sampler);

@@ -1,0 +1,151 @@
+/* Opens the file behind a mapping. A path proves nothing, so every candidate is verified. */
+#include "libring/base/file.h"
+#include "sampler/sampler.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <linux/fs.h>
+#include <linux/magic.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/vfs.h>
+
+enum {
+    MAX_ROOTS = 16
+};
+
+void stackring_roots_close(struct modules *modules, uint64_t unused_since_ns)
+{
+    for (size_t i = modules->roots.count; i--;) {
+        if (modules->roots.items[i].used_ns <= unused_since_ns) {
+            close_fd(&modules->roots.items[i].fd);
+            vector_remove(&modules->roots, i, 1);
+        }
+    }
+}
+
+void stackring_roots_remember(struct stackring_sampler *sampler, const struct process *process)
+{
+    struct modules *modules = &sampler->modules;
+    struct root root = {.mount_namespace = process->task.mount_namespace,
+                        .used_ns = sampler->sideband.synced_ns};
+    struct stat status;
+    char path[32];
+    int ids[2];
+
+    stackring_process_proc_ids(&sampler->processes, process, ids);
+    snprintf(path, sizeof path, "/proc/%d/root", ids[0]);
+    root.fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (root.fd >= 0 && fstat(root.fd, &status) == 0) {
+        root.device = status.st_dev;
+        root.inode = status.st_ino;
+        vector_for_each (known, &modules->roots)
+            if (known->mount_namespace == root.mount_namespace && known->device == root.device &&
+                known->inode == root.inode)
+                known->used_ns = 0;
+        stackring_roots_close(modules, 0);
+        if (modules->roots.count == MAX_ROOTS)
+            stackring_roots_close(modules, modules->roots.items[0].used_ns);
+        if (allocated(sampler, vector_push(&modules->roots, root)))
+            return;
+    }
+    close_fd(&root.fd);
+}
+
+static bool is_after_mapping(const struct stackring_sampler *sampler,
+                             const struct file_identity *identity, struct timespec time)
+{
+    return identity->mapped_ns && identity->inode &&
+           timespec_ns(time) > identity->mapped_ns + sampler->progress.wall_offset_ns;
+}
+
+bool stackring_file_is_newer(const struct stackring_sampler *sampler,
+                             const struct file_identity *identity, const struct stat *status)
+{
+    /* Unlinking changes only the first of these, and anyone can set the second. */
+    return is_after_mapping(sampler, identity, status->st_ctim) &&
+           is_after_mapping(sampler, identity, status->st_mtim);
+}
+
+static bool is_same_inode(int fd, const struct file_identity *identity, const struct stat *status)
+{
+    /* overlayfs may put the number of a layer in the top bits. */
+    const uint64_t inode_mask = (1ULL << 48) - 1;
+    struct statfs filesystem;
+    long generation = 0;
+
+    if (((status->st_ino ^ identity->inode) & inode_mask) || fstatfs(fd, &filesystem) != 0)
+        return false;
+    /* For these two, stat() reports another device than the kernel logs. */
+    if (status->st_dev != identity->device && filesystem.f_type != OVERLAYFS_SUPER_MAGIC &&
+        filesystem.f_type != BTRFS_SUPER_MAGIC)
+        return false;
+    /* These two reuse inode numbers at once. On others the generation may mean something else. */
+    return !identity->generation ||
+           (filesystem.f_type != EXT4_SUPER_MAGIC && filesystem.f_type != XFS_SUPER_MAGIC) ||
+           ioctl(fd, FS_IOC_GETVERSION, &generation) != 0 ||
+           (uint32_t)generation == identity->generation;
+}
+
+struct search {
+    const struct stackring_sampler *sampler;
+    const struct file_identity *identity;
+    struct stat *status;
+    int result; /* a descriptor; until then, the most telling error */
+};
+
+static bool try_candidate(struct search *search, int fd)
+{
+    if (fd < 0) {
+        if (search->result == -ENOENT && fd != -EPERM)
+            search->result = fd;
+        return false;
+    }
+    if (fstat(fd, search->status) == 0 && is_same_inode(fd, search->identity, search->status) &&
+        !stackring_file_is_newer(search->sampler, search->identity, search->status)) {
+        search->result = fd;
+        return true;
+    }
+    close(fd);
+    search->result = -ESTALE;
+    return false;
+}
+
+int stackring_mapping_open(struct stackring_sampler *sampler, const struct process *process,
+                           const struct mapping *mapping, struct stat *status)
+{
+    const char *path = mapping->file->path;
+    struct search search = {sampler, &mapping->file->identity, status, -ENOENT};
+    int ids[2];
+
+    if (!search.identity->inode) {
+        int fd = stackring_elf_open_vdso();
+
+        if (fd >= 0)
+            fstat(fd, status);
+        return fd;
+    }
+
+    /* map_files reaches any file, but takes a capability that the others do not. */
+    stackring_process_proc_ids(&sampler->processes, process, ids);
+    for (size_t i = 0; i < ARRAY_SIZE(ids); i++) {
+        if (try_candidate(&search, stackring_open_regular("/proc/%d/map_files/%" PRIx64 "-%" PRIx64,
+                                                          ids[i], mapping->start, mapping->end)) ||
+            try_candidate(&search, stackring_open_regular("/proc/%d/root%s", ids[i], path)))
+            return search.result;
+
+        int result = search.result;
+
+        if (try_candidate(&search, stackring_open_regular("/proc/%d/exe", ids[i])))
+            return search.result;
+        search.result = result;
+    }
+    if (try_candidate(&search, stackring_open_regular("%s", path)))
+        return search.result;
+    for (size_t i = sampler->modules.roots.count; i--;)
+        if (try_candidate(&search,
+                          stackring_open_regular("/proc/thread-self/fd/%d%s",
+                                                 sampler->modules.roots.items[i].fd, path)))
+            break;
+    return search.result;
+}

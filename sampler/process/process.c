@@ -1,0 +1,263 @@
+/* Births and deaths. */
+#include "sampler/sampler.h"
+
+#include <sys/param.h>
+
+static void suspect(struct stackring_sampler *sampler, struct process *process)
+{
+    if (!process->is_suspect && process->died_ns == UINT64_MAX)
+        process->is_suspect =
+            allocated(sampler, vector_push(&sampler->processes.suspects, process));
+}
+
+static void strike(process_vector *list, const struct process *process)
+{
+    vector_for_each (entry, list)
+        if (*entry == process)
+            *entry = list->items[--list->count];
+}
+
+static void destroy(struct stackring_sampler *sampler, struct process *process)
+{
+    stackring_mappings_free(sampler, &process->space.live);
+    stackring_mappings_free(sampler, &process->space.past);
+    stackring_module_release(sampler, process->main_module);
+    stackring_cgroup_release(sampler, process->cgroup);
+    free(process);
+}
+
+/* Runs once no sample can name the process any more. */
+static void retire(struct stackring_sampler *sampler, union postponed_argument argument)
+{
+    struct processes *processes = &sampler->processes;
+    struct process *process = argument.pointer, *later = map_get(&processes->latest, process->pid);
+
+    if (later != process) {
+        while (later->previous != process)
+            later = later->previous;
+        later->previous = process->previous;
+    } else if (process->previous) {
+        map_put(&processes->latest, process->pid, process->previous);
+    } else {
+        stackring_map_remove(&processes->latest, process->pid);
+    }
+    if (process->is_suspect)
+        strike(&processes->suspects, process);
+    if (process->is_stale)
+        strike(&processes->stale, process);
+    if (process->key)
+        stackring_output_retire(sampler, STACKRING_RECORD_PROCESS, process->key);
+    destroy(sampler, process);
+}
+
+static void end_life(struct stackring_sampler *sampler, struct process *process, uint64_t time_ns)
+{
+    if (!process || process->died_ns != UINT64_MAX)
+        return;
+    process->died_ns = time_ns;
+    stackring_process_unpublish(sampler, process);
+    stackring_postpone(sampler, retire, (union postponed_argument){.pointer = process});
+}
+
+/* Starts a process of which nothing is known, and ends the one that had its pid. */
+static struct process *begin_life(struct stackring_sampler *sampler, uint32_t pid, uint64_t time_ns)
+{
+    struct processes *processes = &sampler->processes;
+    struct process *previous = map_get(&processes->latest, pid);
+    struct process *process = calloc(1, sizeof *process);
+
+    end_life(sampler, previous, time_ns);
+    if (!allocated(sampler, process && map_put(&processes->latest, pid, process))) {
+        free(process);
+        return NULL;
+    }
+    *process = (struct process){.pid = pid,
+                                .tid = pid,
+                                .born_ns = time_ns,
+                                .died_ns = UINT64_MAX,
+                                .previous = previous,
+                                .scanned_generation = -1,
+                                .space.known_since_ns = MAX(time_ns, processes->known_since_ns)};
+    return process;
+}
+
+struct process *stackring_process_at(struct stackring_sampler *sampler, uint32_t pid,
+                                     uint64_t time_ns)
+{
+    struct process *process = map_get(&sampler->processes.latest, pid);
+
+    if (!process) {
+        process = begin_life(sampler, pid, 0);
+        /* Its exit may have gone by while we knew nothing of it. */
+        if (process)
+            suspect(sampler, process);
+    }
+    while (process && process->born_ns > time_ns && process->previous)
+        process = process->previous;
+    return process;
+}
+
+static bool contradicts(const struct process *process, const struct sr_late *late)
+{
+    return process->is_identified && (process->task.start_time != late->task.start_time ||
+                                      (process->task.exec_id != late->task.exec_id &&
+                                       !(late->sample.flags & STACKRING_SAMPLE_NO_USER_CONTEXT)));
+}
+
+struct process *stackring_process_of(struct stackring_sampler *sampler, const struct sr_late *late)
+{
+    uint32_t pid = late->task.pid;
+    struct process *process = stackring_process_at(sampler, pid, late->sample.time_ns);
+
+    /* The record of a fork or an exec was lost. Samples may have noticed that before. */
+    if (process && contradicts(process, late)) {
+        process = map_get(&sampler->processes.latest, pid);
+        while (process && (!process->is_identified || contradicts(process, late)))
+            process = process->previous;
+    }
+    if (!process) {
+        process = begin_life(sampler, pid, late->sample.time_ns);
+        if (!process)
+            return NULL;
+        process->space.known_since_ns =
+            MAX(process->space.known_since_ns, sampler->sideband.synced_ns);
+        suspect(sampler, process);
+    }
+
+    bool is_firm = !(late->sample.flags & STACKRING_SAMPLE_NO_USER_CONTEXT);
+
+    if (is_firm || !process->is_identified)
+        process->task = late->task;
+    process->is_identified |= is_firm;
+    process->tid = late->sample.tid;
+    process->target = late->sample.target;
+    return process;
+}
+
+void stackring_process_on_map(struct stackring_sampler *sampler, uint32_t pid, uint64_t time_ns,
+                              struct mapping mapping)
+{
+    struct process *process = stackring_process_at(sampler, pid, time_ns);
+
+    /* While records were being lost, one that we missed may have replaced this mapping. */
+    if (process && time_ns >= sampler->processes.known_since_ns)
+        stackring_space_map(sampler, &process->space, mapping, time_ns);
+}
+
+static void doubt(struct process *process, uint64_t known_since_ns)
+{
+    process->space.known_since_ns = MAX(process->space.known_since_ns, known_since_ns);
+    process->space.is_exhaustive = process->was_scanned = false;
+    process->scanned_generation = -1;
+}
+
+void stackring_process_on_remap(struct stackring_sampler *sampler, uint32_t pid, uint64_t time_ns,
+                                const struct sr_remap *remap)
+{
+    struct process *process = stackring_process_at(sampler, pid, time_ns);
+
+    if (!process)
+        return;
+
+    struct space *space = &process->space;
+    /* A size of 0 asks for a second mapping of the same pages. */
+    bool was_code = stackring_space_unmap(sampler, space, remap->old_start,
+                                          remap->old_start + MAX(remap->old_size, 1), time_ns);
+
+    stackring_space_unmap(sampler, space, remap->new_start, remap->new_start + remap->new_size,
+                          time_ns);
+    /* Or else it was data where code used to be. Only /proc can tell. */
+    if (was_code || !space->is_exhaustive)
+        doubt(process, time_ns);
+}
+
+void stackring_process_on_exec(struct stackring_sampler *sampler, uint32_t pid, uint64_t time_ns)
+{
+    /* Samples of the old image may still be on their way, even if this is the first news of it. */
+    stackring_process_at(sampler, pid, time_ns);
+
+    struct process *process = begin_life(sampler, pid, time_ns);
+
+    if (process)
+        process->space.is_exhaustive = time_ns >= sampler->processes.known_since_ns;
+}
+
+void stackring_process_on_fork(struct stackring_sampler *sampler, uint32_t pid, uint64_t time_ns,
+                               uint32_t parent_pid)
+{
+    struct process *child = begin_life(sampler, pid, time_ns);
+    const struct process *parent = map_get(&sampler->processes.latest, parent_pid);
+
+    if (!child || time_ns < sampler->processes.known_since_ns)
+        return;
+    child->forked_by = parent_pid;
+    if (parent && parent->born_ns <= time_ns) {
+        stackring_space_inherit(sampler, &child->space, &parent->space, time_ns);
+        child->space.is_exhaustive =
+            parent->space.is_exhaustive && parent->space.known_since_ns <= time_ns;
+    }
+}
+
+void stackring_process_on_exit(struct stackring_sampler *sampler, uint32_t pid)
+{
+    struct process *process = map_get(&sampler->processes.latest, pid);
+
+    if (process) {
+        process->leader_exited = true;
+        suspect(sampler, process);
+    }
+}
+
+void stackring_processes_on_loss(struct stackring_sampler *sampler, uint64_t from_ns,
+                                 uint64_t until_ns)
+{
+    sampler->processes.known_since_ns = until_ns;
+    map_for_each (entry, &sampler->processes.latest) {
+        struct process *process = entry->value;
+
+        stackring_process_unpublish(sampler, process);
+        stackring_space_unmap(sampler, &process->space, 0, UINT64_MAX, from_ns);
+        doubt(process, until_ns);
+        suspect(sampler, process);
+    }
+    stackring_targets_forget_dead(sampler);
+    if (sampler->sideband.losses == 1)
+        stackring_output_warn(
+            sampler, STACKRING_WARNING_MAPPINGS_LOST, 0,
+            "some changes of mappings went unrecorded, as the sampler was held up "
+            "or a CPU changed state; stacks from then may end in mappings_lost");
+}
+
+void stackring_processes_reap(struct stackring_sampler *sampler)
+{
+    process_vector *suspects = &sampler->processes.suspects;
+    size_t kept = 0;
+
+    vector_for_each (entry, suspects) {
+        struct process *process = *entry;
+
+        if (process->died_ns == UINT64_MAX && process->pid &&
+            stackring_targets_forget_if_dead(sampler, process->pid))
+            end_life(sampler, process, sampler->sideband.synced_ns);
+        /* Other threads may outlive the leader, and a zombie waits for its parent. */
+        process->is_suspect = process->leader_exited && process->died_ns == UINT64_MAX;
+        if (process->is_suspect)
+            suspects->items[kept++] = process;
+    }
+    suspects->count = kept;
+}
+
+void stackring_processes_free(struct stackring_sampler *sampler)
+{
+    struct processes *processes = &sampler->processes;
+
+    map_for_each (entry, &processes->latest) {
+        for (struct process *process = entry->value, *previous; process; process = previous) {
+            previous = process->previous;
+            destroy(sampler, process);
+        }
+    }
+    stackring_map_free(&processes->latest, NULL);
+    vector_free(&processes->suspects);
+    vector_free(&processes->stale);
+}

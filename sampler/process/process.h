@@ -1,0 +1,94 @@
+/*
+ * Follows processes. One of these is one program image: exec ends it and starts another.
+ *
+ * Any process may turn out to be in a target cgroup, so mappings are logged for all of them. Files
+ * are opened, and tables built, only when a sample needs them.
+ */
+#pragma once
+
+#include "libring/base/map.h"
+#include "sampler/process/space.h"
+
+struct process {
+    uint32_t pid, forked_by;
+    uint64_t born_ns;         /* 0 if it is older than our knowledge */
+    uint64_t died_ns;         /* UINT64_MAX while it lives */
+    struct process *previous; /* with this pid, and not yet freed */
+    struct space space;
+    bool leader_exited, is_suspect, is_stale;
+
+    /* The latest attempt to read its mappings from /proc. */
+    bool was_scanned;
+    uint64_t scanned_ns;
+    int64_t scanned_generation; /* -1 if unknown */
+
+    /* From its latest late sample. */
+    struct sr_task task;
+    uint32_t tid, target;
+    bool is_identified; /* by a sample that was not in the middle of exec */
+    struct cgroup *cgroup;
+
+    uint64_t key; /* 0 until the stream defines it */
+    uint64_t name[SR_NAME_SIZE / 8];
+    struct module *main_module;
+    union sr_span image; /* as published */
+    uint32_t generation; /* for the image being published */
+};
+
+typedef VECTOR(struct process *) process_vector;
+
+struct processes {
+    struct map latest;       /* by pid */
+    process_vector suspects; /* these may have gone */
+    process_vector stale;    /* these need a new image */
+    uint64_t known_since_ns; /* no record has been lost since */
+    uint64_t keys;
+    uint32_t serials;
+    bool has_foreign_proc; /* /proc belongs to an outer pid namespace */
+};
+
+/* process.c: what the sideband says. */
+void stackring_process_on_map(struct stackring_sampler *sampler, uint32_t pid, uint64_t time_ns,
+                              struct mapping mapping);
+void stackring_process_on_remap(struct stackring_sampler *sampler, uint32_t pid, uint64_t time_ns,
+                                const struct sr_remap *remap);
+void stackring_process_on_exec(struct stackring_sampler *sampler, uint32_t pid, uint64_t time_ns);
+void stackring_process_on_fork(struct stackring_sampler *sampler, uint32_t pid, uint64_t time_ns,
+                               uint32_t parent_pid);
+void stackring_process_on_exit(struct stackring_sampler *sampler, uint32_t pid);
+void stackring_processes_on_loss(struct stackring_sampler *sampler, uint64_t from_ns,
+                                 uint64_t until_ns);
+
+/* Who had the pid at a time. Creates one if need be; NULL when out of memory. */
+struct process *stackring_process_at(struct stackring_sampler *sampler, uint32_t pid,
+                                     uint64_t time_ns);
+
+/* The same for a sample, whose task it takes note of. */
+struct process *stackring_process_of(struct stackring_sampler *sampler, const struct sr_late *late);
+
+/* Ends the processes that have gone. */
+void stackring_processes_reap(struct stackring_sampler *sampler);
+void stackring_processes_free(struct stackring_sampler *sampler);
+
+/* scan.c: /proc, for what was mapped before the sideband began. */
+void stackring_scan_init(struct processes *processes);
+void stackring_process_scan(struct stackring_sampler *sampler, struct process *process);
+
+/* The mapping that a sample saw at an address, until the next call; or NULL and a reason. */
+const struct mapping *stackring_process_mapping(struct stackring_sampler *sampler,
+                                                struct process *process, const struct sr_late *late,
+                                                uint64_t address, uint8_t *reason);
+
+/* The numbers in /proc of the sampled thread and of its process, either of which may have gone. */
+void stackring_process_proc_ids(const struct processes *processes, const struct process *process,
+                                int ids[2]);
+
+/* publish.c: what the stream and the kernel are told. */
+void stackring_process_define(struct stackring_sampler *sampler, struct process *process,
+                              const struct sr_late *late);
+void stackring_process_mark_stale(struct stackring_sampler *sampler, struct process *process);
+void stackring_processes_publish(struct stackring_sampler *sampler);
+void stackring_process_unpublish(struct stackring_sampler *sampler, struct process *process);
+
+/* How a walk treats a mapping, given what is known of its file so far. */
+union sr_mapping stackring_mapping_describe(const struct mapping *mapping);

@@ -1,0 +1,176 @@
+/* Finds in /proc what the sideband never logged. */
+#include "libring/base/file.h"
+#include "sampler/sampler.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/syscall.h>
+#include <sys/sysmacros.h>
+
+void stackring_scan_init(struct processes *processes)
+{
+    char self[16] = "";
+
+    processes->has_foreign_proc =
+        readlink("/proc/self", self, sizeof self - 1) < 0 || strtol(self, NULL, 10) != getpid();
+}
+
+/* A pidfd's description gives the pid as the mounted /proc counts. */
+static int foreign_pid(uint32_t pid)
+{
+    int fd = (int)syscall(SYS_pidfd_open, pid, 0);
+    char path[64], text[512];
+
+    if (fd < 0)
+        return -1;
+    snprintf(path, sizeof path, "/proc/thread-self/fdinfo/%d", fd);
+    stackring_read_small(path, text, sizeof text);
+    close(fd);
+
+    const char *line = strstr(text, "\nPid:");
+
+    return line ? (int)strtol(line + strlen("\nPid:"), NULL, 10) : -1;
+}
+
+void stackring_process_proc_ids(const struct processes *processes, const struct process *process,
+                                int ids[2])
+{
+    /* The thread comes first: once the main thread has exited, its entry shows no mappings. */
+    ids[0] = processes->has_foreign_proc ? foreign_pid(process->tid) : (int)process->tid;
+    ids[1] = processes->has_foreign_proc ? foreign_pid(process->pid) : (int)process->pid;
+}
+
+/* /proc writes a newline in a path as \012. */
+static void restore_newlines(char *path)
+{
+    path[strcspn(path, "\n")] = '\0';
+    for (char *at = path; (at = strstr(at, "\\012"));) {
+        *at++ = '\n';
+        memmove(at, at + 3, strlen(at + 3) + 1);
+    }
+}
+
+/* False when out of memory. */
+static bool add_line(struct stackring_sampler *sampler, char *line, mapping_vector *mappings)
+{
+    struct file_identity identity = {0};
+    struct mapping mapping = {0};
+    unsigned major, minor;
+    char permissions[5];
+    int path_at = 0;
+
+    /* NOLINTNEXTLINE(cert-err34-c): the kernel wrote these numbers. */
+    if (sscanf(line, "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %x:%x %" SCNu64 " %n", &mapping.start,
+               &mapping.end, permissions, &mapping.offset, &major, &minor, &identity.inode,
+               &path_at) != 7 ||
+        !strchr(permissions, 'x'))
+        return true;
+    identity.device = makedev(major, minor);
+    restore_newlines(line + path_at);
+    if (!stackring_mapping_set_file(&mapping, identity, line + path_at))
+        return false;
+    if (vector_push(mappings, mapping))
+        return true;
+    stackring_file_release(sampler, mapping.file);
+    return false;
+}
+
+/* False unless the list is whole. */
+static bool read_maps(struct stackring_sampler *sampler, int id, mapping_vector *mappings)
+{
+    char path[32], *line = NULL;
+    size_t size = 0;
+
+    snprintf(path, sizeof path, "/proc/%d/maps", id);
+
+    FILE *maps = fopen(path, "re");
+    bool whole = maps;
+
+    while (whole && getline(&line, &size, maps) > 0)
+        whole = allocated(sampler, add_line(sampler, line, mappings));
+    if (maps) {
+        /* The list just stops if the process exits meanwhile. Then it has no first line either. */
+        whole = whole && !ferror(maps) && pread(fileno(maps), path, 1, 0) == 1;
+        fclose(maps);
+    }
+    free(line);
+    return whole;
+}
+
+static int64_t generation_of(const struct stackring_sampler *sampler, const struct process *process)
+{
+    if (!process->is_identified)
+        return -1;
+    return load_acquire(&sampler->programs.control->generations[process->task.generation_slot]);
+}
+
+static bool scan(struct stackring_sampler *sampler, struct process *process)
+{
+    int64_t generation = generation_of(sampler, process);
+    uint64_t known_since_ns = process->space.known_since_ns;
+    mapping_vector mappings = {0};
+    bool whole = false;
+    int ids[2];
+
+    process->was_scanned = true;
+    stackring_process_proc_ids(&sampler->processes, process, ids);
+    for (size_t i = 0; i < ARRAY_SIZE(ids) && !whole && process->died_ns == UINT64_MAX; i++) {
+        stackring_mappings_free(sampler, &mappings);
+        whole = read_maps(sampler, ids[i], &mappings);
+    }
+
+    /*
+     * Whatever was mapped while we read has a record by now, with its true time. The rest has been
+     * there all along, unless the pid has meanwhile passed to another image.
+     */
+    stackring_sideband_sync(sampler);
+    whole =
+        whole && process->died_ns == UINT64_MAX && process->space.known_since_ns == known_since_ns;
+    if (whole) {
+        vector_for_each (mapping, &mappings)
+            stackring_space_fill(sampler, &process->space, *mapping);
+        process->space.is_exhaustive = true;
+        process->scanned_ns = sampler->sideband.synced_ns;
+        process->scanned_generation =
+            generation == generation_of(sampler, process) ? generation : -1;
+    }
+    stackring_mappings_free(sampler, &mappings);
+    return whole;
+}
+
+void stackring_process_scan(struct stackring_sampler *sampler, struct process *process)
+{
+    if (scan(sampler, process) || !process->forked_by ||
+        process->space.known_since_ns != process->born_ns)
+        return;
+
+    /* A child that has exited or called exec still has its parent's mappings in its samples. */
+    struct process *parent = stackring_process_at(sampler, process->forked_by, process->born_ns);
+
+    if (parent && !parent->space.is_exhaustive && !parent->was_scanned)
+        scan(sampler, parent);
+    if (parent && parent->born_ns <= process->born_ns &&
+        process->space.known_since_ns == process->born_ns)
+        stackring_space_inherit(sampler, &process->space, &parent->space, process->born_ns);
+}
+
+const struct mapping *stackring_process_mapping(struct stackring_sampler *sampler,
+                                                struct process *process, const struct sr_late *late,
+                                                uint64_t address, uint8_t *reason)
+{
+    const struct space *space = &process->space;
+    uint64_t time_ns = late->sample.time_ns;
+    const struct mapping *mapping = stackring_space_find(space, address, time_ns);
+
+    if (mapping)
+        return mapping;
+    if (!space->is_exhaustive && !process->was_scanned)
+        stackring_process_scan(sampler, process);
+    /* Records may be missing, but an unchanged generation shows that none was for this process. */
+    if (time_ns < space->known_since_ns && late->task.generation == process->scanned_generation)
+        time_ns = process->scanned_ns;
+    *reason = space->is_exhaustive && time_ns >= space->known_since_ns
+                  ? STACKRING_END_UNMAPPED
+                  : STACKRING_END_MAPPINGS_LOST;
+    return stackring_space_find(space, address, time_ns);
+}

@@ -1,0 +1,157 @@
+#include "sampler/sampler.h"
+
+#include <sys/param.h>
+
+bool stackring_mapping_set_file(struct mapping *mapping, struct file_identity identity,
+                                const char *path)
+{
+    static const char deleted[] = " (deleted)";
+    size_t length = strlen(path);
+
+    mapping->file = NULL;
+    if (identity.inode == 0) {
+        if (strcmp(path, VDSO_PATH) != 0)
+            return true;
+        /* Some kernels log an address as the offset of a mapping without a file. */
+        mapping->offset = 0;
+    }
+    if (length > strlen(deleted) && strcmp(path + length - strlen(deleted), deleted) == 0)
+        length -= strlen(deleted);
+    mapping->file = calloc(1, sizeof *mapping->file + length + 1);
+    if (!mapping->file)
+        return false;
+    mapping->file->references = 1;
+    mapping->file->identity = identity;
+    memcpy(mapping->file->path, path, length);
+    return true;
+}
+
+void stackring_file_release(struct stackring_sampler *sampler, struct mapped_file *file)
+{
+    if (!file || --file->references)
+        return;
+    stackring_module_release(sampler, file->module);
+    free(file);
+}
+
+/* Inserts a part of a mapping, with a reference of its own. */
+static bool insert(struct stackring_sampler *sampler, mapping_vector *mappings, size_t index,
+                   struct mapping mapping, uint64_t start, uint64_t end)
+{
+    mapping.offset += start - mapping.start;
+    mapping.start = start;
+    mapping.end = end;
+    if (start >= end || !allocated(sampler, vector_splice(mappings, index, 0, &mapping, 1)))
+        return false;
+    if (mapping.file)
+        mapping.file->references++;
+    return true;
+}
+
+/* The index of the first live mapping that ends after `address`. */
+static size_t first_after(const struct space *space, uint64_t address)
+{
+    return vector_rank(&space->live, end, address);
+}
+
+/* No sample is older than the watermark, and no walk that began before it is still running. */
+static void forget_history(struct stackring_sampler *sampler, struct space *space)
+{
+    size_t old = 0;
+
+    while (old < space->past.count &&
+           space->past.items[old].noticed_ns < sampler->progress.watermark_ns)
+        stackring_file_release(sampler, space->past.items[old++].file);
+    vector_remove(&space->past, 0, old);
+}
+
+bool stackring_space_unmap(struct stackring_sampler *sampler, struct space *space, uint64_t start,
+                           uint64_t end, uint64_t time_ns)
+{
+    size_t at = first_after(space, start);
+    bool found = false;
+
+    forget_history(sampler, space);
+    while (at < space->live.count && space->live.items[at].start < end) {
+        struct mapping old = space->live.items[at], dead = old;
+
+        found = true;
+        vector_remove(&space->live, at, 1);
+        at += insert(sampler, &space->live, at, old, old.start, MAX(start, old.start));
+        at += insert(sampler, &space->live, at, old, MIN(end, old.end), old.end);
+        dead.died_ns = time_ns;
+        dead.noticed_ns = sampler->sideband.synced_ns;
+        insert(sampler, &space->past, space->past.count, dead, MAX(start, old.start),
+               MIN(end, old.end));
+        stackring_file_release(sampler, old.file);
+    }
+    return found;
+}
+
+void stackring_space_map(struct stackring_sampler *sampler, struct space *space,
+                         struct mapping mapping, uint64_t time_ns)
+{
+    const struct mapping *old = stackring_space_find(space, mapping.start, UINT64_MAX - 1);
+
+    /* A JIT compiler may change the protection of its memory all the time. */
+    if (old && !old->file && !mapping.file && old->end >= mapping.end)
+        return;
+    stackring_space_unmap(sampler, space, mapping.start, mapping.end, time_ns);
+    mapping.born_ns = time_ns;
+    mapping.died_ns = UINT64_MAX;
+    insert(sampler, &space->live, first_after(space, mapping.start), mapping, mapping.start,
+           mapping.end);
+}
+
+void stackring_space_fill(struct stackring_sampler *sampler, struct space *space,
+                          struct mapping mapping)
+{
+    mapping.born_ns = space->known_since_ns;
+    mapping.died_ns = UINT64_MAX;
+    for (uint64_t start = mapping.start; start < mapping.end;) {
+        size_t at = first_after(space, start);
+        struct mapping next = at < space->live.count
+                                  ? space->live.items[at]
+                                  : (struct mapping){.start = mapping.end, .end = mapping.end};
+
+        insert(sampler, &space->live, at, mapping, start, MIN(next.start, mapping.end));
+        start = next.end;
+    }
+}
+
+static bool is_alive_at(const struct mapping *mapping, uint64_t time_ns)
+{
+    return mapping->born_ns <= time_ns && time_ns < mapping->died_ns;
+}
+
+void stackring_space_inherit(struct stackring_sampler *sampler, struct space *space,
+                             const struct space *parent, uint64_t time_ns)
+{
+    vector_for_each (mapping, &parent->live)
+        if (is_alive_at(mapping, time_ns))
+            stackring_space_fill(sampler, space, *mapping);
+    vector_for_each (mapping, &parent->past)
+        if (is_alive_at(mapping, time_ns))
+            stackring_space_fill(sampler, space, *mapping);
+}
+
+const struct mapping *stackring_space_find(const struct space *space, uint64_t address,
+                                           uint64_t time_ns)
+{
+    size_t at = first_after(space, address);
+
+    if (at < space->live.count && space->live.items[at].start <= address &&
+        is_alive_at(&space->live.items[at], time_ns))
+        return &space->live.items[at];
+    vector_for_each (mapping, &space->past)
+        if (mapping->start <= address && address < mapping->end && is_alive_at(mapping, time_ns))
+            return mapping;
+    return NULL;
+}
+
+void stackring_mappings_free(struct stackring_sampler *sampler, mapping_vector *mappings)
+{
+    vector_for_each (mapping, mappings)
+        stackring_file_release(sampler, mapping->file);
+    vector_free(mappings);
+}

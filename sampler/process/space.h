@@ -1,0 +1,68 @@
+/*
+ * A process's executable mappings over time: a late sample needs them as they were.
+ *
+ * The kernel logs no munmap, so a mapping lives until another replaces it. That is harmless, since
+ * no code runs where there is none.
+ */
+#pragma once
+
+#include "bpf/shared.h"
+#include "libring/base/vector.h"
+
+struct stackring_sampler;
+
+struct file_identity {
+    uint64_t device, inode;
+    uint32_t generation; /* of the inode; 0 if unknown */
+    uint64_t mapped_ns;  /* 0 if unknown */
+};
+
+/* What one call to mmap named. Pieces of the mapping, and forked copies, share it. */
+struct mapped_file {
+    unsigned references;
+    struct file_identity identity;
+    bool is_resolved;
+    struct module *module; /* once resolved; NULL for a file that is not ELF */
+    char path[];
+};
+
+struct mapping {
+    uint64_t start, end, offset;
+    struct mapped_file *file; /* NULL for anonymous memory */
+    uint64_t born_ns, died_ns;
+    uint64_t noticed_ns; /* when the sampler learnt of its death */
+};
+
+typedef VECTOR(struct mapping) mapping_vector;
+
+struct space {
+    mapping_vector live; /* by address */
+    mapping_vector past;
+    /* Where `live` has nothing, nothing has been mapped since then. */
+    uint64_t known_since_ns;
+    bool is_exhaustive; /* and nothing was there before, either */
+};
+
+/* Gives the mapping a new file, or none if the kernel's name for it says so. */
+bool stackring_mapping_set_file(struct mapping *mapping, struct file_identity identity,
+                                const char *path);
+void stackring_file_release(struct stackring_sampler *sampler, struct mapped_file *file);
+
+/* Ends all mappings of a range at a time. Says whether there were any. */
+bool stackring_space_unmap(struct stackring_sampler *sampler, struct space *space, uint64_t start,
+                           uint64_t end, uint64_t time_ns);
+
+/* Adds a copy of a mapping: in place of what is there, or only where nothing is. */
+void stackring_space_map(struct stackring_sampler *sampler, struct space *space,
+                         struct mapping mapping, uint64_t time_ns);
+void stackring_space_fill(struct stackring_sampler *sampler, struct space *space,
+                          struct mapping mapping);
+
+/* Fills `space` with what `parent` had at a time. */
+void stackring_space_inherit(struct stackring_sampler *sampler, struct space *space,
+                             const struct space *parent, uint64_t time_ns);
+
+const struct mapping *stackring_space_find(const struct space *space, uint64_t address,
+                                           uint64_t time_ns);
+
+void stackring_mappings_free(struct stackring_sampler *sampler, mapping_vector *mappings);

@@ -1,0 +1,207 @@
+#include "libring/base/file.h"
+#include "libring/symbolize/kernel.h"
+#include "sampler/sampler.h"
+
+#include <sys/param.h>
+#include <sys/utsname.h>
+#include <time.h>
+
+enum {
+    MILLISECOND = 1000000,
+    /* A walk's mark may still be in its CPU's store buffer; clocks are read without a lock. */
+    MARGIN_NS = MILLISECOND,
+    RETRY_NS = 2 * MILLISECOND,
+    EXPIRY_NS = 1000 * MILLISECOND,
+};
+
+static uint64_t read_clocks(struct stackring_sampler *sampler)
+{
+    uint64_t now = stackring_programs_now(&sampler->programs);
+    struct timespec wall;
+
+    clock_gettime(CLOCK_REALTIME, &wall);
+    sampler->progress.wall_offset_ns = timespec_ns(wall) - now;
+    return now;
+}
+
+bool stackring_progress_begin(struct stackring_sampler *sampler)
+{
+    struct encoder *encoder = &sampler->output.encoder;
+    uint64_t now = read_clocks(sampler);
+    struct stackring_header head = {
+        .version = STACKRING_FORMAT_VERSION,
+        .machine = UNWIND_NATIVE.machine,
+        .time_ns = now,
+        .wall_ns = now + sampler->progress.wall_offset_ns,
+        .clock = CLOCK_MONOTONIC,
+        .max_depth = sampler->options.max_depth,
+    };
+    struct utsname system;
+    char boot_id[BOOT_ID_SIZE];
+
+    uname(&system);
+    stackring_kernel_boot_id(boot_id);
+    stackring_encode_head(encoder, STACKRING_RECORD_HEADER, &head, sizeof head);
+    stackring_encode_text(encoder, STACKRING_ATTRIBUTE_HOST, system.nodename);
+    stackring_encode_text(encoder, STACKRING_ATTRIBUTE_KERNEL_RELEASE, system.release);
+    stackring_encode_text(encoder, STACKRING_ATTRIBUTE_BOOT_ID, boot_id);
+    return stackring_output_send(sampler);
+}
+
+void stackring_postpone(struct stackring_sampler *sampler, postponed_action *action,
+                        union postponed_argument argument)
+{
+    /* The clock is read once for all of them, when the next watermark is aimed at. */
+    struct postponed postponed = {UINT64_MAX, action, argument};
+
+    allocated(sampler, vector_push(&sampler->progress.postponed, postponed));
+}
+
+static bool is_urgent(const struct progress *progress)
+{
+    return progress->is_stopped || progress->flush_ns >= progress->watermark_ns;
+}
+
+void stackring_progress_aim(struct stackring_sampler *sampler)
+{
+    struct progress *progress = &sampler->progress;
+    uint64_t now = read_clocks(sampler);
+
+    if (progress->horizon_ns || (now < progress->due_ns && !is_urgent(progress)))
+        return;
+    progress->due_ns = now + (uint64_t)sampler->options.latency_ms * MILLISECOND;
+
+    stackring_processes_reap(sampler);
+    stackring_targets_check(sampler);
+    if (now >= progress->expiry_ns) {
+        progress->expiry_ns = now + EXPIRY_NS;
+        stackring_modules_expire(sampler);
+        stackring_cgroups_expire(sampler);
+    }
+
+    now = stackring_programs_now(&sampler->programs);
+    for (size_t i = progress->postponed.count; i-- && progress->postponed.items[i].time_ns > now;)
+        progress->postponed.items[i].time_ns = now;
+
+    progress->horizon_ns = progress->is_stopped ? now + 1 : now - MARGIN_NS;
+    for (int cpu = 0; cpu < sampler->programs.cpu_count; cpu++) {
+        uint64_t since = load_acquire(&programs_cpu(&sampler->programs, cpu)->walking_since);
+
+        if (since)
+            progress->horizon_ns = MIN(progress->horizon_ns, since);
+    }
+    progress->horizon_position = ring_end(&sampler->late.ring);
+}
+
+struct sr_counts stackring_counts_read(const struct stackring_sampler *sampler)
+{
+    struct sr_counts total = sampler->late.counts;
+
+    for (int cpu = 0; cpu < sampler->programs.cpu_count; cpu++) {
+        const struct sr_counts *counts = &programs_cpu(&sampler->programs, cpu)->counts;
+
+        total.written += load_acquire(&counts->written);
+        total.deferred += load_acquire(&counts->deferred);
+        for (size_t cause = 0; cause < SR_LOSS_CAUSES; cause++)
+            total.lost[cause] += load_acquire(&counts->lost[cause]);
+        /* Last, so that it is never less than the others together. */
+        total.taken += load_acquire(&counts->taken);
+    }
+    return total;
+}
+
+static void send_counts(struct stackring_sampler *sampler)
+{
+    struct encoder *encoder = &sampler->output.encoder;
+    struct sr_counts counts = stackring_counts_read(sampler);
+    struct stackring_counts head = {
+        .event = SR_EVENT_CPU,
+        .time_ns = sampler->sideband.synced_ns,
+        .taken = counts.taken,
+        .written = counts.written,
+        .lost = counts_lost(&counts),
+        .throttled = sampler->sideband.throttled,
+    };
+    uint64_t sum = head.taken + head.written + head.lost + head.throttled;
+
+    if (sum == sampler->progress.reported)
+        return;
+    stackring_encode_head(encoder, STACKRING_RECORD_COUNTS, &head, sizeof head);
+    stackring_encode_attribute(encoder, STACKRING_ATTRIBUTE_LOSSES, counts.lost,
+                               sizeof counts.lost);
+    if (stackring_output_send(sampler))
+        sampler->progress.reported = sum;
+}
+
+static void send_watermark(struct stackring_sampler *sampler, bool is_last)
+{
+    struct progress *progress = &sampler->progress;
+    struct encoder *encoder = &sampler->output.encoder;
+    struct stackring_watermark head = {.time_ns = progress->watermark_ns,
+                                       .wall_ns =
+                                           progress->watermark_ns + progress->wall_offset_ns};
+    struct stackring_finish finish = {.time_ns = progress->watermark_ns};
+
+    send_counts(sampler);
+    stackring_encode_head(encoder, STACKRING_RECORD_WATERMARK, &head, sizeof head);
+    stackring_output_send(sampler);
+    if (is_last) {
+        stackring_encode_head(encoder, STACKRING_RECORD_FINISH, &finish, sizeof finish);
+        progress->is_finished = stackring_output_send(sampler);
+    }
+}
+
+static void run_postponed(struct stackring_sampler *sampler)
+{
+    struct progress *progress = &sampler->progress;
+    size_t done = 0;
+
+    while (done < progress->postponed.count &&
+           progress->postponed.items[done].time_ns < progress->watermark_ns) {
+        struct postponed postponed = progress->postponed.items[done++];
+
+        postponed.action(sampler, postponed.argument);
+    }
+    vector_remove(&progress->postponed, 0, done);
+}
+
+void stackring_progress_advance(struct stackring_sampler *sampler)
+{
+    struct progress *progress = &sampler->progress;
+
+    if (!progress->horizon_ns || sampler->late.ring.position < progress->horizon_position)
+        return;
+
+    uint64_t oldest = stackring_late_oldest(&sampler->late);
+    uint64_t watermark = MIN(progress->horizon_ns, oldest);
+    bool is_last = progress->is_stopped && oldest == UINT64_MAX &&
+                   sampler->late.ring.position == ring_end(&sampler->late.ring) &&
+                   watermark > progress->flush_ns;
+
+    /* Watermarks are not worth queueing for a reader that has stalled, unless one was asked for. */
+    bool is_wanted =
+        output_is_idle(&sampler->output) ||
+        (progress->flush_ns >= progress->watermark_ns && watermark > progress->flush_ns);
+
+    progress->horizon_ns = 0;
+    if (watermark <= progress->watermark_ns && !is_last)
+        return;
+    progress->watermark_ns = MAX(watermark, progress->watermark_ns);
+    run_postponed(sampler);
+    if (is_wanted || is_last)
+        send_watermark(sampler, is_last);
+}
+
+uint64_t stackring_progress_delay_ns(const struct stackring_sampler *sampler)
+{
+    const struct progress *progress = &sampler->progress;
+    uint64_t now = sampler->sideband.synced_ns;
+
+    if (!output_is_idle(&sampler->output))
+        return RETRY_NS;
+    if (progress->is_finished)
+        return 0;
+    if (is_urgent(progress) || progress->horizon_ns || progress->due_ns <= now)
+        return RETRY_NS;
+    return progress->due_ns - now;
+}

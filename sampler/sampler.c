@@ -1,0 +1,210 @@
+/* Opens and closes a sampler, and runs one turn of its work. */
+#include "sampler/sampler.h"
+
+#include "libring/base/file.h"
+
+#include <inttypes.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/timerfd.h>
+
+/* Room for images, by the number of processes: a typical one has 4 mappings of code. */
+enum {
+    IMAGE_BYTES_PER_PROCESS = 256,
+    MIN_IMAGE_BYTES = 1 << 20
+};
+
+/* Fills in the default, or refuses a value that is out of range. */
+#define SETTLE(field, fallback, least, most)                                                       \
+    do {                                                                                           \
+        if (!options->field)                                                                       \
+            options->field = (fallback);                                                           \
+        if (options->field < (least) || options->field > (most))                                   \
+            return fail(error, ERANGE, #field " is %" PRIu64 "; use %" PRIu64 " to %" PRIu64,      \
+                        (uint64_t)options->field, (uint64_t)(least), (uint64_t)(most));            \
+    } while (0)
+
+static int settle_options(struct stackring_sampler_options *options, struct stackring_error *error)
+{
+    SETTLE(ring_size, 8 << 20, 1, 1 << 30);
+    SETTLE(table_budget, 32 << 20, 4096, 1U << 31);
+    SETTLE(max_depth, 2048, 1, STACKRING_MAX_DEPTH);
+    SETTLE(snapshot_size, 512 << 10, SR_BLOCK, SR_MAX_SNAPSHOT);
+    SETTLE(latency_ms, 100, 1, 60000);
+    SETTLE(max_processes, 16384, 16, 1 << 22);
+    SETTLE(max_files, 256, 1, 1 << 16);
+    if (options->max_tail_calls == STACKRING_NO_TAIL_CALLS)
+        options->max_tail_calls = 0;
+    else
+        SETTLE(max_tail_calls, STACKRING_MAX_TAIL_CALLS, 1, STACKRING_MAX_TAIL_CALLS);
+    if (options->flags & ~(uint64_t)(STACKRING_SAMPLER_NO_FEXIT | STACKRING_SAMPLER_UNSAFE_KERNEL))
+        return fail(error, EINVAL, "a flag is newer than this library; upgrade stackring");
+    return 0;
+}
+
+static int open_descriptors(struct stackring_sampler *sampler, struct stackring_error *error)
+{
+    sampler->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+    sampler->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+    sampler->wake_fd = eventfd(1, EFD_CLOEXEC | EFD_NONBLOCK);
+
+    int fds[] = {sampler->timer_fd, sampler->wake_fd, sampler->programs.late_ring};
+
+    for (size_t i = 0; i < ARRAY_SIZE(fds); i++) {
+        struct epoll_event event = {.events = EPOLLIN, .data.fd = fds[i]};
+
+        if (sampler->epoll_fd < 0 || fds[i] < 0 ||
+            epoll_ctl(sampler->epoll_fd, EPOLL_CTL_ADD, fds[i], &event) != 0)
+            return fail(error, errno, "cannot set up polling: %m; raise ulimit -n");
+    }
+    return 0;
+}
+
+static int start(struct stackring_sampler *sampler, struct stackring_error *error)
+{
+    const struct stackring_sampler_options *options = &sampler->options;
+    union sr_span images = {
+        .first = FIRST_FREE_WORD,
+        .count = (MIN_IMAGE_BYTES + options->max_processes * IMAGE_BYTES_PER_PROCESS) / 8};
+    union sr_span tables = {.first = images.first + images.count,
+                            .count = (uint32_t)(options->table_budget / 8)};
+    int result = stackring_programs_open(&sampler->programs, options,
+                                         ((size_t)tables.first + tables.count) * 8, error);
+
+    if (result == 0)
+        result = open_descriptors(sampler, error);
+    if (result == 0 &&
+        !(stackring_arena_init(&sampler->images, images) &&
+          stackring_arena_init(&sampler->tables, tables) && stackring_progress_begin(sampler)))
+        result = fail_no_memory(error);
+    if (result == 0)
+        result = stackring_late_open(sampler, error);
+    if (result == 0)
+        result = stackring_modules_open(sampler, error);
+    if (result == 0)
+        result = stackring_cpus_open(sampler, error);
+    if (result < 0)
+        return result;
+    stackring_scan_init(&sampler->processes);
+    sampler->processes.known_since_ns = sampler->sideband.synced_ns =
+        stackring_programs_now(&sampler->programs);
+    return 0;
+}
+
+int stackring_sampler_open(const struct stackring_sampler_options *options,
+                           struct stackring_sampler **opened, struct stackring_error *error)
+{
+    struct stackring_sampler *sampler = calloc(1, sizeof *sampler);
+
+    *opened = NULL;
+    if (!sampler)
+        return fail_no_memory(error);
+    sampler->epoll_fd = sampler->timer_fd = sampler->wake_fd = -1;
+
+    int result = stackring_options_read(&sampler->options, sizeof sampler->options, options, error);
+
+    if (result == 0)
+        result = settle_options(&sampler->options, error);
+    if (result == 0)
+        result = start(sampler, error);
+    if (result < 0)
+        stackring_sampler_close(sampler);
+    else
+        *opened = sampler;
+    return result;
+}
+
+void stackring_sampler_close(struct stackring_sampler *sampler)
+{
+    if (!sampler)
+        return;
+    stackring_cpus_close(&sampler->cpus);
+    stackring_late_free(sampler);
+    stackring_sideband_free(sampler);
+    stackring_processes_free(sampler);
+    stackring_modules_free(sampler);
+    stackring_map_free(&sampler->cgroups.by_kernel_id, free);
+    stackring_map_free(&sampler->targets.by_id, free);
+    stackring_output_free(&sampler->output);
+    vector_free(&sampler->progress.postponed);
+    vector_free(&sampler->tables.free);
+    vector_free(&sampler->images.free);
+    stackring_programs_close(&sampler->programs);
+    close_fd(&sampler->epoll_fd);
+    close_fd(&sampler->timer_fd);
+    close_fd(&sampler->wake_fd);
+    free(sampler);
+}
+
+void stackring_sampler_ring(const struct stackring_sampler *sampler, struct stackring_ring *ring)
+{
+    struct stackring_ring own = {.fd = sampler->programs.ring,
+                                 .page_size = (uint32_t)getpagesize(),
+                                 .data_size = sampler->programs.config.ring_size};
+
+    stackring_options_write(ring, &own, sizeof own);
+}
+
+int stackring_sampler_fd(const struct stackring_sampler *sampler)
+{
+    return sampler->epoll_fd;
+}
+
+void stackring_sampler_wake(const struct stackring_sampler *sampler)
+{
+    eventfd_write(sampler->wake_fd, 1);
+}
+
+static void work(struct stackring_sampler *sampler)
+{
+    stackring_tables_collect(sampler);
+    stackring_progress_aim(sampler);
+    if (stackring_late_work(sampler))
+        stackring_sampler_wake(sampler);
+    stackring_processes_publish(sampler);
+    stackring_progress_advance(sampler);
+}
+
+/* Setting the timer also clears it. */
+static void set_timer(const struct stackring_sampler *sampler)
+{
+    uint64_t delay = stackring_progress_delay_ns(sampler);
+    struct itimerspec timer = {
+        .it_value = {(time_t)(delay / 1000000000), (long)(delay % 1000000000)}};
+
+    timerfd_settime(sampler->timer_fd, 0, &timer, NULL);
+}
+
+int stackring_sampler_poll(struct stackring_sampler *sampler, int timeout_ms,
+                           struct stackring_error *error)
+{
+    struct epoll_event events[16];
+    eventfd_t ignored;
+
+    if (epoll_wait(sampler->epoll_fd, events, ARRAY_SIZE(events), timeout_ms) < 0 && errno != EINTR)
+        return fail(error, errno,
+                    "cannot wait for work: %m; do not close the sampler's descriptor");
+    eventfd_read(sampler->wake_fd, &ignored);
+    stackring_output_drain(sampler);
+    if (!sampler->progress.is_finished)
+        work(sampler);
+    set_timer(sampler);
+
+    bool out_of_memory = sampler->out_of_memory;
+
+    sampler->out_of_memory = false;
+    return out_of_memory ? fail_no_memory(error) : 0;
+}
+
+void stackring_sampler_flush(struct stackring_sampler *sampler)
+{
+    sampler->progress.flush_ns = stackring_programs_now(&sampler->programs);
+    stackring_sampler_wake(sampler);
+}
+
+void stackring_sampler_stop(struct stackring_sampler *sampler)
+{
+    stackring_cpus_set_period(sampler, 0, NULL);
+    sampler->progress.is_stopped = true;
+    stackring_sampler_flush(sampler);
+}

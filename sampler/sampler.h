@@ -1,0 +1,48 @@
+/* The sampler's state. Each part's header says what it does with its share. */
+#pragma once
+
+#include "sampler/cgroups.h"
+#include "sampler/kernel/arena.h"
+#include "sampler/kernel/cpus.h"
+#include "sampler/kernel/programs.h"
+#include "sampler/kernel/sideband.h"
+#include "sampler/late/late.h"
+#include "sampler/module/module.h"
+#include "sampler/output.h"
+#include "sampler/process/process.h"
+#include "sampler/progress.h"
+#include "sampler/targets.h"
+
+#include <stackring/sampler.h>
+
+struct stackring_sampler {
+    struct stackring_sampler_options options; /* with the defaults filled in */
+    int epoll_fd, timer_fd;
+    int wake_fd; /* an eventfd: a table is compiled, or a poll left work behind */
+    struct programs programs;
+    struct arena tables, images;
+    struct cpus cpus;
+    struct sideband sideband;
+    struct targets targets;
+    struct processes processes;
+    struct modules modules;
+    struct cgroups cgroups;
+    struct late_samples late;
+    struct output output;
+    struct progress progress;
+    /*
+     * An allocation failed where no caller could be told. Whatever it was for has been dropped or
+     * counted as lost, and the next poll reports it.
+     */
+    bool out_of_memory;
+};
+
+/* `if (!allocated(sampler, pointer))` takes note of a failure, and passes the verdict on. */
+static inline bool allocated(struct stackring_sampler *sampler, bool succeeded)
+{
+    sampler->out_of_memory |= !succeeded;
+    return succeeded;
+}
+
+/* Makes the sampler's descriptor readable. */
+void stackring_sampler_wake(const struct stackring_sampler *sampler);

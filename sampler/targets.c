@@ -1,0 +1,258 @@
+#include "libring/base/file.h"
+#include "sampler/sampler.h"
+
+#include <bpf/bpf.h>
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <signal.h>
+#include <sys/syscall.h>
+#include <sys/vfs.h>
+
+_Static_assert((int)SR_TARGET_EXCLUDE == STACKRING_TARGET_EXCLUDE &&
+                   (int)SR_TARGET_DESCENDANTS == STACKRING_TARGET_DESCENDANTS &&
+                   (int)SR_TARGET_AFTER_EXEC == STACKRING_TARGET_AFTER_EXEC,
+               "the kernel gets the caller's flags as they are");
+
+static int check_pid(int32_t pid, uint64_t *key, struct stackring_error *error)
+{
+    *key = (uint64_t)pid;
+    if (pid < 0 || (pid && kill(pid, 0) != 0 && errno == ESRCH))
+        return fail(error, ESRCH, "there is no process %d; find its pid with ps or pgrep", pid);
+    /* Only for the main thread is the pid also the thread's id. */
+    if (pid && syscall(SYS_tgkill, pid, pid, 0) != 0 && errno == ESRCH)
+        return fail(error, EINVAL,
+                    "%d is a thread, not a process; give the Tgid from /proc/%d/status", pid, pid);
+    return 0;
+}
+
+static int check_cgroup(const char *path, uint64_t *key, struct stackring_error *error)
+{
+    struct statfs filesystem;
+    struct stat status;
+
+    if (!path)
+        return fail(error, EINVAL, "a cgroup target has no path; set .cgroup");
+    if (stat(path, &status) != 0 || statfs(path, &filesystem) != 0)
+        return fail(error, errno,
+                    "cannot find the cgroup %s: %m; give its directory under /sys/fs/cgroup", path);
+    if (filesystem.f_type != CGROUP2_SUPER_MAGIC || !S_ISDIR(status.st_mode))
+        return fail(error, ENOTDIR,
+                    "%s is not a directory of the cgroup v2 hierarchy; "
+                    "'findmnt -t cgroup2' shows where that is",
+                    path);
+    *key = status.st_ino;
+    return 0;
+}
+
+static int check(const struct stackring_sampler *sampler,
+                 const struct stackring_target_options *options, uint64_t *key,
+                 struct stackring_error *error)
+{
+    uint32_t allowed = STACKRING_TARGET_EXCLUDE;
+
+    if (options->kind == STACKRING_TARGET_PID)
+        allowed |= STACKRING_TARGET_DESCENDANTS | STACKRING_TARGET_AFTER_EXEC;
+    if (options->flags & ~allowed)
+        return fail(error, EINVAL, "a flag does not apply to this kind of target; leave it out");
+    if (sampler->progress.is_stopped || sampler->targets.ids == INT32_MAX)
+        return fail(error, ESHUTDOWN, "this sampler takes no more targets; open another");
+    if (output_is_backed_up(&sampler->output))
+        return fail(error, EAGAIN, "the ring has long been full; read it, then add the target");
+
+    switch (options->kind) {
+    case STACKRING_TARGET_PID:
+        return check_pid(options->pid, key, error);
+    case STACKRING_TARGET_CGROUP:
+        return check_cgroup(options->cgroup, key, error);
+    case STACKRING_TARGET_ALL:
+        return 0;
+    default:
+        return fail(error, EINVAL, "a target has no kind; set .kind to a STACKRING_TARGET_ value");
+    }
+}
+
+static int filter_map(const struct programs *programs, const struct target *target)
+{
+    return target->kind == STACKRING_TARGET_PID ? programs->pid_targets : programs->cgroup_targets;
+}
+
+/* Whether the filter has an entry of the target's own, as against one that a process inherited. */
+static bool is_taken(const struct stackring_sampler *sampler, const struct target *target)
+{
+    union sr_target entry = sampler->programs.control->everything;
+
+    if (target->kind != STACKRING_TARGET_ALL &&
+        bpf_map_lookup_elem(filter_map(&sampler->programs, target), &target->key, &entry) != 0)
+        return false;
+
+    const struct target *other = map_get(&sampler->targets.by_id, entry.id);
+
+    return other && !other->is_removed && other->key == target->key;
+}
+
+static int enter(struct programs *programs, const struct target *target, union sr_target entry)
+{
+    if (target->kind == STACKRING_TARGET_ALL) {
+        store_release(&programs->control->everything.word, entry.word);
+        return 0;
+    }
+
+    int result = bpf_map_update_elem(filter_map(programs, target), &target->key, &entry, BPF_ANY);
+
+    programs->control->cgroup_targets += result == 0 && target->kind == STACKRING_TARGET_CGROUP;
+    return result;
+}
+
+static bool define(struct stackring_sampler *sampler,
+                   const struct stackring_target_options *options, uint32_t id)
+{
+    struct stackring_target head = {.id = id, .tag = options->tag, .kind = options->kind};
+
+    if (options->kind == STACKRING_TARGET_PID)
+        head.pid = (uint32_t)options->pid;
+    stackring_encode_head(&sampler->output.encoder, STACKRING_RECORD_TARGET, &head, sizeof head);
+    if (options->kind == STACKRING_TARGET_CGROUP)
+        stackring_output_path(sampler, options->cgroup);
+    return stackring_output_send(sampler);
+}
+
+/* Reads a process's mappings now, for by its first sample it may have gone. */
+static void study(struct stackring_sampler *sampler, uint32_t pid)
+{
+    stackring_sideband_sync(sampler);
+
+    struct process *process = stackring_process_at(sampler, pid, sampler->sideband.synced_ns);
+
+    if (process && !process->space.is_exhaustive)
+        stackring_process_scan(sampler, process);
+}
+
+int stackring_sampler_add_target(struct stackring_sampler *sampler,
+                                 const struct stackring_target_options *given,
+                                 struct stackring_error *error)
+{
+    struct stackring_target_options options;
+    struct target wanted = {0};
+    int result = stackring_options_read(&options, sizeof options, given, error);
+
+    if (result == 0)
+        result = check(sampler, &options, &wanted.key, error);
+    if (result < 0)
+        return result;
+    wanted.kind = options.kind;
+    if (is_taken(sampler, &wanted))
+        return fail(error, EEXIST, "that is a target already; remove the other one first");
+
+    uint32_t id = ++sampler->targets.ids;
+    struct target *target = malloc(sizeof *target);
+
+    if (!target || !define(sampler, &options, id) ||
+        !map_put(&sampler->targets.by_id, id, target)) {
+        free(target);
+        return fail_no_memory(error);
+    }
+    *target = wanted;
+    if (wanted.kind == STACKRING_TARGET_PID && wanted.key &&
+        !(options.flags & (STACKRING_TARGET_EXCLUDE | STACKRING_TARGET_AFTER_EXEC)))
+        study(sampler, (uint32_t)wanted.key);
+    result = enter(&sampler->programs, target, (union sr_target){.id = id, .flags = options.flags});
+    if (result < 0) {
+        stackring_sampler_remove_target(sampler, (int)id, NULL);
+        return fail(error, -result,
+                    "cannot add a target: %m; remove some, or raise max_processes for pids");
+    }
+    return (int)id;
+}
+
+/* Deletes the pids that belong to a target or, with id 0, to no process. Returns how many. */
+static size_t sweep_pids(struct stackring_sampler *sampler, uint32_t id)
+{
+    int map = sampler->programs.pid_targets;
+    uint64_t pid = UINT64_MAX;
+    word_vector pids = {0};
+    size_t deleted = 0;
+
+    /* Deleting a key restarts the listing, so list first. Forks may restart it too. */
+    while (pids.count < 2 * (size_t)sampler->options.max_processes &&
+           bpf_map_get_next_key(map, &pid, &pid) == 0 &&
+           allocated(sampler, vector_push(&pids, pid)))
+        continue;
+    vector_for_each (listed, &pids) {
+        union sr_target entry;
+
+        if (id == 0)
+            deleted += *listed && stackring_targets_forget_if_dead(sampler, (uint32_t)*listed);
+        else if (bpf_map_lookup_elem(map, listed, &entry) == 0 && entry.id == id)
+            deleted += bpf_map_delete_elem(map, listed) == 0;
+    }
+    vector_free(&pids);
+    return deleted;
+}
+
+static void retire(struct stackring_sampler *sampler, union postponed_argument id)
+{
+    free(stackring_map_remove(&sampler->targets.by_id, id.number));
+    stackring_output_retire(sampler, STACKRING_RECORD_TARGET, id.number);
+}
+
+int stackring_sampler_remove_target(struct stackring_sampler *sampler, int id,
+                                    struct stackring_error *error)
+{
+    struct sr_control *control = sampler->programs.control;
+    struct target *target = map_get(&sampler->targets.by_id, (uint64_t)id);
+
+    if (!target || target->is_removed)
+        return fail(error, ENOENT, "there is no target %d; give an id from adding one", id);
+    target->is_removed = true;
+    if (target->kind == STACKRING_TARGET_ALL) {
+        store_release(&control->everything.word, 0);
+    } else if (target->kind == STACKRING_TARGET_CGROUP) {
+        control->cgroup_targets -=
+            bpf_map_delete_elem(sampler->programs.cgroup_targets, &target->key) == 0;
+    } else {
+        /* A descendant may fork while we sweep. */
+        while (sweep_pids(sampler, (uint32_t)id))
+            continue;
+    }
+
+    /* A walk that passed the filter just now then goes to the sampler, which checks the id. */
+    map_for_each (entry, &sampler->processes.latest) {
+        struct process *process = entry->value;
+
+        if (process->target == (uint32_t)id)
+            stackring_process_unpublish(sampler, process);
+    }
+    stackring_postpone(sampler, retire, (union postponed_argument){.number = (uint64_t)id});
+    return 0;
+}
+
+bool stackring_targets_forget_if_dead(struct stackring_sampler *sampler, uint32_t pid)
+{
+    uint64_t key = pid;
+
+    if (kill((pid_t)pid, 0) == 0 || errno != ESRCH)
+        return false;
+    bpf_map_delete_elem(sampler->programs.pid_targets, &key);
+    return true;
+}
+
+void stackring_targets_forget_dead(struct stackring_sampler *sampler)
+{
+    sweep_pids(sampler, 0);
+}
+
+void stackring_targets_warn_of_limit(struct stackring_sampler *sampler)
+{
+    if (!sampler->targets.warned_of_limit)
+        stackring_output_warn(sampler, STACKRING_WARNING_PROCESS_LIMIT, 0,
+                              "more than %u processes are being followed, so some are sampled "
+                              "slowly or not at all; raise max_processes",
+                              sampler->options.max_processes);
+    sampler->targets.warned_of_limit = true;
+}
+
+void stackring_targets_check(struct stackring_sampler *sampler)
+{
+    if (load_acquire(&sampler->programs.control->unfollowed_forks))
+        stackring_targets_warn_of_limit(sampler);
+}

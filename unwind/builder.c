@@ -1,0 +1,91 @@
+#include "unwind/builder.h"
+
+static bool append_expression(word_vector *words, size_t op_index, struct cursor expression)
+{
+    uint64_t size = expression.end - expression.at, count = (size + 7) / 8;
+    union unwind_op op = {.word = words->items[op_index]};
+
+    op.offset = (int32_t)(words->count - op_index);
+    words->items[op_index] = op.word;
+    if (!vector_push(words, size) || !vector_reserve(words, count + 1))
+        return false;
+    memset(words->items + words->count, 0, count * 8);
+    memcpy(words->items + words->count, expression.bytes + expression.at, size);
+    words->count += count;
+    return true;
+}
+
+uint32_t stackring_builder_rule(struct builder *builder, const struct draft *draft)
+{
+    word_vector *words = &builder->scratch;
+
+    words->count = 0;
+
+    bool stored = vector_push(words, draft->summary.word) &&
+                  vector_append(words, draft->ops, draft->summary.op_count);
+
+    for (size_t i = 0; stored && i < draft->summary.op_count; i++)
+        if (op_has_expression(draft->ops[i]))
+            stored = append_expression(words, 1 + i, draft->expressions[i]);
+
+    int rule = stored ? stackring_intern(&builder->rules, words->items, words->count * 8) : -1;
+
+    builder->out_of_memory |= rule < 0;
+    return rule < 0 ? RULE_NONE : (uint32_t)rule;
+}
+
+uint32_t stackring_builder_plain_rule(struct builder *builder, enum unwind_rule_kind kind)
+{
+    struct draft draft;
+
+    draft_begin(&draft, kind, 0);
+    return stackring_builder_rule(builder, &draft);
+}
+
+void stackring_builder_cover(struct builder *builder, uint64_t start, uint64_t end, uint32_t rule)
+{
+    row_vector *rows = &builder->rows;
+
+    if (start >= end || rule == RULE_NONE)
+        return;
+    if (!vector_reserve(rows, 2)) {
+        builder->out_of_memory = true;
+        return;
+    }
+    if (rows->count && vector_last(rows)->address == start)
+        rows->count--;
+    if (!rows->count || vector_last(rows)->rule != rule)
+        rows->items[rows->count++] = (struct row){start, rule};
+    rows->items[rows->count++] = (struct row){end, RULE_NONE};
+}
+
+void stackring_builder_uncover(struct builder *builder, uint64_t start)
+{
+    row_vector *rows = &builder->rows;
+
+    while (rows->count && vector_last(rows)->address >= start)
+        rows->count--;
+    if (rows->count && vector_last(rows)->rule != RULE_NONE)
+        rows->items[rows->count++] = (struct row){start, RULE_NONE};
+}
+
+const struct stackring_segment *stackring_builder_segment(const struct builder *builder,
+                                                          uint64_t address)
+{
+    const struct {
+        const struct stackring_segment *items;
+        size_t count;
+    } code = {builder->input->code, builder->input->code_count};
+    size_t rank = vector_rank(&code, address, address);
+
+    if (rank == 0 || address - code.items[rank - 1].address >= code.items[rank - 1].size)
+        return NULL;
+    return &code.items[rank - 1];
+}
+
+void stackring_builder_free(struct builder *builder)
+{
+    vector_free(&builder->rows);
+    vector_free(&builder->scratch);
+    stackring_interner_free(&builder->rules);
+}

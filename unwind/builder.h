@@ -1,0 +1,102 @@
+/* Collects the rows of a table in address order, and stores each distinct rule once. */
+#pragma once
+
+#include "libring/base/cursor.h"
+#include "libring/base/interner.h"
+#include "unwind/compile.h"
+
+struct row {
+    uint64_t address;
+    uint32_t rule;
+} __attribute__((packed));
+
+typedef VECTOR(struct row) row_vector;
+
+/* The first word of a stored rule. Its operations and their expressions follow. */
+union rule_summary {
+    struct {
+        uint8_t kind, flags, op_count;
+    };
+    uint64_t word;
+};
+
+/* A rule being put together. All zeros is UNWIND_RULE_NONE. */
+struct draft {
+    union rule_summary summary;
+    union unwind_op ops[UNWIND_MAX_OPS];
+    struct cursor expressions[UNWIND_MAX_OPS]; /* for the operations that have one */
+};
+
+struct builder {
+    const struct unwind_input *input;
+    struct unwind_arch arch;
+    row_vector rows; /* the last one always opens a gap */
+    struct interner rules;
+    word_vector scratch;
+    struct stackring_table_stats stats;
+    bool out_of_memory; /* sticks, so that only the end result needs a check */
+};
+
+/* The number of UNWIND_RULE_NONE. */
+enum {
+    RULE_NONE = 0
+};
+
+/* Addresses that one entry of the unwind data describes. */
+struct region {
+    uint64_t start, end;
+    uint32_t entry;  /* where the source finds it again */
+    uint32_t source; /* the lower wins where two start together */
+};
+
+typedef VECTOR(struct region) region_vector;
+
+static inline void draft_begin(struct draft *draft, uint8_t kind, uint8_t flags)
+{
+    draft->summary.word = 0;
+    draft->summary.kind = kind;
+    draft->summary.flags = flags;
+}
+
+static inline void draft_add(struct draft *draft, union unwind_op op)
+{
+    draft->ops[draft->summary.op_count++] = op;
+}
+
+static inline bool op_has_expression(union unwind_op op)
+{
+    return op.kind == UNWIND_OP_EXPRESSION || op.kind == UNWIND_OP_LOAD_EXPRESSION;
+}
+
+/* Return the rule's number. */
+uint32_t stackring_builder_rule(struct builder *builder, const struct draft *draft);
+uint32_t stackring_builder_plain_rule(struct builder *builder, enum unwind_rule_kind kind);
+
+static inline union rule_summary builder_summary(const struct builder *builder, uint32_t rule)
+{
+    return *(const union rule_summary *)interned_bytes(&builder->rules, rule);
+}
+
+static inline const union unwind_op *builder_ops(const struct builder *builder, uint32_t rule)
+{
+    return (const union unwind_op *)interned_bytes(&builder->rules, rule) + 1;
+}
+
+/* Gives `rule` to addresses that lie past all earlier ones. Equal neighbours merge. */
+void stackring_builder_cover(struct builder *builder, uint64_t start, uint64_t end, uint32_t rule);
+
+/* Takes back all that was covered from `start` on. */
+void stackring_builder_uncover(struct builder *builder, uint64_t start);
+
+/* The executable segment that holds `address`, or NULL. */
+const struct stackring_segment *stackring_builder_segment(const struct builder *builder,
+                                                          uint64_t address);
+
+/* Lays the rows and rules out as table.h says. */
+bool stackring_builder_pack(const struct builder *builder, struct unwind_table *table);
+
+/* The quick form of a rule; or, if it has none, just its kind. */
+union unwind_quick stackring_quick_form(const struct unwind_arch *arch, union rule_summary summary,
+                                        const union unwind_op *ops);
+
+void stackring_builder_free(struct builder *builder);

@@ -1,0 +1,54 @@
+/* What the parser of entries hands to the interpreter of their instructions. */
+#pragma once
+
+#include "unwind/cfi/cfi.h"
+
+enum location_kind {
+    LOCATION_SAME,
+    LOCATION_UNDEFINED,
+    LOCATION_OFFSET,       /* saved at CFA + offset */
+    LOCATION_VALUE_OFFSET, /* is CFA + offset */
+    LOCATION_REGISTER,     /* is reg + offset */
+    LOCATION_EXPRESSION,   /* saved where the expression says */
+    LOCATION_VALUE_EXPRESSION,
+};
+
+struct location {
+    uint8_t kind, reg;
+    uint32_t expression; /* the offset of its block in the section */
+    int64_t offset;
+};
+
+/* One row of DWARF's table. The return address has the column UNWIND_PC. */
+struct frame_state {
+    struct location columns[UNWIND_REGISTERS];
+    uint64_t changed; /* a bit for each column that may be other than LOCATION_SAME */
+};
+
+struct cie {
+    bool valid, has_augmentation_data, is_signal_frame;
+    uint8_t pointer_encoding;
+    uint64_t code_alignment, return_column;
+    int64_t data_alignment;
+    struct frame_state initial;
+};
+
+struct fde {
+    const struct cie *cie;
+    uint64_t start, size;
+    struct cursor instructions;
+};
+
+/* Reads a DW_EH_PE_* pointer. `function` is the base of DW_EH_PE_funcrel. */
+uint64_t stackring_cfi_pointer(const struct cfi *cfi, struct cursor *cursor, uint8_t encoding,
+                               uint64_t function);
+
+/* Parses the FDE at an offset. False if it is damaged. */
+bool stackring_cfi_fde(struct cfi *cfi, uint64_t offset, struct fde *fde);
+
+/* Fills in `cie->initial`. False if the instructions are damaged. */
+bool stackring_cfi_run_initial(struct cfi *cfi, struct cie *cie, struct cursor instructions);
+
+/* Turns a row into a rule, and counts it. */
+uint32_t stackring_cfi_rule(const struct cfi *cfi, const struct cie *cie,
+                            const struct frame_state *state);

@@ -1,0 +1,79 @@
+/* Merges every source of unwind data into one table. */
+#include "unwind/cfi/cfi.h"
+#include "unwind/gaps.h"
+#include "unwind/host.h"
+
+#include <errno.h>
+
+enum source {
+    SOURCE_EH_FRAME,
+    SOURCE_DEBUG_FRAME,
+    SOURCE_COUNT
+};
+
+bool stackring_unwind_arch(uint16_t machine, struct unwind_arch *arch)
+{
+    *arch = machine == UNWIND_ARM64.machine ? UNWIND_ARM64 : UNWIND_X86_64;
+    return machine == arch->machine;
+}
+
+static int compare_regions(const void *left, const void *right)
+{
+    const struct region *a = left, *b = right;
+
+    if (a->start != b->start)
+        return COMPARE(a->start, b->start);
+    return a->source != b->source ? COMPARE(a->source, b->source) : COMPARE(a->entry, b->entry);
+}
+
+/* Sorts the regions and ends each where the next starts, so that a wrong size harms no other. */
+static void untangle(region_vector *regions)
+{
+    size_t kept = 0;
+
+    vector_sort(regions, compare_regions);
+    vector_for_each (region, regions) {
+        struct region *previous = kept ? &regions->items[kept - 1] : NULL;
+
+        if (region->start == region->end || (previous && previous->start == region->start))
+            continue;
+        if (previous && previous->end > region->start)
+            previous->end = region->start;
+        regions->items[kept++] = *region;
+    }
+    regions->count = kept;
+}
+
+int stackring_unwind_compile(const struct unwind_input *input, struct unwind_table *table)
+{
+    struct builder builder = {.input = input};
+    struct cfi cfi[SOURCE_COUNT] = {
+        [SOURCE_EH_FRAME] = {&builder, input->eh_frame},
+        [SOURCE_DEBUG_FRAME] = {&builder, input->debug_frame, .is_debug_frame = true},
+    };
+    region_vector regions = {0};
+
+    *table = (struct unwind_table){0};
+    if (!stackring_unwind_arch(input->machine, &builder.arch))
+        return -ENOEXEC;
+    stackring_builder_plain_rule(&builder, UNWIND_RULE_NONE);
+
+    stackring_cfi_list(&cfi[SOURCE_EH_FRAME], &input->eh_frame_hdr, SOURCE_EH_FRAME, &regions);
+    stackring_cfi_list(&cfi[SOURCE_DEBUG_FRAME], NULL, SOURCE_DEBUG_FRAME, &regions);
+    untangle(&regions);
+    vector_for_each (region, &regions)
+        stackring_cfi_cover(&cfi[region->source], region);
+    vector_free(&regions);
+    stackring_cfi_free(&cfi[SOURCE_EH_FRAME]);
+    stackring_cfi_free(&cfi[SOURCE_DEBUG_FRAME]);
+
+    if (!builder.out_of_memory)
+        stackring_gaps_fill(&builder);
+
+    bool packed = !builder.out_of_memory && stackring_builder_pack(&builder, table);
+
+    stackring_builder_free(&builder);
+    if (!packed)
+        vector_free(&table->words);
+    return packed ? 0 : -ENOMEM;
+}

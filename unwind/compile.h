@@ -1,0 +1,45 @@
+/* Unwind data in, packed table out. Nothing here opens a file or trusts its input. */
+#pragma once
+
+#include "libring/base/vector.h"
+#include "unwind/rule.h"
+
+#include <stackring/format.h>
+#include <stackring/table.h>
+
+struct unwind_section {
+    const uint8_t *bytes;
+    size_t size; /* 0 if the file has none */
+    uint64_t address;
+};
+
+struct unwind_input {
+    uint16_t machine;
+    uint64_t entry;
+    struct unwind_section eh_frame, eh_frame_hdr, debug_frame;
+    const struct stackring_segment *code; /* by address, without overlap */
+    size_t code_count;
+    /* Reads what the file holds for an address. Returns how many bytes there were. */
+    size_t (*read)(void *context, uint64_t address, void *buffer, size_t size);
+    void *context;
+};
+
+struct unwind_table {
+    word_vector words; /* laid out as table.h says */
+    struct stackring_table_stats stats;
+};
+
+/* Fills in `arch` for an ELF e_machine. False for one that stackring cannot walk. */
+bool stackring_unwind_arch(uint16_t machine, struct unwind_arch *arch);
+
+/* Returns 0, -ENOEXEC for another architecture, or -ENOMEM. Damage only shows in the stats. */
+int stackring_unwind_compile(const struct unwind_input *input, struct unwind_table *table);
+
+void stackring_unwind_print(const struct unwind_table *table, FILE *out);
+
+/* A rule on its own, with its operations: follow the frame pointer. For code without a file. */
+enum {
+    UNWIND_FRAME_POINTER_WORDS = UNWIND_RULE_WORDS + 3
+};
+void stackring_unwind_frame_pointer_rule(const struct unwind_arch *arch,
+                                         uint64_t words[UNWIND_FRAME_POINTER_WORDS]);

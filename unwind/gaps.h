@@ -1,0 +1,7 @@
+/* Rules for the code that the unwind data leaves out. */
+#pragma once
+
+#include "unwind/builder.h"
+
+/* Call it once the builder has all other rows. */
+void stackring_gaps_fill(struct builder *builder);
