@@ -25,7 +25,6 @@ GLOBAL int sr_copy_block(uint32_t cpu, uint64_t time_ns, uint64_t address)
     block->cpu = cpu;
     block->time_ns = time_ns;
     block->address = address;
-    /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
     if (bpf_probe_read_user(block->bytes, SR_BLOCK, (const void *)address) != 0) {
         bpf_ringbuf_discard(block, BPF_RB_NO_WAKEUP);
         return BLOCK_UNREADABLE;
@@ -84,7 +83,6 @@ GLOBAL int sr_add_cgroup_name(uint32_t cpu, uint64_t name)
     if (at > sizeof slot->late.data - SR_CGROUP_NAME_SIZE)
         return false;
 
-    /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
     long size =
         bpf_probe_read_kernel_str((char *)slot->late.data + at, SR_CGROUP_NAME_SIZE, (void *)name);
 

@@ -3,8 +3,6 @@
 #include "bpf/requests.h"
 #include "bpf/sample.h"
 
-/* NOLINTBEGIN(performance-no-int-to-ptr): a tracing program's arguments arrive as numbers. */
-
 const char sr_license[] SEC("license") = "Dual MIT/GPL";
 
 /* Runs in the timer's interrupt, where nothing preempts or repeats it: it owns its CPU's slot. */
@@ -79,5 +77,3 @@ int sr_on_request(const uint64_t *arguments)
 {
     return serve_request(arguments[0], arguments[1], arguments[2]);
 }
-
-/* NOLINTEND(performance-no-int-to-ptr) */

@@ -14,7 +14,6 @@ UNWIND_INLINE bool has_user_context(const struct saved_registers *saved, struct 
         return false;
     /* exec switches the address space before the registers. The new one has no code paged in. */
     return !BPF_CORE_READ_BITFIELD_PROBED(task, in_execve) ||
-           /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
            bpf_probe_read_user(&instruction, 1, (const void *)(saved->pc - 1)) == 0;
 }
 
@@ -147,6 +146,8 @@ UNWIND_INLINE int take_sample(void *context, uint16_t event, uint64_t weight, bo
     long size = in_kernel ? bpf_get_stack(context, slot->late.data, SR_KERNEL_FRAMES * 8, 0) : 0;
 
     slot->late.kernel_frames = slot->user_start = slot->words = size > 0 ? (uint32_t)size / 8 : 0;
+
+    slot->late.blocked_at = 0;
 
     int verdict = sr_capture_user_context(cpu, in_kernel);
 

@@ -172,6 +172,7 @@ struct sr_late {
     struct unwind_frame frame; /* as sampled */
     struct unwind_thread thread;
     uint64_t copied_start, copied_end; /* a block that is missing in between was unreadable */
+    uint64_t blocked_at;               /* where the walk met a pending mapping, or 0 */
     uint32_t kernel_frames;
     uint32_t cgroup_path_size;
     /* The kernel's addresses; then the names of the cgroup and its ancestors, each terminated. */

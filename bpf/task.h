@@ -7,7 +7,7 @@
 
 UNWIND_INLINE struct task_struct *current_task(void)
 {
-    return (struct task_struct *)bpf_get_current_task(); /* NOLINT(performance-no-int-to-ptr) */
+    return (struct task_struct *)bpf_get_current_task();
 }
 
 UNWIND_INLINE struct upid number_at(struct pid *pid, uint32_t level)

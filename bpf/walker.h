@@ -40,7 +40,6 @@ GLOBAL int sr_refill(uint32_t cpu, uint64_t address)
         return false;
     slot->window_start = start;
     slot->window_words_end = 0;
-    /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
     if (bpf_probe_read_user(slot->window, (uint32_t)size, (const void *)start) != 0)
         return false;
     slot->window_words_end = size - 7;
@@ -171,8 +170,10 @@ GLOBAL int sr_step(uint32_t cpu)
     else
         verdict = sr_resolve(cpu, address);
 
-    if (verdict == WALK_DEFER)
+    if (verdict == WALK_DEFER) {
+        slot->late.blocked_at = address;
         return verdict;
+    }
     if (sr_is_planted(frame, slot->found.quick.kind))
         return sr_planted_end(&ARCH, &slot->state);
     if (verdict == STACKRING_END_UNMAPPED && !frame->interrupted)

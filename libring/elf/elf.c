@@ -177,7 +177,6 @@ size_t stackring_elf_read(const struct elf_file *file, uint64_t address, void *b
 
 int stackring_elf_open_vdso(void)
 {
-    /* NOLINTNEXTLINE(performance-no-int-to-ptr): the auxiliary vector holds it as a number. */
     const ElfW(Ehdr) *image = (const void *)getauxval(AT_SYSINFO_EHDR);
 
     if (!image)

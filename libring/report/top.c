@@ -29,8 +29,11 @@ static void print_name(const char *name, FILE *out)
 static void print_summary(const struct stackring_report *report,
                           const struct stackring_totals *totals)
 {
+    /* Rounded down, so that 100.0 means all. */
+    double complete = (double)(uint64_t)(10 * percent(totals->complete, totals->delivered));
+
     fprintf(report->out, "%" PRIu64 " samples, %.1f%% complete, %" PRIu64 " lost\n",
-            totals->delivered, percent(totals->complete, totals->delivered), totals->lost);
+            totals->delivered, complete / 10, totals->lost);
     for (unsigned end = STACKRING_END_COMPLETE + 1; end < ARRAY_SIZE(report->ends); end++)
         if (report->ends[end])
             fprintf(report->out, "  %" PRIu64 " ended in %s\n", report->ends[end],

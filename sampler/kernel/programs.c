@@ -2,11 +2,18 @@
 
 #include "libring/base/file.h"
 #include "sampler/kernel/diagnose.h"
-#include "sr_programs.skel.h"
 
 #include <bpf/bpf.h>
 #include <sys/mman.h>
 #include <sys/param.h>
+
+#ifdef __clang_analyzer__
+/* It takes functions from system headers to free nothing, and finds a leak in the skeleton. */
+#include <bpf/libbpf.h>
+void analyzed_destroy_skeleton(struct bpf_object_skeleton *skeleton);
+#define bpf_object__destroy_skeleton analyzed_destroy_skeleton
+#endif
+#include "sr_programs.skel.h"
 
 enum {
     LOG_SIZE = 64 << 10
@@ -138,6 +145,15 @@ static int attach_hooks(struct programs *programs)
     return links->sr_on_fork ? 0 : -errno;
 }
 
+/* Saves loading everything twice where policy forbids fexit. Elsewhere this is just invalid. */
+static bool is_fexit_forbidden(void)
+{
+    static const struct bpf_insn nothing[] = {{.code = BPF_JMP | BPF_EXIT}};
+    LIBBPF_OPTS(bpf_prog_load_opts, options, .expected_attach_type = BPF_TRACE_FEXIT);
+
+    return bpf_prog_load(BPF_PROG_TYPE_TRACING, "sr_probe", "GPL", nothing, 1, &options) == -EPERM;
+}
+
 static int start(struct programs *programs, uint32_t max_processes, char *log,
                  struct stackring_error *error)
 {
@@ -176,7 +192,8 @@ int stackring_programs_open(struct programs *programs,
     } else {
         programs->config = configure(options, programs->cpu_count);
         programs->arena.size = arena_size;
-        programs->uses_fexit = !(options->flags & STACKRING_SAMPLER_NO_FEXIT);
+        programs->uses_fexit =
+            !(options->flags & STACKRING_SAMPLER_NO_FEXIT) && !is_fexit_forbidden();
         result = start(programs, options->max_processes, log, error);
     }
     libbpf_set_print(print);

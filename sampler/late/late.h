@@ -34,7 +34,7 @@ bool stackring_late_work(struct stackring_sampler *sampler);
 uint64_t stackring_late_oldest(const struct late_samples *late);
 
 /*
- * walk.c: leaves the sample's frames in `frames`, and returns how the walk ended. That is
- * STACKRING_END_TABLE_NOT_READY, with `awaits` set, if it is worth walking again later.
+ * walk.c: leaves the sample's frames in `frames`, and returns how the walk ended. It sets `awaits`
+ * if it is worth walking again later.
  */
 uint8_t stackring_late_walk(struct stackring_sampler *sampler, struct late_sample *sample);

@@ -125,5 +125,10 @@ uint8_t stackring_late_walk(struct stackring_sampler *sampler, struct late_sampl
 
     uint8_t end = walk_user_stack(sampler, sample, &env, frames);
 
-    return end == STACKRING_END_READ_FAULT && snapshot.ran_out ? STACKRING_END_SNAPSHOT_LIMIT : end;
+    if (end != STACKRING_END_READ_FAULT || !snapshot.ran_out)
+        return end;
+    /* The kernel got further than the copy goes. Unless that is loaded, it never will get past. */
+    if (late->blocked_at)
+        resolve(sampler, sample, late->blocked_at);
+    return STACKRING_END_SNAPSHOT_LIMIT;
 }

@@ -79,7 +79,7 @@ bool stackring_kernel_code_define(struct stackring_sampler *sampler)
 
     if (add_core(sampler, &ranges) && add_loadable_modules(sampler, &ranges))
         span = stackring_arena_take(&sampler->images, ranges.count * SR_MAPPING_WORDS);
-    if (span.count) {
+    if (span.count && ranges.items) {
         vector_sort(&ranges, compare_ranges);
         memcpy((uint64_t *)sampler->programs.arena.start + span.first, ranges.items,
                span.count * sizeof(uint64_t));

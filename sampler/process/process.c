@@ -129,6 +129,8 @@ struct process *stackring_process_of(struct stackring_sampler *sampler, const st
     if (is_firm || !process->is_identified)
         process->task = late->task;
     process->is_identified |= is_firm;
+    /* A scan that failed may work through this thread. */
+    process->was_scanned = false;
     process->tid = late->sample.tid;
     process->target = late->sample.target;
     return process;

@@ -1,0 +1,7 @@
+add_executable(bench_walker walker.c)
+stackring_configure(bench_walker)
+stackring_add_skeleton(bench_walker baseline ${CMAKE_CURRENT_SOURCE_DIR}/baseline.bpf.c)
+target_link_libraries(bench_walker PRIVATE stackring::sampler PkgConfig::LIBBPF)
+
+sampled(chain chain.c FLAGS -I${PROJECT_SOURCE_DIR})
+sampled(chain_fp chain.c FLAGS -I${PROJECT_SOURCE_DIR} -fno-omit-frame-pointer)

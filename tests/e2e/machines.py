@@ -1,0 +1,61 @@
+"""Where the tests run their shell commands: this machine, or a guest (see guest.py)."""
+
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+from stream import Stream
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("STACKRING_BUILD", ROOT / "build"))
+TOOL_FOLDERS = [".", "examples", "tests", "tests/programs"]
+
+
+class Machine:
+    """Commands find stackring and the test programs on PATH, and the latter also in $PROGRAMS."""
+
+    def sh(self, script, check=True):
+        result = self.execute(script)
+        assert not check or result.returncode == 0, f"{script}\n{result.stderr}"
+        return result
+
+    def stream(self, name="out"):
+        return Stream(self.fetch(name))
+
+    def record(self, arguments):
+        self.sh(f"stackring record -o out -F {self.frequency} {arguments}")
+        return self.stream()
+
+
+class Host(Machine):
+    is_guest = False
+    frequency = 999
+    build = BUILD
+
+    def __init__(self, folder):
+        self.folder = folder
+
+    def execute(self, script):
+        path = [str(BUILD / folder) for folder in TOOL_FOLDERS] + [os.environ["PATH"]]
+        environment = dict(os.environ, PATH=":".join(path), PROGRAMS=BUILD / "tests/programs")
+        outputs = [self.folder / name for name in (".stdout", ".stderr")]
+        with outputs[0].open("w") as out, outputs[1].open("w") as err:
+            shell = subprocess.Popen(
+                ["bash", "-ec", script],
+                cwd=self.folder,
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                stdout=out,
+                stderr=err,
+                start_new_session=True,
+            )
+        try:
+            os.waitid(os.P_PID, shell.pid, os.WEXITED | os.WNOWAIT)
+        finally:
+            os.killpg(shell.pid, signal.SIGKILL)
+        texts = [path.read_text(errors="surrogateescape") for path in outputs]
+        return subprocess.CompletedProcess(script, shell.wait(), *texts)
+
+    def fetch(self, name):
+        return (self.folder / name).read_bytes()

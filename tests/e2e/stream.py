@@ -1,0 +1,172 @@
+"""A second reader of captures, from SPEC.md. It asserts the stream's rules as it goes."""
+
+import struct
+from collections import Counter, namedtuple
+
+MAGIC = b"\x89STKRNG\n"
+HEADER, EVENT, TARGET, PROCESS, CGROUP, MODULE, SYMBOL = range(1, 8)
+WARNING, SAMPLE, COMPLETION, COUNTS, WATERMARK, RETIREMENT, FINISH = range(8, 15)
+NAME, PATH, MESSAGE, CONTAINER_ID, LOSSES = 1, 2, 3, 7, 13
+KINDS = {1: "kernel", 2: "native", 3: "jit"}
+ENDS = """complete depth_limit tail_call_limit no_unwind_info unsupported_rule read_fault
+    no_progress unmapped snapshot_limit table_budget module_unavailable runtime_not_ready
+    mappings_lost table_not_ready unsupported_abi kernel_depth_limit bad_return_address""".split()
+
+Frame = namedtuple("Frame", "kind module address exact guessed function")
+Process = namedtuple("Process", "key pid inner_pid parent_pid name main_module")
+Cgroup = namedtuple("Cgroup", "path container_id")
+
+
+class Module:
+    def __init__(self, attributes):
+        self.attributes = attributes
+        self.path = text(attributes, PATH)
+        self.symbols = []
+        self.frames = {}
+
+    def name(self, address):
+        return next((n for start, size, n in self.symbols if 0 <= address - start < size), None)
+
+
+class Sample:
+    @property
+    def user(self):
+        return [frame for frame in self.frames if frame.kind != "kernel"]
+
+    @property
+    def kernel(self):
+        return [frame for frame in self.frames if frame.kind == "kernel"]
+
+    @property
+    def names(self):
+        return [frame.function for frame in self.user]
+
+    def __repr__(self):
+        frames = [f.function or f"{f.module}+{f.address:#x}" for f in self.frames[:40]]
+        return f"<{self.comm} {self.end}{' late' * self.late} {' '.join(frames)}>"
+
+
+def text(attributes, kind):
+    if kind not in attributes:
+        return None
+    assert attributes[kind].endswith(b"\0")
+    return attributes[kind].split(b"\0")[0].decode(errors="surrogateescape")
+
+
+def read_attributes(record, at):
+    found = {}
+    while at < len(record):
+        kind, size = struct.unpack_from("<H2xI", record, at)
+        found.setdefault(kind, record[at + 8 : at + 8 + size])
+        at += 8 + (size + 7) // 8 * 8
+    assert at == len(record)
+    return found
+
+
+def split_records(data):
+    assert data[:8] == MAGIC
+    at = 8
+    while at < len(data):
+        length, check = struct.unpack_from("<II", data, at)
+        record = data[at : at + 8 + length]
+        assert length % 8 == 0 and len(record) == 8 + length
+        assert check == (0x53524E47 + length + sum(memoryview(record)[8:].cast("I"))) % 2**32
+        yield record
+        at += len(record)
+
+
+class Stream:
+    def __init__(self, data):
+        self.live = {kind: {} for kind in (EVENT, TARGET, PROCESS, CGROUP, MODULE)}
+        self.samples, self.warnings, self.watermarks, self.modules = [], [], [0], []
+        self.types, self.retired = Counter(), Counter()
+        self.taken = self.written = self.lost = 0
+        self.losses = ()
+        for record in split_records(data):
+            kind, head = struct.unpack_from("<HH", record, 8)
+            assert (kind == HEADER) == (not self.types), "the header comes first, once"
+            assert not self.types[FINISH], "nothing follows the finish record"
+            self.types[kind] += 1
+            if kind == SAMPLE:
+                self.add_sample(record, head)
+            else:
+                self.add_other(kind, record, read_attributes(record, head))
+        assert self.types[FINISH]
+        assert self.written == len(self.samples)
+        assert self.taken == len(self.samples) + self.lost
+
+    def define(self, kind, key, value):
+        assert key and key not in self.live[kind], "an id is retired before it is used again"
+        self.live[kind][key] = value
+
+    def add_other(self, kind, record, attributes):
+        def fields(layout):
+            return struct.unpack_from("<" + layout, record, 12)
+
+        if kind == EVENT:
+            self.live[EVENT][fields("H")[0]] = text(attributes, NAME)
+        elif kind == TARGET:
+            self.define(TARGET, *fields("IQ"))
+        elif kind == PROCESS:
+            pid, key, _, inner, parent, main = fields("IQQIIH")
+            path = self.live[MODULE][main].path if main else None
+            self.live[PROCESS][key] = Process(key, pid, inner, parent, text(attributes, NAME), path)
+        elif kind == CGROUP:
+            cgroup = Cgroup(text(attributes, PATH), text(attributes, CONTAINER_ID))
+            self.define(CGROUP, fields("I")[0], cgroup)
+        elif kind == MODULE:
+            self.modules.append(Module(attributes))
+            self.define(MODULE, fields("H")[0], self.modules[-1])
+        elif kind == SYMBOL:
+            module, start, size = fields("H2xQQ")
+            self.live[MODULE][module].symbols.append((start, size, text(attributes, NAME)))
+        elif kind == WARNING:
+            self.warnings.append(text(attributes, MESSAGE))
+        elif kind == COUNTS:
+            self.taken, self.written, self.lost = fields("12xQQQ")
+            self.losses = tuple(memoryview(attributes[LOSSES]).cast("Q"))
+            assert sum(self.losses) == self.lost <= self.taken - self.written
+        elif kind == WATERMARK:
+            assert fields("4xQ")[0] >= self.watermarks[-1]
+            self.watermarks.append(fields("4xQ")[0])
+        elif kind == RETIREMENT:
+            what, key = fields("H2xQ")
+            del self.live[what][key]
+            self.retired[what] += 1
+
+    def decode_frame(self, word, second):
+        module = self.live[MODULE][word >> 40 & 0xFFFF] if word >> 40 & 0xFFFF else None
+        cache = module.frames if module else {}
+        if (word, second) not in cache:
+            address = word & (1 << 40) - 1 if second is None else second
+            exact = bool(word >> 56 & 1)
+            name = module and module.name(address - (not exact))
+            path = module and module.path
+            frame = Frame(KINDS[word >> 59], path, address, exact, bool(word >> 57 & 1), name)
+            cache[word, second] = frame
+        return cache[word, second]
+
+    def add_sample(self, record, head):
+        sample = Sample()
+        fields = struct.unpack_from("<HBBQQQIIIHH", record, 12)
+        event, end, flags, sample.time, sample.weight, process, sample.tid = fields[:7]
+        cgroup, target, sample.cpu, count = fields[7:]
+        assert sample.time >= self.watermarks[-1], "a watermark was broken"
+        assert bool(flags & 1) == (end != 0)
+        sample.end, sample.has_user_context, sample.late = ENDS[end], not flags & 2, bool(flags & 4)
+        sample.event = self.live[EVENT][event]
+        sample.process = self.live[PROCESS][process]
+        sample.cgroup = self.live[CGROUP][cgroup]
+        sample.tag = self.live[TARGET][target] if target else None
+        name = text(read_attributes(record, head + 8 * count), NAME)
+        sample.comm = sample.process.name if name is None else name
+        words = iter(struct.unpack_from(f"<{count}Q", record, head))
+        sample.frames = [self.decode_frame(w, next(words) if w >> 58 & 1 else None) for w in words]
+        assert sample.frames == sample.kernel + sample.user, "kernel frames come first"
+        self.samples.append(sample)
+
+    def where(self, leaf):
+        """The samples whose innermost user frame is in this function. There must be some."""
+        found = [s for s in self.samples if s.user and s.user[0].function == leaf]
+        assert found, f"no sample in {leaf}: {self.samples[-5:]}"
+        return found

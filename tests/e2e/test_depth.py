@@ -1,0 +1,57 @@
+"""Exact frames at every depth, and the limits that cut them."""
+
+import pytest
+from oracle import below_main, deep_stack
+
+LIBC_FRAMES = 3
+
+
+def warm(machine, options, depth):
+    samples = [s for s in machine.record(f"{options} -- deep {depth} 0.6").where("leaf")]
+    assert sum(not sample.late for sample in samples) >= 10
+    return [sample for sample in samples if not sample.late], samples
+
+
+@pytest.mark.parametrize(
+    "depth",
+    [1, 127, 128, 256, 512, *(pytest.param(d, marks=pytest.mark.short) for d in (100, 2000))],
+)
+def test_every_sample_has_exactly_the_true_frames(machine, depth):
+    _, samples = warm(machine, "", depth)
+    assert samples[0].late
+    for sample in samples:
+        assert below_main(sample) == deep_stack(depth)
+        assert [frame.exact for frame in sample.user] == [True] + [False] * (depth + LIBC_FRAMES)
+
+
+@pytest.mark.short
+def test_depth_limit_keeps_the_innermost_frames(machine):
+    for sample in warm(machine, "", 5000)[1]:
+        assert (sample.end, sample.names) == ("depth_limit", deep_stack(5000)[:2048])
+
+
+@pytest.mark.parametrize(
+    "limit, end", [(513, "complete"), (512, "depth_limit"), (1, "depth_limit")]
+)
+def test_depth_limit_is_exact(machine, limit, end):
+    for sample in warm(machine, f"--max-depth {limit}", 513 - 1 - LIBC_FRAMES)[1]:
+        assert (sample.end, len(sample.user)) == (end, limit)
+
+
+@pytest.mark.short
+def test_largest_depth_is_reached_although_no_copy_holds_the_stack(machine):
+    in_kernel, samples = warm(machine, "--max-depth 16384 --ring-size 64M", 16000)
+    expected = deep_stack(16000)
+    for sample in in_kernel:
+        assert below_main(sample) == expected
+    for sample in (sample for sample in samples if sample.late):
+        assert sample.end == "snapshot_limit"
+        assert sample.names == expected[: len(sample.user)]
+    assert max(len(sample.user) for sample in samples if sample.late) > 2000
+
+
+@pytest.mark.parametrize("tail_calls", [0, pytest.param(2, marks=pytest.mark.short)])
+def test_too_few_tail_calls_say_so(machine, tail_calls):
+    for sample in warm(machine, f"--max-tail-calls {tail_calls}", 2000)[0]:
+        assert sample.end == "tail_call_limit"
+        assert sample.names == deep_stack(2000)[: 512 * (tail_calls + 1)]

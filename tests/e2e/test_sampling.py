@@ -1,0 +1,77 @@
+"""Samples fall where the time goes, and all of them are accounted for."""
+
+import pytest
+from oracle import below_main, completeness, deep_stack, sampling_error
+
+
+@pytest.mark.short
+def test_kernel_frames_are_followed_by_whole_user_frames(machine):
+    samples = [s for s in machine.record("-- reads 0.6").where("read") if s.kernel]
+    in_read = [s for s in samples if "vfs_read" in [frame.function for frame in s.kernel]]
+    assert len(in_read) > len(samples) / 2 and any(not sample.late for sample in in_read)
+    for sample in samples:
+        assert below_main(sample) == ["read", "read_loop", "main"]
+        assert all(frame.address < 1 << 30 for frame in sample.kernel), "the load address shows"
+
+
+def test_samples_follow_cpu_time(host):
+    seconds = float(host.sh("stackring record -o out -F 999 -- split 3").stdout)
+    stream = host.stream()
+    callers = [sample.names[1] for sample in stream.where("burn")]
+    assert abs(callers.count("light") - len(callers) / 4) < sampling_error(len(callers) * 3 / 16)
+    assert abs(stream.taken - 999 * seconds) < sampling_error(stream.taken)
+    assert {sample.weight for sample in stream.samples} == {10**9 // 999}
+    assert stream.lost == 0
+
+
+def test_once_warm_the_kernel_finishes_the_walks(host):
+    summary = host.sh("stackring record -o out -- deep 100 2").stderr
+    samples = sorted(host.stream().samples, key=lambda sample: sample.time)
+    assert sum(sample.late for sample in samples[500:]) <= len(samples[500:]) / 100
+    share = 1000 * sum(not sample.late for sample in samples) // len(samples) / 10
+    assert f"{share}% of walks finished in the kernel" in summary
+
+
+@pytest.mark.short
+def test_a_stalled_reader_of_a_tiny_ring_loses_only_what_is_counted(machine):
+    # The later processes need definitions while the ring is full. Stream checks the rules.
+    machine.sh(f"""
+        sh -c 'sleep 1; deep 20 0.4; for i in 1 2 3 4 5 6; do split 0.03; done; deep 20 60' &
+        printf '%s\\n' "tree $! 1" "rate {machine.frequency}" "run 1200" "stall 1500" "run 1200" |
+            driver out ring_size=4096
+    """)
+    stream = machine.stream()
+    assert stream.losses[0] > machine.frequency / 4 and len(stream.samples) > 10
+    assert stream.samples[-1].time - stream.samples[0].time > 1.5e9, "it recovers"
+    for sample in stream.where("leaf"):
+        assert below_main(sample) == deep_stack(20)
+
+
+def test_a_record_larger_than_the_ring_is_counted(machine):
+    stream = machine.record("--ring-size 1 -- deep 2000 0.3")
+    assert stream.losses[1] > 10 and not any("leaf" in sample.names for sample in stream.samples)
+
+
+def test_a_stopped_sampler_loses_only_what_is_counted(host):
+    # A small copy limit makes for a small private ring, which a cold process soon fills.
+    stream = host.record("""--snapshot-size 16K -F 4999 -- \\
+        sh -c 'kill -STOP $PPID; deep 50 1; kill -CONT $PPID'""")
+    assert stream.losses[3] > 0
+    assert {sample.end for sample in stream.where("leaf")} == {"complete", "snapshot_limit"}
+    for sample in stream.where("leaf"):
+        assert sample.names[:51] == deep_stack(50)[: len(sample.user)]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "g++ -O2 -c -x c++ -include regex -include iostream -include random /dev/null -o null.o",
+        "sh -c 'head -c 2000000 $(command -v perl) | xz -T2 --block-size=500K > /dev/null'",
+        "perl -e 'my %h; $h{$_ % 5000} .= sprintf(\"%x\", $_) =~ s/a+/b/r for 1..2500000'",
+    ],
+    ids=["g++", "xz", "perl"],
+)
+def test_distribution_programs_are_whole(host, need, command):
+    need("g++", "xz", "perl")
+    share, verdicts = completeness(host.record(f"-- {command}").samples)
+    assert share >= 0.97 and not verdicts["false_complete"], verdicts

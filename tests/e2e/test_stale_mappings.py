@@ -1,0 +1,81 @@
+"""Code that replaces other code at the same address never gets the other's rule or name."""
+
+import pytest
+from oracle import below_main
+
+STOP = "kill -STOP $PPID"
+HOOKS = pytest.mark.parametrize("hook", ["", "--no-fexit"], ids=["default", "syscall"])
+STOPPED = pytest.mark.parametrize("pause", [":", STOP], ids=["running", "stopped"])
+
+
+def while_paused(machine, hook, pause, first, command):
+    """Warms the sampler up with `first`, and has it stopped, or not, from partway through."""
+    return machine.record(
+        f"{hook} -- sh -c '{first}; (sleep 0.2; {pause}) & {command}; wait; kill -CONT $PPID'"
+    )
+
+
+def assert_true_so_far(sample, expected):
+    """A stopped sampler's private ring runs out of room for stacks."""
+    if sample.end == "snapshot_limit":
+        assert sample.names[: len(expected)] == expected[: len(sample.user)]
+    else:
+        assert below_main(sample) == expected
+
+
+def twins_of(sample):
+    return {frame.module.removesuffix(".so")[-1] for frame in sample.user if "twin" in frame.module}
+
+
+@HOOKS
+@STOPPED
+def test_two_libraries_at_one_address(machine, hook, pause):
+    libraries = "$PROGRAMS/libtwin-a.so $PROGRAMS/libtwin-b.so"
+    count = 200 if machine.is_guest else 1000
+    stream = while_paused(
+        machine, hook, pause, f"swap 2 30000000 {libraries}", f"swap {count} 2500000 {libraries}"
+    )
+    for twin in "ab":
+        samples = stream.where(f"inner_{twin}")
+        assert len(samples) > 20 and any(not sample.late for sample in samples)
+        for sample in samples:
+            assert_true_so_far(sample, [f"inner_{twin}", "enter", f"via_{twin}", "main"])
+    for sample in stream.samples:
+        callers = {name[-1] for name in sample.names if name in ("via_a", "via_b")}
+        assert not callers or twins_of(sample) <= callers, sample
+
+
+@HOOKS
+@STOPPED
+def test_two_programs_at_one_address(machine, hook, pause):
+    twins = "$PROGRAMS/twin_b $PROGRAMS/twin_a"
+    count = 50 if machine.is_guest else 1000
+    stream = while_paused(
+        machine,
+        hook,
+        pause,
+        f"twin_a 2 30000000 {twins}",
+        f"linux64 -R twin_a {count} 2500000 {twins}",
+    )
+    for twin in "ab":
+        assert len(stream.where(f"inner_{twin}")) > 10
+        for sample in stream.where(f"inner_{twin}"):
+            assert_true_so_far(sample, [f"inner_{twin}", "enter", "main"])
+    # The kernel reads the thread's name with the sample, so it tells which program ran.
+    for sample in stream.samples:
+        if sample.comm.startswith("twin_") and all(frame.module for frame in sample.user):
+            assert twins_of(sample) <= {sample.comm[-1]}, sample
+
+
+def test_lost_records_give_a_reason_and_then_pass(host):
+    libraries = "$PROGRAMS/libtwin-a.so $PROGRAMS/libtwin-b.so"
+    stream = host.record(
+        f"-- sh -c '{STOP}; swap 15000 50000 {libraries}; kill -CONT $PPID; deep 3 0.3'"
+    )
+    assert any("mappings" in warning for warning in stream.warnings)
+    assert any(sample.end == "mappings_lost" for sample in stream.samples)
+    for sample in stream.samples:
+        for twin in "ab":
+            if f"inner_{twin}" in sample.names and sample.end == "complete":
+                assert f"via_{twin}" in sample.names
+    assert all(sample.end == "complete" for sample in stream.where("leaf")[-200:])

@@ -1,0 +1,21 @@
+# The programs that the tests sample. Each says in its first lines what its true stack is.
+function(sampled target source)
+  cmake_parse_arguments(PARSE_ARGV 2 arg "LIBRARY" "" "FLAGS;LINK")
+  if(arg_LIBRARY)
+    add_library(${target} MODULE ${source})
+  else()
+    add_executable(${target} ${source})
+  endif()
+  target_compile_definitions(${target} PRIVATE _GNU_SOURCE)
+  target_compile_options(${target} PRIVATE ${STACKRING_WARNINGS} -O2 -fomit-frame-pointer
+                         ${arg_FLAGS})
+  target_link_libraries(${target} PRIVATE Threads::Threads ${CMAKE_DL_LIBS} ${arg_LINK})
+endfunction()
+
+foreach(name deep handler reads split swap thread_root threads)
+  sampled(${name} ${name}.c)
+endforeach()
+sampled(twin_a twin.c FLAGS -DTWIN=a -DROOM=200)
+sampled(twin_b twin.c FLAGS -DTWIN=b -DROOM=600)
+sampled(twin-a twin.c LIBRARY FLAGS -DTWIN=a -DROOM=200)
+sampled(twin-b twin.c LIBRARY FLAGS -DTWIN=b -DROOM=600)
