@@ -272,15 +272,18 @@ UNWIND_INLINE uint64_t sr_frame_word(uint64_t described, const struct unwind_fra
 UNWIND_INLINE bool sr_is_planted(const struct unwind_frame *frame, uint8_t rule_kind)
 {
     return !frame->interrupted &&
-           (rule_kind == UNWIND_RULE_PADDING || frame->registers.value[UNWIND_PC] == 0);
+           (rule_kind == UNWIND_RULE_PADDING || rule_kind == UNWIND_RULE_BOTTOM || frame->registers.value[UNWIND_PC] == 0);
 }
 
 /* It marks the bottom of a coroutine's stack; on the thread's own, it is damage. */
 UNWIND_INLINE uint8_t sr_planted_end(const struct unwind_arch *arch,
-                                     const struct unwind_state *state)
+                                     const struct unwind_state *state, uint8_t rule_kind)
 {
-    return state->frame.guessed ||
-                   unwind_stack_top(&state->thread, state->frame.registers.value[arch->sp])
+    uint64_t sp = state->frame.registers.value[arch->sp];
+
+    if (rule_kind == UNWIND_RULE_BOTTOM)
+        return STACKRING_END_COMPLETE;
+    return state->frame.guessed || unwind_stack_top(&state->thread, sp)
                ? STACKRING_END_BAD_RETURN_ADDRESS
                : STACKRING_END_COMPLETE;
 }

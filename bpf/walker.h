@@ -175,7 +175,7 @@ GLOBAL int sr_step(uint32_t cpu)
         return verdict;
     }
     if (sr_is_planted(frame, slot->found.quick.kind))
-        return sr_planted_end(&ARCH, &slot->state);
+        return sr_planted_end(&ARCH, &slot->state, slot->found.quick.kind);
     if (verdict == STACKRING_END_UNMAPPED && !frame->interrupted)
         return verdict;
 

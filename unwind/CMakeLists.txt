@@ -4,9 +4,13 @@ add_library(stackring_unwind OBJECT
   cfi/entry.c
   cfi/lower.c
   cfi/program.c
+  code/arm64.c
+  code/gaps.c
+  code/infer.c
+  code/shape.c
+  code/x86_64.c
   compile.c
   expression.c
-  gaps.c
   pack.c
   print.c)
 stackring_configure(stackring_unwind)

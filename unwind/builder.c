@@ -87,5 +87,6 @@ void stackring_builder_free(struct builder *builder)
 {
     vector_free(&builder->rows);
     vector_free(&builder->scratch);
+    vector_free(&builder->code);
     stackring_interner_free(&builder->rules);
 }

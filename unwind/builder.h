@@ -33,6 +33,8 @@ struct builder {
     row_vector rows; /* the last one always opens a gap */
     struct interner rules;
     word_vector scratch;
+    byte_vector code; /* as last read from the file */
+    uint64_t code_address;
     struct stackring_table_stats stats;
     bool out_of_memory; /* sticks, so that only the end result needs a check */
 };
@@ -61,6 +63,14 @@ static inline void draft_begin(struct draft *draft, uint8_t kind, uint8_t flags)
 static inline void draft_add(struct draft *draft, union unwind_op op)
 {
     draft->ops[draft->summary.op_count++] = op;
+}
+
+/* To be followed by loads of the interrupted registers, at offsets from the stack pointer. */
+static inline void draft_begin_signal_frame(struct draft *draft, uint8_t sp)
+{
+    draft_begin(draft, UNWIND_RULE_GENERAL,
+                UNWIND_SIGNAL_FRAME | UNWIND_SWITCHES_STACK | UNWIND_INFERRED);
+    draft_add(draft, unwind_op(UNWIND_OP_VALUE, UNWIND_CFA, sp, 0));
 }
 
 static inline bool op_has_expression(union unwind_op op)

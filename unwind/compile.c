@@ -1,6 +1,6 @@
 /* Merges every source of unwind data into one table. */
 #include "unwind/cfi/cfi.h"
-#include "unwind/gaps.h"
+#include "unwind/code/gaps.h"
 #include "unwind/host.h"
 
 #include <errno.h>

@@ -19,6 +19,9 @@ struct unwind_input {
     struct unwind_section eh_frame, eh_frame_hdr, debug_frame;
     const struct stackring_segment *code; /* by address, without overlap */
     size_t code_count;
+    /* The parts of those that hold instructions, as far as is known; also by address. */
+    const struct stackring_segment *text;
+    size_t text_count;
     /* Reads what the file holds for an address. Returns how many bytes there were. */
     size_t (*read)(void *context, uint64_t address, void *buffer, size_t size);
     void *context;

@@ -60,6 +60,7 @@ static void print_row(const struct unwind_env *env, uint64_t address, FILE *out)
     static const char *const kinds[UNWIND_RULE_GENERAL] = {
         [UNWIND_RULE_NONE] = " none",
         [UNWIND_RULE_PADDING] = " padding",
+        [UNWIND_RULE_BOTTOM] = " bottom",
         [UNWIND_RULE_UNSUPPORTED] = " unsupported",
         [UNWIND_RULE_ROOT] = " ra=u",
         [UNWIND_RULE_ENTRY] = " entry",
@@ -70,10 +71,9 @@ static void print_row(const struct unwind_env *env, uint64_t address, FILE *out)
 
     fprintf(out, "%016" PRIx64, address);
     print_ops(env->arch, (const union unwind_op *)env->words + rule + body.ops, body.op_count, out);
-    fprintf(out, "%s%s%s%s\n", quick.kind < ARRAY_SIZE(kinds) ? kinds[quick.kind] : "",
+    fprintf(out, "%s%s%s\n", quick.kind < ARRAY_SIZE(kinds) ? kinds[quick.kind] : "",
             body.flags & UNWIND_SIGNAL_FRAME ? " signal" : "",
-            body.flags & UNWIND_INFERRED ? " inferred" : "",
-            body.flags & UNWIND_GUESSED ? " guessed" : "");
+            body.flags & UNWIND_INFERRED ? " inferred" : "");
 }
 
 void stackring_unwind_print(const struct unwind_table *table, FILE *out)

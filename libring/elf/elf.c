@@ -134,6 +134,23 @@ Elf_Data *stackring_elf_section(const struct elf_file *file, const char *name, u
     return NULL;
 }
 
+bool stackring_elf_text(const struct elf_file *file, segment_vector *text)
+{
+    for (Elf_Scn *section = NULL;
+         text->count < MAX_CODE_SEGMENTS && (section = elf_nextscn(file->elf, section));) {
+        const struct stackring_segment *last = text->count ? vector_last(text) : NULL;
+        GElf_Shdr header;
+
+        if (gelf_getshdr(section, &header) && (header.sh_flags & SHF_EXECINSTR) &&
+            header.sh_addr < 1ULL << 62 && header.sh_size < 1ULL << 40 &&
+            (!last || header.sh_addr >= last->address + last->size) &&
+            !vector_push(text, (struct stackring_segment){header.sh_addr, header.sh_offset,
+                                                          header.sh_size}))
+            return false;
+    }
+    return text->count || vector_append(text, file->code.items, file->code.count);
+}
+
 const GElf_Phdr *stackring_elf_segment(const struct elf_file *file, uint32_t type)
 {
     vector_for_each (segment, &file->segments)

@@ -40,6 +40,9 @@ void stackring_elf_identify(const struct elf_file *file, struct elf_identity *id
 /* A section's contents, uncompressed and owned by the file. NULL if it has none. */
 Elf_Data *stackring_elf_section(const struct elf_file *file, const char *name, uint64_t *address);
 
+/* Lists the executable sections by address; without section headers, the executable segments. */
+bool stackring_elf_text(const struct elf_file *file, segment_vector *text);
+
 /* The first program header of a type; the PT_LOAD whose file contents hold an address. */
 const GElf_Phdr *stackring_elf_segment(const struct elf_file *file, uint32_t type);
 const GElf_Phdr *stackring_elf_load_at(const struct elf_file *file, uint64_t address);

@@ -82,7 +82,7 @@ static uint8_t walk_user_stack(struct stackring_sampler *sampler, struct late_sa
         if (is_known)
             sr_describe(env, &mapping, address, &found);
         if (sr_is_planted(frame, found.quick.kind))
-            return sr_planted_end(env->arch, &state);
+            return sr_planted_end(env->arch, &state, found.quick.kind);
         if (!is_known && !frame->interrupted)
             return mapping.reason;
         if (depth == sampler->options.max_depth)

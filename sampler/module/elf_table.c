@@ -28,7 +28,7 @@ static size_t read_file(void *file, uint64_t address, void *buffer, size_t size)
 }
 
 /* Section headers are optional, so the program headers are the second way to .eh_frame. */
-static struct unwind_input gather(struct elf_file *file)
+static struct unwind_input gather(struct elf_file *file, const segment_vector *text)
 {
     const GElf_Phdr *header = stackring_elf_segment(file, PT_GNU_EH_FRAME);
     struct unwind_input input = {
@@ -38,6 +38,8 @@ static struct unwind_input gather(struct elf_file *file)
         .debug_frame = named_section(file, ".debug_frame"),
         .code = file->code.items,
         .code_count = file->code.count,
+        .text = text->items,
+        .text_count = text->count,
         .read = read_file,
         .context = file,
     };
@@ -59,6 +61,7 @@ int stackring_compile_file(int fd, const char *name, uint16_t machine, struct un
 {
     struct unwind_arch arch;
     struct elf_file file;
+    segment_vector text = {0};
     int result = stackring_elf_open(&file, fd, name, error);
 
     if (result < 0)
@@ -72,11 +75,13 @@ int stackring_compile_file(int fd, const char *name, uint16_t machine, struct un
         goto out;
     }
 
-    struct unwind_input input = gather(&file);
+    bool has_text = stackring_elf_text(&file, &text);
+    struct unwind_input input = gather(&file, &text);
 
-    if (stackring_unwind_compile(&input, table) < 0)
+    if (!has_text || stackring_unwind_compile(&input, table) < 0)
         result = fail_no_memory(error);
 out:
+    vector_free(&text);
     stackring_elf_close(&file);
     return result;
 }

@@ -31,6 +31,8 @@ class Machine:
 class Host(Machine):
     is_guest = False
     frequency = 999
+    slowness = 1
+    turns = 2_500_000  # of BURN(), for about a millisecond
     build = BUILD
 
     def __init__(self, folder):

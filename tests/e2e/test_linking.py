@@ -7,6 +7,7 @@ LIBRARIES = f"{BUILD}/libring/libstackring_ring.a {BUILD}/sampler/libstackring_s
 
 def test_every_external_symbol_has_the_prefix(shell):
     symbols = shell.sh(f"nm -Ag --defined-only {LIBRARIES}").stdout.splitlines()
+    symbols = [line for line in symbols if " " in line]
     assert len(symbols) > 100
     assert [line for line in symbols if not line.split()[-1].startswith("stackring_")] == []
 

@@ -33,7 +33,7 @@ def test_two_libraries_at_one_address(machine, hook, pause):
     libraries = "$PROGRAMS/libtwin-a.so $PROGRAMS/libtwin-b.so"
     count = 200 if machine.is_guest else 1000
     stream = while_paused(
-        machine, hook, pause, f"swap 2 30000000 {libraries}", f"swap {count} 2500000 {libraries}"
+        machine, hook, pause, f"swap 2 {machine.turns * 100} {libraries}", f"swap {count} {machine.turns} {libraries}"
     )
     for twin in "ab":
         samples = stream.where(f"inner_{twin}")
@@ -54,8 +54,8 @@ def test_two_programs_at_one_address(machine, hook, pause):
         machine,
         hook,
         pause,
-        f"twin_a 2 30000000 {twins}",
-        f"linux64 -R twin_a {count} 2500000 {twins}",
+        f"twin_a 2 {machine.turns * 100} {twins}",
+        f"linux64 -R twin_a {count} {machine.turns} {twins}",
     )
     for twin in "ab":
         assert len(stream.where(f"inner_{twin}")) > 10

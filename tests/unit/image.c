@@ -79,6 +79,8 @@ void compile(struct image *image)
         .eh_frame_hdr = {image->search_table.items, image->search_table.count, SEARCH_TABLE},
         .code = &code,
         .code_count = 1,
+        .text = &(struct stackring_segment){CODE, CODE, image->code.size},
+        .text_count = 1,
         .read = read_image,
         .context = image,
     };

@@ -1,4 +1,4 @@
-/* Rules for the code that the unwind data leaves out. */
+/* Rules for the code that the unwind data leaves out. A gap never borrows a neighbour's rule. */
 #pragma once
 
 #include "unwind/builder.h"

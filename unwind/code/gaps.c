@@ -1,0 +1,141 @@
+#include "unwind/code/gaps.h"
+
+#include "unwind/code/infer.h"
+
+#include <sys/param.h>
+
+enum {
+    READ_AHEAD = 64 << 10,
+    LONGEST_INSTRUCTIONS = 32, /* read past a gap, to see what follows it */
+    STRETCH = 256 << 10,       /* a longer gap is taken in parts */
+    BUDGET = 4 << 20,          /* bytes of one file that are decoded; the rest keep no rule */
+};
+
+struct gaps {
+    struct builder *builder;
+    const row_vector *known;
+    size_t budget;
+};
+
+struct code stackring_code_read(struct builder *builder, uint64_t address, size_t size)
+{
+    byte_vector *bytes = &builder->code;
+
+    if (address < builder->code_address || address + size > builder->code_address + bytes->count) {
+        size = MAX(size, READ_AHEAD);
+        bytes->count = 0;
+        builder->code_address = address;
+        if (vector_reserve(bytes, size))
+            bytes->count = builder->input->read(builder->input->context, address, bytes->items, size);
+        else
+            builder->out_of_memory = true;
+    }
+    return (struct code){&builder->arch, builder->code_address, cursor_over(bytes->items, bytes->count)};
+}
+
+static void cover_plainly(struct builder *builder, uint64_t start, uint64_t end, uint8_t kind)
+{
+    if (start < end)
+        stackring_builder_cover(builder, start, end, stackring_builder_plain_rule(builder, kind));
+}
+
+/* No call can enter a function that begins by loading the stack pointer. makecontext() plants one. */
+static bool starts_trampoline(const struct code *code, uint64_t address)
+{
+    struct instruction first = code_decode(code, address);
+
+    /* Skip an endbr64. */
+    if (first.flow == FLOW_NEXT && !first.written)
+        first = code_decode(code, address + first.length);
+    return first.move.to == code->arch->sp && first.move.from != code->arch->sp &&
+           first.move.from != code->arch->fp;
+}
+
+/* The end of the straight run of instructions that starts at `address`. */
+static uint64_t end_of_run(const struct code *code, uint64_t address, uint64_t end)
+{
+    struct instruction instruction;
+
+    do {
+        instruction = code_decode(code, address);
+        address += instruction.length;
+    } while (address < end && instruction_falls_through(&instruction) && !instruction.is_padding);
+    return MIN(address, end);
+}
+
+/* Covers a stretch in which nothing is special. */
+static void fill_plain(const struct gaps *gaps, const struct code *code, uint64_t start, uint64_t end)
+{
+    uint64_t address = start;
+
+    for (struct instruction next; address < end && (next = code_decode(code, address)).is_padding;)
+        address += next.length;
+    if (address < end)
+        stackring_infer(gaps->builder, gaps->known, code, start, end);
+    else
+        cover_plainly(gaps->builder, start, end,
+                      starts_trampoline(code, end) ? UNWIND_RULE_BOTTOM : UNWIND_RULE_PADDING);
+}
+
+static void fill_stretch(const struct gaps *gaps, uint64_t start, uint64_t end)
+{
+    struct builder *builder = gaps->builder;
+    struct code code = stackring_code_read(builder, start, end - start + LONGEST_INSTRUCTIONS);
+    struct draft rule;
+
+    for (uint64_t address = start, length; address < end; address++) {
+        if (address == builder->input->entry) {
+            fill_plain(gaps, &code, start, address);
+            start = end_of_run(&code, address, end);
+            cover_plainly(builder, address, start, UNWIND_RULE_ENTRY);
+        } else if (address >= start && (length = code_match_sigreturn(&code, address, &rule))) {
+            /* Its address is a return address, and is looked up one byte back. */
+            uint64_t from = MAX(address - 1, start);
+
+            fill_plain(gaps, &code, start, from);
+            start = MIN(address + length, end);
+            stackring_builder_cover(builder, from, start, stackring_builder_rule(builder, &rule));
+        }
+    }
+    fill_plain(gaps, &code, start, end);
+}
+
+static void fill_gap(struct gaps *gaps, uint64_t start, uint64_t end)
+{
+    const struct unwind_input *input = gaps->builder->input;
+
+    for (size_t i = 0; i < input->text_count; i++) {
+        const struct stackring_segment *text = &input->text[i];
+        uint64_t stop = MIN(end, text->address + text->size);
+
+        for (uint64_t at = MAX(start, text->address); at < stop; at += STRETCH) {
+            size_t size = MIN(stop - at, STRETCH);
+
+            /* Padding costs next to nothing, and comes after every function. */
+            if (size > LONGEST_INSTRUCTIONS && size > gaps->budget)
+                break;
+            gaps->budget -= size > LONGEST_INSTRUCTIONS ? size : 0;
+            fill_stretch(gaps, at, at + size);
+        }
+    }
+}
+
+void stackring_gaps_fill(struct builder *builder)
+{
+    row_vector known = builder->rows;
+    struct gaps gaps = {builder, &known, BUDGET};
+    uint64_t covered = 0;
+
+    builder->rows = (row_vector){0};
+    builder->out_of_memory |= !vector_reserve(&builder->rows, known.count + known.count / 64);
+    vector_for_each (row, &known) {
+        if (row->rule == RULE_NONE)
+            continue;
+        if (covered < row->address)
+            fill_gap(&gaps, covered, row->address);
+        covered = row[1].address;
+        stackring_builder_cover(builder, row->address, covered, row->rule);
+    }
+    fill_gap(&gaps, covered, UINT64_MAX);
+    vector_free(&known);
+}
