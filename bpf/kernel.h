@@ -84,6 +84,7 @@ struct task_struct {
     __u64 start_time;
     char comm[16];
     struct nsproxy *nsproxy;
+    unsigned long sas_ss_sp, sas_ss_size;
     __u64 self_exec_id;
     struct css_set *cgroups;
     struct thread_struct thread;

@@ -64,9 +64,10 @@ GLOBAL int sr_identify(uint32_t cpu, uint32_t pid)
         return false;
 
     struct sr_task *task = &slot->late.task;
+    struct cgroup *group = (struct cgroup *)slot->cgroup;
 
     identify_task(task, pid);
-    task->cgroup = bpf_get_current_cgroup_id();
+    task->cgroup = BPF_CORE_READ(group, kn, id);
     bpf_get_current_comm(task->thread_name, sizeof task->thread_name);
 
     const uint32_t *cgroup = hash_at(&sr_cgroups, task->cgroup);
@@ -109,7 +110,8 @@ UNWIND_INLINE int run_pass(void *context, uint32_t cpu, struct sr_slot *slot)
     int verdict = sr_walk(cpu);
 
     if (verdict == WALK_ON) {
-        if (slot->tail_calls++ < config.max_tail_calls)
+        /* The first test lets the verifier drop the call, for a kernel that would refuse it. */
+        if (config.max_tail_calls && slot->tail_calls++ < config.max_tail_calls)
             bpf_tail_call(context, &sr_passes, 0);
         verdict = slot->depth >= config.max_depth ? STACKRING_END_DEPTH_LIMIT
                                                   : STACKRING_END_TAIL_CALL_LIMIT;
@@ -119,7 +121,8 @@ UNWIND_INLINE int run_pass(void *context, uint32_t cpu, struct sr_slot *slot)
 
 UNWIND_INLINE int take_sample(void *context, uint16_t event, uint64_t weight, bool in_kernel)
 {
-    uint32_t pid = current_pid(), target = (uint32_t)sr_filter(pid);
+    struct cgroup *cgroup = cgroup_for_filter();
+    uint32_t pid = current_pid(), target = (uint32_t)sr_filter(pid, (uint64_t)cgroup);
 
     if (!target)
         return 0;
@@ -147,7 +150,8 @@ UNWIND_INLINE int take_sample(void *context, uint16_t event, uint64_t weight, bo
 
     slot->late.kernel_frames = slot->user_start = slot->words = size > 0 ? (uint32_t)size / 8 : 0;
 
-    slot->late.blocked_at = 0;
+    slot->cgroup = (uint64_t)(cgroup ?: current_cgroup());
+    slot->late.blocked_at = slot->window_words_end = 0;
 
     int verdict = sr_capture_user_context(cpu, in_kernel);
 
@@ -158,6 +162,6 @@ UNWIND_INLINE int take_sample(void *context, uint16_t event, uint64_t weight, bo
     if (verdict != WALK_ON)
         return sr_conclude(cpu, (uint32_t)verdict);
     rewind_walk(slot);
-    slot->window_words_end = slot->tail_calls = slot->careful = 0;
+    slot->tail_calls = slot->careful = 0;
     return run_pass(context, cpu, slot);
 }

@@ -138,7 +138,8 @@ union sr_image {
         uint32_t generation;
         uint32_t serial; /* tells this image's cache entries from all others */
         uint32_t pid, target;
-        uint32_t is_exhaustive, padding; /* no executable mapping is missing */
+        uint32_t is_exhaustive; /* no executable mapping is missing */
+        uint32_t fallback_rule; /* for code that has none */
     };
     uint64_t words[SR_IMAGE_WORDS];
 };
@@ -199,7 +200,8 @@ struct sr_slot {
     uint64_t window_start, window_words_end; /* a word at a lower offset than that is whole */
     uint32_t words, user_start, depth, steps_left, tail_calls;
     uint32_t careful; /* recover every register: a rule has needed one that the quick form drops */
-    uint64_t copy_top;
+    uint64_t cgroup; /* the kernel's pointer */
+    uint64_t copy_at, copy_left, holes_below;
     uint8_t window[SR_WINDOW + 8];
     struct sr_late late;
     _Alignas(64) struct sr_cache_entry cache[SR_CACHE_SETS][2];
@@ -234,7 +236,7 @@ UNWIND_INLINE union sr_mapping sr_mapping_at(const struct unwind_env *env, uint3
 
 /* Looks an address up in a mapping that is not pending. Leaves `serial` to the caller. */
 UNWIND_INLINE void sr_describe(const struct unwind_env *env, const union sr_mapping *mapping,
-                               uint64_t address, struct sr_cache_entry *entry)
+                               uint64_t address, uint32_t fallback_rule, struct sr_cache_entry *entry)
 {
     uint64_t relative = address - mapping->bias;
 
@@ -243,10 +245,18 @@ UNWIND_INLINE void sr_describe(const struct unwind_env *env, const union sr_mapp
                       ? unwind_table_find(env, mapping->table, relative)
                       : mapping->table;
     entry->quick.word = entry->rule ? unwind_table_word(env, entry->rule) : 0;
+    if (entry->quick.kind == UNWIND_RULE_NONE && fallback_rule) {
+        entry->rule = fallback_rule;
+        entry->quick.word = unwind_table_word(env, fallback_rule);
+    }
     entry->frame = STACKRING_FRAME_OF(STACKRING_FRAME_NATIVE, mapping->module) |
                    (relative < STACKRING_FRAME_ADDRESS_MASK ? relative : STACKRING_FRAME_WIDE);
     if (mapping->state == SR_MAPPING_JIT)
         entry->frame = STACKRING_FRAME_OF(STACKRING_FRAME_JIT, 0) | STACKRING_FRAME_WIDE;
+
+    /* The innermost loop writes one word a frame. */
+    if ((entry->frame & STACKRING_FRAME_WIDE) && entry->quick.kind > UNWIND_RULE_GENERAL)
+        entry->quick.kind = UNWIND_RULE_GENERAL;
 
     /* A signal handler returns to the first instruction of its trampoline, which nothing calls. */
     if (entry->quick.kind == UNWIND_RULE_GENERAL &&

@@ -62,10 +62,8 @@ UNWIND_INLINE struct cgroup *parent_cgroup(struct cgroup *cgroup)
     return BPF_CORE_READ(cgroup, self.parent, cgroup);
 }
 
-UNWIND_INLINE const union sr_target *innermost_cgroup_target(void)
+UNWIND_INLINE const union sr_target *innermost_cgroup_target(struct cgroup *cgroup)
 {
-    struct cgroup *cgroup = current_cgroup();
-
     for (int i = 0; i < SR_CGROUP_LEVELS && cgroup; i++) {
         const union sr_target *target = hash_at(&sr_cg_targets, BPF_CORE_READ(cgroup, kn, id));
 
@@ -76,8 +74,14 @@ UNWIND_INLINE const union sr_target *innermost_cgroup_target(void)
     return NULL;
 }
 
+/* The task can be moved at any time, so a sample reads its cgroup once. This is NULL if it can wait. */
+UNWIND_INLINE struct cgroup *cgroup_for_filter(void)
+{
+    return control.cgroup_targets ? current_cgroup() : NULL;
+}
+
 /* The id of the target that selects the current task, or 0. */
-GLOBAL int sr_filter(uint32_t pid)
+GLOBAL int sr_filter(uint32_t pid, uint64_t cgroup)
 {
     struct task_struct *task = current_task();
 
@@ -86,8 +90,8 @@ GLOBAL int sr_filter(uint32_t pid)
 
     const union sr_target *found = hash_at(&sr_pid_targets, pid);
 
-    if (!found && control.cgroup_targets)
-        found = innermost_cgroup_target();
+    if (!found)
+        found = innermost_cgroup_target((struct cgroup *)cgroup);
 
     union sr_target target = {.word = found ? READ_ONCE(found->word)
                                             : READ_ONCE(control.everything.word)};

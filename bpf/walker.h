@@ -98,7 +98,7 @@ GLOBAL int sr_resolve(uint32_t cpu, uint64_t address)
     }
     if (mapping.state == SR_MAPPING_PENDING)
         return WALK_DEFER;
-    sr_describe(NULL, &mapping, address, &slot->found);
+    sr_describe(NULL, &mapping, address, slot->image.fallback_rule, &slot->found);
     if (mapping.state == SR_MAPPING_STOP)
         return mapping.reason;
 

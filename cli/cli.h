@@ -17,6 +17,7 @@ enum {
 /* Each gets the arguments from its own name on, and returns the exit status. */
 int run_record(int argc, char **argv);
 int run_report(int argc, char **argv);
+int run_doctor(int argc, char **argv);
 int run_table(int argc, char **argv);
 
 /* Prints one line to standard error, with any control characters escaped. The format may use %m. */

@@ -11,6 +11,7 @@ static const struct {
     {"record", "sample a command, a process, a cgroup or the machine into a capture", run_record},
     {"report", "turn a capture into a profile", run_report},
     {"table", "show the unwind table of an ELF file", run_table},
+    {"doctor", "say what works on this machine, and how to fix what does not", run_doctor},
 };
 
 #define COMMAND_COUNT (sizeof commands / sizeof commands[0])

@@ -3,6 +3,7 @@
 #include "cli/cli.h"
 #include "cli/output.h"
 #include "cli/plan.h"
+#include "cli/pump.h"
 #include "cli/status.h"
 
 #include <stackring/writer.h>
@@ -18,7 +19,7 @@
 #include <unistd.h>
 
 enum {
-    WAIT_SAMPLER,
+    WAIT_PUMP,
     WAIT_RING,
     WAIT_SIGNAL,
     WAIT_DURATION,
@@ -31,6 +32,7 @@ struct recording {
     struct child child;
     struct status status;
     struct stackring_sampler *sampler;
+    struct pump pump;
     struct stackring_reader *reader;
     struct stackring_writer *writer;
     sigset_t signals;
@@ -53,7 +55,7 @@ static bool set_up_waits(struct recording *recording)
     struct itimerspec timer = {
         .it_value = {seconds, (long)((plan->duration - (double)seconds) * 1e9) | 1}};
 
-    wait_for(recording, stackring_sampler_fd(recording->sampler));
+    wait_for(recording, recording->pump.done_fd);
     wait_for(recording, stackring_reader_fd(recording->reader));
     wait_for(recording, signalfd(-1, &recording->signals, SFD_CLOEXEC));
     wait_for(recording, timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC));
@@ -78,11 +80,6 @@ static bool set_up_waits(struct recording *recording)
         wait_for(recording, fd);
     }
     return true;
-}
-
-static int open_module(void *sampler, uint16_t id)
-{
-    return stackring_sampler_open_module(sampler, id, NULL);
 }
 
 /* The capture is touched last, when nothing else can fail. */
@@ -110,10 +107,10 @@ static bool start(struct recording *recording)
         return false;
     stackring_sampler_ring(recording->sampler, &ring);
 
-    struct stackring_writer_options options = {sizeof options, open_module, recording->sampler};
+    struct stackring_writer_options options = {sizeof options, pump_open_module, &recording->pump};
 
     return succeeded(stackring_reader_open_ring(&ring, &recording->reader, &error), &error) &&
-           set_up_waits(recording) && (!plan->command || child_release(&recording->child)) &&
+           pump_start(&recording->pump, recording->sampler) && set_up_waits(recording) && (!plan->command || child_release(&recording->child)) &&
            output_commit(&recording->output) &&
            succeeded(stackring_writer_open(recording->output.fd, recording->reader, &options,
                                            &recording->writer, &error),
@@ -150,16 +147,16 @@ static bool take_notices(struct recording *recording)
     return recording->live_targets == 0;
 }
 
-/* The sampler gets a turn between batches: it has files to open before they go. */
+/* Returns how many records it has copied. */
 static int turn(struct recording *recording, struct stackring_error *error)
 {
     const struct stackring_record *batch[BATCH_SIZE];
-    int count = recording->waits[WAIT_SAMPLER].revents
-                    ? stackring_sampler_poll(recording->sampler, 0, error)
-                    : 0;
 
-    if (count == 0)
-        count = stackring_reader_read(recording->reader, batch, BATCH_SIZE, error);
+    if (recording->waits[WAIT_PUMP].revents)
+        return pump_finish(&recording->pump, error);
+
+    int count = stackring_reader_read(recording->reader, batch, BATCH_SIZE, error);
+
     if (count <= 0)
         return count;
     status_note(&recording->status, recording->reader, batch, (size_t)count);
@@ -178,7 +175,7 @@ static bool run(struct recording *recording)
             continue;
         if (!is_stopping && take_notices(recording)) {
             is_stopping = true;
-            stackring_sampler_stop(recording->sampler);
+            pump_stop_sampling(&recording->pump);
         }
         result = turn(recording, &error);
     }
@@ -209,6 +206,7 @@ int run_record(int argc, char **argv)
 
     stackring_writer_close(recording.writer, NULL);
     stackring_reader_close(recording.reader);
+    pump_finish(&recording.pump, NULL);
     stackring_sampler_close(recording.sampler);
     output_close(&recording.output);
 

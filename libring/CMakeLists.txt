@@ -3,9 +3,11 @@ add_library(stackring_ring STATIC
   base/file.c
   base/interner.c
   base/map.c
+  base/pclntab.c
   base/text.c
   base/vector.c
   elf/elf.c
+  elf/go.c
   report/folded.c
   report/json.c
   report/jsonl.c

@@ -2,10 +2,13 @@ add_library(stackring_sampler STATIC
   $<TARGET_OBJECTS:stackring_unwind>
   cgroups.c
   counters.c
+  doctor/doctor.c
+  doctor/lockup.c
+  doctor/optional.c
+  doctor/required.c
   events.c
   kernel/arena.c
   kernel/cpus.c
-  kernel/diagnose.c
   kernel/programs.c
   kernel/sideband.c
   late/late.c

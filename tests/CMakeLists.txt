@@ -6,4 +6,7 @@ target_link_libraries(driver PRIVATE stackring::sampler)
 
 if(NOT CMAKE_CROSSCOMPILING)
   add_subdirectory(unit)
+  if(STACKRING_BPF_ARCH STREQUAL x86)
+    add_subdirectory(stepper)
+  endif()
 endif()

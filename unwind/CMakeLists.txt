@@ -11,6 +11,7 @@ add_library(stackring_unwind OBJECT
   code/x86_64.c
   compile.c
   expression.c
+  go/go.c
   pack.c
   print.c)
 stackring_configure(stackring_unwind)

@@ -1,12 +1,14 @@
 /* Merges every source of unwind data into one table. */
 #include "unwind/cfi/cfi.h"
 #include "unwind/code/gaps.h"
+#include "unwind/go/go.h"
 #include "unwind/host.h"
 
 #include <errno.h>
 
 enum source {
     SOURCE_EH_FRAME,
+    SOURCE_GO,
     SOURCE_DEBUG_FRAME,
     SOURCE_COUNT
 };
@@ -60,9 +62,14 @@ int stackring_unwind_compile(const struct unwind_input *input, struct unwind_tab
 
     stackring_cfi_list(&cfi[SOURCE_EH_FRAME], &input->eh_frame_hdr, SOURCE_EH_FRAME, &regions);
     stackring_cfi_list(&cfi[SOURCE_DEBUG_FRAME], NULL, SOURCE_DEBUG_FRAME, &regions);
+    stackring_go_list(&builder, SOURCE_GO, &regions);
     untangle(&regions);
-    vector_for_each (region, &regions)
-        stackring_cfi_cover(&cfi[region->source], region);
+    vector_for_each (region, &regions) {
+        if (region->source == SOURCE_GO)
+            stackring_go_cover(&builder, region);
+        else
+            stackring_cfi_cover(&cfi[region->source], region);
+    }
     vector_free(&regions);
     stackring_cfi_free(&cfi[SOURCE_EH_FRAME]);
     stackring_cfi_free(&cfi[SOURCE_DEBUG_FRAME]);

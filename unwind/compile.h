@@ -1,6 +1,7 @@
 /* Unwind data in, packed table out. Nothing here opens a file or trusts its input. */
 #pragma once
 
+#include "libring/base/pclntab.h"
 #include "libring/base/vector.h"
 #include "unwind/rule.h"
 
@@ -17,6 +18,7 @@ struct unwind_input {
     uint16_t machine;
     uint64_t entry;
     struct unwind_section eh_frame, eh_frame_hdr, debug_frame;
+    struct pclntab go;
     const struct stackring_segment *code; /* by address, without overlap */
     size_t code_count;
     /* The parts of those that hold instructions, as far as is known; also by address. */

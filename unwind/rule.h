@@ -26,6 +26,7 @@ struct unwind_arch {
     uint8_t sp, fp;
     bool has_link_register; /* a call leaves the return address in a register, not on the stack */
     uint64_t callee_saved;
+    uint64_t changed_by_call; /* whatever the callee does */
 };
 
 enum unwind_op_kind {

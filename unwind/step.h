@@ -192,7 +192,11 @@ UNWIND_INLINE enum unwind_status unwind_step(struct unwind_env *env, const struc
     if (status != UNWIND_OK)
         return status;
     *before = *after;
-    after->known &= arch->callee_saved;
+    /*
+     * A register that the rule leaves out is unchanged. That goes for scratch registers too: if a
+     * caller's rule rests on one, as in OpenSSL's assembly, then its callees take care to keep it.
+     */
+    after->known &= body.flags & UNWIND_GUESSED ? 0 : ~arch->changed_by_call;
 
     /*
      * On arm64 a frame record may lie anywhere in its frame, so a guess leaves only a lower bound

@@ -79,6 +79,9 @@ static void read_notes(Elf_Data *notes, struct elf_identity *identity)
         } else if (note.n_type == NOTE_GO_BUILD_ID && note.n_namesz >= 3 &&
                    memcmp(name, "Go", 3) == 0 && note.n_descsz < sizeof identity->go_build_id) {
             memcpy(identity->go_build_id, value, note.n_descsz);
+        } else if (note.n_type == 0 && note.n_namesz == 6 && memcmp(name, "Linux", 6) == 0 &&
+                   note.n_descsz == sizeof identity->linux_version) {
+            memcpy(&identity->linux_version, value, note.n_descsz);
         }
     }
 }

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "libring/base/error.h"
+#include "libring/base/pclntab.h"
 #include "libring/base/vector.h"
 
 #include <stackring/format.h>
@@ -28,6 +29,7 @@ struct elf_identity {
     char go_build_id[256];
     uint8_t debug_link[272]; /* as the section holds it */
     size_t debug_link_size;
+    uint32_t linux_version; /* of a vDSO */
 };
 
 /* `name` is for messages. Call stackring_elf_close() even if this fails. */
@@ -52,6 +54,9 @@ Elf_Data *stackring_elf_bytes(const struct elf_file *file, uint64_t address, uin
 
 /* Copies the same. Returns how many bytes there were. */
 size_t stackring_elf_read(const struct elf_file *file, uint64_t address, void *buffer, size_t size);
+
+/* go.c. The file owns the table's bytes. */
+struct pclntab stackring_elf_pclntab(const struct elf_file *file);
 
 /* A descriptor for a copy of this process's vDSO, which all of its architecture share. */
 int stackring_elf_open_vdso(void);

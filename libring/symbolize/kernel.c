@@ -46,6 +46,13 @@ uint64_t stackring_kernel_base(void)
     return found ? symbol.address : 0;
 }
 
+const char *stackring_kernel_base_remedy(void)
+{
+    return stackring_read_number("/proc/sys/kernel/kptr_restrict", 0) >= 2
+               ? "run 'sysctl kernel.kptr_restrict=1', and have CAP_SYSLOG"
+               : "add CAP_SYSLOG";
+}
+
 bool stackring_kernel_next_module(FILE *modules, struct kernel_module *module)
 {
     /* NOLINTNEXTLINE(cert-err34-c): the kernel wrote these numbers. */

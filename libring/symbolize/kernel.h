@@ -10,6 +10,9 @@
 /* The address of _stext, from which the core kernel's frames count; or 0. */
 uint64_t stackring_kernel_base(void);
 
+/* What to do if it is 0. */
+const char *stackring_kernel_base_remedy(void);
+
 struct kernel_module {
     char name[64];
     uint64_t address, size;

@@ -37,7 +37,7 @@ struct symbol *stackring_symbols_find(const struct symbol_table *table, uint64_t
 
 void stackring_symbols_free(struct symbol_table *table);
 
-/* Adds those of .symtab and .dynsym. */
+/* Adds those of .symtab, .dynsym and .gopclntab. */
 bool stackring_symbols_add_elf(struct symbol_table *table, const struct elf_file *file);
 
 /* Adds those of the running kernel, or of one of its modules, relative to where it is loaded. */

@@ -15,6 +15,16 @@ static uint64_t room_in_code(const struct elf_file *file, const GElf_Sym *symbol
     return header.sh_addr + header.sh_size - symbol->st_value;
 }
 
+/* Go's linker marks assembly functions in .symtab. Its stack traces, which people know, do not. */
+static size_t plain_length(const char *name)
+{
+    static const char go_suffix[] = ".abi0";
+    /* Without the version either, as in "memcpy@@GLIBC_2.14". */
+    size_t length = strcspn(name, "@"), suffix = strlen(go_suffix);
+
+    return length > suffix && strcmp(name + length - suffix, go_suffix) == 0 ? length - suffix : length;
+}
+
 static bool add_section(struct symbol_table *table, const struct elf_file *file, Elf_Scn *section,
                         const GElf_Shdr *header)
 {
@@ -42,18 +52,31 @@ static bool add_section(struct symbol_table *table, const struct elf_file *file,
                                 .is_local = GELF_ST_BIND(entry.st_info) == STB_LOCAL,
                                 .is_unsized = entry.st_size == 0};
 
-        /* Without the version, as in "memcpy@@GLIBC_2.14". */
-        const char *version = strchr(name, '@');
-
-        if (!stackring_symbols_add(table, symbol, name,
-                                   version ? (size_t)(version - name) : strlen(name)))
+        if (!stackring_symbols_add(table, symbol, name, plain_length(name)))
             return false;
     }
     return true;
 }
 
+static bool add_go_functions(struct symbol_table *table, const struct elf_file *file)
+{
+    struct pclntab functions = stackring_elf_pclntab(file);
+    struct go_function function;
+
+    /* Their size takes in the padding, so one from .symtab would lie inside, and win. */
+    for (uint64_t i = 0; i < functions.function_count; i++)
+        if (stackring_pclntab_function(&functions, i, &function) &&
+            !stackring_symbols_add(
+                table, (struct symbol){function.start, (uint32_t)(function.end - function.start)},
+                function.name, strnlen(function.name, MAX_SYMBOL_NAME)))
+            return false;
+    return true;
+}
+
 bool stackring_symbols_add_elf(struct symbol_table *table, const struct elf_file *file)
 {
+    if (!add_go_functions(table, file))
+        return false;
     for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
         GElf_Shdr header;
 

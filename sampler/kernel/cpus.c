@@ -1,5 +1,5 @@
 #include "libring/base/file.h"
-#include "sampler/kernel/diagnose.h"
+#include "sampler/doctor/checks.h"
 #include "sampler/sampler.h"
 
 #include <bpf/bpf.h>

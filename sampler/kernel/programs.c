@@ -1,9 +1,10 @@
 #include "sampler/kernel/programs.h"
 
 #include "libring/base/file.h"
-#include "sampler/kernel/diagnose.h"
+#include "sampler/doctor/checks.h"
 
 #include <bpf/bpf.h>
+#include <stdio.h>
 #include <sys/mman.h>
 #include <sys/param.h>
 
@@ -15,8 +16,11 @@ void analyzed_destroy_skeleton(struct bpf_object_skeleton *skeleton);
 #endif
 #include "sr_programs.skel.h"
 
-enum {
-    LOG_SIZE = 64 << 10
+enum { LOG_SIZE = 16 << 10, LOG_STATISTICS = 4 };
+
+/* With LOG_STATISTICS, each program's has only the verifier's complaint and its totals. */
+struct logs {
+    char text[MAX_PROGRAMS][LOG_SIZE];
 };
 
 static uint64_t power_of_two_above(uint64_t value)
@@ -65,20 +69,69 @@ static void size_maps(struct programs *programs, uint32_t max_processes)
     bpf_map__set_max_entries(maps->sr_cgroups, 4096);
 }
 
-static int load(struct programs *programs, uint32_t max_processes, char *log)
+static int load(struct programs *programs, uint32_t max_processes, struct logs *logs)
 {
-    LIBBPF_OPTS(bpf_object_open_opts, open_options, .kernel_log_buf = log,
-                .kernel_log_size = LOG_SIZE);
-    struct sr_programs *skeleton = sr_programs__open_opts(&open_options);
+    struct bpf_program *program;
+    size_t count = 0;
 
-    programs->skeleton = skeleton;
+    sr_programs__destroy(programs->skeleton);
+
+    struct sr_programs *skeleton = programs->skeleton = sr_programs__open();
+
     if (!skeleton)
         return -errno;
     skeleton->rodata->config = programs->config;
     size_maps(programs, max_processes);
     bpf_program__set_autoload(skeleton->progs.sr_on_mmap, programs->uses_fexit);
     bpf_program__set_autoload(skeleton->progs.sr_on_mremap, programs->uses_fexit);
+    bpf_object__for_each_program (program, skeleton->obj) {
+        logs->text[count][0] = '\0';
+        bpf_program__set_log_buf(program, logs->text[count++], LOG_SIZE);
+        bpf_program__set_log_level(program, LOG_STATISTICS);
+    }
     return sr_programs__load(skeleton);
+}
+
+/* Programs are loaded in order, so the last log is that of the one that failed. */
+static const char *last_log(const struct logs *logs)
+{
+    size_t index = MAX_PROGRAMS - 1;
+
+    while (index && !logs->text[index][0])
+        index--;
+    return logs->text[index];
+}
+
+static void note_verified(struct programs *programs, const struct logs *logs)
+{
+    struct verified *verified = programs->verified;
+    struct bpf_program *program;
+    size_t index = 0;
+
+    bpf_object__for_each_program (program, programs->skeleton->obj) {
+        const char *totals = strstr(logs->text[index++], "processed ");
+
+        /* NOLINTNEXTLINE(cert-err34-c): the kernel wrote these numbers. */
+        if (totals && sscanf(totals, "processed %u", &verified->processed) == 1)
+            snprintf(verified++->name, sizeof verified->name, "%s", bpf_program__name(program));
+    }
+}
+
+/* Tries the programs with all that they can use, and then without what the kernel may lack. */
+static int load_best(struct programs *programs, uint32_t max_processes, struct logs *logs)
+{
+    int result = load(programs, max_processes, logs);
+
+    /* Without a JIT that supports it, a program cannot both call functions and make tail calls. */
+    if (result < 0 && strstr(last_log(logs), "tail_call")) {
+        programs->config.max_tail_calls = 0;
+        result = load(programs, max_processes, logs);
+    }
+    if (result < 0 && programs->uses_fexit) {
+        programs->uses_fexit = false;
+        result = load(programs, max_processes, logs);
+    }
+    return result;
 }
 
 static bool map_shared(struct shared_memory *memory, const struct bpf_map *map)
@@ -154,20 +207,22 @@ static bool is_fexit_forbidden(void)
     return bpf_prog_load(BPF_PROG_TYPE_TRACING, "sr_probe", "GPL", nothing, 1, &options) == -EPERM;
 }
 
-static int start(struct programs *programs, uint32_t max_processes, char *log,
-                 struct stackring_error *error)
+static int start(struct programs *programs, const struct stackring_sampler_options *options,
+                 struct logs *logs, struct stackring_error *error)
 {
-    int result = load(programs, max_processes, log);
+    struct verdict kernel = stackring_check_lockup();
 
-    if (result < 0 && programs->uses_fexit) {
-        sr_programs__destroy(programs->skeleton);
-        programs->uses_fexit = false;
-        result = load(programs, max_processes, log);
-    }
-    if (result == 0)
-        result = connect_maps(programs);
+    if (kernel.health == STACKRING_HEALTH_BROKEN && !(options->flags & STACKRING_SAMPLER_UNSAFE_KERNEL))
+        return fail(error, EOPNOTSUPP, "%s; %s", kernel.detail, kernel.remedy);
+
+    int result = load_best(programs, options->max_processes, logs);
+
     if (result < 0)
-        return stackring_diagnose("load the BPF programs", -result, log, error);
+        return stackring_diagnose("load the BPF programs", -result, last_log(logs), error);
+    note_verified(programs, logs);
+    result = connect_maps(programs);
+    if (result < 0)
+        return stackring_diagnose("map the BPF programs' memory", -result, "", error);
     if (!find_saved_registers(programs))
         return stackring_diagnose("read the kernel's memory from BPF", EOPNOTSUPP, "", error);
     result = attach_hooks(programs);
@@ -178,9 +233,9 @@ int stackring_programs_open(struct programs *programs,
                             const struct stackring_sampler_options *options, size_t arena_size,
                             struct stackring_error *error)
 {
-    char *log = calloc(1, LOG_SIZE);
+    struct logs *logs = calloc(1, sizeof *logs);
 
-    if (!log)
+    if (!logs)
         return fail_no_memory(error);
 
     /* libbpf prints to standard error, and only this process-wide setting stops it. */
@@ -194,10 +249,10 @@ int stackring_programs_open(struct programs *programs,
         programs->arena.size = arena_size;
         programs->uses_fexit =
             !(options->flags & STACKRING_SAMPLER_NO_FEXIT) && !is_fexit_forbidden();
-        result = start(programs, options->max_processes, log, error);
+        result = start(programs, options, logs, error);
     }
     libbpf_set_print(print);
-    free(log);
+    free(logs);
     return result;
 }
 

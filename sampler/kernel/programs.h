@@ -12,11 +12,20 @@ struct shared_memory {
     size_t size;
 };
 
+/* What loading a program cost the verifier. */
+struct verified {
+    char name[16]; /* empty ends a list */
+    uint32_t processed;
+};
+
+enum { MAX_PROGRAMS = 16 };
+
 struct programs {
     struct sr_programs *skeleton;
     struct sr_config config;
     int cpu_count; /* possible ones */
     bool uses_fexit;
+    struct verified verified[MAX_PROGRAMS + 1];
 
     /* The skeleton owns these descriptors. */
     int clock_program, request_program;
@@ -38,6 +47,14 @@ int stackring_programs_request(const struct programs *programs, enum sr_request 
 
 /* The stream's clock. Ours differs from it inside a time namespace. */
 uint64_t stackring_programs_now(const struct programs *programs);
+
+/* How many frames the kernel can walk by itself. */
+static inline uint32_t programs_reach(const struct programs *programs)
+{
+    return (programs->config.max_tail_calls + 1) * SR_STEPS_PER_PASS;
+}
+
+#define DEPTH_REMEDY "allow more tail calls, with the BPF JIT on and, on arm64, Linux 6.0 or later"
 
 static inline struct sr_cpu *programs_cpu(const struct programs *programs, int cpu)
 {

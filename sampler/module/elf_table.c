@@ -27,6 +27,26 @@ static size_t read_file(void *file, uint64_t address, void *buffer, size_t size)
     return stackring_elf_read(file, address, buffer, size);
 }
 
+/* A static program may have no header that leads to it. It starts with the C runtime's CIE. */
+static uint64_t search_for_eh_frame(const struct elf_file *file)
+{
+    static const uint8_t after_length[] = {0, 0, 0, 0, 0, 0, 0, 1, 'z', 'R', 0};
+
+    if (elf_nextscn(file->elf, NULL))
+        return 0;
+    vector_for_each (segment, &file->segments) {
+        const Elf_Data *data = segment->p_type == PT_LOAD && !(segment->p_flags & PF_W)
+                                   ? stackring_elf_bytes(file, segment->p_vaddr, UINT64_MAX)
+                                   : NULL;
+        const uint8_t *bytes = data ? data->d_buf : NULL;
+
+        for (size_t at = 0; bytes && at + sizeof after_length < data->d_size; at += 4)
+            if (bytes[at] && memcmp(bytes + at + 1, after_length, sizeof after_length) == 0)
+                return segment->p_vaddr + at;
+    }
+    return 0;
+}
+
 /* Section headers are optional, so the program headers are the second way to .eh_frame. */
 static struct unwind_input gather(struct elf_file *file, const segment_vector *text)
 {
@@ -35,7 +55,7 @@ static struct unwind_input gather(struct elf_file *file, const segment_vector *t
         .machine = file->header.e_machine,
         .entry = file->header.e_entry,
         .eh_frame = named_section(file, ".eh_frame"),
-        .debug_frame = named_section(file, ".debug_frame"),
+        .go = stackring_elf_pclntab(file),
         .code = file->code.items,
         .code_count = file->code.count,
         .text = text->items,
@@ -48,11 +68,14 @@ static struct unwind_input gather(struct elf_file *file, const segment_vector *t
         input.eh_frame_hdr = section_of(
             stackring_elf_bytes(file, header->p_vaddr, header->p_filesz), header->p_vaddr);
     if (!input.eh_frame.size) {
-        uint64_t address = stackring_cfi_locate(&input.eh_frame_hdr);
+        uint64_t address = stackring_cfi_locate(&input.eh_frame_hdr) ?: search_for_eh_frame(file);
 
         if (address)
             input.eh_frame = section_of(stackring_elf_bytes(file, address, UINT64_MAX), address);
     }
+    /* Go's is large and compressed, and says less than its own table. */
+    if (!input.go.function_count)
+        input.debug_frame = named_section(file, ".debug_frame");
     return input;
 }
 

@@ -46,8 +46,8 @@ static bool add_core(struct stackring_sampler *sampler, range_vector *ranges)
     if (base)
         return add_range(sampler, ranges, NULL, base, end, 0);
     stackring_output_warn(sampler, STACKRING_WARNING_KERNEL_HIDDEN, 0,
-                          "kernel frames have no names, as /proc/kallsyms hides addresses; "
-                          "run with CAP_SYSLOG, after 'sysctl kernel.kptr_restrict=1'");
+                          "kernel frames have no names, as /proc/kallsyms hides addresses; %s",
+                          stackring_kernel_base_remedy());
     return add_range(sampler, ranges, NULL, end - largest_kernel, end, STACKRING_MODULE_OPAQUE);
 }
 

@@ -90,5 +90,8 @@ void stackring_process_mark_stale(struct stackring_sampler *sampler, struct proc
 void stackring_processes_publish(struct stackring_sampler *sampler);
 void stackring_process_unpublish(struct stackring_sampler *sampler, struct process *process);
 
+/* The rule for code that has none, or 0. */
+uint32_t stackring_process_fallback_rule(const struct process *process);
+
 /* How a walk treats a mapping, given what is known of its file so far. */
 union sr_mapping stackring_mapping_describe(const struct mapping *mapping);

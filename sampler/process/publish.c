@@ -67,6 +67,15 @@ static bool find_bias(const struct mapping *mapping, const struct module *module
     return most || module->state == MODULE_UNAVAILABLE;
 }
 
+/*
+ * A runtime that compiles code also ships some that it compiled earlier, with frame pointers and
+ * nothing else. Anywhere else a frame pointer is likely to be an outer function's, or no pointer.
+ */
+uint32_t stackring_process_fallback_rule(const struct process *process)
+{
+    return process->space.has_jit_code ? FRAME_POINTER_RULE : 0;
+}
+
 union sr_mapping stackring_mapping_describe(const struct mapping *mapping)
 {
     const struct module *module = mapping->file ? mapping->file->module : NULL;
@@ -130,6 +139,7 @@ static void write_image(struct stackring_sampler *sampler, struct process *proce
         .pid = process->pid,
         .target = process->target,
         .is_exhaustive = process->space.is_exhaustive,
+        .fallback_rule = stackring_process_fallback_rule(process),
     };
 
     words = mempcpy(words, image.words, sizeof image.words);

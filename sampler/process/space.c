@@ -97,6 +97,7 @@ void stackring_space_map(struct stackring_sampler *sampler, struct space *space,
     if (old && !old->file && !mapping.file && old->end >= mapping.end)
         return;
     stackring_space_unmap(sampler, space, mapping.start, mapping.end, time_ns);
+    space->has_jit_code |= !mapping.file;
     mapping.born_ns = time_ns;
     mapping.died_ns = UINT64_MAX;
     insert(sampler, &space->live, first_after(space, mapping.start), mapping, mapping.start,
@@ -106,6 +107,8 @@ void stackring_space_map(struct stackring_sampler *sampler, struct space *space,
 void stackring_space_fill(struct stackring_sampler *sampler, struct space *space,
                           struct mapping mapping)
 {
+    /* Not [vsyscall], which is in the kernel's half. */
+    space->has_jit_code |= !mapping.file && (int64_t)mapping.start > 0;
     mapping.born_ns = space->known_since_ns;
     mapping.died_ns = UINT64_MAX;
     for (uint64_t start = mapping.start; start < mapping.end;) {

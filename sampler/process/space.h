@@ -41,6 +41,7 @@ struct space {
     /* Where `live` has nothing, nothing has been mapped since then. */
     uint64_t known_since_ns;
     bool is_exhaustive; /* and nothing was there before, either */
+    bool has_jit_code;  /* it has had executable memory without a file */
 };
 
 /* Gives the mapping a new file, or none if the kernel's name for it says so. */

@@ -3,10 +3,23 @@ import shutil
 import signal
 
 import pytest
+from guest import Guest
 from machines import Host
 
 for variable in [name for name in os.environ if name.startswith(("OTEL_", "DEBUGINFOD_"))]:
     del os.environ[variable]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--guest", help="run in this guest, not here; see scripts/vmtest")
+
+
+def pytest_collection_modifyitems(config, items):
+    """A guest runs the tests that take any machine, and those that only a guest may run."""
+    if config.getoption("--guest"):
+        items[:] = [item for item in items if {"machine", "guest"} & set(item.fixturenames)]
+    else:
+        items[:] = [item for item in items if "guest" not in item.fixturenames]
 
 
 def cannot_run(reason):
@@ -45,7 +58,22 @@ def host(shell):
     return shell
 
 
+@pytest.fixture(scope="session")
+def virtual_machine(request, tmp_path_factory):
+    booted = Guest(request.config.getoption("--guest"), tmp_path_factory.mktemp("guest"))
+    yield booted
+    booted.stop()
+
+
 @pytest.fixture
-def machine(host):
+def guest(virtual_machine):
+    """A guest, for what would disturb a real machine. After its stop(), the next test boots anew."""
+    virtual_machine.begin_test()
+    yield virtual_machine
+    virtual_machine.end_test()
+
+
+@pytest.fixture
+def machine(request):
     """Any machine: this one, or a guest."""
-    return host
+    return request.getfixturevalue("guest" if request.config.getoption("--guest") else "host")

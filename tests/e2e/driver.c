@@ -4,7 +4,7 @@
  *
  *   pid N TAG | tree N TAG | not N | cgroup PATH TAG | all TAG    add a target
  *   remove TAG      rate HZ (0 is off)      flush      counters      sh COMMAND
- *   run MS          stall MS (polls the sampler, but does not read)
+ *   run MS          stall MS (polls the sampler, but does not read)      write PATH TEXT
  */
 #include <stackring/sampler.h>
 #include <stackring/writer.h>
@@ -106,6 +106,11 @@ static void obey(char *line)
     } else if (strcmp(verb, "run") == 0 || strcmp(verb, "stall") == 0) {
         while (now_ns() < start + (uint64_t)number(line) * 1000000)
             turn(*verb == 'r');
+    } else if (strcmp(verb, "write") == 0) {
+        FILE *file = fopen(strsep(&line, " "), "we");
+
+        if (!file || fputs(line, file) < 0 || fclose(file) != 0)
+            exit(EXIT_FAILURE);
     } else if (strcmp(verb, "flush") == 0) {
         stackring_sampler_flush(sampler);
         while (watermark_ns < start)

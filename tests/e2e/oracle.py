@@ -1,52 +1,23 @@
 """What is known of a stack without asking the walker."""
 
-import functools
 import math
-import os
-import struct
-import subprocess
+import re
 from collections import Counter
 
-from machines import BUILD
+from entry_points import is_entry
 
 
-@functools.cache
-def entry_point(path):
-    with open(path, "rb") as elf:
-        return struct.unpack_from("<Q", elf.read(32), 24)[0]
-
-
-@functools.cache
-def thread_root():
-    return int(subprocess.check_output([BUILD / "tests/programs/thread_root"]))
-
-
-def starts_at_entry(sample):
-    """Whether the outermost frame is a program's entry, the loader's, or a thread's."""
-    root = sample.user[-1]
-    if root.module is None or not os.path.isfile(root.module):
-        return False
-    name = os.path.basename(root.module)
-    # A new thread is sampled anywhere between its system call and its first call.
-    if name.startswith("libc.so"):
-        return 0 <= thread_root() - root.address < 32
-    is_program = root.module == sample.process.main_module or name.startswith("ld-")
-    return is_program and 0 <= root.address - entry_point(root.module) < 128
-
-
-def completeness(samples):
-    """The share of samples with a user context that are whole, and what became of the others."""
-    verdicts = Counter()
+def assert_whole(samples, share, guesses=False):
+    """At least this share of the samples with a user context reach an entry point, and none lies."""
+    failures = Counter()
+    samples = [sample for sample in samples if sample.has_user_context]
     for sample in samples:
-        if not sample.has_user_context:
-            continue
-        if sample.end != "complete":
-            verdicts[sample.end] += 1
-        elif any(frame.guessed for frame in sample.frames):
-            verdicts["guessed"] += 1
+        assert guesses or not any(frame.guessed for frame in sample.frames), sample
+        if sample.end == "complete":
+            assert is_entry(sample.user[-1].module, sample.user[-1].address), sample
         else:
-            verdicts["complete" if starts_at_entry(sample) else "false_complete"] += 1
-    return verdicts["complete"] / sum(verdicts.values()), verdicts
+            failures[sample.end, sample.user[-1][1:] if sample.user else None] += 1
+    assert samples and failures.total() <= (1 - share) * len(samples), (len(samples), failures)
 
 
 def below_main(sample):
@@ -66,3 +37,9 @@ def deep_stack(depth):
 def sampling_error(count):
     """Five standard deviations of a count of samples."""
     return 5 * math.sqrt(count)
+
+
+def assert_one_line(result, *words):
+    assert result.returncode != 0 and result.stdout == ""
+    assert re.fullmatch(r"stackring: [^\n\x1b]*; [^\n\x1b]*\n", result.stderr), result.stderr
+    assert all(word in result.stderr for word in words), result.stderr

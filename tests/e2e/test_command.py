@@ -9,6 +9,7 @@ from collections import Counter
 
 import pytest
 from machines import BUILD
+from oracle import assert_one_line
 
 SAMPLE_FIELDS = set("pid tid comm event time_ns weight end container_id labels frames".split())
 FRAME_FIELDS = set("kind module offset function file line inlined guessed".split())
@@ -91,12 +92,6 @@ def test_a_terminal_gets_a_live_line(host):
     assert len(set(shown)) >= 3
 
 
-def assert_one_line(result, *words):
-    assert result.returncode != 0 and result.stdout == ""
-    assert re.fullmatch(r"stackring: [^\n\x1b]*; [^\n\x1b]*\n", result.stderr), result.stderr
-    assert all(word in result.stderr for word in words), result.stderr
-
-
 @pytest.mark.parametrize(
     "arguments, word",
     [
@@ -168,6 +163,6 @@ def test_a_cut_capture_is_reported_as_far_as_it_goes(host):
     assert_one_line(host.sh("stackring report out -o out", False), "overwrite")
 
 
-@pytest.mark.parametrize("command", ["", "record", "report", "table"])
+@pytest.mark.parametrize("command", ["", "record", "report", "table", "doctor"])
 def test_help_has_examples(shell, command):
     assert "Examples:\n  " in shell.sh(f"stackring {command} --help").stdout

@@ -7,7 +7,7 @@ LIBC_FRAMES = 3
 
 
 def warm(machine, options, depth):
-    samples = [s for s in machine.record(f"{options} -- deep {depth} 0.6").where("leaf")]
+    samples = machine.record(f"{options} -- deep {depth} {0.6 * machine.slowness}").where("leaf")
     assert sum(not sample.late for sample in samples) >= 10
     return [sample for sample in samples if not sample.late], samples
 

@@ -1,12 +1,12 @@
 """Samples fall where the time goes, and all of them are accounted for."""
 
 import pytest
-from oracle import below_main, completeness, deep_stack, sampling_error
+from oracle import assert_whole, below_main, deep_stack, sampling_error
 
 
 @pytest.mark.short
 def test_kernel_frames_are_followed_by_whole_user_frames(machine):
-    samples = [s for s in machine.record("-- reads 0.6").where("read") if s.kernel]
+    samples = [s for s in machine.record(f"-- reads {0.6 * machine.slowness}").where("read") if s.kernel]
     in_read = [s for s in samples if "vfs_read" in [frame.function for frame in s.kernel]]
     assert len(in_read) > len(samples) / 2 and any(not sample.late for sample in in_read)
     for sample in samples:
@@ -73,5 +73,4 @@ def test_a_stopped_sampler_loses_only_what_is_counted(host):
 )
 def test_distribution_programs_are_whole(host, need, command):
     need("g++", "xz", "perl")
-    share, verdicts = completeness(host.record(f"-- {command}").samples)
-    assert share >= 0.97 and not verdicts["false_complete"], verdicts
+    assert_whole(host.record(f"-- {command}").samples, 0.995)

@@ -34,15 +34,14 @@ static bool is_known(unsigned reg)
     return walk.state.frame.registers.known & UNWIND_BIT(reg);
 }
 
-START_TEST(saved_registers_are_restored_and_scratch_ones_forgotten)
+START_TEST(saved_registers_are_restored_and_the_rest_kept)
 {
     begin(BYTES(DW_CFA_def_cfa_offset, 32, DW_CFA_offset | 3, 2, DW_CFA_register, 12, 3,
                 DW_CFA_undefined, 13, DW_CFA_offset | 14, 99));
     expect_caller(0x103, STACK + 32);
     ck_assert_uint_eq(REGISTER(walk, X86_64_RBX), 0x102);
     ck_assert_uint_eq(REGISTER(walk, X86_64_R12), 0x1003);
-    ck_assert(is_known(X86_64_R15) && !is_known(X86_64_R13) && !is_known(X86_64_R14) &&
-              !is_known(X86_64_RAX) && !walk.state.frame.exact);
+    ck_assert(is_known(X86_64_R15) && !is_known(X86_64_R13) && !is_known(X86_64_R14) && is_known(X86_64_RAX) && !walk.state.frame.exact);
 }
 
 START_TEST(a_return_address_is_looked_up_one_byte_back)
@@ -210,7 +209,7 @@ START_TEST(arm64_finds_the_stack_pointer_again_after_a_guess)
     expect_caller(0x100 + 21, STACK + 160 + 48);
 }
 
-UNIT_TESTS(saved_registers_are_restored_and_scratch_ones_forgotten,
+UNIT_TESTS(saved_registers_are_restored_and_the_rest_kept,
            a_return_address_is_looked_up_one_byte_back, each_failure_has_its_reason,
            only_an_interrupted_frame_may_leave_the_stack_pointer_alone,
            a_signal_frame_leads_to_an_interrupted_one_on_any_stack,

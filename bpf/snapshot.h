@@ -1,0 +1,125 @@
+/* Copies the stacks that a late walk may read to the private ring, a block at a time. */
+#pragma once
+
+#include "bpf/task.h"
+#include "bpf/walker.h"
+
+enum block_result {
+    BLOCK_COPIED,
+    BLOCK_UNREADABLE,
+    BLOCK_NO_ROOM
+};
+
+GLOBAL int sr_copy_block(uint32_t cpu, uint64_t time_ns, uint64_t address)
+{
+    /* The last part of the ring is for samples: one without its stack can still say so. */
+    if (bpf_ringbuf_query(&sr_late_ring, BPF_RB_AVAIL_DATA) >
+        config.late_ring_size - config.late_ring_size / 4)
+        return BLOCK_NO_ROOM;
+
+    struct sr_block *block = bpf_ringbuf_reserve(&sr_late_ring, sizeof *block, 0);
+
+    if (!block)
+        return BLOCK_NO_ROOM;
+    block->type = SR_PRIVATE_BLOCK;
+    block->cpu = cpu;
+    block->time_ns = time_ns;
+    block->address = address;
+    if (bpf_probe_read_user(block->bytes, SR_BLOCK, (const void *)address) != 0) {
+        bpf_ringbuf_discard(block, BPF_RB_NO_WAKEUP);
+        return BLOCK_UNREADABLE;
+    }
+    bpf_ringbuf_submit(block, BPF_RB_NO_WAKEUP);
+    return BLOCK_COPIED;
+}
+
+/* Copies the block at `copy_at`, and moves on by `stride`. False when the copy is over. */
+GLOBAL int sr_copy_next(uint32_t cpu, uint64_t stride)
+{
+    struct sr_slot *slot = array_at(&sr_slots, cpu);
+
+    if (!slot)
+        return false;
+
+    uint64_t address = slot->copy_at;
+    int result = sr_copy_block(cpu, slot->sample.time_ns, address);
+
+    if (result == BLOCK_NO_ROOM)
+        return false;
+    slot->copy_at += stride;
+    return result == BLOCK_COPIED || address < slot->holes_below;
+}
+
+/* Copies until a block is unreadable. Below `holes_below`, that is just a page not yet touched. */
+GLOBAL int sr_copy(uint32_t cpu, uint64_t first, uint64_t size, uint64_t stride, uint64_t holes_below)
+{
+    struct sr_slot *slot = array_at(&sr_slots, cpu);
+
+    if (!slot)
+        return 0;
+    slot->copy_at = first & -(uint64_t)SR_BLOCK;
+    slot->holes_below = holes_below;
+    slot->copy_left = size < config.snapshot_size ? size : config.snapshot_size;
+    for (uint64_t done = 0; done < SR_MAX_SNAPSHOT; done += SR_BLOCK)
+        if (done >= READ_ONCE(slot->copy_left) || !sr_copy_next(cpu, stride))
+            break;
+    return 0;
+}
+
+enum chain_result { CHAIN_GOES_ON, CHAIN_ENDS, CHAIN_LEAVES };
+
+/* Moves `copy_at` one link along a chain of frame pointers, while it stays within the copy. */
+GLOBAL int sr_follow_link(uint32_t cpu)
+{
+    struct unwind_env env = {array_at(&sr_slots, cpu)};
+    struct sr_slot *slot = env.slot;
+    uint64_t next = 0, pc = 0;
+
+    if (!slot || !unwind_stack_word(&env, slot->copy_at, &next) ||
+        !unwind_stack_word(&env, slot->copy_at + 8, &pc))
+        return CHAIN_ENDS;
+
+    const struct sr_late *late = &slot->late;
+
+    if (slot->copy_at < late->copied_start || slot->copy_at >= late->copied_end)
+        return pc >= late->task.code_start && pc < late->task.code_end ? CHAIN_LEAVES : CHAIN_ENDS;
+    slot->copy_at = next;
+    return CHAIN_GOES_ON;
+}
+
+/* Go runs its runtime and C code on another stack, which its frame pointers lead back from. */
+GLOBAL int sr_copy_linked_stack(uint32_t cpu)
+{
+    const uint64_t size = 64 << 10;
+    struct sr_slot *slot = array_at(&sr_slots, cpu);
+    int result = CHAIN_GOES_ON;
+
+    if (!slot)
+        return 0;
+    slot->copy_at = slot->late.frame.registers.value[ARCH.fp];
+    for (int links = 0; links < 128 && result == CHAIN_GOES_ON; links++)
+        result = sr_follow_link(cpu);
+    if (result == CHAIN_LEAVES)
+        sr_copy(cpu, slot->copy_at, size, SR_BLOCK, 0);
+    return 0;
+}
+
+UNWIND_INLINE void copy_stacks(uint32_t cpu, struct sr_slot *slot)
+{
+    struct task_struct *task = current_task();
+    const struct unwind_thread *thread = &slot->state.thread;
+    uint64_t sp = slot->late.frame.registers.value[ARCH.sp];
+    uint64_t start = (sp - RED_ZONE) & -(uint64_t)SR_BLOCK;
+    uint64_t signal_stack = BPF_CORE_READ(task, sas_ss_sp), size = BPF_CORE_READ(task, sas_ss_size);
+    bool is_on_signal_stack = sp - signal_stack < size;
+    uint64_t top = is_on_signal_stack ? signal_stack + size : unwind_stack_top(thread, sp);
+
+    sr_copy(cpu, start, top ? top + 1 - start : UINT64_MAX, SR_BLOCK, top ? top : sp);
+    slot->late.copied_start = start;
+    slot->late.copied_end = slot->copy_at;
+    /* Where on its own stack the thread was interrupted is not known, so start from the top. */
+    if (is_on_signal_stack)
+        sr_copy(cpu, thread->thread_pointer ?: thread->initial_sp, UINT64_MAX, -(uint64_t)SR_BLOCK, 0);
+    else
+        sr_copy_linked_stack(cpu);
+}

@@ -1,0 +1,78 @@
+#include "libring/base/pclntab.h"
+
+#define MAGIC_1_18 0xfffffff0
+#define MAGIC_1_20 0xfffffff1
+
+struct pclntab stackring_pclntab_open(const void *bytes, size_t size)
+{
+    struct cursor header = cursor_over(bytes, size);
+    struct pclntab table = {.bytes = header};
+    uint64_t magic = cursor_unsigned(&header, 6);
+
+    table.has_start_lines = magic == MAGIC_1_20;
+    table.quantum = cursor_byte(&header);
+
+    uint8_t pointer_size = cursor_byte(&header);
+    uint64_t count = cursor_unsigned(&header, 8);
+
+    cursor_take(&header, 8); /* the number of files */
+    table.text = cursor_unsigned(&header, 8);
+    table.names = cursor_unsigned(&header, 8);
+    cursor_take(&header, 16); /* the tables of compilation units and files */
+    table.values = cursor_unsigned(&header, 8);
+    table.functions = cursor_unsigned(&header, 8);
+    if (!header.failed && (magic == MAGIC_1_18 || magic == MAGIC_1_20) && pointer_size == 8 &&
+        (table.quantum == 1 || table.quantum == 4) && table.names < table.values &&
+        table.values < table.functions && table.functions < size &&
+        count < (size - table.functions) / 8)
+        table.function_count = count;
+    return table;
+}
+
+static struct cursor cursor_from(const struct pclntab *table, uint64_t offset)
+{
+    struct cursor cursor = table->bytes;
+
+    cursor_seek(&cursor, offset);
+    return cursor;
+}
+
+bool stackring_pclntab_function(const struct pclntab *table, uint64_t index,
+                                struct go_function *function)
+{
+    struct cursor pair = cursor_from(table, table->functions + 8 * index);
+    uint64_t start = cursor_unsigned(&pair, 4);
+    struct cursor entry = cursor_from(table, table->functions + cursor_unsigned(&pair, 4));
+    uint64_t end = cursor_unsigned(&pair, 4);
+    bool is_sound = cursor_unsigned(&entry, 4) == start && start < end;
+    struct cursor name = cursor_from(table, table->names + cursor_unsigned(&entry, 4));
+
+    cursor_take(&entry, 8); /* the size of the arguments, and where deferred calls return */
+
+    uint64_t depths = cursor_unsigned(&entry, 4);
+
+    cursor_take(&entry, table->has_start_lines ? 20 : 16); /* files and lines */
+    *function = (struct go_function){
+        .start = table->text + start,
+        .end = table->text + end,
+        .name = cursor_string(&name),
+        /* C functions have none. */
+        .depths = cursor_from(table, depths ? table->values + depths : UINT64_MAX),
+    };
+    function->id = cursor_byte(&entry);
+    function->flags = cursor_byte(&entry);
+    return is_sound && !pair.failed && !entry.failed;
+}
+
+bool stackring_pclntab_next_depth(const struct pclntab *table, struct go_function *function,
+                                  struct go_range *range)
+{
+    uint32_t zigzag = (uint32_t)cursor_uleb(&function->depths);
+    uint64_t length = (uint32_t)cursor_uleb(&function->depths) * (uint64_t)table->quantum;
+
+    range->start = range->end;
+    range->end += length;
+    range->depth = (int32_t)((uint32_t)range->depth + (zigzag >> 1 ^ -(zigzag & 1)));
+    return zigzag && length && !function->depths.failed && range->end <= function->end &&
+           range->depth >= 0 && range->depth < 1 << 30;
+}

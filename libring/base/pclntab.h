@@ -1,0 +1,43 @@
+/*
+ * Go's table of functions, which even a stripped binary has: Go 1.18 and later, as in the runtime's
+ * symtab.go. It gives both unwind rules and names.
+ */
+#pragma once
+
+#include "libring/base/cursor.h"
+
+struct pclntab {
+    struct cursor bytes;
+    uint64_t text; /* what functions' addresses count from; 0 if the header does not say */
+    uint64_t function_count; /* 0 if there is no table */
+    uint64_t names, values, functions; /* offsets */
+    uint8_t quantum;                   /* the smallest instruction */
+    bool has_start_lines;
+};
+
+enum go_function_flags { GO_TOP_FRAME = 1, GO_WRITES_SP = 2, GO_ASSEMBLY = 4 };
+
+struct go_function {
+    uint64_t start, end; /* the end includes any padding */
+    const char *name;
+    struct cursor depths; /* for stackring_pclntab_next_depth() */
+    uint8_t id, flags;
+};
+
+/* Leaves `function_count` at 0 unless the bytes start with a table. */
+struct pclntab stackring_pclntab_open(const void *bytes, size_t size);
+
+/* False if the entry is damaged. */
+bool stackring_pclntab_function(const struct pclntab *table, uint64_t index,
+                                struct go_function *function);
+
+/* From `start` to `end`, the stack pointer is `depth` below where it was at the function's entry. */
+struct go_range {
+    uint64_t start, end;
+    int32_t depth;
+};
+
+#define GO_RANGE_BEFORE(function) ((struct go_range){(function)->start, (function)->start, -1})
+
+bool stackring_pclntab_next_depth(const struct pclntab *table, struct go_function *function,
+                                  struct go_range *range);

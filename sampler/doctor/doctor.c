@@ -1,0 +1,76 @@
+#include "sampler/doctor/checks.h"
+#include "sampler/sampler.h"
+
+#include <sys/param.h>
+
+struct examination {
+    void (*report)(void *context, const struct stackring_finding *finding);
+    void *context;
+    enum stackring_health worst;
+};
+
+static void find(struct examination *examination, const char *name, struct verdict verdict)
+{
+    struct stackring_finding finding = {name, verdict.health, verdict.detail, verdict.remedy};
+
+    examination->worst = MAX(examination->worst, verdict.health);
+    examination->report(examination->context, &finding);
+}
+
+static void run_checks(struct examination *examination, const struct check *check)
+{
+    for (; check->name; check++)
+        find(examination, check->name, check->run());
+}
+
+static void examine_programs(struct examination *examination, const struct programs *programs)
+{
+    uint32_t reach = programs_reach(programs);
+
+    for (const struct verified *program = programs->verified; program->name[0]; program++)
+        find(examination, "program",
+             stackring_verdict(STACKRING_HEALTH_OK, NULL,
+                               "%s loads: the verifier processed %u instructions",
+                               program->name, program->processed));
+    find(examination, "depth",
+         stackring_verdict(reach < programs->config.max_depth ? STACKRING_HEALTH_LIMITED
+                                                              : STACKRING_HEALTH_OK,
+                           DEPTH_REMEDY, "the kernel can walk %u frames",
+                           MIN(reach, STACKRING_MAX_DEPTH)));
+    if (programs->uses_fexit)
+        find(examination, "mapping_hook",
+             stackring_verdict(STACKRING_HEALTH_OK, NULL, "fexit notices new code"));
+    else
+        find(examination, "mapping_hook",
+             stackring_verdict(STACKRING_HEALTH_LIMITED,
+                               "use a kernel that allows fexit programs; on arm64, 6.4 or later",
+                               "a hook on every system call notices new code"));
+}
+
+int stackring_doctor(const struct stackring_sampler_options *given,
+                     void (*report)(void *context, const struct stackring_finding *finding),
+                     void *context, struct stackring_error *error)
+{
+    struct examination examination = {report, context};
+    struct stackring_sampler_options options;
+    struct stackring_sampler *sampler = NULL;
+    struct stackring_error failure;
+    int result = stackring_options_read(&options, sizeof options, given, error);
+
+    if (result < 0)
+        return result;
+    options.size = sizeof options;
+    if (!(options.flags & STACKRING_SAMPLER_UNSAFE_KERNEL))
+        find(&examination, "kernel", stackring_check_lockup());
+    run_checks(&examination, stackring_required_checks);
+    if (examination.worst != STACKRING_HEALTH_BROKEN) {
+        if (stackring_sampler_open(&options, &sampler, &failure) == 0)
+            examine_programs(&examination, &sampler->programs);
+        else
+            find(&examination, "program",
+                 stackring_verdict(STACKRING_HEALTH_BROKEN, NULL, "%s", failure.message));
+        stackring_sampler_close(sampler);
+    }
+    run_checks(&examination, stackring_optional_checks);
+    return (int)examination.worst;
+}

@@ -1,0 +1,132 @@
+"""A QEMU guest with one of Debian's kernels, driven over its serial console."""
+
+import base64
+import gzip
+import os
+import re
+import select
+import shutil
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+from machines import BUILD, ROOT, TOOL_FOLDERS, Machine
+
+VM = ROOT / "build/vm"
+KERNEL_TROUBLE = re.compile(r"WARNING: .* at |BUG:|Oops|Call [Tt]race|rcu.*stall|panic - ")
+QEMU = {
+    "amd64": "qemu-system-x86_64 -cpu max",
+    # The implementation-defined signature is far quicker to emulate.
+    "arm64": "qemu-system-aarch64 -machine virt -cpu max,pauth-impdef=on,sve=off",
+}
+
+
+def install(source, root, path):
+    target = root / str(path).lstrip("/")
+    target.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copy(source, target)
+
+
+def install_with_libraries(path, root, system, triplet, source=None):
+    if (root / str(path).lstrip("/")).exists():
+        return
+    install(source or path, root, path)
+    headers = subprocess.run(["readelf", "-ld", source or path], capture_output=True, text=True)
+    needed = re.findall(r"Shared library: \[(.*)\]", headers.stdout)
+    needed += ["libgcc_s.so.1"] * ("libc.so.6" in needed)  # pthread_exit() loads it
+    for loader in re.findall(r"interpreter: (.*)\]", headers.stdout):
+        install(system / loader.lstrip("/"), root, loader)
+    for name in needed:
+        found = next(filter(Path.exists, (system / lib / triplet / name for lib in ("lib", "usr/lib"))))
+        install_with_libraries(f"/lib/{triplet}/{name}", root, system, triplet, found)
+
+
+def make_initramfs(arch, build, folder):
+    """Programs keep their paths, so that what a capture names can be read here."""
+    root = folder / "root"
+    system = VM / "root-arm64" if arch == "arm64" else Path("/")
+    triplet = "aarch64-linux-gnu" if arch == "arm64" else "x86_64-linux-gnu"
+    for name in "proc", "sys", "dev", "tmp", "bin":
+        (root / name).mkdir(parents=True)
+    install(next((VM / f"busybox-{arch}").glob("**/bin/busybox")), root, "/bin/busybox")
+    (root / "bin/sh").symlink_to("busybox")
+    install(ROOT / "tests/e2e/guest_init", root, "/init")
+    folders = [(build / name).resolve() for name in TOOL_FOLDERS]
+    for tool in (path for folder in folders for path in folder.iterdir()):
+        if tool.is_file() and os.access(tool, os.X_OK):
+            install_with_libraries(tool, root, system, triplet)
+    path = ":".join(map(str, folders))
+    (root / "environment").write_text(f"export PATH={path}:/bin PROGRAMS={folders[-1]}\n")
+    subprocess.run(
+        "chmod -R a+rX . && find . | cpio --quiet -o -H newc -R 0:0 > ../initramfs",
+        shell=True,
+        cwd=root,
+        check=True,
+    )
+    return folder / "initramfs"
+
+
+class Guest(Machine):
+    is_guest = True
+    frequency = 149
+    slowness = 3
+    turns = 2_000_000
+
+    def __init__(self, name, folder):
+        self.name = name
+        self.arch = "arm64" if name.endswith("arm64") else "amd64"
+        self.build = ROOT / "build/arm64" if self.arch == "arm64" else BUILD
+        self.initramfs = make_initramfs(self.arch, self.build, folder)
+        self.qemu = None
+        self.tests = 0
+
+    def boot(self):
+        console = "ttyAMA0" if self.arch == "arm64" else "ttyS0"
+        command = f"""{QEMU[self.arch]} -accel tcg -smp 3 -m 1536 -nic none -no-reboot
+            -display none -monitor none -serial stdio""".split()
+        command += ["-kernel", next((VM / f"kernel-{self.name}/boot").glob("vmlinuz*"))]
+        command += ["-initrd", self.initramfs, "-append"]
+        command += [f"console={console} loglevel=2 panic=-1 panic_on_warn=1 softlockup_panic=1"]
+        self.qemu = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
+        self.answer()
+
+    def stop(self):
+        if self.qemu:
+            self.qemu.kill()
+            self.qemu.communicate()
+        self.qemu = None
+
+    def answer(self):
+        deadline, output = time.monotonic() + 200, bytearray()
+        while not (output.endswith(b"\n") and (found := re.search(rb"@@(.*)\n", output))):
+            ready = select.select([self.qemu.stdout], [], [], max(deadline - time.monotonic(), 0))
+            more = self.qemu.stdout.read(1 << 16) if ready[0] else b""
+            if not more:
+                self.stop()
+                pytest.fail(f"the guest hung or died:\n{output[-4000:].decode(errors='replace')}")
+            output += more
+        return found[1].split()
+
+    def run(self, script):
+        self.qemu.stdin.write(b"/tmp/%d %s\n" % (self.tests, base64.b64encode(script.encode())))
+        status, *outputs = self.answer()
+        return int(status), *(gzip.decompress(base64.b64decode(output)) for output in outputs)
+
+    def execute(self, script):
+        status, *outputs = self.run(script)
+        texts = [output.decode(errors="surrogateescape") for output in outputs]
+        return subprocess.CompletedProcess(script, status, *texts)
+
+    def fetch(self, name):
+        return self.run(f"cat {name}")[1]
+
+    def begin_test(self):
+        self.tests += 1
+        if not self.qemu:
+            self.boot()
+
+    def end_test(self):
+        if self.qemu:
+            log = self.sh("rm -rf ./*; dmesg -c").stdout
+            assert not KERNEL_TROUBLE.search(log), log

@@ -1,0 +1,92 @@
+"""Sampling everything, and cgroups. These run only in a guest."""
+
+import hashlib
+
+import pytest
+from oracle import below_main, deep_stack, sampling_error
+from stream import TARGET
+
+pytestmark = pytest.mark.short
+
+CPUS = "/sys/devices/system/cpu"
+GROUPS = "/sys/fs/cgroup"
+
+
+def test_all_covers_processes_kernel_threads_and_hotplugged_cpus(guest):
+    # CPU 1 is offline at the start, so the numbers are sparse. CPU 2 goes and comes back.
+    times = guest.sh(f"""
+        echo 0 > {CPUS}/cpu1/online
+        taskset 1 deep 5 60 &
+        stackring record -a -o out -F 99 & recorder=$!
+        until [ -s out ]; do sleep 0.1; done
+        taskset 4 deep 6 1
+        echo 0 > {CPUS}/cpu2/online; sleep 0.3; echo 1 > {CPUS}/cpu2/online
+        echo 1 > {CPUS}/cpu1/online; sleep 0.5
+        taskset 4 deep 7 1 & taskset 2 deep 8 1; wait $!
+        for i in $(seq 30); do unshare -n true; done
+        kill -INT $recorder; wait $recorder
+    """)
+    stream = guest.stream()
+    assert stream.lost == 0, times.stderr
+    seen = {(sample.cpu, len(below_main(sample)) - 1) for sample in stream.where("leaf")}
+    assert seen == {(0, 5), (2, 6), (2, 7), (1, 8)}
+    in_kernel = [s for s in stream.samples if s.process.parent_pid == 2 or s.process.pid == 0]
+    assert {sample.process.pid == 0 for sample in in_kernel} == {True, False}
+    for sample in in_kernel:
+        assert sample.end == "complete" and not sample.has_user_context
+        assert sample.kernel and not sample.user
+
+
+def test_a_cgroup_takes_its_descendants_and_nothing_else(guest):
+    guest.sh(f"""
+        mkdir -p {GROUPS}/pod/inner/most {GROUPS}/podium
+        start() {{ sh -c "echo \\$\\$ > {GROUPS}/$1/cgroup.procs; exec deep $2 60" & }}
+        start pod 1; start podium 2; start . 3; sleep 0.5
+        stackring record --cgroup {GROUPS}/pod -o out -F 99 & recorder=$!
+        until [ -s out ]; do sleep 0.1; done
+        start pod/inner/most 4; sleep 2; kill -INT $recorder; wait $recorder
+    """)
+    stream = guest.stream()
+    assert {sample.cgroup.path for sample in stream.samples} == {"/pod", "/pod/inner/most"}
+    seen = {(sample.cgroup.path, len(below_main(sample)) - 1) for sample in stream.where("leaf")}
+    assert seen == {("/pod", 1), ("/pod/inner/most", 4)}
+
+
+def container_id(tag):
+    return hashlib.sha256(b"%d\n" % tag).hexdigest()
+
+
+def test_250_cgroups_come_and_go_while_others_lose_nothing(guest):
+    # Two steady containers have CPU 0 to themselves, so each tick there is theirs. A third process
+    # moves through the 250 others, of which up to 50 are targets at a time.
+    guest.sh(f"""
+        for tag in $(seq 252); do echo $tag > $tag; done
+        sha256sum $(seq 252) | while read -r id tag; do echo {GROUPS}/docker-$id.scope; done > groups
+        mkdir $(cat groups)
+        taskset -p 6 $$ > /dev/null
+        for tag in 1 2; do
+            taskset 1 deep $tag 200 & echo $! > $(sed -n ${{tag}}p groups)/cgroup.procs
+        done
+        deep 3 200 &
+        sleep 1; tag=0
+        while read -r group; do
+            tag=$((tag + 1)); echo "cgroup $group $tag"
+            [ $tag != 2 ] || printf '%s\\n' "rate 99" "run 1000"
+            [ $tag -le 2 ] || printf '%s\\n' "write $group/cgroup.procs $!" "run 30"
+            [ $tag -le 52 ] || echo "remove $((tag - 50))"
+        done < groups > commands
+        for tag in $(seq 203 252); do echo "remove $tag"; done >> commands
+        echo "run 500" >> commands
+        driver out < commands
+    """)
+    stream = guest.stream()
+    assert stream.lost == 0 and stream.retired[TARGET] == 250
+    for sample in stream.samples:
+        assert sample.cgroup.container_id == container_id(sample.tag), sample
+    for sample in stream.where("leaf"):
+        assert below_main(sample) == deep_stack(min(sample.tag, 3))
+    assert len({sample.tag for sample in stream.samples}) > 150
+
+    steady = sorted(sample.time for sample in stream.samples if sample.tag <= 2)
+    ticks = (steady[-1] - steady[0]) * 99 / 1e9
+    assert abs(len(steady) - ticks) < sampling_error(ticks)

@@ -1,0 +1,5 @@
+//go:build !cgo
+
+package main
+
+func inC(turns int) int { return turns }

@@ -1,0 +1,29 @@
+/* last_call SECONDS: main, caller, leaf. Unaligned, `caller` returns to the first byte of `after`. */
+#include "spin.h"
+
+static FRAME __attribute__((noreturn)) void leaf(void)
+{
+    SPIN();
+    exit(0);
+}
+
+static FRAME void caller(void)
+{
+    volatile char room[100];
+
+    room[0] = 0;
+    room[1] = room[0];
+    leaf();
+}
+
+static FRAME void after(void)
+{
+    KEEP_FRAME();
+}
+
+int main(int argc, char **argv)
+{
+    start_clock(argv[1]);
+    caller();
+    after();
+}

@@ -1,0 +1,12 @@
+/* A 32-bit program that calls getpid a million times. */
+        .globl _start
+_start: mov $1000000, %esi
+1:      mov $20, %eax
+        int $0x80
+        dec %esi
+        jnz 1b
+        mov $1, %eax
+        xor %ebx, %ebx
+        int $0x80
+
+        .section .note.GNU-stack, "", @progbits

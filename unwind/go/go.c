@@ -1,0 +1,166 @@
+#include "unwind/go/go.h"
+
+#include "unwind/arch/arm64.h"
+#include "unwind/code/instruction.h"
+
+#include <sys/param.h>
+
+enum {
+    /* The runtime's FuncID of what a signal handler makes a goroutine seem to have called. */
+    ID_ASYNC_PREEMPT = 3,
+    LARGEST_ASSEMBLY = 64 << 10,
+};
+
+void stackring_go_list(struct builder *builder, uint32_t source, region_vector *regions)
+{
+    const struct pclntab *table = &builder->input->go;
+    struct go_function function;
+
+    for (uint32_t index = 0; index < table->function_count; index++) {
+        const struct stackring_segment *segment = NULL;
+
+        if (stackring_pclntab_function(table, index, &function))
+            segment = stackring_builder_segment(builder, function.start);
+        if (!segment || function.end > segment->address + segment->size)
+            builder->stats.damaged_entries++;
+        else if (!function.depths.failed)
+            builder->out_of_memory |=
+                !vector_push(regions, (struct region){function.start, function.end, index, source});
+    }
+}
+
+/* Go keeps none of C's callee-saved registers, apart from the frame pointer. */
+static void forget_registers(const struct unwind_arch *arch, struct draft *rule)
+{
+    for (uint64_t left = arch->callee_saved & ~UNWIND_BIT(arch->fp); left; left &= left - 1)
+        draft_add(rule, unwind_op(UNWIND_OP_UNDEFINED, (uint8_t)__builtin_ctzll(left), 0, 0));
+}
+
+/* The frame layouts are in the Go compiler's abi-internal.md. */
+static uint32_t rule_at_depth(struct builder *builder, int32_t depth, uint8_t flags)
+{
+    const struct unwind_arch *arch = &builder->arch;
+    int32_t return_slot = arch->has_link_register ? -depth : -8;
+    struct draft rule;
+
+    draft_begin(&rule, UNWIND_RULE_GENERAL, flags);
+    draft_add(&rule, unwind_op(UNWIND_OP_VALUE, UNWIND_CFA, arch->sp,
+                               arch->has_link_register ? depth : depth + 8));
+    if (depth)
+        draft_add(&rule, unwind_op(UNWIND_OP_LOAD, arch->fp, UNWIND_CFA, return_slot - 8));
+    forget_registers(arch, &rule);
+    draft_add(&rule, return_slot ? unwind_op(UNWIND_OP_LOAD, UNWIND_PC, UNWIND_CFA, return_slot)
+                                 : unwind_op(UNWIND_OP_VALUE, UNWIND_PC, ARM64_LR, 0));
+    return stackring_builder_rule(builder, &rule);
+}
+
+/* The frame pointer still points into the stack that the function came from. */
+static uint32_t rule_across_stacks(struct builder *builder, int32_t depth)
+{
+    const struct unwind_arch *arch = &builder->arch;
+    int32_t to_cfa = arch->has_link_register ? depth + 8 : 16;
+    struct draft rule;
+
+    draft_begin(&rule, UNWIND_RULE_GENERAL, UNWIND_SWITCHES_STACK);
+    draft_add(&rule, unwind_op(UNWIND_OP_VALUE, UNWIND_CFA, arch->fp, to_cfa));
+    draft_add(&rule, unwind_op(UNWIND_OP_LOAD, arch->fp, UNWIND_CFA, -to_cfa));
+    forget_registers(arch, &rule);
+    draft_add(&rule, unwind_op(UNWIND_OP_LOAD, UNWIND_PC, UNWIND_CFA, 8 - to_cfa));
+    return stackring_builder_rule(builder, &rule);
+}
+
+/* How far a function that switches stacks has got, reading it from the top. */
+struct progress {
+    bool has_switched, has_frame_pointer, has_dropped_it;
+};
+
+static uint32_t rule_while_switching(struct builder *builder, const struct progress *progress,
+                                     const struct instruction *next, int32_t depth)
+{
+    if (progress->has_frame_pointer && depth && !progress->has_dropped_it)
+        return rule_across_stacks(builder, depth);
+    /* With a frame, a depth of 0 means that it has been taken down again. */
+    if (!progress->has_switched || (progress->has_frame_pointer && !depth))
+        return rule_at_depth(builder, depth, 0);
+    /* It has left the goroutine for good: its callee is the first on the scheduler's stack. */
+    return next->flow == FLOW_CALL ? stackring_builder_plain_rule(builder, UNWIND_RULE_ROOT)
+                                   : RULE_NONE;
+}
+
+static void note_instruction(struct progress *progress, const struct unwind_arch *arch,
+                             const struct instruction *done)
+{
+    bool is_from_sp = done->move.to != NO_REGISTER && done->move.from == arch->sp;
+
+    progress->has_switched |= (done->written >> arch->sp & 1) && !is_from_sp;
+    if (is_from_sp && done->move.to == arch->fp && !progress->has_switched)
+        progress->has_frame_pointer = true;
+    else if (done->written >> arch->fp & 1)
+        progress->has_dropped_it = true;
+    if (!instruction_falls_through(done))
+        progress->has_dropped_it = false;
+}
+
+/* Once such a function has set the stack pointer, the table's depths say nothing. */
+static void cover_switching(struct builder *builder, const struct code *code, struct go_range range,
+                            struct progress *progress)
+{
+    for (uint64_t address = range.start; address < range.end;) {
+        struct instruction next = code_decode(code, address);
+        uint64_t end = MIN(address + next.length, range.end);
+
+        stackring_builder_cover(builder, address, end,
+                                rule_while_switching(builder, progress, &next, range.depth));
+        note_instruction(progress, &builder->arch, &next);
+        address = end;
+    }
+}
+
+/* The signal handler's entry is marked as a top frame too, but it has a frame and a caller. */
+static bool is_root(const struct builder *builder, struct go_function function)
+{
+    struct go_range range = GO_RANGE_BEFORE(&function);
+
+    if (!(function.flags & GO_TOP_FRAME))
+        return false;
+    while (!(function.flags & GO_WRITES_SP) &&
+           stackring_pclntab_next_depth(&builder->input->go, &function, &range))
+        if (range.depth > (builder->arch.has_link_register ? 32 : 8))
+            return false;
+    return true;
+}
+
+void stackring_go_cover(struct builder *builder, const struct region *region)
+{
+    const struct pclntab *table = &builder->input->go;
+    struct go_function function;
+    struct progress progress = {0};
+    struct code code = {&builder->arch};
+    struct draft unused;
+
+    stackring_pclntab_function(table, region->entry, &function);
+    if (function.flags & GO_ASSEMBLY)
+        code = stackring_code_read(builder, region->start,
+                                   MIN(region->end - region->start, LARGEST_ASSEMBLY));
+    /* As a gap, it gets the rule of a signal frame. */
+    if (code_match_sigreturn(&code, region->start, &unused))
+        return;
+
+    bool is_top = is_root(builder, function);
+
+    for (struct go_range range = GO_RANGE_BEFORE(&function);
+         stackring_pclntab_next_depth(table, &function, &range); builder->stats.rows++) {
+        struct go_range part = {range.start, MIN(range.end, region->end), range.depth};
+
+        if (is_top)
+            stackring_builder_cover(builder, part.start, part.end,
+                                    stackring_builder_plain_rule(builder, UNWIND_RULE_ROOT));
+        else if (!(function.flags & GO_WRITES_SP))
+            stackring_builder_cover(
+                builder, part.start, part.end,
+                rule_at_depth(builder, part.depth,
+                              function.id == ID_ASYNC_PREEMPT ? UNWIND_SIGNAL_FRAME : 0));
+        else if (part.end - region->start <= LARGEST_ASSEMBLY)
+            cover_switching(builder, &code, part, &progress);
+    }
+}
