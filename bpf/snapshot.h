@@ -114,7 +114,8 @@ UNWIND_INLINE void copy_stacks(uint32_t cpu, struct sr_slot *slot)
     bool is_on_signal_stack = sp - signal_stack < size;
     uint64_t top = is_on_signal_stack ? signal_stack + size : unwind_stack_top(thread, sp);
 
-    sr_copy(cpu, start, top ? top + 1 - start : UINT64_MAX, SR_BLOCK, top ? top : sp);
+    /* A stack of unknown extent is a coroutine's. It is small, and the heap around it is not. */
+    sr_copy(cpu, start, top ? top + 1 - start : config.snapshot_size / 8, SR_BLOCK, top ? top : sp);
     slot->late.copied_start = start;
     slot->late.copied_end = slot->copy_at;
     /* Where on its own stack the thread was interrupted is not known, so start from the top. */

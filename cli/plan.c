@@ -26,7 +26,7 @@ static const char help[] =
     "      --max-tail-calls N  the kernel walks 512 frames, and 512 more for each of these (32)\n"
     "      --ring-size BYTES   the ring between the kernel and the capture (8M)\n"
     "      --table-budget BYTES   memory for unwind tables (32M)\n"
-    "      --snapshot-size BYTES  stack copied for a sample that the kernel cannot finish (512K)\n"
+    "      --snapshot-size BYTES  stack copied for a sample that the kernel cannot finish (2M)\n"
     "      --no-fexit          watch for new code from the system call tracepoint\n"
     "      --unsafe-kernel     run even on a kernel that sampling is known to lock up\n"
     "\n"

@@ -13,6 +13,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/syscall.h>
 #include <sys/timerfd.h>
@@ -103,6 +104,8 @@ static bool start(struct recording *recording)
     sigprocmask(SIG_BLOCK, &recording->signals, NULL);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
+    /* If we may. Among a thousand busy processes, an equal share is too little to keep up. */
+    setpriority(PRIO_PROCESS, 0, PRIO_MIN);
     if (!plan_start(plan, recording->child.pid, &recording->sampler))
         return false;
     stackring_sampler_ring(recording->sampler, &ring);

@@ -11,6 +11,7 @@ add_library(stackring_sampler STATIC
   kernel/cpus.c
   kernel/programs.c
   kernel/sideband.c
+  late/copy.c
   late/late.c
   late/walk.c
   module/compiler.c

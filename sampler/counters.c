@@ -26,7 +26,7 @@ const char *stackring_sampler_counter(const struct stackring_sampler *sampler, u
         {"tables_built", sampler->modules.tables_built},
         {"table_bytes", sampler->tables.used * sizeof(uint64_t)},
         {"image_bytes", sampler->images.used * sizeof(uint64_t)},
-        {"parked_bytes", sampler->late.parked_bytes},
+        {"parked_bytes", late_parked_bytes(&sampler->late)},
         {"queued_bytes", sampler->output.queue.count - sampler->output.sent},
     };
 

@@ -29,7 +29,7 @@ static int settle_options(struct stackring_sampler_options *options, struct stac
     SETTLE(ring_size, 8 << 20, 1, 1 << 30);
     SETTLE(table_budget, 32 << 20, 4096, 1U << 31);
     SETTLE(max_depth, 2048, 1, STACKRING_MAX_DEPTH);
-    SETTLE(snapshot_size, 512 << 10, SR_BLOCK, SR_MAX_SNAPSHOT);
+    SETTLE(snapshot_size, SR_MAX_SNAPSHOT, SR_BLOCK, SR_MAX_SNAPSHOT);
     SETTLE(latency_ms, 100, 1, 60000);
     SETTLE(max_processes, 16384, 16, 1 << 22);
     SETTLE(max_files, 256, 1, 1 << 16);

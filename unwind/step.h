@@ -157,6 +157,19 @@ UNWIND_INLINE enum unwind_status unwind_compute(struct unwind_env *env, union un
     return UNWIND_OK;
 }
 
+/*
+ * In a function that realigns its stack, GCC says that the frame pointer is saved where it points,
+ * and goes on saying so after the epilogue has restored it. It then points out of the frame.
+ */
+UNWIND_INLINE bool unwind_is_restored_already(const struct unwind_arch *arch, union unwind_op op,
+                                              const struct unwind_registers *before)
+{
+    uint64_t sp = before->value[arch->sp];
+
+    return op.kind == UNWIND_OP_LOAD && op.target == arch->fp && op.base == arch->fp &&
+           op.offset == 0 && before->value[arch->fp] - sp >= before->value[UNWIND_CFA] - sp;
+}
+
 /* What a rule without operations means for this frame; UNWIND_OK for a rule that has some. */
 UNWIND_INLINE enum unwind_status unwind_verdict(uint8_t kind, uint64_t sp,
                                                 const struct unwind_thread *thread)
@@ -214,6 +227,8 @@ UNWIND_INLINE enum unwind_status unwind_step(struct unwind_env *env, const struc
         struct unwind_registers *into = op.target == UNWIND_CFA ? before : after;
         uint64_t value = 0;
 
+        if (unwind_is_restored_already(arch, op, before))
+            continue;
         status = unwind_compute(env, op, rule + body.ops + i, before, &value);
         if (status == UNWIND_OK) {
             *unwind_register(into, op.target) = value;

@@ -25,7 +25,7 @@ struct stackring_sampler_options {
     uint64_t table_budget;   /* bytes for unwind tables; 32 MiB */
     uint32_t max_depth;      /* user frames in a sample, up to STACKRING_MAX_DEPTH; 2,048 */
     uint32_t max_tail_calls; /* each buys the kernel 512 more frames; STACKRING_MAX_TAIL_CALLS */
-    uint32_t snapshot_size;  /* bytes of stack copied for a late sample, up to 2 MiB; 512 KiB */
+    uint32_t snapshot_size;  /* bytes of stack copied for a late sample; 2 MiB, also the most */
     uint32_t latency_ms;     /* between watermarks, which also wake the reader; 100 */
     uint32_t max_processes;  /* followed at one time; 16,384 */
     uint32_t max_files;      /* descriptors held on modules; 256 */

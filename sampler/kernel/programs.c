@@ -31,7 +31,7 @@ static uint64_t power_of_two_above(uint64_t value)
 static struct sr_config configure(const struct stackring_sampler_options *options, int cpu_count)
 {
     uint64_t ring_size = power_of_two_above(MAX(options->ring_size, (uint64_t)getpagesize()));
-    uint64_t late_ring_size = (uint64_t)options->snapshot_size * 8 * MIN(MAX(cpu_count, 4), 32);
+    uint64_t late_ring_size = (uint64_t)options->snapshot_size * 2 * MIN(MAX(cpu_count, 4), 32);
     long kernel_frames = stackring_read_number("/proc/sys/kernel/perf_event_max_stack", 127);
     /* Every user frame may be wide. */
     uint32_t frame_words = SR_KERNEL_FRAMES + 2 * options->max_depth;

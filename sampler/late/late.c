@@ -25,16 +25,10 @@ int stackring_late_open(struct stackring_sampler *sampler, struct stackring_erro
     return stackring_ring_map(&late->ring, &ring, error);
 }
 
-static size_t size_of(const struct late_sample *sample)
-{
-    return sizeof *sample + sample->blocks.count * sizeof *sample->blocks.items;
-}
-
 static void discard_parked(struct stackring_sampler *sampler, struct late_sample *sample)
 {
-    sampler->late.parked_bytes -= size_of(sample);
     stackring_cgroup_release(sampler, sample->cgroup);
-    vector_free(&sample->blocks);
+    stackring_copy_release(&sampler->late.store, &sample->blocks);
     free(sample);
 }
 
@@ -49,6 +43,8 @@ void stackring_late_free(struct stackring_sampler *sampler)
     vector_for_each (sample, &late->parked)
         discard_parked(sampler, *sample);
     vector_free(&late->parked);
+    stackring_map_free(&late->store.latest, NULL);
+    vector_free(&late->view);
     vector_free(&late->frames);
 }
 
@@ -77,27 +73,28 @@ static void deliver(struct stackring_sampler *sampler, const struct late_sample 
     stackring_process_mark_stale(sampler, sample->process);
 }
 
-/* Moves the sample, with its blocks and its hold on the cgroup, to the heap. */
-static bool park(struct stackring_sampler *sampler, struct late_sample *sample)
+/* Keeps a copy of the sample for later. */
+static bool park(struct stackring_sampler *sampler, const struct late_sample *sample)
 {
     struct late_samples *late = &sampler->late;
 
     /* The watermark keeps a dead process only for the samples from its lifetime. */
-    if (late->parked_bytes + size_of(sample) > PARKED_LIMIT ||
-        sample->late.sample.time_ns > sample->process->died_ns)
+    if (late_parked_bytes(late) > PARKED_LIMIT || sample->late.sample.time_ns > sample->process->died_ns)
         return false;
 
     struct late_sample *parked = malloc(sizeof *parked);
 
-    if (!allocated(sampler, parked && vector_push(&late->parked, parked))) {
-        free(parked);
+    if (!allocated(sampler, parked))
         return false;
-    }
     *parked = *sample;
-    late->parked_bytes += size_of(parked);
-    sample->blocks = (block_vector){0};
-    sample->cgroup = NULL;
-    return true;
+    parked->blocks = (stack_copy){0};
+    parked->cgroup->references++;
+    if (allocated(sampler, stackring_copy_keep(&late->store, sample->late.sample.tid, &sample->blocks,
+                                               &parked->blocks) &&
+                               vector_push(&late->parked, parked)))
+        return true;
+    discard_parked(sampler, parked);
+    return false;
 }
 
 /* False if the sample cannot be given the definitions that it needs. */
@@ -121,12 +118,16 @@ static bool identify(struct stackring_sampler *sampler, struct late_sample *samp
 static void take_sample(struct stackring_sampler *sampler, const struct sr_late *late, size_t size)
 {
     block_vector *blocks = &sampler->late.arriving.items[late->cpu];
-    struct late_sample sample = {.blocks = *blocks};
+    stack_copy *view = &sampler->late.view;
+
+    view->count = 0;
+    vector_for_each (block, blocks)
+        if (block->time_ns == late->sample.time_ns)
+            allocated(sampler, vector_push(view, block));
+
+    struct late_sample sample = {.blocks = *view};
 
     memcpy(&sample.late, late, MIN(size, sizeof sample.late));
-    if (blocks->count && blocks->items[0].time_ns != late->sample.time_ns)
-        sample.blocks.count = 0;
-
     if (identify(sampler, &sample)) {
         uint8_t end = stackring_late_walk(sampler, &sample);
 
@@ -136,7 +137,6 @@ static void take_sample(struct stackring_sampler *sampler, const struct sr_late 
         sampler->late.counts.lost[STACKRING_LOSS_BACKLOG]++;
     }
     stackring_cgroup_release(sampler, sample.cgroup);
-    *blocks = sample.blocks;
     blocks->count = 0;
 }
 

@@ -3,13 +3,14 @@
 #pragma once
 
 #include "libring/stream/ring.h"
+#include "sampler/late/copy.h"
 #include "sampler/module/module.h"
 
 typedef VECTOR(struct sr_block) block_vector;
 
 struct late_sample {
     struct sr_late late;
-    block_vector blocks;
+    stack_copy blocks;
     struct process *process;
     struct cgroup *cgroup;       /* held */
     const struct module *awaits; /* whose table is being compiled */
@@ -19,10 +20,16 @@ struct late_samples {
     struct ring ring;
     VECTOR(block_vector) arriving; /* by CPU: the blocks of the sample that comes next */
     VECTOR(struct late_sample *) parked;
-    size_t parked_bytes;
+    struct block_store store;
+    stack_copy view; /* of the blocks that have just arrived */
     word_vector frames;
     struct sr_counts counts; /* of what became of them */
 };
+
+static inline size_t late_parked_bytes(const struct late_samples *late)
+{
+    return late->parked.count * sizeof(struct late_sample) + late->store.bytes;
+}
 
 int stackring_late_open(struct stackring_sampler *sampler, struct stackring_error *error);
 void stackring_late_free(struct stackring_sampler *sampler);

@@ -12,15 +12,15 @@ struct snapshot {
 
 static const struct sr_block *find_block(struct snapshot *snapshot, uint64_t address)
 {
-    const block_vector *blocks = &snapshot->sample->blocks;
+    const stack_copy *blocks = &snapshot->sample->blocks;
     const struct sr_late *late = &snapshot->sample->late;
 
     for (size_t i = 0; i < blocks->count; i++) {
         size_t at = (snapshot->recent + i) % blocks->count;
 
-        if (address - blocks->items[at].address < SR_BLOCK) {
+        if (address - blocks->items[at]->address < SR_BLOCK) {
             snapshot->recent = at;
-            return &blocks->items[at];
+            return blocks->items[at];
         }
     }
     snapshot->ran_out = address < late->copied_start || address >= late->copied_end;

@@ -3,7 +3,7 @@ import shutil
 import signal
 
 import pytest
-from guest import Guest
+from guest import VM, Guest
 from machines import Host
 
 for variable in [name for name in os.environ if name.startswith(("OTEL_", "DEBUGINFOD_"))]:
@@ -16,10 +16,12 @@ def pytest_addoption(parser):
 
 def pytest_collection_modifyitems(config, items):
     """A guest runs the tests that take any machine, and those that only a guest may run."""
-    if config.getoption("--guest"):
-        items[:] = [item for item in items if {"machine", "guest"} & set(item.fixturenames)]
+    guest = config.getoption("--guest")
+    if guest:
+        wanted = {"machine", "guest", *["arm64_root"] * guest.endswith("arm64")}
+        items[:] = [item for item in items if wanted & set(item.fixturenames)]
     else:
-        items[:] = [item for item in items if "guest" not in item.fixturenames]
+        items[:] = [item for item in items if not {"guest", "arm64_root"} & set(item.fixturenames)]
 
 
 def cannot_run(reason):
@@ -71,6 +73,12 @@ def guest(virtual_machine):
     virtual_machine.begin_test()
     yield virtual_machine
     virtual_machine.end_test()
+
+
+@pytest.fixture
+def arm64_root():
+    """The libraries that come with the arm64 guest."""
+    return VM / "root-arm64"
 
 
 @pytest.fixture

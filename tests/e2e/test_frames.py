@@ -76,10 +76,7 @@ def test_spawning_is_whole_in_parent_and_child(host, how, count):
 @pytest.mark.parametrize("size", [40960, 71680, 1048576])
 def test_large_and_realigned_frames(machine, size):
     for sample in spin(machine, "odd_frames", size):
-        if sample.late and size > 512 << 10:
-            assert (sample.end, sample.names[2:]) == ("snapshot_limit", [f"large_{size}"])
-        else:
-            assert below_main(sample) == ["leaf", "realigned", f"large_{size}", "main"]
+        assert below_main(sample) == ["leaf", "realigned", f"large_{size}", "main"]
 
 
 @pytest.mark.parametrize("algorithm", ["sha256", "rsa2048", "-evp aes-128-gcm"])
@@ -87,7 +84,7 @@ def test_openssl_assembly(host, need, algorithm):
     need("openssl")
     samples = host.record(f"-- openssl speed -seconds 1 -bytes 1024 {algorithm}").samples
     assert_whole(samples, 0.995)
-    assert sum(sample.late for sample in samples) < len(samples) / 10
+    assert sum(sample.late for sample in samples[-300:]) < 30, "the kernel runs these rules"
 
 
 def test_gmp_assembly_has_no_unwind_data(host):

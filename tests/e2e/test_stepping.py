@@ -27,35 +27,42 @@ if not os.environ.get("STEP_EVERYTHING"):
     BUILDS = [BUILDS[index] for index in (0, 7, 14, 19, 24, 38, 51)]
 
 
-def function_at(path, offset):
-    lines = subprocess.check_output(["objdump", "-d", f"--start-address={offset}"]
-        + [f"--stop-address={offset + 1}", path], text=True).splitlines()
-    return next(line for line in lines if line.endswith(">:")).split("<")[1].split("+")[0].rstrip(">:")
+def is_handing_over_an_exception(verdict, path, offset):
+    """libgcc overwrites its own saved registers with the handler's, and its data does not say so."""
+    if verdict != "wrong_data" or "libgcc_s" not in path:
+        return False
+    symbols = map(str.split, subprocess.check_output(["nm", "-DS", path], text=True).splitlines())
+    return any(
+        words[-1].startswith(("_Unwind_RaiseException@", "_Unwind_Resume@"))
+        and 0 <= int(offset) - int(words[0], 16) <= int(words[1], 16)
+        for words in symbols
+    )
 
 
-def step(machine, need, mode, every, compiler, source, level, linker):
+def step(machine, need, mode, compiler, source, level, linker):
+    """Returns the stepper's totals, once it has found nothing but the one known fault of others."""
     need(compiler, f"ld.{linker}")
-    source = ROOT / "tests/programs" / source
-    machine.sh(f"{compiler} {level} -fuse-ld={linker} {source} -o stepped")
-    output = machine.sh(f"env -i {BUILD}/tests/stepper/stepper {mode} {every} ./stepped").stdout
-    lines = [line.split() for line in output.splitlines()]
-    totals = {name: int(count) for name, _, count in lines[-2:]}
-    findings = Counter((verdict, path, int(offset)) for verdict, path, offset in lines[:-2])
-    return totals, findings
+    # Relocating a shared libstdc++ would take nine tenths of the instructions.
+    flags = f"{level} -fuse-ld={linker} {'-static-libstdc++' * ('++' in compiler)}"
+    machine.sh(f"{compiler} {flags} {ROOT}/tests/programs/{source} -o stepped")
+    output = machine.sh(f"env -i {BUILD}/tests/stepper/stepper {mode} ./stepped").stdout
+    lines = [tuple(line.split()) for line in output.splitlines()]
+    findings = Counter(line for line in lines if line[1] != "-")
+    assert not [finding for finding in findings if not is_handing_over_an_exception(*finding)]
+    totals = {name: int(count) for name, path, count in lines if path == "-"}
+    return totals | {"in libgcc's hand-over": findings.total()}
 
 
 @pytest.mark.parametrize("build", BUILDS, ids=" ".join)
 def test_the_step_code_at_every_instruction(shell, need, build, capsys):
-    every = 1 if os.environ.get("STEP_EVERYTHING") else 17
-    totals, findings = step(shell, need, "libraries", every, *build)
+    totals = step(shell, need, "libraries 13", *build)
     with capsys.disabled():
-        print(f"\n{' '.join(build)}: {totals} {dict(findings)}", end="")
+        print(f"\n{' '.join(build)}: {totals}", end="")
     assert totals["instructions"] > 80_000
-    assert not findings
+    # The libraries vouch for the shadow stack.
+    assert max(totals["libunwind"], totals["libdw"]) > totals["comparisons"] / 4
 
 
-@pytest.mark.parametrize("build", BUILDS[2::3], ids=" ".join)
+@pytest.mark.parametrize("build", BUILDS[::5], ids=" ".join)
 def test_the_kernel_walker_on_a_held_thread(host, need, build):
-    totals, findings = step(host, need, "kernel", 97, *build)
-    assert totals["comparisons"] > 800
-    assert not findings
+    assert step(host, need, "kernel 97", *build)["comparisons"] > 800

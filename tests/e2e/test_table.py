@@ -4,6 +4,7 @@ import bisect
 import json
 import re
 import subprocess
+from pathlib import Path
 
 import pytest
 from machines import BUILD
@@ -31,13 +32,13 @@ def parse_readelf(path):
                     yield address, min(following, end), rule
 
 
-def parse_ours(path):
+def parse_ours(path, inferred=False):
     starts, rules = [], []
     output = subprocess.check_output([BUILD / "stackring", "table", "--rows", path], text=True)
     for line in output.splitlines():
         address, cfa, *cells = line.split()
         rule = dict(cell.split("=") for cell in cells if "=" in cell)
-        is_gap = cfa in ("none", "padding", "entry", "bottom") or "inferred" in cells
+        is_gap = cfa in ("none", "padding", "entry", "bottom") or ("inferred" in cells) != inferred
         starts.append(int(address, 16))
         rules.append(None if is_gap else [cfa, rule])
     return starts, rules
@@ -81,3 +82,43 @@ def test_table_agrees_with_readelf(need, question):
     path = subprocess.check_output(["g++", question], text=True).strip()
     stats = compare_with_readelf(path, is_arm64=b"aarch64" in path.encode())
     assert stats["rules"] < stats["rows"] / 20 and stats["bytes"] < 5 * stats["rows"]
+
+
+def assert_inferred_rules_agree(path, folder, is_arm64=False):
+    """Hides a library's unwind data, and holds the rules read off its code against that data."""
+    image = bytearray(Path(path).read_bytes())
+    sections = subprocess.check_output(["readelf", "-SW", path], text=True)
+    for offset, size in re.findall(r"\.eh_frame\w* +\w+ +\w+ (\w+) (\w+)", sections):
+        image[int(offset, 16) : int(offset, 16) + int(size, 16)] = bytes(int(size, 16))
+    (folder / "bare").write_bytes(image)
+    starts, rules = parse_ours(folder / "bare", inferred=True)
+
+    agreed = total = 0
+    wrong = []
+    for start, _, (cfa, cells) in parse_readelf(path):
+        ours = rules[bisect.bisect_right(starts, start) - 1]
+        total += 1
+        # The two may base the frame address on different registers.
+        if not ours or ours[0][:3] != cfa[:3] or (cells.get("ra") == "u" and not is_arm64):
+            continue
+        saved = {r: c for r, c in ours[1].items() if c[0] == "c" and cells.get(r, "u")[0] == "c"}
+        if ours[0] == cfa and saved.items() <= cells.items():
+            agreed += 1
+        else:
+            wrong.append(hex(start))
+    assert agreed > total / 2 and len(wrong) <= total / 2000, (agreed, total, wrong)
+
+
+@pytest.mark.parametrize("name", ["libc.so.6", "libstdc++.so.6"])
+def test_rules_read_off_the_code_agree_with_the_compilers(need, tmp_path, name):
+    need("readelf", "g++")
+    path = subprocess.check_output(["g++", f"-print-file-name={name}"], text=True).strip()
+    assert_inferred_rules_agree(path, tmp_path, is_arm64="aarch64" in path)
+
+
+@pytest.mark.short
+@pytest.mark.parametrize("name", ["lib/{}/libc.so.6", "usr/lib/{}/libstdc++.so.6"])
+def test_tables_of_the_other_architecture(arm64_root, tmp_path, name):
+    path = arm64_root / name.format("aarch64-linux-gnu")
+    compare_with_readelf(path, is_arm64=True)
+    assert_inferred_rules_agree(path, tmp_path, is_arm64=True)

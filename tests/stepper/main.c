@@ -29,7 +29,7 @@ static struct {
     uint64_t address, step;
     uint8_t bytes[4096];
 } pages[64];
-static uint64_t steps, comparisons;
+static uint64_t steps, comparisons, whole_by_library[2];
 
 bool read_word(const struct tracee *from, uint64_t address, uint64_t *word)
 {
@@ -195,6 +195,8 @@ static void compare_with_libraries(const struct trace *ours)
     struct trace others[] = {walk_with_libunwind(&tracee), walk_with_libdw(&tracee)};
 
     comparisons++;
+    for (size_t i = 0; i < ARRAY_SIZE(others); i++)
+        whole_by_library[i] += is_whole(&others[i]);
     /* If both follow the same data to a place where we are wrong, the data is what is wrong. */
     if (is_false(ours))
         report(is_whole(&others[0]) || is_whole(&others[1]) ? "wrong" : "wrong_data", ours);
@@ -253,5 +255,6 @@ int main(int argc, char **argv)
         check(uses_kernel, steps % every == 0);
     while (step());
     printf("instructions - %" PRIu64 "\ncomparisons - %" PRIu64 "\n", steps, comparisons);
+    printf("libunwind - %" PRIu64 "\nlibdw - %" PRIu64 "\n", whole_by_library[0], whole_by_library[1]);
     return 0;
 }

@@ -314,9 +314,8 @@ static void decode_one_byte(struct decoder *decoder, uint8_t opcode, size_t star
         decoder->result.flow = FLOW_LEAVE;
     } else if (is_one_of(opcode, "\xe8\xe9\xeb")) {
         go_to(decoder, opcode == 0xe8 ? FLOW_CALL : FLOW_JUMP, opcode == 0xeb ? 1 : 4);
-    } else if (is_one_of(opcode, "\xcc\xf4")) {
+    } else if (opcode == 0xf4) { /* hlt */
         decoder->result.flow = FLOW_TRAP;
-        decoder->result.is_padding = opcode == 0xcc;
     } else {
         decoder->code.failed = true;
     }
@@ -328,6 +327,10 @@ struct instruction stackring_decode_x86_64(struct cursor code, uint64_t address)
     struct decoder decoder = {.code = code, .result = instruction_blank()};
     uint8_t opcode;
 
+    /* Linkers fill with this, so it is most of what is ever decoded. */
+    if (cursor_has_more(&code) && code.bytes[code.at] == 0xcc)
+        return (struct instruction){1, FLOW_TRAP, .is_padding = true, .move.to = NO_REGISTER,
+                                    .transfer.registers = {NO_REGISTER, NO_REGISTER}};
     while (is_one_of(opcode = cursor_byte(&decoder.code), "\x26\x2e\x36\x3e\x64\x65\x66\x67\xf0\xf2\xf3") &&
            decoder.code.at - code.at < longest) {
         decoder.is_16_bit |= opcode == 0x66;
