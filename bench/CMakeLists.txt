@@ -5,3 +5,7 @@ target_link_libraries(bench_walker PRIVATE stackring::sampler PkgConfig::LIBBPF)
 
 sampled(chain chain.c FLAGS -I${PROJECT_SOURCE_DIR})
 sampled(chain_fp chain.c FLAGS -I${PROJECT_SOURCE_DIR} -fno-omit-frame-pointer)
+
+add_executable(bench_syscalls syscalls.c)
+stackring_configure(bench_syscalls)
+target_link_libraries(bench_syscalls PRIVATE stackring::sampler)

@@ -64,6 +64,7 @@ GLOBAL int sr_defer(uint32_t cpu)
     late->type = SR_PRIVATE_SAMPLE;
     late->cpu = cpu;
     late->sample = slot->sample;
+    locate_stacks(&slot->state.thread);
     late->thread = slot->state.thread;
     late->copied_start = late->copied_end = late->cgroup_path_size = 0;
     describe_task(&late->task);

@@ -31,7 +31,6 @@ GLOBAL int sr_capture_user_context(uint32_t cpu, uint32_t in_kernel)
     struct saved_registers *saved = (void *)slot->window;
     struct unwind_frame *frame = &slot->late.frame;
     struct unwind_thread *thread = &slot->state.thread;
-    uint64_t ids = bpf_get_current_pid_tgid();
 
     if (!read_saved_registers(saved, control.registers_offset))
         return STACKRING_END_READ_FAULT;
@@ -50,7 +49,6 @@ GLOBAL int sr_capture_user_context(uint32_t cpu, uint32_t in_kernel)
     frame->interrupted = true;
     frame->guessed = false;
     thread->initial_sp = BPF_CORE_READ(mm, start_stack);
-    thread->thread_pointer = (uint32_t)ids == ids >> 32 ? 0 : arch_thread_pointer(task);
     thread->address_mask = arch_address_mask(thread->initial_sp);
     return WALK_ON;
 }

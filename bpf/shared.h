@@ -200,7 +200,7 @@ struct sr_slot {
     uint64_t window_start, window_words_end; /* a word at a lower offset than that is whole */
     uint32_t words, user_start, depth, steps_left, tail_calls;
     uint32_t careful; /* recover every register: a rule has needed one that the quick form drops */
-    uint64_t cgroup; /* the kernel's pointer */
+    uint64_t cgroup;  /* the kernel's pointer */
     uint64_t copy_at, copy_left, holes_below;
     uint8_t window[SR_WINDOW + 8];
     struct sr_late late;
@@ -236,7 +236,8 @@ UNWIND_INLINE union sr_mapping sr_mapping_at(const struct unwind_env *env, uint3
 
 /* Looks an address up in a mapping that is not pending. Leaves `serial` to the caller. */
 UNWIND_INLINE void sr_describe(const struct unwind_env *env, const union sr_mapping *mapping,
-                               uint64_t address, uint32_t fallback_rule, struct sr_cache_entry *entry)
+                               uint64_t address, uint32_t fallback_rule,
+                               struct sr_cache_entry *entry)
 {
     uint64_t relative = address - mapping->bias;
 
@@ -282,7 +283,8 @@ UNWIND_INLINE uint64_t sr_frame_word(uint64_t described, const struct unwind_fra
 UNWIND_INLINE bool sr_is_planted(const struct unwind_frame *frame, uint8_t rule_kind)
 {
     return !frame->interrupted &&
-           (rule_kind == UNWIND_RULE_PADDING || rule_kind == UNWIND_RULE_BOTTOM || frame->registers.value[UNWIND_PC] == 0);
+           (rule_kind == UNWIND_RULE_PADDING || rule_kind == UNWIND_RULE_BOTTOM ||
+            frame->registers.value[UNWIND_PC] == 0);
 }
 
 /* It marks the bottom of a coroutine's stack; on the thread's own, it is damage. */

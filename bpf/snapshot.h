@@ -51,7 +51,8 @@ GLOBAL int sr_copy_next(uint32_t cpu, uint64_t stride)
 }
 
 /* Copies until a block is unreadable. Below `holes_below`, that is just a page not yet touched. */
-GLOBAL int sr_copy(uint32_t cpu, uint64_t first, uint64_t size, uint64_t stride, uint64_t holes_below)
+GLOBAL int sr_copy(uint32_t cpu, uint64_t first, uint64_t size, uint64_t stride,
+                   uint64_t holes_below)
 {
     struct sr_slot *slot = array_at(&sr_slots, cpu);
 
@@ -66,7 +67,11 @@ GLOBAL int sr_copy(uint32_t cpu, uint64_t first, uint64_t size, uint64_t stride,
     return 0;
 }
 
-enum chain_result { CHAIN_GOES_ON, CHAIN_ENDS, CHAIN_LEAVES };
+enum chain_result {
+    CHAIN_GOES_ON,
+    CHAIN_ENDS,
+    CHAIN_LEAVES
+};
 
 /* Moves `copy_at` one link along a chain of frame pointers, while it stays within the copy. */
 GLOBAL int sr_follow_link(uint32_t cpu)
@@ -106,21 +111,19 @@ GLOBAL int sr_copy_linked_stack(uint32_t cpu)
 
 UNWIND_INLINE void copy_stacks(uint32_t cpu, struct sr_slot *slot)
 {
-    struct task_struct *task = current_task();
     const struct unwind_thread *thread = &slot->state.thread;
     uint64_t sp = slot->late.frame.registers.value[ARCH.sp];
     uint64_t start = (sp - RED_ZONE) & -(uint64_t)SR_BLOCK;
-    uint64_t signal_stack = BPF_CORE_READ(task, sas_ss_sp), size = BPF_CORE_READ(task, sas_ss_size);
-    bool is_on_signal_stack = sp - signal_stack < size;
-    uint64_t top = is_on_signal_stack ? signal_stack + size : unwind_stack_top(thread, sp);
+    uint64_t top = unwind_stack_top(thread, sp), ids = bpf_get_current_pid_tgid();
 
     /* A stack of unknown extent is a coroutine's. It is small, and the heap around it is not. */
     sr_copy(cpu, start, top ? top + 1 - start : config.snapshot_size / 8, SR_BLOCK, top ? top : sp);
     slot->late.copied_start = start;
     slot->late.copied_end = slot->copy_at;
     /* Where on its own stack the thread was interrupted is not known, so start from the top. */
-    if (is_on_signal_stack)
-        sr_copy(cpu, thread->thread_pointer ?: thread->initial_sp, UINT64_MAX, -(uint64_t)SR_BLOCK, 0);
+    if (sp - thread->signal_stack < thread->signal_stack_size)
+        sr_copy(cpu, (uint32_t)ids == ids >> 32 ? thread->initial_sp : thread->thread_pointer,
+                UINT64_MAX, -(uint64_t)SR_BLOCK, 0);
     else
         sr_copy_linked_stack(cpu);
 }

@@ -74,7 +74,8 @@ UNWIND_INLINE const union sr_target *innermost_cgroup_target(struct cgroup *cgro
     return NULL;
 }
 
-/* The task can be moved at any time, so a sample reads its cgroup once. This is NULL if it can wait. */
+/* The task can be moved at any time, so a sample reads its cgroup once. This is NULL if it can
+ * wait. */
 UNWIND_INLINE struct cgroup *cgroup_for_filter(void)
 {
     return control.cgroup_targets ? current_cgroup() : NULL;
@@ -131,6 +132,18 @@ UNWIND_INLINE bool load_image(const struct sr_task *facts, union sr_image *image
         image->words[i] = unwind_table_word(NULL, index + i);
     return image->pid == facts->pid && image->start_time == facts->start_time &&
            image->exec_id == facts->exec_id && image->generation == facts->generation;
+}
+
+/* The part of `thread` that few walks need. */
+UNWIND_INLINE void locate_stacks(struct unwind_thread *thread)
+{
+    struct task_struct *task = current_task();
+
+    /* A process that a thread has forked goes on running on that thread's stack. */
+    thread->thread_pointer =
+        BPF_CORE_READ(task, flags) & PF_FORKNOEXEC ? arch_thread_pointer(task) : 0;
+    thread->signal_stack = BPF_CORE_READ(task, sas_ss_sp);
+    thread->signal_stack_size = BPF_CORE_READ(task, sas_ss_size);
 }
 
 /* bpf_task_pt_regs() needs 5.15. */

@@ -1,7 +1,7 @@
 /* Walks the user stack of the current thread into its slot's sample. */
 #pragma once
 
-#include "bpf/maps.h"
+#include "bpf/task.h"
 
 /* What the functions here return: an enum stackring_end, or one of these. */
 enum {
@@ -174,8 +174,10 @@ GLOBAL int sr_step(uint32_t cpu)
         slot->late.blocked_at = address;
         return verdict;
     }
-    if (sr_is_planted(frame, slot->found.quick.kind))
+    if (sr_is_planted(frame, slot->found.quick.kind)) {
+        locate_stacks(&slot->state.thread);
         return sr_planted_end(&ARCH, &slot->state, slot->found.quick.kind);
+    }
     if (verdict == STACKRING_END_UNMAPPED && !frame->interrupted)
         return verdict;
 

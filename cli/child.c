@@ -82,21 +82,25 @@ bool child_has_exited(struct child *child)
     return reap(child, WNOHANG);
 }
 
-void child_finish(struct child *child, int signal_number)
+static void signal_and_wait(struct child *child, int signal_number, int patience_ms)
 {
-    const int patience_ms = 2000, step_ms = 5;
+    const int step_ms = 5;
 
-    if (!child->pid)
-        return;
-    if (child->channel >= 0)
-        close(child->channel);
-    else if (signal_number)
+    if (child->pid && signal_number) {
         kill(child->pid, signal_number);
-    for (int waited = 0; waited < patience_ms && !child_has_exited(child); waited += step_ms)
-        usleep(step_ms * 1000);
-    if (child->pid) {
-        kill(child->pid, SIGTERM);
         kill(child->pid, SIGCONT);
     }
+    for (int waited = 0; waited < patience_ms && !child_has_exited(child); waited += step_ms)
+        usleep(step_ms * 1000);
+}
+
+void child_finish(struct child *child, int signal_number)
+{
+    /* One that is still held exits by itself. */
+    if (child->pid && child->channel >= 0)
+        close(child->channel);
+    signal_and_wait(child, child->channel < 0 ? signal_number : 0, 2000);
+    signal_and_wait(child, SIGTERM, 8000);
+    signal_and_wait(child, SIGKILL, 0);
     reap(child, 0);
 }

@@ -10,7 +10,8 @@
 static void *keep_polling(void *argument)
 {
     struct pump *pump = argument;
-    struct pollfd waits[] = {{stackring_sampler_fd(pump->sampler), POLLIN}, {pump->done_fd, POLLIN}};
+    struct pollfd waits[] = {{stackring_sampler_fd(pump->sampler), POLLIN},
+                             {pump->done_fd, POLLIN}};
 
     while (pump->result == 0 && (poll(waits, 2, -1) < 0 || !waits[1].revents)) {
         pthread_mutex_lock(&pump->lock);
@@ -25,7 +26,8 @@ bool pump_start(struct pump *pump, struct stackring_sampler *sampler)
 {
     *pump = (struct pump){
         .sampler = sampler, .lock = PTHREAD_MUTEX_INITIALIZER, .done_fd = eventfd(0, EFD_CLOEXEC)};
-    if (pump->done_fd >= 0 && (errno = pthread_create(&pump->thread, NULL, keep_polling, pump)) == 0)
+    if (pump->done_fd >= 0 &&
+        (errno = pthread_create(&pump->thread, NULL, keep_polling, pump)) == 0)
         return true;
     say("cannot start a thread: %m; raise ulimit -u or -n");
     pump->sampler = NULL;

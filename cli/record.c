@@ -113,7 +113,8 @@ static bool start(struct recording *recording)
     struct stackring_writer_options options = {sizeof options, pump_open_module, &recording->pump};
 
     return succeeded(stackring_reader_open_ring(&ring, &recording->reader, &error), &error) &&
-           pump_start(&recording->pump, recording->sampler) && set_up_waits(recording) && (!plan->command || child_release(&recording->child)) &&
+           pump_start(&recording->pump, recording->sampler) && set_up_waits(recording) &&
+           (!plan->command || child_release(&recording->child)) &&
            output_commit(&recording->output) &&
            succeeded(stackring_writer_open(recording->output.fd, recording->reader, &options,
                                            &recording->writer, &error),
@@ -215,15 +216,10 @@ int run_record(int argc, char **argv)
 
     bool was_running = recording.child.pid;
 
-    if (was_running && recorded) {
-        struct signalfd_siginfo notice;
-
-        /* The capture is safe, so a further signal may end us. Those so far are answered. */
-        while (poll(&recording.waits[WAIT_SIGNAL], 1, 0) == 1 &&
-               read(recording.waits[WAIT_SIGNAL].fd, &notice, sizeof notice) > 0)
-            continue;
-        sigprocmask(SIG_UNBLOCK, &recording.signals, NULL);
-    }
+    /* The capture is closed, so a further signal may end us. Those so far are answered. */
+    while (sigtimedwait(&recording.signals, NULL, &(struct timespec){0}) > 0)
+        continue;
+    sigprocmask(SIG_UNBLOCK, &recording.signals, NULL);
     child_finish(&recording.child, recorded ? recording.forward : SIGTERM);
     return recorded && !(recording.timed_out && was_running) ? recording.child.status : status;
 }

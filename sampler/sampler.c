@@ -86,9 +86,10 @@ static int start(struct stackring_sampler *sampler, struct stackring_error *erro
     if (result < 0)
         return result;
     if (programs_reach(&sampler->programs) < options->max_depth)
-        stackring_output_warn(sampler, STACKRING_WARNING_DEPTH_UNREACHABLE, 0,
-                              "the kernel can walk only %u of the %u frames asked for; " DEPTH_REMEDY,
-                              programs_reach(&sampler->programs), options->max_depth);
+        stackring_output_warn(
+            sampler, STACKRING_WARNING_DEPTH_UNREACHABLE, 0,
+            "the kernel can walk only %u of the %u frames asked for; " DEPTH_REMEDY,
+            programs_reach(&sampler->programs), options->max_depth);
     stackring_scan_init(&sampler->processes);
     sampler->processes.known_since_ns = sampler->sideband.synced_ns =
         stackring_programs_now(&sampler->programs);

@@ -58,12 +58,9 @@ static void print_ops(const struct unwind_arch *arch, const union unwind_op *ops
 static void print_row(const struct unwind_env *env, uint64_t address, FILE *out)
 {
     static const char *const kinds[UNWIND_RULE_GENERAL] = {
-        [UNWIND_RULE_NONE] = " none",
-        [UNWIND_RULE_PADDING] = " padding",
-        [UNWIND_RULE_BOTTOM] = " bottom",
-        [UNWIND_RULE_UNSUPPORTED] = " unsupported",
-        [UNWIND_RULE_ROOT] = " ra=u",
-        [UNWIND_RULE_ENTRY] = " entry",
+        [UNWIND_RULE_NONE] = " none",     [UNWIND_RULE_PADDING] = " padding",
+        [UNWIND_RULE_BOTTOM] = " bottom", [UNWIND_RULE_UNSUPPORTED] = " unsupported",
+        [UNWIND_RULE_ROOT] = " ra=u",     [UNWIND_RULE_ENTRY] = " entry",
     };
     uint32_t rule = unwind_table_find(env, 0, address);
     union unwind_quick quick = {.word = env->words[rule]};

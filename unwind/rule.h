@@ -50,9 +50,9 @@ union unwind_op {
 };
 
 enum unwind_rule_kind {
-    UNWIND_RULE_NONE,        /* nothing is known about this address */
-    UNWIND_RULE_PADDING,     /* between functions: no call returns here */
-    UNWIND_RULE_BOTTOM,      /* the same, before the function that a finished coroutine returns to */
+    UNWIND_RULE_NONE,    /* nothing is known about this address */
+    UNWIND_RULE_PADDING, /* between functions: no call returns here */
+    UNWIND_RULE_BOTTOM,  /* the same, before the function that a finished coroutine returns to */
     UNWIND_RULE_UNSUPPORTED, /* its unwind data is damaged, or beyond DWARF */
     UNWIND_RULE_ROOT,
     UNWIND_RULE_ENTRY, /* follows the ELF entry point: a root if nothing has been pushed */

@@ -25,8 +25,9 @@ struct unwind_registers {
 /* What the kernel knows of the sampled thread. */
 struct unwind_thread {
     uint64_t initial_sp;     /* the stack pointer with which the program started */
-    uint64_t thread_pointer; /* 0 in the main thread */
-    uint64_t address_mask;   /* strips a pointer authentication code */
+    uint64_t thread_pointer; /* 0 in the thread that ran exec */
+    uint64_t signal_stack, signal_stack_size;
+    uint64_t address_mask; /* strips a pointer authentication code */
 };
 
 struct unwind_frame {
@@ -54,12 +55,14 @@ UNWIND_INLINE uint64_t unwind_lookup_address(uint64_t pc, bool exact)
     return exact ? pc : pc - 1;
 }
 
-/* The top of the thread's own stack if `sp` seems to be on it, else 0. */
+/* The top of the thread's own stack or signal stack, if `sp` seems to be on it; else 0. */
 UNWIND_INLINE uint64_t unwind_stack_top(const struct unwind_thread *thread, uint64_t sp)
 {
     /* The kernel keeps this much free below the main stack. The C library puts TLS above others. */
     const uint64_t main_reach = 128 << 20, thread_reach = 64 << 20, arguments = 4096;
 
+    if (sp - thread->signal_stack < thread->signal_stack_size)
+        return thread->signal_stack + thread->signal_stack_size;
     if (thread->initial_sp + arguments - sp < main_reach)
         return sp > thread->initial_sp ? sp : thread->initial_sp;
     return thread->thread_pointer - sp < thread_reach ? thread->thread_pointer : 0;

@@ -9,13 +9,17 @@
 struct pclntab {
     struct cursor bytes;
     uint64_t text; /* what functions' addresses count from; 0 if the header does not say */
-    uint64_t function_count; /* 0 if there is no table */
+    uint64_t function_count;           /* 0 if there is no table */
     uint64_t names, values, functions; /* offsets */
     uint8_t quantum;                   /* the smallest instruction */
     bool has_start_lines;
 };
 
-enum go_function_flags { GO_TOP_FRAME = 1, GO_WRITES_SP = 2, GO_ASSEMBLY = 4 };
+enum go_function_flags {
+    GO_TOP_FRAME = 1,
+    GO_WRITES_SP = 2,
+    GO_ASSEMBLY = 4
+};
 
 struct go_function {
     uint64_t start, end; /* the end includes any padding */
@@ -31,7 +35,8 @@ struct pclntab stackring_pclntab_open(const void *bytes, size_t size);
 bool stackring_pclntab_function(const struct pclntab *table, uint64_t index,
                                 struct go_function *function);
 
-/* From `start` to `end`, the stack pointer is `depth` below where it was at the function's entry. */
+/* From `start` to `end`, the stack pointer is `depth` below where it was at the function's entry.
+ */
 struct go_range {
     uint64_t start, end;
     int32_t depth;

@@ -147,8 +147,8 @@ bool stackring_elf_text(const struct elf_file *file, segment_vector *text)
         if (gelf_getshdr(section, &header) && (header.sh_flags & SHF_EXECINSTR) &&
             header.sh_addr < 1ULL << 62 && header.sh_size < 1ULL << 40 &&
             (!last || header.sh_addr >= last->address + last->size) &&
-            !vector_push(text, (struct stackring_segment){header.sh_addr, header.sh_offset,
-                                                          header.sh_size}))
+            !vector_push(
+                text, (struct stackring_segment){header.sh_addr, header.sh_offset, header.sh_size}))
             return false;
     }
     return text->count || vector_append(text, file->code.items, file->code.count);

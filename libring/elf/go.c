@@ -2,7 +2,9 @@
 #include "libring/elf/elf.h"
 
 /* Of `text` in the runtime's moduledata, whose first fields point to the table and to its names. */
-enum { MODULE_TEXT_WORD = 22 };
+enum {
+    MODULE_TEXT_WORD = 22
+};
 
 static struct pclntab find_table(const struct elf_file *file, uint64_t *address)
 {

@@ -3,6 +3,10 @@
 
 #include <stackring/symbolizer.h>
 
+enum {
+    MAX_WITHOUT_MODULE = 1 << 16
+};
+
 /* The locations of one address, which differ in the frame's kind and flags. */
 struct named {
     struct stackring_location location;
@@ -127,7 +131,11 @@ int stackring_symbolize(struct stackring_symbolizer *symbolizer,
 {
     struct stackring_frames frames = stackring_sample_frames(sample);
     struct stackring_frame frame;
+    struct cached_module *none = stackring_module_cache_get(&symbolizer->modules, 0);
 
+    /* No retirement ever frees the frames that have no module. */
+    if (none && none->addresses.count > MAX_WITHOUT_MODULE)
+        stackring_map_free(&none->addresses, free_named);
     symbolizer->stack.count = 0;
     while (stackring_frames_next(&frames, &frame)) {
         const struct stackring_location *location = locate(symbolizer, &frame);

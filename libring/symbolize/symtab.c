@@ -22,7 +22,8 @@ static size_t plain_length(const char *name)
     /* Without the version either, as in "memcpy@@GLIBC_2.14". */
     size_t length = strcspn(name, "@"), suffix = strlen(go_suffix);
 
-    return length > suffix && strcmp(name + length - suffix, go_suffix) == 0 ? length - suffix : length;
+    return length > suffix && strcmp(name + length - suffix, go_suffix) == 0 ? length - suffix
+                                                                             : length;
 }
 
 static bool add_section(struct symbol_table *table, const struct elf_file *file, Elf_Scn *section,

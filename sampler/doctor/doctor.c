@@ -30,13 +30,12 @@ static void examine_programs(struct examination *examination, const struct progr
     for (const struct verified *program = programs->verified; program->name[0]; program++)
         find(examination, "program",
              stackring_verdict(STACKRING_HEALTH_OK, NULL,
-                               "%s loads: the verifier processed %u instructions",
-                               program->name, program->processed));
+                               "%s loads: the verifier processed %u instructions", program->name,
+                               program->processed));
     find(examination, "depth",
-         stackring_verdict(reach < programs->config.max_depth ? STACKRING_HEALTH_LIMITED
-                                                              : STACKRING_HEALTH_OK,
-                           DEPTH_REMEDY, "the kernel can walk %u frames",
-                           MIN(reach, STACKRING_MAX_DEPTH)));
+         stackring_verdict(
+             reach < programs->config.max_depth ? STACKRING_HEALTH_LIMITED : STACKRING_HEALTH_OK,
+             DEPTH_REMEDY, "the kernel can walk %u frames", MIN(reach, STACKRING_MAX_DEPTH)));
     if (programs->uses_fexit)
         find(examination, "mapping_hook",
              stackring_verdict(STACKRING_HEALTH_OK, NULL, "fexit notices new code"));

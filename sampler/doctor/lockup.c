@@ -46,10 +46,11 @@ struct verdict stackring_check_lockup(void)
     uint32_t version = running_version();
     bool locks_up = stackring_version_locks_up(version) && hardens_user_copy();
 
-    return stackring_verdict(locks_up ? STACKRING_HEALTH_BROKEN : STACKRING_HEALTH_OK,
-                             "upgrade to 6.1.36, 6.3.10 or 6.4, boot with hardened_usercopy=off, or "
-                             "give --unsafe-kernel if your distribution has the fix",
-                             "Linux %u.%u.%u %s", version >> 16, version >> 8 & 255, version & 255,
-                             locks_up ? "can lock up when BPF reads a stack from an interrupt"
-                                      : "can read stacks from an interrupt");
+    return stackring_verdict(
+        locks_up ? STACKRING_HEALTH_BROKEN : STACKRING_HEALTH_OK,
+        "upgrade to 6.1.36, 6.3.10 or 6.4, boot with hardened_usercopy=off, or "
+        "give --unsafe-kernel if your distribution has the fix",
+        "Linux %u.%u.%u %s", version >> 16, version >> 8 & 255, version & 255,
+        locks_up ? "can lock up when BPF reads a stack from an interrupt"
+                 : "can read stacks from an interrupt");
 }

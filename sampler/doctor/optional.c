@@ -22,7 +22,8 @@ static struct verdict check_kernel_names(void)
 static struct verdict check_other_users(void)
 {
     if (stackring_has_capability(CAP_SYS_PTRACE) &&
-        (stackring_has_capability(CAP_DAC_READ_SEARCH) || stackring_has_capability(CAP_DAC_OVERRIDE)))
+        (stackring_has_capability(CAP_DAC_READ_SEARCH) ||
+         stackring_has_capability(CAP_DAC_OVERRIDE)))
         return stackring_verdict(OK, NULL, "may read any process's mappings and files");
     return stackring_verdict(LIMITED, "add CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH",
                              "stacks of other users' processes may end in mappings_lost or "
@@ -39,8 +40,9 @@ static struct verdict check_deleted_files(void)
 
 static struct verdict check_cgroups(void)
 {
-    struct verdict verdict = stackring_verdict(LIMITED, "run 'mount -t cgroup2 none /sys/fs/cgroup'",
-                                               "no cgroup v2 hierarchy is mounted to take targets from");
+    struct verdict verdict =
+        stackring_verdict(LIMITED, "run 'mount -t cgroup2 none /sys/fs/cgroup'",
+                          "no cgroup v2 hierarchy is mounted to take targets from");
     FILE *mounts = setmntent("/proc/self/mounts", "re");
     struct mntent mount;
     char strings[4096];

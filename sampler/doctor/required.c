@@ -15,8 +15,8 @@
 #define OK STACKRING_HEALTH_OK
 #define BROKEN STACKRING_HEALTH_BROKEN
 
-struct verdict stackring_verdict(enum stackring_health health, const char *remedy, const char *format,
-                                 ...)
+struct verdict stackring_verdict(enum stackring_health health, const char *remedy,
+                                 const char *format, ...)
 {
     struct verdict verdict = {.health = health, .remedy = health == OK ? NULL : remedy};
     va_list arguments;
@@ -48,7 +48,8 @@ static struct verdict check_capabilities(void)
             BROKEN, "run it with sudo, or run 'sudo setcap cap_bpf,cap_perfmon+ep' on the program",
             "this process lacks %s%s%s", has_bpf ? "" : "CAP_BPF",
             has_bpf || has_perfmon ? "" : " and ", has_perfmon ? "" : "CAP_PERFMON");
-    if (stackring_read_small("/proc/self/uid_map", ids, sizeof ids) > 0 && !strstr(ids, "4294967295"))
+    if (stackring_read_small("/proc/self/uid_map", ids, sizeof ids) > 0 &&
+        !strstr(ids, "4294967295"))
         return stackring_verdict(BROKEN, "run it in the host's user namespace (--userns=host)",
                                  "CAP_BPF and CAP_PERFMON count for nothing in a user namespace");
     return stackring_verdict(OK, NULL, "has CAP_BPF and CAP_PERFMON, or CAP_SYS_ADMIN");
@@ -62,14 +63,14 @@ static struct verdict check_system_calls(void)
     if (syscall(SYS_perf_event_open, NULL, 0, -1, -1, ~0UL) < 0 && errno != EINVAL)
         blocked = "perf_event_open";
     /* Older kernels refuse the unprivileged before they look at the command. */
-    if (syscall(SYS_bpf, -1, NULL, 0) < 0 && errno != EINVAL &&
-        check_capabilities().health == OK)
+    if (syscall(SYS_bpf, -1, NULL, 0) < 0 && errno != EINVAL && check_capabilities().health == OK)
         blocked = "bpf";
     if (blocked)
         return stackring_verdict(BROKEN,
                                  "allow bpf and perf_event_open in the seccomp profile, as Docker "
                                  "does with --cap-add BPF --cap-add PERFMON",
-                                 "the %s system call is blocked by seccomp, or not built in", blocked);
+                                 "the %s system call is blocked by seccomp, or not built in",
+                                 blocked);
     return stackring_verdict(OK, NULL, "bpf and perf_event_open are not filtered");
 }
 

@@ -16,7 +16,10 @@ void analyzed_destroy_skeleton(struct bpf_object_skeleton *skeleton);
 #endif
 #include "sr_programs.skel.h"
 
-enum { LOG_SIZE = 16 << 10, LOG_STATISTICS = 4 };
+enum {
+    LOG_SIZE = 16 << 10,
+    LOG_STATISTICS = 4
+};
 
 /* With LOG_STATISTICS, each program's has only the verifier's complaint and its totals. */
 struct logs {
@@ -212,7 +215,8 @@ static int start(struct programs *programs, const struct stackring_sampler_optio
 {
     struct verdict kernel = stackring_check_lockup();
 
-    if (kernel.health == STACKRING_HEALTH_BROKEN && !(options->flags & STACKRING_SAMPLER_UNSAFE_KERNEL))
+    if (kernel.health == STACKRING_HEALTH_BROKEN &&
+        !(options->flags & STACKRING_SAMPLER_UNSAFE_KERNEL))
         return fail(error, EOPNOTSUPP, "%s; %s", kernel.detail, kernel.remedy);
 
     int result = load_best(programs, options->max_processes, logs);

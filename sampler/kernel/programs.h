@@ -18,7 +18,9 @@ struct verified {
     uint32_t processed;
 };
 
-enum { MAX_PROGRAMS = 16 };
+enum {
+    MAX_PROGRAMS = 16
+};
 
 struct programs {
     struct sr_programs *skeleton;

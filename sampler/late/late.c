@@ -79,7 +79,8 @@ static bool park(struct stackring_sampler *sampler, const struct late_sample *sa
     struct late_samples *late = &sampler->late;
 
     /* The watermark keeps a dead process only for the samples from its lifetime. */
-    if (late_parked_bytes(late) > PARKED_LIMIT || sample->late.sample.time_ns > sample->process->died_ns)
+    if (late_parked_bytes(late) > PARKED_LIMIT ||
+        sample->late.sample.time_ns > sample->process->died_ns)
         return false;
 
     struct late_sample *parked = malloc(sizeof *parked);
@@ -89,8 +90,8 @@ static bool park(struct stackring_sampler *sampler, const struct late_sample *sa
     *parked = *sample;
     parked->blocks = (stack_copy){0};
     parked->cgroup->references++;
-    if (allocated(sampler, stackring_copy_keep(&late->store, sample->late.sample.tid, &sample->blocks,
-                                               &parked->blocks) &&
+    if (allocated(sampler, stackring_copy_keep(&late->store, sample->late.sample.tid,
+                                               &sample->blocks, &parked->blocks) &&
                                vector_push(&late->parked, parked)))
         return true;
     discard_parked(sampler, parked);

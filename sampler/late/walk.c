@@ -46,8 +46,8 @@ static union sr_mapping resolve(struct stackring_sampler *sampler, struct late_s
                                 uint64_t address)
 {
     union sr_mapping described = {.state = SR_MAPPING_STOP};
-    const struct mapping *mapping = stackring_process_mapping(
-        sampler, sample->process, &sample->late, address, &described.reason);
+    struct mapping *mapping = stackring_process_mapping(sampler, sample->process, &sample->late,
+                                                        address, &described.reason);
 
     if (!mapping)
         return described;
@@ -80,7 +80,8 @@ static uint8_t walk_user_stack(struct stackring_sampler *sampler, struct late_sa
         bool is_known = mapping.module || mapping.state == SR_MAPPING_JIT;
 
         if (is_known)
-            sr_describe(env, &mapping, address, stackring_process_fallback_rule(sample->process), &found);
+            sr_describe(env, &mapping, address, stackring_process_fallback_rule(sample->process),
+                        &found);
         if (sr_is_planted(frame, found.quick.kind))
             return sr_planted_end(env->arch, &state, found.quick.kind);
         if (!is_known && !frame->interrupted)

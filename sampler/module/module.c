@@ -23,10 +23,15 @@ static void close_file(struct modules *modules, struct module *module)
     close_fd(&module->fd);
 }
 
-static void destroy(struct modules *modules, struct module *module)
+void stackring_module_uncache(struct modules *modules, const struct module *module)
 {
     if (map_get(&modules->by_identity, module->key) == module)
         stackring_map_remove(&modules->by_identity, module->key);
+}
+
+static void destroy(struct modules *modules, struct module *module)
+{
+    stackring_module_uncache(modules, module);
     modules->by_id.items[module->id] = NULL;
     modules->count--;
     close_file(modules, module);
@@ -129,8 +134,10 @@ static void keep_file(struct stackring_sampler *sampler, struct module *module, 
     struct modules *modules = &sampler->modules;
     struct module *oldest = NULL;
 
-    if (modules->open_files >= sampler->options.max_files &&
-        !stackring_modules_evict(sampler, false)) {
+    while (modules->open_files >= sampler->options.max_files &&
+           stackring_modules_evict(sampler, false))
+        continue;
+    if (modules->open_files >= sampler->options.max_files) {
         vector_for_each (other, &modules->by_id)
             if (*other && (*other)->fd >= 0 && (!oldest || (*other)->used_ns < oldest->used_ns))
                 oldest = *other;
@@ -196,21 +203,27 @@ static struct module *add(struct stackring_sampler *sampler, const struct mapped
         return NULL;
     }
     if (fd < 0)
-        stackring_output_warn(sampler, STACKRING_WARNING_MODULE_UNAVAILABLE, module->id,
-                              "cannot open the %.256s that was mapped (%s); "
-                              "stacks through it end in module_unavailable",
-                              module->path, fd == -ESTALE ? "it has been replaced" : strerror(-fd));
+        stackring_output_warn(
+            sampler, STACKRING_WARNING_MODULE_UNAVAILABLE, module->id,
+            "cannot open the %.256s that was mapped (%s); "
+            "stacks through it end in module_unavailable",
+            module->path, fd == -ESTALE ? "it has been replaced or modified since" : strerror(-fd));
     return module;
 }
 
 /* Leaves the file unresolved if memory or ids run out. */
 static void open_and_resolve(struct stackring_sampler *sampler, const struct process *process,
-                             const struct mapping *mapping)
+                             struct mapping *mapping)
 {
-    struct mapped_file *file = mapping->file;
     struct elf_file elf = {0};
     struct stat status = {0};
     int fd = stackring_mapping_open(sampler, process, mapping, &status);
+
+    /* This process may just have gone. Its relatives get a try of their own. */
+    if (fd < 0 && !allocated(sampler, stackring_mapping_unshare(sampler, mapping)))
+        return;
+
+    struct mapped_file *file = mapping->file;
     struct module *known = find(&sampler->modules, file, fd >= 0);
 
     if (known && (fd < 0 || is_unchanged(known, &status))) {
@@ -231,8 +244,7 @@ static void open_and_resolve(struct stackring_sampler *sampler, const struct pro
 }
 
 struct module *stackring_module_resolve(struct stackring_sampler *sampler,
-                                        const struct process *process,
-                                        const struct mapping *mapping)
+                                        const struct process *process, struct mapping *mapping)
 {
     struct mapped_file *file = mapping->file;
     struct stat status;
@@ -248,6 +260,7 @@ struct module *stackring_module_resolve(struct stackring_sampler *sampler,
         file->module = stackring_module_hold(known);
     else
         open_and_resolve(sampler, process, mapping);
+    file = mapping->file;
     if (file->module) {
         file->is_resolved = true;
         file->module->used_ns = sampler->sideband.synced_ns;

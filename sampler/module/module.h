@@ -61,8 +61,7 @@ void stackring_modules_free(struct stackring_sampler *sampler);
 
 /* Finds, or opens and defines, the module behind a mapping. NULL if it has none. */
 struct module *stackring_module_resolve(struct stackring_sampler *sampler,
-                                        const struct process *process,
-                                        const struct mapping *mapping);
+                                        const struct process *process, struct mapping *mapping);
 
 /* Both accept NULL. */
 struct module *stackring_module_hold(struct module *module);
@@ -70,6 +69,9 @@ void stackring_module_release(struct stackring_sampler *sampler, struct module *
 
 /* A module with an id and one reference, not yet defined. NULL when out of memory or ids. */
 struct module *stackring_module_create(struct stackring_sampler *sampler, const char *path);
+
+/* Makes later processes open the file afresh. */
+void stackring_module_uncache(struct modules *modules, const struct module *module);
 
 /* Retires the unused module that has been so for longest, among those with a table if asked. */
 bool stackring_modules_evict(struct stackring_sampler *sampler, bool with_table);

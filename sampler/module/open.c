@@ -87,6 +87,14 @@ static bool is_same_inode(int fd, const struct file_identity *identity, const st
            (uint32_t)generation == identity->generation;
 }
 
+/* A JIT compiler's shared memory is a file too, and is written to all the time. */
+static bool is_elf(int fd)
+{
+    char magic[SELFMAG];
+
+    return pread(fd, magic, SELFMAG, 0) == SELFMAG && memcmp(magic, ELFMAG, SELFMAG) == 0;
+}
+
 struct search {
     const struct stackring_sampler *sampler;
     const struct file_identity *identity;
@@ -102,7 +110,8 @@ static bool try_candidate(struct search *search, int fd)
         return false;
     }
     if (fstat(fd, search->status) == 0 && is_same_inode(fd, search->identity, search->status) &&
-        !stackring_file_is_newer(search->sampler, search->identity, search->status)) {
+        !(stackring_file_is_newer(search->sampler, search->identity, search->status) &&
+          is_elf(fd))) {
         search->result = fd;
         return true;
     }

@@ -22,14 +22,12 @@ void stackring_table_request(struct stackring_sampler *sampler, const struct pro
     int fd = module->fd >= 0 ? fcntl(module->fd, F_DUPFD_CLOEXEC, 0)
                              : stackring_mapping_open(sampler, process, mapping, &status);
 
-    if (fd < 0) {
-        give_up(sampler, module, strerror(module->fd >= 0 ? errno : -fd));
-    } else if (allocated(sampler,
-                         stackring_compiler_submit(&sampler->modules.compiler, fd, module))) {
+    /* A failure here costs only this sample: the next one tries again. */
+    if (fd >= 0 &&
+        allocated(sampler, stackring_compiler_submit(&sampler->modules.compiler, fd, module)))
         stackring_module_hold(module)->state = MODULE_COMPILING;
-    } else {
-        close(fd);
-    }
+    else
+        close_fd(&fd);
 }
 
 static union sr_span make_room(struct stackring_sampler *sampler, size_t words)
@@ -72,6 +70,8 @@ void stackring_tables_collect(struct stackring_sampler *sampler)
     for (struct job *job; (job = stackring_compiler_collect(&sampler->modules.compiler));) {
         struct module *module = job->owner;
 
+        if (job->result == -ENOMEM)
+            stackring_module_uncache(&sampler->modules, module);
         if (job->result < 0)
             give_up(sampler, module, job->error.message);
         else if (job->status.st_size != module->status.st_size ||

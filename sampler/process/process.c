@@ -3,6 +3,12 @@
 
 #include <sys/param.h>
 
+#define AUDIT_NS 30000000000ULL
+
+enum {
+    FEW_MAPPINGS = 4096
+};
+
 static void suspect(struct stackring_sampler *sampler, struct process *process)
 {
     if (!process->is_suspect && process->died_ns == UINT64_MAX)
@@ -136,21 +142,34 @@ struct process *stackring_process_of(struct stackring_sampler *sampler, const st
     return process;
 }
 
+static void doubt(struct process *process, uint64_t known_since_ns)
+{
+    process->space.known_since_ns = MAX(process->space.known_since_ns, known_since_ns);
+    process->space.is_exhaustive = process->was_scanned = false;
+    process->scanned_generation = -1;
+}
+
+/* Ends all its mappings, so that the next sample reads them from /proc. */
+static void forget(struct stackring_sampler *sampler, struct process *process, uint64_t from_ns,
+                   uint64_t until_ns)
+{
+    stackring_process_unpublish(sampler, process);
+    stackring_space_unmap(sampler, &process->space, 0, UINT64_MAX, from_ns);
+    doubt(process, until_ns);
+}
+
 void stackring_process_on_map(struct stackring_sampler *sampler, uint32_t pid, uint64_t time_ns,
                               struct mapping mapping)
 {
     struct process *process = stackring_process_at(sampler, pid, time_ns);
 
     /* While records were being lost, one that we missed may have replaced this mapping. */
-    if (process && time_ns >= sampler->processes.known_since_ns)
-        stackring_space_map(sampler, &process->space, mapping, time_ns);
-}
-
-static void doubt(struct process *process, uint64_t known_since_ns)
-{
-    process->space.known_since_ns = MAX(process->space.known_since_ns, known_since_ns);
-    process->space.is_exhaustive = process->was_scanned = false;
-    process->scanned_generation = -1;
+    if (!process || time_ns < sampler->processes.known_since_ns)
+        return;
+    /* Code at ever new addresses would pile up, as nothing says when it is unmapped. */
+    if (process->space.live.count > FEW_MAPPINGS + 2 * process->space.scanned_count)
+        forget(sampler, process, time_ns, time_ns);
+    stackring_space_map(sampler, &process->space, mapping, time_ns);
 }
 
 void stackring_process_on_remap(struct stackring_sampler *sampler, uint32_t pid, uint64_t time_ns,
@@ -217,9 +236,7 @@ void stackring_processes_on_loss(struct stackring_sampler *sampler, uint64_t fro
     map_for_each (entry, &sampler->processes.latest) {
         struct process *process = entry->value;
 
-        stackring_process_unpublish(sampler, process);
-        stackring_space_unmap(sampler, &process->space, 0, UINT64_MAX, from_ns);
-        doubt(process, until_ns);
+        forget(sampler, process, from_ns, until_ns);
         suspect(sampler, process);
     }
     stackring_targets_forget_dead(sampler);
@@ -235,6 +252,12 @@ void stackring_processes_reap(struct stackring_sampler *sampler)
     process_vector *suspects = &sampler->processes.suspects;
     size_t kept = 0;
 
+    /* An exit can go unnoticed, as when the main thread went before the sampler started. */
+    if (sampler->sideband.synced_ns >= sampler->processes.audit_ns) {
+        sampler->processes.audit_ns = sampler->sideband.synced_ns + AUDIT_NS;
+        map_for_each (entry, &sampler->processes.latest)
+            suspect(sampler, entry->value);
+    }
     vector_for_each (entry, suspects) {
         struct process *process = *entry;
 

@@ -42,6 +42,7 @@ struct processes {
     process_vector suspects; /* these may have gone */
     process_vector stale;    /* these need a new image */
     uint64_t known_since_ns; /* no record has been lost since */
+    uint64_t audit_ns;       /* when to suspect them all again */
     uint64_t keys;
     uint32_t serials;
     bool has_foreign_proc; /* /proc belongs to an outer pid namespace */
@@ -75,9 +76,9 @@ void stackring_scan_init(struct processes *processes);
 void stackring_process_scan(struct stackring_sampler *sampler, struct process *process);
 
 /* The mapping that a sample saw at an address, until the next call; or NULL and a reason. */
-const struct mapping *stackring_process_mapping(struct stackring_sampler *sampler,
-                                                struct process *process, const struct sr_late *late,
-                                                uint64_t address, uint8_t *reason);
+struct mapping *stackring_process_mapping(struct stackring_sampler *sampler,
+                                          struct process *process, const struct sr_late *late,
+                                          uint64_t address, uint8_t *reason);
 
 /* The numbers in /proc of the sampled thread and of its process, either of which may have gone. */
 void stackring_process_proc_ids(const struct processes *processes, const struct process *process,

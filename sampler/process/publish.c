@@ -7,7 +7,7 @@ static struct module *find_main_module(struct stackring_sampler *sampler, struct
                                        const struct sr_late *late)
 {
     const struct sr_task *task = &late->task;
-    const struct mapping *mapping = NULL;
+    struct mapping *mapping = NULL;
     uint8_t reason;
 
     if (late->sample.flags & STACKRING_SAMPLE_NO_USER_CONTEXT)

@@ -76,12 +76,13 @@ static bool add_line(struct stackring_sampler *sampler, char *line, mapping_vect
 }
 
 /* False unless the list is whole. */
-static bool read_maps(struct stackring_sampler *sampler, int id, mapping_vector *mappings)
+static bool read_maps(struct stackring_sampler *sampler, int pid, int tid, mapping_vector *mappings)
 {
-    char path[32], *line = NULL;
+    char path[64], *line = NULL;
     size_t size = 0;
 
-    snprintf(path, sizeof path, "/proc/%d/maps", id);
+    /* Through the process, for a stranger may have the thread's number by now. */
+    snprintf(path, sizeof path, "/proc/%d/task/%d/maps", pid, tid);
 
     FILE *maps = fopen(path, "re");
     bool whole = maps;
@@ -116,7 +117,7 @@ static bool scan(struct stackring_sampler *sampler, struct process *process)
     stackring_process_proc_ids(&sampler->processes, process, ids);
     for (size_t i = 0; i < ARRAY_SIZE(ids) && !whole && process->died_ns == UINT64_MAX; i++) {
         stackring_mappings_free(sampler, &mappings);
-        whole = read_maps(sampler, ids[i], &mappings);
+        whole = read_maps(sampler, ids[1], ids[i], &mappings);
     }
 
     /*
@@ -130,6 +131,7 @@ static bool scan(struct stackring_sampler *sampler, struct process *process)
         vector_for_each (mapping, &mappings)
             stackring_space_fill(sampler, &process->space, *mapping);
         process->space.is_exhaustive = true;
+        process->space.scanned_count = process->space.live.count;
         process->scanned_ns = sampler->sideband.synced_ns;
         process->scanned_generation =
             generation == generation_of(sampler, process) ? generation : -1;
@@ -154,13 +156,13 @@ void stackring_process_scan(struct stackring_sampler *sampler, struct process *p
         stackring_space_inherit(sampler, &process->space, &parent->space, process->born_ns);
 }
 
-const struct mapping *stackring_process_mapping(struct stackring_sampler *sampler,
-                                                struct process *process, const struct sr_late *late,
-                                                uint64_t address, uint8_t *reason)
+struct mapping *stackring_process_mapping(struct stackring_sampler *sampler,
+                                          struct process *process, const struct sr_late *late,
+                                          uint64_t address, uint8_t *reason)
 {
     const struct space *space = &process->space;
     uint64_t time_ns = late->sample.time_ns;
-    const struct mapping *mapping = stackring_space_find(space, address, time_ns);
+    struct mapping *mapping = stackring_space_find(space, address, time_ns);
 
     if (mapping)
         return mapping;

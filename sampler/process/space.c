@@ -26,6 +26,18 @@ bool stackring_mapping_set_file(struct mapping *mapping, struct file_identity id
     return true;
 }
 
+bool stackring_mapping_unshare(struct stackring_sampler *sampler, struct mapping *mapping)
+{
+    struct mapped_file *shared = mapping->file;
+
+    if (!stackring_mapping_set_file(mapping, shared->identity, shared->path)) {
+        mapping->file = shared;
+        return false;
+    }
+    stackring_file_release(sampler, shared);
+    return true;
+}
+
 void stackring_file_release(struct stackring_sampler *sampler, struct mapped_file *file)
 {
     if (!file || --file->references)
@@ -138,8 +150,7 @@ void stackring_space_inherit(struct stackring_sampler *sampler, struct space *sp
             stackring_space_fill(sampler, space, *mapping);
 }
 
-const struct mapping *stackring_space_find(const struct space *space, uint64_t address,
-                                           uint64_t time_ns)
+struct mapping *stackring_space_find(const struct space *space, uint64_t address, uint64_t time_ns)
 {
     size_t at = first_after(space, address);
 

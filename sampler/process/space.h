@@ -40,13 +40,17 @@ struct space {
     mapping_vector past;
     /* Where `live` has nothing, nothing has been mapped since then. */
     uint64_t known_since_ns;
-    bool is_exhaustive; /* and nothing was there before, either */
-    bool has_jit_code;  /* it has had executable memory without a file */
+    bool is_exhaustive;   /* and nothing was there before, either */
+    size_t scanned_count; /* of `live`, when /proc last showed what is really there */
+    bool has_jit_code;    /* it has had executable memory without a file */
 };
 
 /* Gives the mapping a new file, or none if the kernel's name for it says so. */
 bool stackring_mapping_set_file(struct mapping *mapping, struct file_identity identity,
                                 const char *path);
+
+/* Gives the mapping a file of its own, like the one that it shares. */
+bool stackring_mapping_unshare(struct stackring_sampler *sampler, struct mapping *mapping);
 void stackring_file_release(struct stackring_sampler *sampler, struct mapped_file *file);
 
 /* Ends all mappings of a range at a time. Says whether there were any. */
@@ -63,7 +67,6 @@ void stackring_space_fill(struct stackring_sampler *sampler, struct space *space
 void stackring_space_inherit(struct stackring_sampler *sampler, struct space *space,
                              const struct space *parent, uint64_t time_ns);
 
-const struct mapping *stackring_space_find(const struct space *space, uint64_t address,
-                                           uint64_t time_ns);
+struct mapping *stackring_space_find(const struct space *space, uint64_t address, uint64_t time_ns);
 
 void stackring_mappings_free(struct stackring_sampler *sampler, mapping_vector *mappings);

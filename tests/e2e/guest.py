@@ -76,7 +76,7 @@ class Guest(Machine):
     def __init__(self, name, folder):
         self.name = name
         self.arch = "arm64" if name.endswith("arm64") else "amd64"
-        self.build = ROOT / "build/arm64" if self.arch == "arm64" else BUILD
+        self.build = BUILD / "arm64" if self.arch == "arm64" else BUILD
         self.initramfs = make_initramfs(self.arch, self.build, folder)
         self.qemu = None
         self.tests = 0

@@ -79,6 +79,11 @@ def test_a_duration_ends_the_command(host):
     assert 100 < len(host.record("--duration 0.5 -- deep 1 60").where("leaf")) < 600
 
 
+def test_a_closed_standard_error_does_not_end_up_in_the_capture(host):
+    host.sh("stackring record -o out --max-tail-calls 0 -- deep 1 0.1 2>&-")
+    assert host.stream().warnings
+
+
 def test_a_capture_streams_through_a_pipe(host):
     stats = host.sh("stackring record -o - -- split 0.2 | stackring report - --format stats").stdout
     assert json.loads(stats)["finished"] and json.loads(stats)["delivered"] > 100

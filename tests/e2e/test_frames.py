@@ -195,6 +195,8 @@ def test_start_up_and_exit(machine):
     [
         ("garbage", "unmapped", ["leaf", "inner"]),
         ("zero", "bad_return_address", ["leaf", "inner"]),
+        ("zero signal", "bad_return_address", ["leaf", "inner"]),
+        ("zero fork", "bad_return_address", ["leaf", "inner"]),
         ("cycle", "no_progress", ["leaf", "inner", "outer"]),
         ("absent", "read_fault", ["leaf", "inner", "outer"]),
     ],
@@ -218,6 +220,15 @@ def test_an_io_uring_worker_has_only_kernel_frames(host):
     workers = [sample for sample in host.record("-- worker 1").samples if sample.comm.startswith("iou-wrk")]
     assert len(workers) > 100
     assert all(s.end == "complete" and s.kernel and not s.user for s in workers)
+
+
+@pytest.mark.parametrize("memory", ["private", "shared"])
+@X86_ONLY
+def test_generated_code_is_crossed_by_its_frame_pointer(host, memory):
+    for sample in spin(host, "generated", memory):
+        assert (sample.end, sample.names[:3]) == ("complete", ["leaf", None, "main"])
+        assert [frame.guessed for frame in sample.user] == [False, False, True, False, False, False]
+        assert sample.user[1].kind == "jit"
 
 
 def test_jit_code_is_guessed_through_and_rules_resume(host, need):

@@ -56,6 +56,7 @@ def test_a_reused_pid_is_a_new_process(host):
     assert not any(sample.comm == "reads" for sample in stream.samples)
 
 
+@pytest.mark.short
 def test_code_moved_by_mremap(machine):
     libraries = "$PROGRAMS/libtwin-a.so $PROGRAMS/libtwin-b.so"
     stream = machine.record(f"-- moved {200 * machine.turns} {libraries}")
@@ -86,6 +87,16 @@ def test_a_file_that_is_gone_before_it_is_opened_is_never_mistaken(host, replace
     first = [sample for sample in ours if sample.process == ours[0].process]
     assert len(first) > 100 and {(s.end, *s.names) for s in first} == {("module_unavailable", None)}
     assert all(sample.end == "complete" for sample in stream.where("burn"))
+
+
+def test_a_child_that_is_gone_does_not_spoil_a_deleted_file_for_its_parent(host):
+    # The parent only waits until its child has burnt and gone, and then it burns.
+    host.sh("""
+        cp $PROGRAMS/crowd program; exec 3< program; rm program
+        stackring record -o out -F 199 -- sh -c '
+            kill -STOP $PPID; (sleep 0.2; kill -CONT $PPID) & exec /proc/self/fd/3 processes 8'
+    """)
+    assert len([s for s in host.stream().where("burn") if s.end == "complete"]) > 10
 
 
 JAIL = f"""

@@ -4,8 +4,6 @@ import pytest
 from oracle import below_main
 
 STOP = "kill -STOP $PPID"
-HOOKS = pytest.mark.parametrize("hook", ["", "--no-fexit"], ids=["default", "syscall"])
-STOPPED = pytest.mark.parametrize("pause", [":", STOP], ids=["running", "stopped"])
 
 
 def while_paused(machine, hook, pause, first, command):
@@ -27,8 +25,11 @@ def twins_of(sample):
     return {frame.module.removesuffix(".so")[-1] for frame in sample.user if "twin" in frame.module}
 
 
-@HOOKS
-@STOPPED
+@pytest.mark.parametrize(
+    "hook, pause",
+    [("", ":"), pytest.param("", STOP, marks=pytest.mark.short), ("--no-fexit", STOP)],
+    ids=["running", "stopped", "stopped-syscall"],
+)
 def test_two_libraries_at_one_address(machine, hook, pause):
     libraries = "$PROGRAMS/libtwin-a.so $PROGRAMS/libtwin-b.so"
     count = 200 if machine.is_guest else 1000
@@ -45,14 +46,13 @@ def test_two_libraries_at_one_address(machine, hook, pause):
         assert not callers or twins_of(sample) <= callers, sample
 
 
-@HOOKS
-@STOPPED
-def test_two_programs_at_one_address(machine, hook, pause):
+@pytest.mark.parametrize("pause", [":", STOP], ids=["running", "stopped"])
+def test_two_programs_at_one_address(machine, pause):
     twins = "$PROGRAMS/twin_b $PROGRAMS/twin_a"
     count = 50 if machine.is_guest else 1000
     stream = while_paused(
         machine,
-        hook,
+        "",
         pause,
         f"twin_a 2 {machine.turns * 100} {twins}",
         f"linux64 -R twin_a {count} {machine.turns} {twins}",

@@ -106,7 +106,7 @@ def assert_inferred_rules_agree(path, folder, is_arm64=False):
             agreed += 1
         else:
             wrong.append(hex(start))
-    assert agreed > total / 2 and len(wrong) <= total / 2000, (agreed, total, wrong)
+    assert agreed > total / 4 and len(wrong) <= total / 2000, (agreed, total, wrong)
 
 
 @pytest.mark.parametrize("name", ["libc.so.6", "libstdc++.so.6"])

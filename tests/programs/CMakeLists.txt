@@ -28,6 +28,7 @@ sampled(last_call last_call.c FLAGS -falign-functions=1 $<$<C_COMPILER_ID:GNU>:-
 sampled(worker worker.c LINK PkgConfig::LIBURING)
 if(STACKRING_BPF_ARCH STREQUAL x86)
   enable_language(ASM)
+  sampled(generated generated.c)
   sampled(by_hand "by_hand.c;by_hand.S" LINK -rdynamic)
 endif()
 

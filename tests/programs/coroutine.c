@@ -21,7 +21,8 @@ int main(int argc, char **argv)
     ucontext_t ours, theirs;
 
     getcontext(&theirs);
-    theirs.uc_stack = (stack_t){.ss_sp = *argv[2] == 'l' ? local : elsewhere, .ss_size = sizeof local};
+    theirs.uc_stack =
+        (stack_t){.ss_sp = *argv[2] == 'l' ? local : elsewhere, .ss_size = sizeof local};
     theirs.uc_link = &ours;
     makecontext(&theirs, entry, 0);
     start_clock(argv[1]);

@@ -1,11 +1,14 @@
 /*
  * corrupt SECONDS garbage|zero|cycle|absent: main, outer, inner, leaf; but inner's saved return
- * address or frame pointer is overwritten, or outer's is on a page that is not present.
+ * address or frame pointer is overwritten, or outer's is on a page that is not present. With a
+ * third argument, outer runs on a signal stack, or in a process that a thread has forked.
  */
 #include "spin.h"
 
+#include <pthread.h>
 #include <stdint.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 static FRAME void leaf(void)
@@ -36,9 +39,33 @@ static FRAME void outer(char how)
     room[1] = 0;
 }
 
+static char **arguments;
+
+static void run(int unused)
+{
+    start_clock(arguments[1]);
+    outer(*arguments[2]);
+}
+
+static void *fork_and_run(void *unused)
+{
+    if (fork() == 0)
+        run(0);
+    wait(NULL);
+    return NULL;
+}
+
 int main(int argc, char **argv)
 {
-    start_clock(argv[1]);
-    outer(*argv[2]);
-    return 0;
+    static char stack[1 << 17];
+    pthread_t thread;
+
+    arguments = argv;
+    if (argc == 3)
+        run(0);
+    if (*argv[3] == 'f')
+        return pthread_create(&thread, NULL, fork_and_run, NULL) || pthread_join(thread, NULL);
+    sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = sizeof stack}, NULL);
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = run, .sa_flags = SA_ONSTACK}, NULL);
+    return raise(SIGUSR1);
 }

@@ -43,7 +43,8 @@ int main(int argc, char **argv)
     pid_t child;
 
     if (argv[1][0] == 't')
-        return pthread_create(&thread, NULL, replace_process, command) || pthread_join(thread, NULL);
+        return pthread_create(&thread, NULL, replace_process, command) ||
+               pthread_join(thread, NULL);
     if (argv[1][1] == 'e') {
         int copy = memfd_create("copy", MFD_CLOEXEC);
 

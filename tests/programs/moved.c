@@ -1,4 +1,5 @@
-/* moved TURNS LIBRARY_A LIBRARY_B: runs a's `enter`, moves b's code over it with mremap, runs that. */
+/* moved TURNS LIBRARY_A LIBRARY_B: runs a's `enter`, moves b's code over it with mremap, runs that.
+ */
 #include "spin.h"
 
 #include <dlfcn.h>
@@ -23,11 +24,13 @@ static FRAME void via_b(entry *enter, long turns)
 int main(int argc, char **argv)
 {
     size_t page = (size_t)getpagesize();
-    char *a = dlsym(dlopen(argv[2], RTLD_NOW), "enter"), *b = dlsym(dlopen(argv[3], RTLD_NOW), "enter");
+    char *a = dlsym(dlopen(argv[2], RTLD_NOW), "enter"),
+         *b = dlsym(dlopen(argv[3], RTLD_NOW), "enter");
     char *page_of_a = a - (uintptr_t)a % page;
 
     via_a((entry *)a, strtol(argv[1], NULL, 10));
-    if (mremap(b - (uintptr_t)b % page, page, page, MREMAP_MAYMOVE | MREMAP_FIXED, page_of_a) != page_of_a)
+    if (mremap(b - (uintptr_t)b % page, page, page, MREMAP_MAYMOVE | MREMAP_FIXED, page_of_a) !=
+        page_of_a)
         return EXIT_FAILURE;
     via_b((entry *)(page_of_a + (uintptr_t)b % page), strtol(argv[1], NULL, 10));
     _exit(0);

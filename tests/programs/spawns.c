@@ -1,4 +1,5 @@
-/* spawns COUNT vfork|posix_spawn|thread|fork: main and `spawn`, which starts something and waits. */
+/* spawns COUNT vfork|posix_spawn|thread|fork: main and `spawn`, which starts something and waits.
+ */
 #include "spin.h"
 
 #include <pthread.h>

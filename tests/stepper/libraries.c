@@ -32,7 +32,8 @@ struct trace walk_with_libunwind(struct tracee *tracee)
     current = tracee;
     if (unw_init_remote(&cursor, space, context) < 0)
         errx(EXIT_FAILURE, "libunwind cannot start");
-    while (unw_get_reg(&cursor, UNW_REG_IP, &pc) == 0 && trace_add(&trace, pc) && unw_step(&cursor) > 0)
+    while (unw_get_reg(&cursor, UNW_REG_IP, &pc) == 0 && trace_add(&trace, pc) &&
+           unw_step(&cursor) > 0)
         continue;
     return trace;
 }
@@ -83,7 +84,8 @@ struct trace walk_with_libdw(struct tracee *tracee)
         generation = tracee->generation;
         dwfl_end(dwfl);
         dwfl = dwfl_begin(&files);
-        if (dwfl_linux_proc_report(dwfl, tracee->pid) != 0 || dwfl_report_end(dwfl, NULL, NULL) != 0 ||
+        if (dwfl_linux_proc_report(dwfl, tracee->pid) != 0 ||
+            dwfl_report_end(dwfl, NULL, NULL) != 0 ||
             !dwfl_attach_state(dwfl, NULL, tracee->pid, &threads, tracee))
             errx(EXIT_FAILURE, "libdw cannot start: %s", dwfl_errmsg(-1));
     }

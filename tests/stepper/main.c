@@ -1,7 +1,8 @@
 /*
  * Usage: stepper libraries|kernel EVERY PROGRAM...
- * Checks the step code at each instruction, and the libraries or the BPF walker at each EVERY-th and
- * wherever the step code is not whole. Prints "VERDICT PATH OFFSET" for each finding, then totals.
+ * Checks the step code at each instruction, and the libraries or the BPF walker at each EVERY-th
+ * and wherever the step code is not whole. Prints "VERDICT PATH OFFSET" for each finding, then
+ * totals.
  */
 #include "tests/stepper/stepper.h"
 
@@ -39,7 +40,8 @@ bool read_word(const struct tracee *from, uint64_t address, uint64_t *word)
         return pread(from->memory, word, sizeof *word, (off_t)address) == sizeof *word;
     if (page->address != address - address % 4096 || page->step != steps) {
         page->address = address - address % 4096;
-        page->step = pread(from->memory, page->bytes, 4096, (off_t)page->address) == 4096 ? steps : 0;
+        page->step =
+            pread(from->memory, page->bytes, 4096, (off_t)page->address) == 4096 ? steps : 0;
     }
     memcpy(word, page->bytes + address % 4096, sizeof *word);
     return page->step;
@@ -56,8 +58,9 @@ struct module *find_module(const struct tracee *in, uint64_t address)
 void dwarf_registers(const struct tracee *of, uint64_t values[17])
 {
     const struct user_regs_struct *r = &of->registers;
-    const uint64_t in_order[] = {r->rax, r->rdx, r->rcx, r->rbx, r->rsi, r->rdi, r->rbp, r->rsp, r->r8,
-                                 r->r9,  r->r10, r->r11, r->r12, r->r13, r->r14, r->r15, r->rip};
+    const uint64_t in_order[] = {r->rax, r->rdx, r->rcx, r->rbx, r->rsi, r->rdi,
+                                 r->rbp, r->rsp, r->r8,  r->r9,  r->r10, r->r11,
+                                 r->r12, r->r13, r->r14, r->r15, r->rip};
 
     memcpy(values, in_order, sizeof in_order);
 }
@@ -187,7 +190,8 @@ static void report(const char *verdict, const struct trace *trace)
     uint64_t pc = depth > 1 ? trace->pcs[depth - 1] : tracee.registers.rip;
     const struct module *module = find_module(&tracee, pc);
 
-    printf("%s %s %" PRIu64 "\n", verdict, module ? module->path : "?", pc - (module ? module->bias : 0));
+    printf("%s %s %" PRIu64 "\n", verdict, module ? module->path : "?",
+           pc - (module ? module->bias : 0));
 }
 
 static void compare_with_libraries(const struct trace *ours)
@@ -255,6 +259,7 @@ int main(int argc, char **argv)
         check(uses_kernel, steps % every == 0);
     while (step());
     printf("instructions - %" PRIu64 "\ncomparisons - %" PRIu64 "\n", steps, comparisons);
-    printf("libunwind - %" PRIu64 "\nlibdw - %" PRIu64 "\n", whole_by_library[0], whole_by_library[1]);
+    printf("libunwind - %" PRIu64 "\nlibdw - %" PRIu64 "\n", whole_by_library[0],
+           whole_by_library[1]);
     return 0;
 }

@@ -113,7 +113,8 @@ static struct trace trace_of(const struct tracee *tracee, const struct stackring
 
         vector_for_each (ours, &tracee->modules)
             if (module && frame.kind == STACKRING_FRAME_NATIVE &&
-                strcmp(ours->path, stackring_record_text(&module->record, STACKRING_ATTRIBUTE_PATH)) == 0)
+                strcmp(ours->path,
+                       stackring_record_text(&module->record, STACKRING_ATTRIBUTE_PATH)) == 0)
                 trace_add(&trace, frame.address + ours->bias);
     }
     return trace;
@@ -131,7 +132,8 @@ static const struct stackring_sample *await_sample(uint64_t start_ns)
 
             if (record->type == STACKRING_RECORD_SAMPLE && sample->time_ns > start_ns &&
                 !(sample->flags & STACKRING_SAMPLE_LATE) &&
-                *stackring_sample_frames(sample).next >> STACKRING_BIT_KIND == STACKRING_FRAME_NATIVE)
+                *stackring_sample_frames(sample).next >> STACKRING_BIT_KIND ==
+                    STACKRING_FRAME_NATIVE)
                 return sample;
         }
         usleep(50);

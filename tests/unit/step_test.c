@@ -41,7 +41,8 @@ START_TEST(saved_registers_are_restored_and_the_rest_kept)
     expect_caller(0x103, STACK + 32);
     ck_assert_uint_eq(REGISTER(walk, X86_64_RBX), 0x102);
     ck_assert_uint_eq(REGISTER(walk, X86_64_R12), 0x1003);
-    ck_assert(is_known(X86_64_R15) && !is_known(X86_64_R13) && !is_known(X86_64_R14) && is_known(X86_64_RAX) && !walk.state.frame.exact);
+    ck_assert(is_known(X86_64_R15) && !is_known(X86_64_R13) && !is_known(X86_64_R14) &&
+              is_known(X86_64_RAX) && !walk.state.frame.exact);
 }
 
 START_TEST(a_return_address_is_looked_up_one_byte_back)

@@ -18,5 +18,5 @@ enum arm64_register {
         .fp = ARM64_FP,                                                                            \
         .has_link_register = true,                                                                 \
         .callee_saved = UNWIND_BIT(ARM64_LR) - UNWIND_BIT(ARM64_X19),                              \
-        .changed_by_call = UNWIND_BIT(ARM64_SP) | UNWIND_BIT(ARM64_LR) | UNWIND_BIT(UNWIND_PC), \
+        .changed_by_call = UNWIND_BIT(ARM64_SP) | UNWIND_BIT(ARM64_LR) | UNWIND_BIT(UNWIND_PC),    \
     })

@@ -30,5 +30,5 @@ enum x86_64_register {
         .sp = X86_64_RSP,                                                                          \
         .fp = X86_64_RBP,                                                                          \
         .callee_saved = UNWIND_BIT(X86_64_RBX) | UNWIND_BIT(X86_64_RBP) | 0xfULL << X86_64_R12,    \
-        .changed_by_call = UNWIND_BIT(X86_64_RSP) | UNWIND_BIT(UNWIND_PC), \
+        .changed_by_call = UNWIND_BIT(X86_64_RSP) | UNWIND_BIT(UNWIND_PC),                         \
     })

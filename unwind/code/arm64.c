@@ -1,8 +1,11 @@
-/* Decodes A64 as far as instruction.h needs: the Arm Architecture Reference Manual, section C4.1. */
+/* Decodes A64 as far as instruction.h needs: the Arm Architecture Reference Manual, section C4.1.
+ */
 #include "unwind/arch/arm64.h"
 #include "unwind/code/instruction.h"
 
-enum { NOP = 0xd503201f };
+enum {
+    NOP = 0xd503201f
+};
 
 static uint32_t field(uint32_t word, unsigned low, unsigned width)
 {
@@ -35,7 +38,7 @@ static void decode_control(struct instruction *instruction, uint32_t word, struc
         go_to(instruction, word >> 31 ? FLOW_CALL : FLOW_JUMP, field(word, 0, 26), 26);
     } else if ((word & 0xff000000) == 0x54000000 || (word & 0x7e000000) == 0x34000000) {
         go_to(instruction, FLOW_BRANCH, field(word, 5, 19), 19); /* b.cond, cbz */
-    } else if ((word & 0x7e000000) == 0x36000000) { /* tbz */
+    } else if ((word & 0x7e000000) == 0x36000000) {              /* tbz */
         go_to(instruction, FLOW_BRANCH, field(word, 5, 14), 14);
     } else if (word == 0xd65f03c0 || (word & 0xfffffbff) == 0xd65f0bff) { /* ret, retaa */
         instruction->flow = FLOW_LEAVE;
@@ -128,7 +131,8 @@ size_t stackring_match_sigreturn_arm64(struct cursor code, struct draft *rule)
 {
     /* mov x8, #139; svc #0 */
     const uint64_t call = 0xd4000001d2801168;
-    /* At the stack pointer: a siginfo, the start of a ucontext, the fault address, x0 to x30, sp, pc. */
+    /* At the stack pointer: a siginfo, the start of a ucontext, the fault address, x0 to x30, sp,
+     * pc. */
     const int32_t registers = 128 + 176 + 8;
 
     if (cursor_unsigned(&code, sizeof call) != call)

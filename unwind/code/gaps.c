@@ -26,11 +26,13 @@ struct code stackring_code_read(struct builder *builder, uint64_t address, size_
         bytes->count = 0;
         builder->code_address = address;
         if (vector_reserve(bytes, size))
-            bytes->count = builder->input->read(builder->input->context, address, bytes->items, size);
+            bytes->count =
+                builder->input->read(builder->input->context, address, bytes->items, size);
         else
             builder->out_of_memory = true;
     }
-    return (struct code){&builder->arch, builder->code_address, cursor_over(bytes->items, bytes->count)};
+    return (struct code){&builder->arch, builder->code_address,
+                         cursor_over(bytes->items, bytes->count)};
 }
 
 static void cover_plainly(struct builder *builder, uint64_t start, uint64_t end, uint8_t kind)
@@ -39,7 +41,8 @@ static void cover_plainly(struct builder *builder, uint64_t start, uint64_t end,
         stackring_builder_cover(builder, start, end, stackring_builder_plain_rule(builder, kind));
 }
 
-/* No call can enter a function that begins by loading the stack pointer. makecontext() plants one. */
+/* No call can enter a function that begins by loading the stack pointer. makecontext() plants one.
+ */
 static bool starts_trampoline(const struct code *code, uint64_t address)
 {
     struct instruction first = code_decode(code, address);
@@ -64,7 +67,8 @@ static uint64_t end_of_run(const struct code *code, uint64_t address, uint64_t e
 }
 
 /* Covers a stretch in which nothing is special. */
-static void fill_plain(const struct gaps *gaps, const struct code *code, uint64_t start, uint64_t end)
+static void fill_plain(const struct gaps *gaps, const struct code *code, uint64_t start,
+                       uint64_t end)
 {
     uint64_t address = start;
 

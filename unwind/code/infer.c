@@ -8,7 +8,10 @@
 struct visit {
     uint32_t offset, function;
     uint8_t length;
-    bool follows_syscall;
+    bool follows_syscall, is_call;
+    bool leads_to_exit; /* to a return, or other code, that bears its shape out */
+    bool is_kept;
+    uint32_t successors[2]; /* indexes into the visits, plus one */
     struct shape shape;
 };
 
@@ -34,12 +37,29 @@ struct inference {
 /* One try at following the code from an address. */
 struct attempt {
     size_t first_visit;
+    uint32_t current;  /* the visit being followed, plus one; 0 before the first */
     bool doubts_calls; /* a call that padding follows does not return */
     struct function found;
     struct visit jump;
 };
 
-static bool leave_for_known_code(const struct inference *inference, struct attempt *attempt,
+static void bear_out(struct inference *inference, struct attempt *attempt)
+{
+    attempt->found.is_borne_out = true;
+    if (attempt->current)
+        inference->visits.items[attempt->current - 1].leads_to_exit = true;
+}
+
+static void link_to(struct inference *inference, const struct attempt *attempt, uint32_t index)
+{
+    uint32_t *successors =
+        attempt->current ? inference->visits.items[attempt->current - 1].successors : NULL;
+
+    if (successors)
+        successors[successors[0] && successors[0] != index] = index;
+}
+
+static bool leave_for_known_code(struct inference *inference, struct attempt *attempt,
                                  const struct visit *from, uint64_t target)
 {
     const struct builder *builder = inference->builder;
@@ -49,9 +69,10 @@ static bool leave_for_known_code(const struct inference *inference, struct attem
     const union unwind_op *cfa = builder_ops(builder, rule);
 
     attempt->found.starts_thread |= kind == UNWIND_RULE_ROOT && from->follows_syscall;
-    if (kind != UNWIND_RULE_GENERAL || cfa->kind != UNWIND_OP_VALUE || cfa->base != builder->arch.sp)
+    if (kind != UNWIND_RULE_GENERAL || cfa->kind != UNWIND_OP_VALUE ||
+        cfa->base != builder->arch.sp)
         return true;
-    attempt->found.is_borne_out = true;
+    bear_out(inference, attempt);
     return cfa->offset == from->shape.depth;
 }
 
@@ -65,14 +86,15 @@ static bool flow_to(struct inference *inference, struct attempt *attempt, const 
     uint32_t offset = (uint32_t)(target - inference->start), index = inference->visit_at[offset];
 
     if (index == 0) {
-        struct visit visit = *from;
+        struct visit visit = {offset, from->function, .follows_syscall = from->follows_syscall,
+                              .shape = from->shape};
 
-        visit.offset = offset;
         if (!vector_push(&inference->visits, visit)) {
             inference->builder->out_of_memory = true;
             return false;
         }
         index = inference->visit_at[offset] = (uint32_t)inference->visits.count;
+        link_to(inference, attempt, index);
     } else {
         struct visit *visit = &inference->visits.items[index - 1];
         struct shape met = visit->shape;
@@ -81,9 +103,11 @@ static bool flow_to(struct inference *inference, struct attempt *attempt, const 
             return false;
         /* An earlier attempt's visits are settled. */
         if (index <= attempt->first_visit) {
-            attempt->found.is_borne_out |= inference->functions.items[visit->function].is_borne_out;
-            return true;
+            if (inference->functions.items[visit->function].is_borne_out)
+                bear_out(inference, attempt);
+            return met.lost == visit->shape.lost;
         }
+        link_to(inference, attempt, index);
         if (met.depth == visit->shape.depth && met.base == visit->shape.base &&
             met.lost == visit->shape.lost)
             return true;
@@ -101,16 +125,23 @@ static bool follow(struct inference *inference, struct attempt *attempt, uint32_
     struct instruction instruction = code_decode(inference->code, address);
     uint64_t next = address + instruction.length;
 
+    attempt->current = index + 1;
     inference->visits.items[index].length = instruction.length;
-    if (instruction.flow == FLOW_INVALID || !stackring_shape_apply(&visit.shape, arch, &instruction))
+    inference->visits.items[index].is_call = instruction.flow == FLOW_CALL;
+    /* A function sets up a frame before it calls. This is more likely the middle of one. */
+    if (instruction.flow == FLOW_CALL && visit.shape.depth == stackring_shape_at_entry(arch).depth)
+        return false;
+    if (instruction.flow == FLOW_INVALID ||
+        !stackring_shape_apply(&visit.shape, arch, &instruction))
         return false;
     visit.follows_syscall |= instruction.flow == FLOW_SYSCALL;
     inference->visits.items[index].follows_syscall = visit.follows_syscall;
 
     switch (instruction.flow) {
     case FLOW_LEAVE:
-        attempt->found.is_borne_out = true;
-        return visit.shape.depth == stackring_shape_at_entry(arch).depth + instruction.left_on_stack;
+        bear_out(inference, attempt);
+        return visit.shape.depth ==
+               stackring_shape_at_entry(arch).depth + instruction.left_on_stack;
     case FLOW_COMPUTED_JUMP:
         visit.length = instruction.length;
         attempt->jump = visit;
@@ -129,6 +160,41 @@ static bool follow(struct inference *inference, struct attempt *attempt, uint32_
         /* fall through */
     default:
         return flow_to(inference, attempt, &visit, next);
+    }
+}
+
+static bool spread_exits(struct visit *visits, size_t index)
+{
+    bool had = visits[index].leads_to_exit;
+
+    for (size_t i = 0; i < ARRAY_SIZE(visits->successors); i++)
+        if (visits[index].successors[i])
+            visits[index].leads_to_exit |= visits[visits[index].successors[i] - 1].leads_to_exit;
+    return visits[index].leads_to_exit != had;
+}
+
+/* What follows a call may be the next function, unless it leads to an exit of this one. */
+static void drop_what_no_call_returns_to(struct inference *inference, size_t first)
+{
+    struct visit *visits = inference->visits.items;
+    size_t count = inference->visits.count;
+
+    for (int pass = 0, changed = true; changed && pass < 16; pass++) {
+        changed = false;
+        for (size_t index = count; index-- > first;)
+            changed |= spread_exits(visits, index);
+    }
+    /* A visit comes after the one that first reached it, so one pass finds all that are sure. */
+    for (size_t index = first; index < count; index++) {
+        struct visit *visit = &visits[index];
+
+        if (index > first && !visit->is_kept && !visit->leads_to_exit) {
+            inference->visit_at[visit->offset] = 0;
+            continue;
+        }
+        for (size_t i = 0; i < ARRAY_SIZE(visit->successors) && !visit->is_call; i++)
+            if (visit->successors[i])
+                visits[visit->successors[i] - 1].is_kept = true;
     }
 }
 
@@ -154,9 +220,10 @@ static bool explore(struct inference *inference, uint64_t address, const struct 
             inference->visit_at[inference->visits.items[--inference->visits.count].offset] = 0;
         return false;
     }
+    drop_what_no_call_returns_to(inference, attempt.first_visit);
     function->is_borne_out |= attempt.found.is_borne_out;
     function->starts_thread |= attempt.found.starts_thread;
-    if (attempt.jump.length)
+    if (attempt.jump.length && inference->visit_at[attempt.jump.offset])
         inference->jump = attempt.jump;
     return true;
 }
@@ -175,7 +242,8 @@ static void suppose(struct inference *inference, uint64_t address)
         explore(inference, address, &entry, true);
 }
 
-/* Tries each instruction that follows one which does not fall through, and that none has reached. */
+/* Tries each instruction that follows one which does not fall through, and that none has reached.
+ */
 static void sweep(struct inference *inference)
 {
     bool may_start = true;
@@ -200,7 +268,8 @@ static void cover(struct inference *inference)
     for (uint64_t address = inference->start; address < inference->end;) {
         uint32_t index = inference->visit_at[address - inference->start];
         const struct visit *visit = index ? &inference->visits.items[index - 1] : NULL;
-        const struct function *function = visit ? &inference->functions.items[visit->function] : NULL;
+        const struct function *function =
+            visit ? &inference->functions.items[visit->function] : NULL;
         uint64_t next = MIN(address + (visit ? visit->length : 1), inference->end);
         size_t rows = builder->rows.count;
         struct draft rule;
@@ -217,7 +286,8 @@ static void cover(struct inference *inference)
 void stackring_infer(struct builder *builder, const row_vector *known, const struct code *code,
                      uint64_t start, uint64_t end)
 {
-    struct inference inference = {builder, known, code, start, end, .steps_left = 4 * (end - start) + 64};
+    struct inference inference = {builder, known, code,
+                                  start,   end,   .steps_left = 4 * (end - start) + 64};
 
     if (start >= end)
         return;

@@ -12,11 +12,14 @@ enum flow {
     FLOW_BRANCH, /* to the target, or the next */
     FLOW_JUMP,
     FLOW_COMPUTED_JUMP,
-    FLOW_LEAVE, /* a return, or a jump through the GOT: the frame has `left_on_stack` bytes by now */
+    FLOW_LEAVE, /* a return, or a jump through the GOT: the frame has `left_on_stack` bytes by now
+                 */
     FLOW_TRAP,
 };
 
-enum { NO_REGISTER = 0xff };
+enum {
+    NO_REGISTER = 0xff
+};
 
 /* All operands are read before any is written. */
 struct instruction {
@@ -81,8 +84,8 @@ static inline struct cursor code_at(const struct code *code, uint64_t address)
 
 static inline struct instruction code_decode(const struct code *code, uint64_t address)
 {
-    return (code->arch->has_link_register ? stackring_decode_arm64
-                                          : stackring_decode_x86_64)(code_at(code, address), address);
+    return (code->arch->has_link_register ? stackring_decode_arm64 : stackring_decode_x86_64)(
+        code_at(code, address), address);
 }
 
 static inline size_t code_match_sigreturn(const struct code *code, uint64_t address,

@@ -2,7 +2,9 @@
 
 #include "unwind/arch/arm64.h"
 
-enum { DEEPEST = 1 << 30 };
+enum {
+    DEEPEST = 1 << 30
+};
 
 struct shape stackring_shape_at_entry(const struct unwind_arch *arch)
 {
@@ -44,7 +46,8 @@ static uint32_t apply_transfer(struct shape *shape, const struct unwind_arch *ar
         if (instruction->transfer.is_load && shape->saved[reg] == -depth / 8) {
             shape->saved[reg] = 0;
             restored |= 1U << reg;
-        } else if (!instruction->transfer.is_load && !shape->saved[reg] && !(shape->lost >> reg & 1)) {
+        } else if (!instruction->transfer.is_load && !shape->saved[reg] &&
+                   !(shape->lost >> reg & 1)) {
             shape->saved[reg] = (int8_t)(-depth / 8);
         }
     }

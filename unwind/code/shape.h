@@ -3,7 +3,9 @@
 
 #include "unwind/code/instruction.h"
 
-enum { DEPTH_UNKNOWN = INT32_MIN };
+enum {
+    DEPTH_UNKNOWN = INT32_MIN
+};
 
 struct shape {
     int32_t depth;      /* the CFA, less the stack pointer */

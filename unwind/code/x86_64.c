@@ -1,4 +1,5 @@
-/* Decodes x86-64 as far as instruction.h needs: Intel's manual, volume 2, chapter 2 and appendix A. */
+/* Decodes x86-64 as far as instruction.h needs: Intel's manual, volume 2, chapter 2 and appendix A.
+ */
 #include "unwind/arch/x86_64.h"
 #include "unwind/code/instruction.h"
 
@@ -90,7 +91,8 @@ static void read_operands(struct decoder *decoder, unsigned operands)
     finish_operands(decoder, operands);
 }
 
-static void transfer(struct decoder *decoder, uint8_t reg, uint8_t base, int32_t offset, bool is_load)
+static void transfer(struct decoder *decoder, uint8_t reg, uint8_t base, int32_t offset,
+                     bool is_load)
 {
     decoder->result.transfer =
         (__typeof__(decoder->result.transfer)){{reg, NO_REGISTER}, base, is_load, offset};
@@ -121,9 +123,8 @@ static bool is_one_of(uint8_t opcode, const char *list)
 /* The 0F map, legacy or VEX. */
 static void decode_map_1(struct decoder *decoder, uint8_t opcode)
 {
-    unsigned operands = is_one_of(opcode, "\x70\x71\x72\x73\xa4\xac\xba\xc2\xc4\xc5\xc6\x0f")
-                            ? IMMEDIATE_8
-                            : 0;
+    unsigned operands =
+        is_one_of(opcode, "\x70\x71\x72\x73\xa4\xac\xba\xc2\xc4\xc5\xc6\x0f") ? IMMEDIATE_8 : 0;
 
     if (opcode == 0x05) {
         decoder->result.flow = FLOW_SYSCALL;
@@ -187,7 +188,11 @@ static void decode_vex(struct decoder *decoder, uint8_t prefix)
 /* 80, 81 and 83: arithmetic with an immediate. */
 static void decode_group_1(struct decoder *decoder, uint8_t opcode)
 {
-    enum { ADD = 0, SUB = 5, CMP = 7 };
+    enum {
+        ADD = 0,
+        SUB = 5,
+        CMP = 7
+    };
 
     read_modrm(decoder);
     finish_operands(decoder, (opcode == 0x81 ? IMMEDIATE_32 : IMMEDIATE_8) |
@@ -218,7 +223,11 @@ static void decode_move(struct decoder *decoder, uint8_t opcode)
 /* FF: inc, dec, and the indirect call, jmp and push. */
 static void decode_group_5(struct decoder *decoder, size_t start)
 {
-    enum { CALL = 2, JMP = 4, PUSH = 6 };
+    enum {
+        CALL = 2,
+        JMP = 4,
+        PUSH = 6
+    };
     const size_t got_push_size = 6;
 
     read_modrm(decoder);
@@ -297,8 +306,9 @@ static void decode_one_byte(struct decoder *decoder, uint8_t opcode, size_t star
         read_operands(decoder, WRITES_RM | size | immediate);
     } else if (is_one_of(opcode, "\xf6\xf7")) { /* test, then not and neg, then mul and div */
         read_modrm(decoder);
-        finish_operands(decoder, decoder->extension < 2 ? immediate
-                                                        : (decoder->extension < 4 ? WRITES_RM : 0) | size);
+        finish_operands(decoder, decoder->extension < 2
+                                     ? immediate
+                                     : (decoder->extension < 4 ? WRITES_RM : 0) | size);
     } else if (is_one_of(opcode, "\xa8\xa9")) {
         read_immediate(decoder, immediate);
     } else if (is_one_of(opcode, "\x68\x6a\x9c\x9d\x8f")) {
@@ -331,7 +341,8 @@ struct instruction stackring_decode_x86_64(struct cursor code, uint64_t address)
     if (cursor_has_more(&code) && code.bytes[code.at] == 0xcc)
         return (struct instruction){1, FLOW_TRAP, .is_padding = true, .move.to = NO_REGISTER,
                                     .transfer.registers = {NO_REGISTER, NO_REGISTER}};
-    while (is_one_of(opcode = cursor_byte(&decoder.code), "\x26\x2e\x36\x3e\x64\x65\x66\x67\xf0\xf2\xf3") &&
+    while (is_one_of(opcode = cursor_byte(&decoder.code),
+                     "\x26\x2e\x36\x3e\x64\x65\x66\x67\xf0\xf2\xf3") &&
            decoder.code.at - code.at < longest) {
         decoder.is_16_bit |= opcode == 0x66;
         decoder.has_rep |= opcode == 0xf3;
