@@ -28,7 +28,8 @@ for _ in range(25):
     """,
     "work.pl": 'my %h; $h{$_ % 5000} .= sprintf("%x", $_) =~ s/a+/b/r for 1..4000000;',
     "work.sql": """
-        create table t as with recursive n(i) as (select 1 union all select i + 1 from n limit 800000)
+        create table t as
+            with recursive n(i) as (select 1 union all select i + 1 from n limit 800000)
             select i, hex(randomblob(8)) as word from n;
         create index by_word on t(word);
         select count(*) from t a join t b on a.word = b.word group by substr(a.word, 1, 1);
@@ -36,13 +37,14 @@ for _ in range(25):
     "work.js": """
         const words = Array.from({length: 50000}, (_, i) => (i * 2654435761 % 1e9).toString(36));
         for (let round = 0; round < 30; round++)
-            JSON.parse(JSON.stringify([...words].sort((a, b) => a < b ? -1 : 1).map(word => ({word}))));
+            JSON.parse(JSON.stringify(
+                [...words].sort((a, b) => a < b ? -1 : 1).map(word => ({word}))));
     """,
 }
 
 SETUP = f"""
     head -c 4000000 $(g++ -print-prog-name=cc1plus) > blob
-    git init -q repository; cp -r /usr/include/c++ repository
+    cp -r /usr/include/c++ tree
     (cd {ROOT}/tests/programs/gopher; go build -buildvcs=false -o $OLDPWD/gopher.symbols)
     strip -o gopher gopher.symbols
 """
@@ -56,7 +58,7 @@ COMMANDS = {
     "xz": "xz -c blob",
     "openssl": "openssl speed -seconds 1 -bytes 1024 -evp aes-128-gcm sha256 rsa2048",
     "sqlite3": "sqlite3 :memory: '.read work.sql'",
-    "git": "sh -c 'cd repository; rm -rf .git; git init -q; git add .; git repack -adq; git grep -c x'",
+    "git": "sh -c 'cd tree; rm -rf .git; git init -q; git add .; git repack -adq; git grep -c x'",
     "go": "./gopher",
     "node": "node work.js",
     "shell": "sh -c 'for i in $(seq 250); do /bin/true; ls /; cat work.pl; date; done'",

@@ -44,6 +44,13 @@ enum {
     RULE_NONE = 0
 };
 
+static inline uint32_t rows_find(const row_vector *rows, uint64_t address)
+{
+    size_t rank = vector_rank(rows, address, address);
+
+    return rank ? rows->items[rank - 1].rule : RULE_NONE;
+}
+
 /* Addresses that one entry of the unwind data describes. */
 struct region {
     uint64_t start, end;

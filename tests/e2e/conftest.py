@@ -69,7 +69,7 @@ def virtual_machine(request, tmp_path_factory):
 
 @pytest.fixture
 def guest(virtual_machine):
-    """A guest, for what would disturb a real machine. After its stop(), the next test boots anew."""
+    """A guest, for what would disturb a real machine. After stop(), it is booted anew."""
     virtual_machine.begin_test()
     yield virtual_machine
     virtual_machine.end_test()

@@ -38,7 +38,9 @@ def install_with_libraries(path, root, system, triplet, source=None):
     for loader in re.findall(r"interpreter: (.*)\]", headers.stdout):
         install(system / loader.lstrip("/"), root, loader)
     for name in needed:
-        found = next(filter(Path.exists, (system / lib / triplet / name for lib in ("lib", "usr/lib"))))
+        found = next(
+            filter(Path.exists, (system / lib / triplet / name for lib in ("lib", "usr/lib")))
+        )
         install_with_libraries(f"/lib/{triplet}/{name}", root, system, triplet, found)
 
 
@@ -88,7 +90,9 @@ class Guest(Machine):
         command += ["-kernel", next((VM / f"kernel-{self.name}/boot").glob("vmlinuz*"))]
         command += ["-initrd", self.initramfs, "-append"]
         command += [f"console={console} loglevel=2 panic=-1 panic_on_warn=1 softlockup_panic=1"]
-        self.qemu = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
+        self.qemu = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0
+        )
         self.answer()
 
     def stop(self):

@@ -8,7 +8,7 @@ from entry_points import is_entry
 
 
 def assert_whole(samples, share, guesses=False):
-    """At least this share of the samples with a user context reach an entry point, and none lies."""
+    """This share of the samples with a user context reach an entry point, and none lies."""
     failures = Counter()
     samples = [sample for sample in samples if sample.has_user_context]
     for sample in samples:

@@ -40,7 +40,9 @@ def test_depth_limit_is_exact(machine, limit, end):
 
 @pytest.mark.short
 def test_largest_depth_is_reached_although_no_copy_holds_the_stack(machine):
-    in_kernel, samples = warm(machine, "--max-depth 16384 --ring-size 64M --snapshot-size 512K", 16000)
+    in_kernel, samples = warm(
+        machine, "--max-depth 16384 --ring-size 64M --snapshot-size 512K", 16000
+    )
     expected = deep_stack(16000)
     for sample in in_kernel:
         assert below_main(sample) == expected

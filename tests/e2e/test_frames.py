@@ -217,7 +217,9 @@ def test_a_32_bit_process_gives_kernel_frames_and_a_reason(host):
 
 
 def test_an_io_uring_worker_has_only_kernel_frames(host):
-    workers = [sample for sample in host.record("-- worker 1").samples if sample.comm.startswith("iou-wrk")]
+    workers = [
+        sample for sample in host.record("-- worker 1").samples if sample.comm.startswith("iou-wrk")
+    ]
     assert len(workers) > 100
     assert all(s.end == "complete" and s.kernel and not s.user for s in workers)
 
@@ -252,7 +254,9 @@ def test_jit_code_is_guessed_through_and_rules_resume(host, need):
     assert_whole(hot, 0.95, guesses=True)
     for sample in hot:
         assert all(function_of(frame) for frame in sample.user if frame.kind == "jit"), sample
-        assert all(b.guessed for a, b in zip(sample.user, sample.user[1:]) if a.kind == "jit")
+        assert all(
+            b.guessed for a, b in zip(sample.user, sample.user[1:], strict=False) if a.kind == "jit"
+        )
         assert not any(frame.guessed for frame in sample.user[-5:])
 
 

@@ -88,7 +88,9 @@ def test_locked_memory_matters_only_before_5_11(guest, setting):
     setting("kernel.perf_event_paranoid", 2)
     limited = "ulimit -l 8192; confine user"
     if guest.name == "5.10":
-        assert_diagnosed(guest, f"{limited} {LEAST}", "locked_memory", "RLIMIT_MEMLOCK", "ulimit -l")
+        assert_diagnosed(
+            guest, f"{limited} {LEAST}", "locked_memory", "RLIMIT_MEMLOCK", "ulimit -l"
+        )
     needed = f"{LEAST},{CAP_SYS_RESOURCE}" if guest.name == "5.10" else LEAST
     guest.sh(f"{limited} {needed} stackring record -o out -- true")
 
@@ -100,7 +102,9 @@ def test_hidden_kernel_addresses_give_one_warning_and_no_names(guest, setting):
     frames = [frame for sample in stream.where("read") for frame in sample.kernel]
     assert any(f.module for f in frames)
     assert all(not f.function and f.address < 1 << 30 for f in frames)
-    assert re.search(r"limited +kernel_names.*\n.*kptr_restrict=1", guest.sh("stackring doctor").stdout)
+    assert re.search(
+        r"limited +kernel_names.*\n.*kptr_restrict=1", guest.sh("stackring doctor").stdout
+    )
 
 
 def test_a_missing_btf_is_named(guest):
@@ -128,13 +132,12 @@ def test_a_kernel_without_tail_calls_says_how_deep_it_goes(guest, setting):
 def test_a_killed_sampler_leaves_nothing_behind(guest):
     loaded = "grep -c '_sr_.*\\[bpf\\]' /proc/kallsyms"
     guest.sh(f"""
-        stackring record -o out -F 99 -- sh -c 'touch started; deep 1 3; touch finished' &
-        until [ -e started ]; do sleep 0.1; done
-        {loaded}; sleep 1.5; kill -KILL $!
-        until [ -e finished ]; do sleep 0.1; done
-        for try in $(seq 50); do {loaded} || exit 0; sleep 0.1; done; exit 1
+        stackring record -o out -F 99 -- sh -c 'echo $$ > pid; exec deep 1 200' &
+        until stackring report out | grep -q leaf; do sleep 0.1; done
+        {loaded}; kill -KILL $!
+        while {loaded}; do sleep 0.1; done
+        grep -q running /proc/$(cat pid)/status
     """)
-    assert "leaf" in guest.sh("stackring report out", check=False).stdout
 
 
 def test_lockdown_is_named(guest):

@@ -47,7 +47,8 @@ def test_a_reused_pid_is_a_new_process(host):
         export -f again
         unshare --pid --fork --mount-proc bash -c '
             mkfifo done
-            stackring record -o out -- bash -c "again deep 9 0.2; again split 0.2; echo > done; sleep 1" &
+            stackring record -o out -- \\
+                bash -c "again deep 9 0.2; again split 0.2; echo > done; sleep 1" &
             recorder=$!; read < done; again reads 0.3; wait $recorder'
     """)
     stream = host.stream()
@@ -100,7 +101,7 @@ def test_a_child_that_is_gone_does_not_spoil_a_deleted_file_for_its_parent(host)
 
 
 JAIL = f"""
-    mkdir -p lower/bin upper work root
+    mkdir -p lower/bin up work root
     gcc -O2 -static {ROOT}/tests/programs/deep.c -o lower/bin/true
 """
 
@@ -111,18 +112,20 @@ JAIL = f"""
         "chroot lower",
         "unshare --mount --pid --fork sh -c 'mount --bind lower/bin /bin && exec \"$@\"' -",
         "unshare --user --map-root-user --mount chroot lower",
-        "unshare --mount sh -c 'mount -t overlay o -o lowerdir=lower,upperdir=upper,workdir=work root"
-        " && exec chroot root \"$@\"' -",
+        "unshare --mount sh -c 'mount -t overlay o -o lowerdir=lower,upperdir=up,workdir=work root"
+        ' && exec chroot root "$@"\' -',
     ],
     ids=["chroot", "mount", "user", "overlay"],
 )
 def test_the_file_is_the_one_that_the_process_sees(host, prefix):
     host.sh(JAIL)
-    assert assert_deep(host.record(f"-- {prefix} /bin/true 9 0.3"))[0].user[0].module.endswith("/true")
+    assert (
+        assert_deep(host.record(f"-- {prefix} /bin/true 9 0.3"))[0].user[0].module.endswith("/true")
+    )
 
 
 def test_odd_paths_and_thread_names_are_carried_whole(host):
-    name = b"a b;c\n\xff\x1b\"d"
+    name = b'a b;c\n\xff\x1b"d'
     quoted = "$'a b;c\\n\\xff\\e\"d'"
     host.sh(f"""
         cp $PROGRAMS/threads {quoted}; stackring record -o out -- ./{quoted} 0.3 {quoted}
@@ -150,7 +153,8 @@ def test_a_library_truncated_while_it_is_read(host):
         cat > churn <<'SCRIPT'
         for i in $(seq 40); do
             cp $(gcc -print-file-name=libc.so.6) libc.so.6
-            LD_LIBRARY_PATH=. reads 0.05 & sleep 0.00$((i % 9 + 1)); : > libc.so.6; wait; rm libc.so.6
+            LD_LIBRARY_PATH=. reads 0.05 & sleep 0.00$((i % 9 + 1))
+            : > libc.so.6; wait; rm libc.so.6
         done
         deep 9 0.3
 SCRIPT

@@ -6,7 +6,9 @@ from oracle import assert_whole, below_main, deep_stack, sampling_error
 
 @pytest.mark.short
 def test_kernel_frames_are_followed_by_whole_user_frames(machine):
-    samples = [s for s in machine.record(f"-- reads {0.6 * machine.slowness}").where("read") if s.kernel]
+    samples = [
+        s for s in machine.record(f"-- reads {0.6 * machine.slowness}").where("read") if s.kernel
+    ]
     in_read = [s for s in samples if "vfs_read" in [frame.function for frame in s.kernel]]
     assert len(in_read) > len(samples) / 2 and any(not sample.late for sample in in_read)
     for sample in samples:

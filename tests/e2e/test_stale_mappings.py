@@ -34,7 +34,11 @@ def test_two_libraries_at_one_address(machine, hook, pause):
     libraries = "$PROGRAMS/libtwin-a.so $PROGRAMS/libtwin-b.so"
     count = 200 if machine.is_guest else 1000
     stream = while_paused(
-        machine, hook, pause, f"swap 2 {machine.turns * 100} {libraries}", f"swap {count} {machine.turns} {libraries}"
+        machine,
+        hook,
+        pause,
+        f"swap 2 {machine.turns * 100} {libraries}",
+        f"swap {count} {machine.turns} {libraries}",
     )
     for twin in "ab":
         samples = stream.where(f"inner_{twin}")

@@ -28,7 +28,7 @@ if not os.environ.get("STEP_EVERYTHING"):
 
 
 def is_handing_over_an_exception(verdict, path, offset):
-    """libgcc overwrites its own saved registers with the handler's, and its data does not say so."""
+    """libgcc overwrites its saved registers with the handler's, and its data does not say so."""
     if verdict != "wrong_data" or "libgcc_s" not in path:
         return False
     symbols = map(str.split, subprocess.check_output(["nm", "-DS", path], text=True).splitlines())

@@ -61,7 +61,8 @@ def test_250_cgroups_come_and_go_while_others_lose_nothing(guest):
     # moves through the 250 others, of which up to 50 are targets at a time.
     guest.sh(f"""
         for tag in $(seq 252); do echo $tag > $tag; done
-        sha256sum $(seq 252) | while read -r id tag; do echo {GROUPS}/docker-$id.scope; done > groups
+        sha256sum $(seq 252) |
+            while read -r id tag; do echo {GROUPS}/docker-$id.scope; done > groups
         mkdir $(cat groups)
         taskset -p 6 $$ > /dev/null
         for tag in 1 2; do

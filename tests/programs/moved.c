@@ -1,25 +1,11 @@
 /* moved TURNS LIBRARY_A LIBRARY_B: runs a's `enter`, moves b's code over it with mremap, runs that.
  */
-#include "spin.h"
+#include "via.h"
 
 #include <dlfcn.h>
 #include <stdint.h>
 #include <sys/mman.h>
 #include <unistd.h>
-
-typedef void entry(long turns);
-
-static FRAME void via_a(entry *enter, long turns)
-{
-    enter(turns);
-    KEEP_FRAME();
-}
-
-static FRAME void via_b(entry *enter, long turns)
-{
-    enter(turns);
-    KEEP_FRAME();
-}
 
 int main(int argc, char **argv)
 {

@@ -2,23 +2,9 @@
  * swap COUNT TURNS LIBRARY_A LIBRARY_B: loads the twins in turn, and calls a only from via_a and b
  * only from via_b. Fails unless they take the same address.
  */
-#include "spin.h"
+#include "via.h"
 
 #include <dlfcn.h>
-
-typedef void entry(long turns);
-
-static FRAME void via_a(entry *enter, long turns)
-{
-    enter(turns);
-    KEEP_FRAME();
-}
-
-static FRAME void via_b(entry *enter, long turns)
-{
-    enter(turns);
-    KEEP_FRAME();
-}
 
 int main(int argc, char **argv)
 {

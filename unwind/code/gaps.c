@@ -41,12 +41,17 @@ static void cover_plainly(struct builder *builder, uint64_t start, uint64_t end,
         stackring_builder_cover(builder, start, end, stackring_builder_plain_rule(builder, kind));
 }
 
-/* No call can enter a function that begins by loading the stack pointer. makecontext() plants one.
+/*
+ * makecontext() plants the address of a function that no call can enter: one that begins by loading
+ * the stack pointer, or says that it has no caller.
  */
-static bool starts_trampoline(const struct code *code, uint64_t address)
+static bool starts_trampoline(const struct gaps *gaps, const struct code *code, uint64_t address)
 {
+    const struct builder *builder = gaps->builder;
     struct instruction first = code_decode(code, address);
 
+    if (builder_summary(builder, rows_find(gaps->known, address)).kind == UNWIND_RULE_ROOT)
+        return address != builder->input->entry;
     /* Skip an endbr64. */
     if (first.flow == FLOW_NEXT && !first.written)
         first = code_decode(code, address + first.length);
@@ -78,7 +83,8 @@ static void fill_plain(const struct gaps *gaps, const struct code *code, uint64_
         stackring_infer(gaps->builder, gaps->known, code, start, end);
     else
         cover_plainly(gaps->builder, start, end,
-                      starts_trampoline(code, end) ? UNWIND_RULE_BOTTOM : UNWIND_RULE_PADDING);
+                      starts_trampoline(gaps, code, end) ? UNWIND_RULE_BOTTOM
+                                                         : UNWIND_RULE_PADDING);
 }
 
 static void fill_stretch(const struct gaps *gaps, uint64_t start, uint64_t end)

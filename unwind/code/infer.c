@@ -63,8 +63,7 @@ static bool leave_for_known_code(struct inference *inference, struct attempt *at
                                  const struct visit *from, uint64_t target)
 {
     const struct builder *builder = inference->builder;
-    size_t rank = vector_rank(inference->known, address, target);
-    uint32_t rule = rank ? inference->known->items[rank - 1].rule : RULE_NONE;
+    uint32_t rule = rows_find(inference->known, target);
     uint8_t kind = builder_summary(builder, rule).kind;
     const union unwind_op *cfa = builder_ops(builder, rule);
 
