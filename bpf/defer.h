@@ -1,5 +1,4 @@
-/* Hands a sample to the sampler, with all that it needs to walk it after the thread has moved on.
- */
+/* Hands a sample to the sampler, with all that it needs once the thread has moved on. */
 #pragma once
 
 #include "bpf/snapshot.h"

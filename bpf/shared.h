@@ -316,8 +316,7 @@ UNWIND_INLINE uint8_t sr_end_of(enum unwind_status status)
     }
 }
 
-/* `mapping` is the nearest. Outside it the frame has no address, which would reveal the kernel's.
- */
+/* `mapping` is the nearest. Outside it, an address would reveal the kernel's own. */
 UNWIND_INLINE uint64_t sr_kernel_frame(const union sr_mapping *mapping, uint64_t address)
 {
     if (address < mapping->start || address >= mapping->end)

@@ -74,8 +74,7 @@ UNWIND_INLINE const union sr_target *innermost_cgroup_target(struct cgroup *cgro
     return NULL;
 }
 
-/* The task can be moved at any time, so a sample reads its cgroup once. This is NULL if it can
- * wait. */
+/* The task can be moved at any time, so a sample reads its cgroup once. NULL if that can wait. */
 UNWIND_INLINE struct cgroup *cgroup_for_filter(void)
 {
     return control.cgroup_targets ? current_cgroup() : NULL;

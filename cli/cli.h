@@ -29,8 +29,7 @@ __attribute__((format(printf, 1, 2))) void say(const char *format, ...);
 /* Says the library's message if `result` is an error. Returns whether it is not. */
 bool succeeded(int result, const struct stackring_error *error);
 
-/* getopt_long(), which prints `help` for -h and exits on any mistake. `letters` starts with ":h".
- */
+/* getopt_long(), which prints `help` for -h and exits on a mistake. `letters` starts with ":h". */
 int next_option(int argc, char **argv, const char *letters, const struct option *options,
                 const char *help);
 

@@ -35,5 +35,5 @@ function(stackring_add_skeleton target name source)
     DEPENDS ${source} ${headers}
     COMMAND_EXPAND_LISTS VERBATIM)
   target_sources(${target} PRIVATE ${folder}/${name}.skel.h)
-  target_include_directories(${target} SYSTEM PRIVATE ${folder})
+  target_include_directories(${target} PRIVATE ${folder})
 endfunction()

@@ -60,8 +60,7 @@ UNWIND_INLINE uint64_t arch_thread_pointer(struct task_struct *task)
     return BPF_CORE_READ(task, thread.uw.tp_value);
 }
 
-/* The authentication code fills the bits that addresses leave. The main stack uses their highest.
- */
+/* The authentication code fills the bits that addresses leave. The main stack is the highest. */
 UNWIND_INLINE uint64_t arch_address_mask(uint64_t initial_sp)
 {
     uint64_t mask = initial_sp;

@@ -35,8 +35,7 @@ struct pclntab stackring_pclntab_open(const void *bytes, size_t size);
 bool stackring_pclntab_function(const struct pclntab *table, uint64_t index,
                                 struct go_function *function);
 
-/* From `start` to `end`, the stack pointer is `depth` below where it was at the function's entry.
- */
+/* From `start` to `end`, the stack pointer is `depth` below where it was at entry. */
 struct go_range {
     uint64_t start, end;
     int32_t depth;

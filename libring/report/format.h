@@ -40,6 +40,5 @@ bool stackring_report_aggregate(struct stackring_report *report, const struct st
 /* As stackring_end_name(), but a reason from a later version is "unknown". */
 const char *stackring_report_end_name(unsigned end);
 
-/* The reader's totals. The counts in a capture that is cut short lag, so there `taken` is derived.
- */
+/* The reader's totals. In a capture that is cut short the counts lag, so `taken` is derived. */
 struct stackring_totals stackring_report_totals(const struct stackring_report *report);

@@ -1,5 +1,4 @@
-/* What /proc says about the running kernel's code. Its addresses read as 0 where they are hidden.
- */
+/* What /proc says about the running kernel's code. Hidden addresses read as 0. */
 #pragma once
 
 #include <stdbool.h>

@@ -1,5 +1,4 @@
-/* Finishes the samples that the kernel could not, from their registers and their copy of the stack.
- */
+/* Finishes the samples that the kernel could not, from their registers and stack copies. */
 #pragma once
 
 #include "libring/stream/ring.h"

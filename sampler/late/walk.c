@@ -1,5 +1,4 @@
-/* The sampler's counterpart of bpf/walker.h. It reads only the copy: the live stack has moved on.
- */
+/* The sampler's counterpart of bpf/walker.h. It reads only the copy, never a live stack. */
 #include "sampler/sampler.h"
 
 #include <sys/param.h>

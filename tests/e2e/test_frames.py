@@ -1,6 +1,7 @@
 """Each kind of frame that is known to break unwinders. The programs say what is true."""
 
 import platform
+import subprocess
 from collections import Counter
 
 import pytest
@@ -24,6 +25,8 @@ def spin(machine, program, argument=""):
 def test_a_call_that_ends_its_function(machine):
     for sample in spin(machine, "last_call"):
         assert below_main(sample) == ["leaf", "caller", "main"]
+    symbols = subprocess.check_output(["nm", sample.user[1].module], text=True)
+    assert f"{sample.user[1].address:016x} " in symbols, "the return address is another function's"
 
 
 def assert_all_below_loop(samples):

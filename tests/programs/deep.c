@@ -1,5 +1,4 @@
-/* deep DEPTH SECONDS: main, then DEPTH frames. From the leaf: leaf, down1, down2, down0, down1...
- */
+/* deep DEPTH SECONDS: main, then DEPTH frames. From the leaf: leaf, down1, down2, down0... */
 #include "spin.h"
 
 static FRAME void leaf(void)

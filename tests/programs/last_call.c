@@ -1,5 +1,4 @@
-/* last_call SECONDS: main, caller, leaf. Unaligned, `caller` returns to the first byte of `after`.
- */
+/* last_call SECONDS: main, caller, leaf. Unaligned, `caller` returns to the next function. */
 #include "spin.h"
 
 static FRAME __attribute__((noreturn)) void leaf(void)

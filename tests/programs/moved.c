@@ -1,5 +1,4 @@
-/* moved TURNS LIBRARY_A LIBRARY_B: runs a's `enter`, moves b's code over it with mremap, runs that.
- */
+/* moved TURNS LIBRARY_A LIBRARY_B: runs a's `enter`, moves b's over it by mremap, runs that. */
 #include "via.h"
 
 #include <dlfcn.h>

@@ -1,5 +1,4 @@
-/* spawns COUNT vfork|posix_spawn|thread|fork: main and `spawn`, which starts something and waits.
- */
+/* spawns COUNT vfork|posix_spawn|thread|fork: main and `spawn`, which starts one and waits. */
 #include "spin.h"
 
 #include <pthread.h>

@@ -80,7 +80,7 @@ struct trace walk_with_libdw(struct tracee *tracee)
     static Dwfl *dwfl;
     struct trace trace = {0};
 
-    if (generation != tracee->generation) {
+    if (!dwfl || generation != tracee->generation) {
         generation = tracee->generation;
         dwfl_end(dwfl);
         dwfl = dwfl_begin(&files);

@@ -113,10 +113,11 @@ static void push_call(uint64_t pc, uint64_t slot)
 
 static bool is_call(uint64_t pc)
 {
+    static const uint8_t prefixes[] = {0x2e, 0x3e, 0x66, 0x67, 0xf2};
     uint64_t bytes = 0;
 
     read_word(&tracee, pc, &bytes);
-    while ((bytes & 0xf0) == 0x40 || memchr("\x2e\x3e\x66\x67\xf2", (int)(bytes & 0xff), 5))
+    while ((bytes & 0xf0) == 0x40 || memchr(prefixes, (int)(bytes & 0xff), sizeof prefixes))
         bytes >>= 8;
     return (bytes & 0xff) == 0xe8 || (bytes & 0x38ff) == 0x10ff;
 }

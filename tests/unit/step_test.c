@@ -1,5 +1,4 @@
-/* One step, by each kind of rule. See image.h for the registers and the stack that it starts from.
- */
+/* One step, by each kind of rule. image.h gives the registers and stack that it starts from. */
 #include "tests/unit/image.h"
 
 #define CFA_IS(...) DW_CFA_def_cfa_expression, sizeof((uint8_t[]){__VA_ARGS__}), __VA_ARGS__

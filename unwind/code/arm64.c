@@ -1,5 +1,4 @@
-/* Decodes A64 as far as instruction.h needs: the Arm Architecture Reference Manual, section C4.1.
- */
+/* Decodes A64 as far as instruction.h needs: Arm Architecture Reference Manual, C4.1. */
 #include "unwind/arch/arm64.h"
 #include "unwind/code/instruction.h"
 
@@ -131,8 +130,7 @@ size_t stackring_match_sigreturn_arm64(struct cursor code, struct draft *rule)
 {
     /* mov x8, #139; svc #0 */
     const uint64_t call = 0xd4000001d2801168;
-    /* At the stack pointer: a siginfo, the start of a ucontext, the fault address, x0 to x30, sp,
-     * pc. */
+    /* On the stack: a siginfo, the start of a ucontext, the fault address, x0 to x30, sp, pc. */
     const int32_t registers = 128 + 176 + 8;
 
     if (cursor_unsigned(&code, sizeof call) != call)

@@ -241,8 +241,7 @@ static void suppose(struct inference *inference, uint64_t address)
         explore(inference, address, &entry, true);
 }
 
-/* Tries each instruction that follows one which does not fall through, and that none has reached.
- */
+/* Tries each instruction not yet reached that follows one which may not fall through. */
 static void sweep(struct inference *inference)
 {
     bool may_start = true;

@@ -12,8 +12,7 @@ enum flow {
     FLOW_BRANCH, /* to the target, or the next */
     FLOW_JUMP,
     FLOW_COMPUTED_JUMP,
-    FLOW_LEAVE, /* a return, or a jump through the GOT: the frame has `left_on_stack` bytes by now
-                 */
+    FLOW_LEAVE, /* a return, or a jump through the GOT, with only `left_on_stack` bytes left */
     FLOW_TRAP,
 };
 

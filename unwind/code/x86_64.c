@@ -1,5 +1,4 @@
-/* Decodes x86-64 as far as instruction.h needs: Intel's manual, volume 2, chapter 2 and appendix A.
- */
+/* Decodes x86-64 as far as instruction.h needs: Intel's manual, volume 2, appendix A. */
 #include "unwind/arch/x86_64.h"
 #include "unwind/code/instruction.h"
 
