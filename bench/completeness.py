@@ -59,7 +59,9 @@ def code_bias(path: str) -> int:
 
 def under_perf(mode: str, command: str, folder: Path) -> Counter[str]:
     record(
-        ["perf", "record", "-N", "-e", "cpu-clock", "-m", "4096", "--call-graph", mode], command, folder
+        ["perf", "record", "-N", "-e", "cpu-clock", "-m", "4096", "--call-graph", mode],
+        command,
+        folder,
     )
     script = "perf script -i out --no-inline --max-stack 2048 -F ip,dso".split()
     verdicts: Counter[str] = Counter()
