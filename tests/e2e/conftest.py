@@ -16,7 +16,7 @@ def pytest_addoption(parser):
 
 def pytest_collection_modifyitems(config, items):
     """A guest runs the tests that take any machine, and those that only a guest may run."""
-    guest = config.getoption("--guest")
+    guest = config.getoption("--guest", None)
     if guest:
         wanted = {"machine", "guest", *["arm64_root"] * guest.endswith("arm64")}
         items[:] = [item for item in items if wanted & set(item.fixturenames)]
@@ -62,7 +62,7 @@ def host(shell):
 
 @pytest.fixture(scope="session")
 def virtual_machine(request, tmp_path_factory):
-    booted = Guest(request.config.getoption("--guest"), tmp_path_factory.mktemp("guest"))
+    booted = Guest(request.config.getoption("--guest", None), tmp_path_factory.mktemp("guest"))
     yield booted
     booted.stop()
 
@@ -84,4 +84,4 @@ def arm64_root():
 @pytest.fixture
 def machine(request):
     """Any machine: this one, or a guest."""
-    return request.getfixturevalue("guest" if request.config.getoption("--guest") else "host")
+    return request.getfixturevalue("guest" if request.config.getoption("--guest", None) else "host")
