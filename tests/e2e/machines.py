@@ -27,6 +27,14 @@ class Machine:
         self.sh(f"stackring record -o out -F {self.frequency} {arguments}")
         return self.stream()
 
+    def spin(self, program, argument=""):
+        """Samples in `leaf` from both walkers: the sampler is stopped for the first of them."""
+        pause = f"kill -STOP $PPID; (sleep {0.1 * self.slowness}; kill -CONT $PPID) &"
+        command = f"exec {program} {0.5 * self.slowness} {argument}"
+        samples = self.record(f"-- sh -c '{pause} {command}'").where("leaf")
+        assert {sample.late for sample in samples} == {True, False}
+        return samples
+
 
 class Host(Machine):
     is_guest = False

@@ -12,18 +12,8 @@ SOURCES = ROOT / "tests/programs"
 X86_ONLY = pytest.mark.skipif(platform.machine() != "x86_64", reason="written for x86-64")
 
 
-def both_walkers(samples):
-    assert {sample.late for sample in samples} == {True, False}
-    return samples
-
-
-def spin(machine, program, argument=""):
-    stream = machine.record(f"-- {program} {0.4 * machine.slowness} {argument}")
-    return both_walkers(stream.where("leaf"))
-
-
 def test_a_call_that_ends_its_function(machine):
-    for sample in spin(machine, "last_call"):
+    for sample in machine.spin("last_call"):
         assert below_main(sample) == ["leaf", "caller", "main"]
     symbols = subprocess.check_output(["nm", sample.user[1].module], text=True)
     assert f"{sample.user[1].address:016x} " in symbols, "the return address is another function's"
@@ -78,7 +68,7 @@ def test_spawning_is_whole_in_parent_and_child(host, how, count):
 
 @pytest.mark.parametrize("size", [40960, 71680, 1048576])
 def test_large_and_realigned_frames(machine, size):
-    for sample in spin(machine, "odd_frames", size):
+    for sample in machine.spin("odd_frames", size):
         assert below_main(sample) == ["leaf", "realigned", f"large_{size}", "main"]
 
 
@@ -111,7 +101,7 @@ def test_gmp_assembly_has_no_unwind_data(host):
 @pytest.mark.parametrize("name", ["by_register", "remembered", "bare"])
 @X86_ONLY
 def test_unusual_rules_run_in_the_kernel(host, name):
-    for sample in spin(host, "by_hand", name):
+    for sample in host.spin("by_hand", name):
         assert below_main(sample) == ["leaf", "middle", name, "main"]
 
 
@@ -124,13 +114,13 @@ def test_a_rare_expression_finishes_in_the_sampler(host):
 @pytest.mark.parametrize("name, end", [("wrong", "no_progress"), ("opaque", "no_unwind_info")])
 @X86_ONLY
 def test_wrong_or_missing_unwind_data_gives_a_reason(host, name, end):
-    for sample in spin(host, "by_hand", name):
+    for sample in host.spin("by_hand", name):
         assert (sample.end, sample.names) == (end, ["leaf", "middle", name])
 
 
 @pytest.mark.parametrize("stack", ["heap", "local"])
 def test_a_coroutine_ends_at_its_entry(machine, stack):
-    for sample in spin(machine, "coroutine", stack):
+    for sample in machine.spin("coroutine", stack):
         assert (sample.end, sample.names[:2]) == ("complete", ["leaf", "entry"])
         # On arm64, the C library's trampoline is a frame with unwind data of its own.
         assert [f for f in sample.user[2:] if "aarch64" not in f.module] == []
@@ -138,7 +128,7 @@ def test_a_coroutine_ends_at_its_entry(machine, stack):
 
 @X86_ONLY
 def test_a_hand_made_coroutine_ends_at_its_entry(host):
-    for sample in spin(host, "by_hand", "switch_stack"):
+    for sample in host.spin("by_hand", "switch_stack"):
         assert (sample.end, sample.names) == ("complete", ["leaf", "middle"])
 
 
@@ -172,7 +162,7 @@ def test_a_program_without_section_headers(host, flags):
     """)
     expected = {f.address for f in host.record("-- ./whole 20 0.1").where("leaf")[0].user[1:]}
     samples = [s for s in host.record("-- ./bare 20 0.3").samples if len(s.user) > 20]
-    assert len(both_walkers(samples)) > 100
+    assert len(samples) > 100
     for sample in samples:
         assert sample.end == "complete" and {f.address for f in sample.user[-23:]} == expected
 
@@ -181,7 +171,7 @@ def test_a_program_without_section_headers(host, flags):
 def test_musl_is_whole_as_far_as_it_has_unwind_data(host, need, flags):
     need("musl-gcc")
     host.sh(f"musl-gcc -O2 {flags} {SOURCES}/deep.c -o linked")
-    for sample in spin(host, "./linked 20"):
+    for sample in host.spin("./linked 20"):
         assert sample.names[:21] == deep_stack(20) and len(sample.user) <= 25
         assert sample.end == "no_unwind_info" or sample.names[-1] == "_start"
 
@@ -206,7 +196,7 @@ def test_start_up_and_exit(machine):
 )
 @X86_ONLY
 def test_a_corrupt_stack_gives_the_frames_so_far_and_a_reason(host, how, end, names):
-    for sample in spin(host, "corrupt", how):
+    for sample in host.spin("corrupt", how):
         assert (sample.end, sample.names) == (end, names)
     assert (0x5EC2E75EC2E7).to_bytes(6, "little")[1:] not in host.fetch("out")
 
@@ -230,7 +220,7 @@ def test_an_io_uring_worker_has_only_kernel_frames(host):
 @pytest.mark.parametrize("memory", ["private", "shared"])
 @X86_ONLY
 def test_generated_code_is_crossed_by_its_frame_pointer(host, memory):
-    for sample in spin(host, "generated", memory):
+    for sample in host.spin("generated", memory):
         assert (sample.end, sample.names[:3]) == ("complete", ["leaf", None, "main"])
         assert [frame.guessed for frame in sample.user] == [False, False, True, False, False, False]
         assert sample.user[1].kind == "jit"

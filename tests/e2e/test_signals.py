@@ -8,9 +8,7 @@ from oracle import below_main
     "mode", [pytest.param("plain", marks=pytest.mark.short), "nested", "altstack"]
 )
 def test_a_handler_leads_to_the_interrupted_code(machine, mode):
-    samples = machine.record(f"-- handler {0.5 * machine.slowness} {mode}").where("leaf")
-    assert {sample.late for sample in samples} == {True, False}
-    for sample in samples:
+    for sample in machine.spin("handler", mode):
         names = below_main(sample)
         ours = [f.function for f in sample.user[: len(names)] if f.module.endswith("/handler")]
         handlers = ["inner_handler"] * (mode == "nested") + ["outer_handler"]

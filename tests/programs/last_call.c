@@ -1,13 +1,19 @@
 /* last_call SECONDS: main, caller, leaf. Unaligned, `caller` returns to the next function. */
 #include "spin.h"
 
+#ifdef __clang__
+#define IN_ORDER
+#else
+#define IN_ORDER __attribute__((no_reorder))
+#endif
+
 static FRAME __attribute__((noreturn)) void leaf(void)
 {
     SPIN();
     exit(0);
 }
 
-static FRAME void caller(void)
+static FRAME IN_ORDER void caller(void)
 {
     volatile char room[100];
 
@@ -16,7 +22,7 @@ static FRAME void caller(void)
     leaf();
 }
 
-static FRAME void after(void)
+static FRAME IN_ORDER void after(void)
 {
     KEEP_FRAME();
 }
