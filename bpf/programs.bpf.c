@@ -5,24 +5,7 @@
 
 const char sr_license[] SEC("license") = "Dual MIT/GPL";
 
-/* Runs in the timer's interrupt, where nothing preempts or repeats it: it owns its CPU's slot. */
-SEC("perf_event")
-int sr_on_cpu_clock(void *context)
-{
-    take_sample(context, SR_EVENT_CPU, control.cpu_weight, arch_interrupted_kernel(context));
-    return 0;
-}
-
-SEC("perf_event")
-int sr_next_pass(void *context)
-{
-    uint32_t cpu = bpf_get_smp_processor_id();
-    struct sr_slot *slot = array_at(&sr_slots, cpu);
-
-    if (slot)
-        run_pass(context, cpu, slot);
-    return 0;
-}
+/* The two fexit programs come first, so that a kernel refuses them before it checks the walker. */
 
 /* The kernel calls this for every new mapping and change of protection, with the mmap lock held. */
 SEC("fexit/perf_event_mmap")
@@ -51,6 +34,25 @@ SEC("raw_tp/sys_exit")
 int sr_on_syscall(uint64_t *arguments)
 {
     after_syscall(arguments, (const struct saved_registers *)arguments[0], arguments[1]);
+    return 0;
+}
+
+/* Runs in the timer's interrupt, where nothing preempts or repeats it: it owns its CPU's slot. */
+SEC("perf_event")
+int sr_on_cpu_clock(void *context)
+{
+    take_sample(context, SR_EVENT_CPU, control.cpu_weight, arch_interrupted_kernel(context));
+    return 0;
+}
+
+SEC("perf_event")
+int sr_next_pass(void *context)
+{
+    uint32_t cpu = bpf_get_smp_processor_id();
+    struct sr_slot *slot = array_at(&sr_slots, cpu);
+
+    if (slot)
+        run_pass(context, cpu, slot);
     return 0;
 }
 

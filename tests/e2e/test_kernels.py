@@ -5,8 +5,6 @@ import re
 import pytest
 from oracle import assert_one_line, below_main, deep_stack
 
-pytestmark = pytest.mark.short
-
 CAP_DAC_READ_SEARCH, CAP_SYS_PTRACE, CAP_SYS_RESOURCE = 2, 19, 24
 CAP_SYSLOG, CAP_PERFMON, CAP_BPF = 34, 38, 39
 VERIFIER_LIMIT = 1_000_000
@@ -36,6 +34,7 @@ def assert_diagnosed(machine, prefix, check, *words):
     assert all(word in finding[0] for word in words), doctor.stdout
 
 
+@pytest.mark.short
 def test_the_verifier_has_room_to_spare(machine, capsys):
     report = machine.sh("stackring doctor").stdout
     costs = re.findall(r"(sr_\w+) loads: the verifier processed (\d+)", report)
@@ -46,6 +45,7 @@ def test_the_verifier_has_room_to_spare(machine, capsys):
     assert "can walk 16384 frames" in report
 
 
+@pytest.mark.short
 def test_an_ordinary_user_is_told_what_is_missing(machine):
     folder = "chmod 777 .; cp $(command -v stackring) .; PATH=.:$PATH"
     assert_diagnosed(machine, f"{folder} confine user -", "capabilities", "CAP_BPF", "setcap")
@@ -61,6 +61,7 @@ def test_a_capture_is_written_without_io_uring(machine):
     assert below_main(machine.stream().where("leaf")[0]) == deep_stack(3)
 
 
+@pytest.mark.short
 def test_two_capabilities_are_enough(guest, setting):
     setting("kernel.perf_event_paranoid", 2)
     result = guest.sh(f"""
@@ -84,6 +85,7 @@ def test_debians_strictest_perf_setting(guest, setting):
         assert guest.stream("first").lost == 0
 
 
+@pytest.mark.short
 def test_locked_memory_matters_only_before_5_11(guest, setting):
     setting("kernel.perf_event_paranoid", 2)
     limited = "ulimit -l 8192; confine user"
@@ -95,6 +97,7 @@ def test_locked_memory_matters_only_before_5_11(guest, setting):
     guest.sh(f"{limited} {needed} stackring record -o out -- true")
 
 
+@pytest.mark.short
 def test_hidden_kernel_addresses_give_one_warning_and_no_names(guest, setting):
     setting("kernel.kptr_restrict", 2)
     stream = guest.record("-- reads 1")
