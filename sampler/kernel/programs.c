@@ -16,8 +16,10 @@ void analyzed_destroy_skeleton(struct bpf_object_skeleton *skeleton);
 #endif
 #include "sr_programs.skel.h"
 
+/* Some kernels log each call of a global function, discard that, and still fail if it did not fit.
+ */
 enum {
-    LOG_SIZE = 16 << 10,
+    LOG_SIZE = 2 << 20,
     LOG_STATISTICS = 4
 };
 

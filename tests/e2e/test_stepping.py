@@ -1,5 +1,6 @@
 """Every instruction of a program, against a shadow stack: see tests/stepper/."""
 
+import functools
 import os
 import platform
 import subprocess
@@ -27,9 +28,10 @@ if not os.environ.get("STEP_EVERYTHING"):
     BUILDS = [BUILDS[index] for index in (0, 7, 14, 19, 24, 38, 51)]
 
 
-def is_handing_over_an_exception(verdict, path, offset):
-    """libgcc overwrites its saved registers with the handler's, and its data does not say so."""
-    if verdict != "wrong_data" or "libgcc_s" not in path:
+@functools.cache
+def raises_or_resumes(frame):
+    path, offset = frame.split("@")
+    if "libgcc_s" not in path:
         return False
     symbols = map(str.split, subprocess.check_output(["nm", "-DS", path], text=True).splitlines())
     return any(
@@ -37,6 +39,11 @@ def is_handing_over_an_exception(verdict, path, offset):
         and 0 <= int(offset) - int(words[0], 16) <= int(words[1], 16)
         for words in symbols
     )
+
+
+def is_handing_over_an_exception(verdict, *frames):
+    """libgcc overwrites its saved registers with the handler's, and its data does not say so."""
+    return verdict == "wrong_data" and any(map(raises_or_resumes, frames[:3]))
 
 
 def step(machine, need, mode, compiler, source, level, linker):
@@ -47,9 +54,9 @@ def step(machine, need, mode, compiler, source, level, linker):
     machine.sh(f"{compiler} {flags} {ROOT}/tests/programs/{source} -o stepped")
     output = machine.sh(f"env -i {BUILD}/tests/stepper/stepper {mode} ./stepped").stdout
     lines = [tuple(line.split()) for line in output.splitlines()]
-    findings = Counter(line for line in lines if line[1] != "-")
+    findings = Counter(line for line in lines if "-" not in line)
     assert not [finding for finding in findings if not is_handing_over_an_exception(*finding)]
-    totals = {name: int(count) for name, path, count in lines if path == "-"}
+    totals = {line[0]: int(line[2]) for line in lines if "-" in line}
     return totals | {"in libgcc's hand-over": findings.total()}
 
 

@@ -1,7 +1,7 @@
 /*
  * Usage: stepper libraries|kernel EVERY PROGRAM...
  * Checks the step code at each instruction, and the libraries or the BPF walker at each EVERY-th
- * and wherever the step code is not whole. Prints "VERDICT PATH OFFSET" for each finding, then
+ * and wherever the step code is not whole. Prints "VERDICT PATH@OFFSET..." for each finding, then
  * totals.
  */
 #include "tests/stepper/stepper.h"
@@ -184,15 +184,17 @@ static bool is_same(const struct trace *a, const struct trace *b)
            memcmp(a->pcs, b->pcs, a->depth * sizeof *a->pcs) == 0;
 }
 
-/* Names the last frame that was true: its rule is the one at fault. */
+/* Lists the frames that were true. */
 static void report(const char *verdict, const struct trace *trace)
 {
-    size_t depth = true_depth(trace);
-    uint64_t pc = depth > 1 ? trace->pcs[depth - 1] : tracee.registers.rip;
-    const struct module *module = find_module(&tracee, pc);
+    fputs(verdict, stdout);
+    for (size_t i = 0; i < true_depth(trace); i++) {
+        const struct module *module = find_module(&tracee, trace->pcs[i]);
 
-    printf("%s %s %" PRIu64 "\n", verdict, module ? module->path : "?",
-           pc - (module ? module->bias : 0));
+        printf(" %s@%" PRIu64, module ? module->path : "?",
+               trace->pcs[i] - (module ? module->bias : 0));
+    }
+    putchar('\n');
 }
 
 static void compare_with_libraries(const struct trace *ours)
