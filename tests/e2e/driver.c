@@ -5,6 +5,7 @@
  *   pid N TAG | tree N TAG | not N | cgroup PATH TAG | all TAG    add a target
  *   remove TAG      rate HZ (0 is off)      flush      counters      sh COMMAND
  *   run MS          stall MS (polls the sampler, but does not read)      write PATH TEXT
+ *   await COUNT (runs until the kernel has finished that many more walks)
  */
 #include <stackring/sampler.h>
 #include <stackring/writer.h>
@@ -20,7 +21,7 @@ static struct stackring_sampler *sampler;
 static struct stackring_reader *reader;
 static struct stackring_writer *writer;
 static struct stackring_error error;
-static uint64_t watermark_ns;
+static uint64_t watermark_ns, walked_in_kernel;
 static int target_ids[4096], event_id;
 
 static int check(int result)
@@ -44,6 +45,7 @@ static void turn(bool reads)
 {
     struct pollfd waits[] = {{stackring_sampler_fd(sampler), POLLIN},
                              {stackring_reader_fd(reader), POLLIN}};
+    struct stackring_totals totals = {.size = sizeof totals};
     const struct stackring_record *batch[64];
 
     poll(waits, 1 + reads, 5);
@@ -57,6 +59,8 @@ static void turn(bool reads)
     for (int i = 0; i < count; i++)
         if (batch[i]->type == STACKRING_RECORD_WATERMARK)
             watermark_ns = ((const struct stackring_watermark *)batch[i])->time_ns;
+    stackring_reader_totals(reader, &totals);
+    walked_in_kernel = totals.delivered - totals.late;
     check(stackring_writer_write(writer, batch, (size_t)count, &error));
 }
 
@@ -106,6 +110,9 @@ static void obey(char *line)
     } else if (strcmp(verb, "run") == 0 || strcmp(verb, "stall") == 0) {
         while (now_ns() < start + (uint64_t)number(line) * 1000000)
             turn(*verb == 'r');
+    } else if (strcmp(verb, "await") == 0) {
+        for (value = walked_in_kernel + (uint64_t)number(line); walked_in_kernel < value;)
+            turn(true);
     } else if (strcmp(verb, "write") == 0) {
         FILE *file = fopen(strsep(&line, " "), "we");
 

@@ -1,5 +1,7 @@
 """Samples fall where the time goes, and all of them are accounted for."""
 
+import itertools
+
 import pytest
 from oracle import assert_whole, below_main, deep_stack, sampling_error
 
@@ -38,13 +40,15 @@ def test_once_warm_the_kernel_finishes_the_walks(host):
 def test_a_stalled_reader_of_a_tiny_ring_loses_only_what_is_counted(machine):
     # The later processes need definitions while the ring is full. Stream checks the rules.
     machine.sh(f"""
-        sh -c 'sleep 1; deep 20 0.4; for i in 1 2 3 4 5 6; do split 0.03; done; deep 20 60' &
-        printf '%s\\n' "tree $! 1" "rate {machine.frequency}" "run 1200" "stall 1500" "run 1200" |
-            driver out ring_size=4096
+        mkfifo go
+        sh -c 'read x < go; deep 20 60 & read x < go; for i in 1 2 3 4 5 6; do split 0.03; done' &
+        printf '%s\\n' "tree $! 1" "rate {machine.frequency}" "sh echo > go" "await 20" \\
+            "sh echo > go" "stall 2000" "await 60" | driver out ring_size=4096
     """)
     stream = machine.stream()
     assert stream.losses[0] > machine.frequency / 4 and len(stream.samples) > 10
-    assert stream.samples[-1].time - stream.samples[0].time > 1.5e9, "it recovers"
+    times = sorted(sample.time for sample in stream.samples)
+    assert max(b - a for a, b in itertools.pairwise(times)) > 1e9, "it recovers"
     for sample in stream.where("leaf"):
         assert below_main(sample) == deep_stack(20)
 
