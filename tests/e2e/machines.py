@@ -32,7 +32,9 @@ class Machine:
         pause = f"kill -STOP $PPID; (sleep {0.1 * self.slowness}; kill -CONT $PPID) &"
         command = f"exec {program} {0.5 * self.slowness} {argument}"
         samples = self.record(f"-- sh -c '{pause} {command}'").where("leaf")
-        assert {sample.late for sample in samples} == {True, False}
+        assert not all(sample.late for sample in samples)
+        # A guest can take longer than the pause just to start the program.
+        assert self.is_guest or any(sample.late for sample in samples)
         return samples
 
 
