@@ -12,6 +12,11 @@ enum block_result {
 
 GLOBAL int sr_copy_block(uint32_t cpu, uint64_t time_ns, uint64_t address)
 {
+    char first_byte;
+
+    /* Even a discarded block takes up room, and a large frame can be nearly all holes. */
+    if (bpf_probe_read_user(&first_byte, 1, (const void *)address) != 0)
+        return BLOCK_UNREADABLE;
     /* The last part of the ring is for samples: one without its stack can still say so. */
     if (bpf_ringbuf_query(&sr_late_ring, BPF_RB_AVAIL_DATA) >
         config.late_ring_size - config.late_ring_size / 4)

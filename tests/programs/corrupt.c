@@ -49,9 +49,11 @@ static void run(int unused)
 
 static void *fork_and_run(void *unused)
 {
-    if (fork() == 0)
+    pid_t child = fork();
+
+    if (child == 0)
         run(0);
-    wait(NULL);
+    waitpid(child, NULL, 0);
     return NULL;
 }
 
