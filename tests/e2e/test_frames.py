@@ -121,9 +121,10 @@ def test_wrong_or_missing_unwind_data_gives_a_reason(host, name, end):
 @pytest.mark.parametrize("stack", ["heap", "local"])
 def test_a_coroutine_ends_at_its_entry(machine, stack):
     for sample in machine.spin("coroutine", stack):
-        assert (sample.end, sample.names[:2]) == ("complete", ["leaf", "entry"])
-        # On arm64, the C library's trampoline is a frame with unwind data of its own.
-        assert [f for f in sample.user[2:] if "aarch64" not in f.module] == []
+        # On arm64 nothing marks glibc's trampoline, so on the thread's own stack it is no root.
+        is_unmarked = stack == "local" and "arm64" in sample.user[0].module
+        end = "bad_return_address" if is_unmarked else "complete"
+        assert (sample.end, sample.names) == (end, ["leaf", "entry"])
 
 
 @X86_ONLY
