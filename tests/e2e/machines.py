@@ -29,8 +29,9 @@ class Machine:
 
     def spin(self, program, argument=""):
         """Samples in `leaf` from both walkers: the sampler is stopped for the first of them."""
-        pause = f"kill -STOP $PPID; (sleep {0.1 * self.slowness}; kill -CONT $PPID) &"
-        command = f"exec {program} {0.5 * self.slowness} {argument}"
+        pause = "kill -STOP $PPID; (sleep 0.1; kill -CONT $PPID) &"
+        # A guest takes a second or so to build its first tables.
+        command = f"exec {program} {3 if self.is_guest else 0.5} {argument}"
         samples = self.record(f"-- sh -c '{pause} {command}'").where("leaf")
         assert not all(sample.late for sample in samples)
         # A guest can take longer than the pause just to start the program.
