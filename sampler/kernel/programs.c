@@ -125,16 +125,16 @@ static void note_verified(struct programs *programs, const struct logs *logs)
 /* Tries the programs with all that they can use, and then without what the kernel may lack. */
 static int load_best(struct programs *programs, uint32_t max_processes, struct logs *logs)
 {
-    int result = load(programs, max_processes, logs);
+    int result;
 
-    /* Without a JIT that supports it, a program cannot both call functions and make tail calls. */
-    if (result < 0 && strstr(last_log(logs), "tail_call")) {
-        programs->config.max_tail_calls = 0;
-        result = load(programs, max_processes, logs);
-    }
-    if (result < 0 && programs->uses_fexit) {
-        programs->uses_fexit = false;
-        result = load(programs, max_processes, logs);
+    while ((result = load(programs, max_processes, logs)) < 0) {
+        /* Without a JIT that supports it, a program cannot mix function calls and tail calls. */
+        if (programs->config.max_tail_calls && strstr(last_log(logs), "tail_call"))
+            programs->config.max_tail_calls = 0;
+        else if (programs->uses_fexit)
+            programs->uses_fexit = false;
+        else
+            break;
     }
     return result;
 }
