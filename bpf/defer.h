@@ -44,6 +44,7 @@ UNWIND_INLINE void describe_task(struct sr_task *facts)
     facts->inner_pid = (uint32_t)number_at(pid, BPF_CORE_READ(pid, level)).nr;
     facts->parent_pid = parent == NOT_IN_VIEW ? 0 : parent;
     facts->mount_namespace = BPF_CORE_READ(task, nsproxy, mnt_ns, ns.inum);
+    facts->uid = (uint32_t)bpf_get_current_uid_gid();
     facts->code_start = BPF_CORE_READ(task, mm, start_code);
     facts->code_end = BPF_CORE_READ(task, mm, end_code);
     facts->process_name[0] = facts->process_name[1] = 0;

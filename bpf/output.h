@@ -26,16 +26,27 @@ UNWIND_INLINE int output_sample(void *payload, uint64_t size)
 GLOBAL int sr_encode_kernel_frame(uint32_t cpu, uint64_t index)
 {
     struct sr_slot *slot = array_at(&sr_slots, cpu);
+    uint64_t mappings = READ_ONCE(control.kernel_mappings);
 
-    if (!slot || index >= SR_KERNEL_FRAMES)
-        return 0;
+    if (!slot || index >= SR_KERNEL_FRAMES || !mappings)
+        return false;
 
     uint64_t address = slot->late.data[index];
-    union sr_mapping mapping =
-        sr_mapping_at(NULL, (uint32_t)sr_find_mapping(READ_ONCE(control.kernel_mappings), address));
+    union sr_mapping mapping = sr_mapping_at(NULL, (uint32_t)sr_find_mapping(mappings, address));
 
     slot->frames[index] = sr_kernel_frame(&mapping, address) | (index ? 0 : STACKRING_FRAME_EXACT);
-    return 0;
+    return address >= mapping.start && address < mapping.end;
+}
+
+/* False if a frame is in code that the stream has yet to define. */
+GLOBAL int sr_encode_kernel_frames(uint32_t cpu)
+{
+    struct sr_slot *slot = array_at(&sr_slots, cpu);
+
+    for (uint64_t i = 0; slot && i < SR_KERNEL_FRAMES && i < READ_ONCE(slot->late.kernel_frames); i++)
+        if (!sr_encode_kernel_frame(cpu, i))
+            return false;
+    return true;
 }
 
 /* Completes the sample in the slot and sends it. Returns as output_sample() does. */
@@ -46,8 +57,6 @@ GLOBAL int sr_deliver(uint32_t cpu, uint32_t end)
 
     if (!attribute)
         return 1 + STACKRING_LOSS_TOO_LARGE;
-    for (uint64_t i = 0; i < SR_KERNEL_FRAMES && i < READ_ONCE(slot->late.kernel_frames); i++)
-        sr_encode_kernel_frame(cpu, i);
 
     const uint64_t *name = slot->late.task.thread_name;
     uint64_t words = slot->words;

@@ -155,7 +155,7 @@ UNWIND_INLINE int take_sample(void *context, uint16_t event, uint64_t weight, bo
 
     if (verdict != WALK_ON)
         slot->sample.end = (uint8_t)verdict;
-    if (!sr_identify(cpu, pid))
+    if (!sr_identify(cpu, pid) || !sr_encode_kernel_frames(cpu))
         verdict = WALK_DEFER;
     if (verdict != WALK_ON)
         return sr_conclude(cpu, (uint32_t)verdict);

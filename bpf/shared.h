@@ -161,7 +161,7 @@ struct sr_task {
     uint64_t start_time, exec_id, cgroup;
     uint32_t pid, generation_slot, generation;
     /* Only a late sample has the rest, apart from the thread's name. */
-    uint32_t inner_pid, parent_pid, mount_namespace;
+    uint32_t inner_pid, parent_pid, mount_namespace, uid;
     uint64_t code_start, code_end; /* of the main program */
     uint64_t thread_name[SR_NAME_SIZE / 8], process_name[SR_NAME_SIZE / 8];
 };
@@ -316,11 +316,8 @@ UNWIND_INLINE uint8_t sr_end_of(enum unwind_status status)
     }
 }
 
-/* `mapping` is the nearest. Outside it, an address would reveal the kernel's own. */
 UNWIND_INLINE uint64_t sr_kernel_frame(const union sr_mapping *mapping, uint64_t address)
 {
-    if (address < mapping->start || address >= mapping->end)
-        return STACKRING_FRAME_OF(STACKRING_FRAME_KERNEL, 0);
     return STACKRING_FRAME_OF(STACKRING_FRAME_KERNEL, mapping->module) | (address - mapping->bias);
 }
 

@@ -3,13 +3,22 @@ add_executable(stackring
   cli.c
   doctor.c
   main.c
+  naming.c
   output.c
   plan.c
-  pump.c
+  push/exporter.c
+  push/push.c
+  push/request.c
+  push/settings.c
   record.c
   report.c
+  session.c
   status.c
+  symbolize.c
   table.c)
 stackring_configure(stackring)
-target_link_libraries(stackring PRIVATE stackring::sampler Threads::Threads)
+stackring_add_proto(stackring push/reply.proto)
+pkg_check_modules(LIBCURL REQUIRED IMPORTED_TARGET libcurl>=7.68)
+target_link_libraries(stackring PRIVATE stackring::sampler PkgConfig::LIBCURL PkgConfig::PROTOBUFC
+                      Threads::Threads)
 set_target_properties(stackring PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -1,7 +1,5 @@
 #include "cli/cli.h"
 
-#include <stackring/reader.h>
-
 #include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
@@ -9,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 void say(const char *format, ...)
 {
@@ -78,16 +77,25 @@ uint64_t size_argument(const char *option, uint64_t least, uint64_t most)
     return parse(option, least, most, true);
 }
 
-double seconds_argument(const char *option)
+uint64_t nanoseconds_argument(const char *option, bool may_be_zero)
 {
     const double most = 1e9;
     char *end;
     double value = strtod(optarg, &end);
 
-    if (*end || !(value > 0 && value <= most))
+    if (*end || end == optarg || !(value >= (may_be_zero ? 0 : 1e-9) && value <= most))
         usage_error("%s cannot be '%s'; give a number of seconds above 0, such as 10 or 0.5",
                     option, optarg);
-    return value;
+    return (uint64_t)(value * 1e9);
+}
+
+bool open_capture(const char *path, struct stackring_reader **reader)
+{
+    struct stackring_error error;
+
+    return succeeded(strcmp(path, "-") == 0 ? stackring_reader_open_fd(STDIN_FILENO, reader, &error)
+                                            : stackring_reader_open_path(path, reader, &error),
+                     &error);
 }
 
 int finish_standard_output(void)

@@ -1,13 +1,22 @@
 /* What the subcommands share. */
 #pragma once
 
-#include <stackring/error.h>
+#include <stackring/reader.h>
 
 #include <getopt.h>
 #include <stdbool.h>
 #include <stdint.h>
 
 #define DEFAULT_CAPTURE "stackring.capture"
+
+#define COUNT(array) (sizeof(array) / sizeof((array)[0]))
+
+/* The values of options that have no letter. */
+enum {
+    FIRST_OWN_OPTION = 0x100,
+    FIRST_PLAN_OPTION = 0x200,
+    FIRST_NAMING_OPTION = 0x300,
+};
 
 enum {
     EXIT_USAGE = 2,
@@ -17,6 +26,8 @@ enum {
 /* Each gets the arguments from its own name on, and returns the exit status. */
 int run_record(int argc, char **argv);
 int run_report(int argc, char **argv);
+int run_symbolize(int argc, char **argv);
+int run_push(int argc, char **argv);
 int run_doctor(int argc, char **argv);
 int run_table(int argc, char **argv);
 
@@ -36,7 +47,10 @@ int next_option(int argc, char **argv, const char *letters, const struct option 
 /* The current option's argument, within limits. A size may end in K, M or G. */
 uint64_t number_argument(const char *option, uint64_t least, uint64_t most);
 uint64_t size_argument(const char *option, uint64_t least, uint64_t most);
-double seconds_argument(const char *option);
+uint64_t nanoseconds_argument(const char *option, bool may_be_zero); /* given in seconds */
+
+/* Opens a capture, or standard input for "-". Says what went wrong. */
+bool open_capture(const char *path, struct stackring_reader **reader);
 
 /* The exit status after writing to standard output. */
 int finish_standard_output(void);

@@ -12,18 +12,18 @@ static const struct {
 } commands[] = {
     {"record", "sample a command, a process, a cgroup or the machine into a capture", run_record},
     {"report", "turn a capture into a profile", run_report},
+    {"symbolize", "put every name, line and inlined call inside a capture", run_symbolize},
+    {"push", "sample, and export profiles to an OpenTelemetry collector", run_push},
     {"table", "show the unwind table of an ELF file", run_table},
     {"doctor", "say what works on this machine, and how to fix what does not", run_doctor},
 };
-
-#define COMMAND_COUNT (sizeof commands / sizeof commands[0])
 
 static int print_help(void)
 {
     puts("Usage: stackring COMMAND [OPTION]...\n"
          "Takes whole call stacks of unmodified programs, without frame pointers.\n\nCommands:");
-    for (size_t i = 0; i < COMMAND_COUNT; i++)
-        printf("  %-8s %s\n", commands[i].name, commands[i].summary);
+    for (size_t i = 0; i < COUNT(commands); i++)
+        printf("  %-10s %s\n", commands[i].name, commands[i].summary);
     puts("\nExamples:\n"
          "  sudo stackring record -- xz -k big.tar\n"
          "  sudo stackring report\n\n"
@@ -46,7 +46,7 @@ int main(int argc, char **argv)
         puts("stackring " STACKRING_VERSION);
         return finish_standard_output();
     }
-    for (size_t i = 0; i < COMMAND_COUNT; i++)
+    for (size_t i = 0; i < COUNT(commands); i++)
         if (strcmp(argv[1], commands[i].name) == 0)
             return commands[i].run(argc - 1, argv + 1);
     usage_error("there is no command '%s'; see 'stackring --help'", argv[1]);

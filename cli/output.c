@@ -58,4 +58,6 @@ void output_close(struct output *output)
         unlink(output->path);
     if (output->fd >= 0)
         close(output->fd);
+    output->fd = -1;
+    output->is_provisional = false;
 }

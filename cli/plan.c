@@ -2,13 +2,11 @@
 
 #include "cli/cli.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-static const char help[] =
-    "Usage: stackring record [OPTION]... (-p PID | --cgroup PATH | -a | -- COMMAND...)\n"
-    "Samples call stacks into a capture, until the target exits or SIGINT or SIGTERM comes.\n"
-    "\n"
+static const char shared_help[] =
     "Targets:\n"
     "  -- COMMAND...           run it, follow its threads and descendants, exit with its status\n"
     "  -p, --pid PID           all threads of a process; may be repeated\n"
@@ -17,26 +15,21 @@ static const char help[] =
     "  -a, --all               everything on the machine\n"
     "      --exclude-pid PID   but not this process; 0 is the idle task\n"
     "\n"
-    "Options:\n"
-    "  -o, --output FILE       the capture (" DEFAULT_CAPTURE "); - is standard output\n"
+    "Sampling:\n"
     "  -e, --event EVENT       cpu (the default)\n"
-    "  -F, --frequency HZ      samples a second on each CPU (999)\n"
+    "  -F, --frequency HZ      samples a second on each CPU (999 for record, else 99)\n"
     "      --duration SECONDS  stop after this long, and end the command\n"
     "      --max-depth N       user frames in a sample, up to 16384 (2048)\n"
     "      --max-tail-calls N  the kernel walks 512 frames, and 512 more for each of these (32)\n"
-    "      --ring-size BYTES   the ring between the kernel and the capture (8M)\n"
+    "      --ring-size BYTES   the ring between the kernel and this command (8M)\n"
     "      --table-budget BYTES   memory for unwind tables (32M)\n"
     "      --snapshot-size BYTES  stack copied for a sample that the kernel cannot finish (2M)\n"
     "      --no-fexit          watch for new code from the system call tracepoint\n"
     "      --unsafe-kernel     run even on a kernel that sampling is known to lock up\n"
-    "\n"
-    "Examples:\n"
-    "  sudo stackring record -- make -j8\n"
-    "  sudo stackring record -p $(pgrep -o nginx) --duration 10 -o nginx.capture\n"
-    "  sudo stackring record --cgroup /sys/fs/cgroup/system.slice -F 99\n";
+    "\n" NAMING_HELP;
 
 enum {
-    DESCENDANTS = 256,
+    DESCENDANTS = FIRST_PLAN_OPTION,
     CGROUP,
     EXCLUDE_PID,
     DURATION,
@@ -49,13 +42,12 @@ enum {
     UNSAFE_KERNEL,
 };
 
-static const struct option options[] = {
+static const struct option shared_options[] = {
     {"pid", required_argument, NULL, 'p'},
     {"descendants", no_argument, NULL, DESCENDANTS},
     {"cgroup", required_argument, NULL, CGROUP},
     {"all", no_argument, NULL, 'a'},
     {"exclude-pid", required_argument, NULL, EXCLUDE_PID},
-    {"output", required_argument, NULL, 'o'},
     {"event", required_argument, NULL, 'e'},
     {"frequency", required_argument, NULL, 'F'},
     {"duration", required_argument, NULL, DURATION},
@@ -66,8 +58,8 @@ static const struct option options[] = {
     {"snapshot-size", required_argument, NULL, SNAPSHOT_SIZE},
     {"no-fexit", no_argument, NULL, NO_FEXIT},
     {"unsafe-kernel", no_argument, NULL, UNSAFE_KERNEL},
+    NAMING_OPTIONS,
     {"help", no_argument, NULL, 'h'},
-    {0},
 };
 
 static void add_target(struct plan *plan, struct stackring_target_options target)
@@ -86,7 +78,8 @@ static void add_pid(struct plan *plan, const char *option, uint64_t least, uint3
                          .pid = (int32_t)number_argument(option, least, INT32_MAX)});
 }
 
-static void take_option(struct plan *plan, int option)
+/* False if the option is the subcommand's own. */
+static bool take_option(struct plan *plan, int option)
 {
     struct stackring_sampler_options *sampler = &plan->sampler;
 
@@ -104,9 +97,6 @@ static void take_option(struct plan *plan, int option)
     case 'a':
         add_target(plan, (struct stackring_target_options){.kind = STACKRING_TARGET_ALL});
         break;
-    case 'o':
-        plan->output = optarg;
-        break;
     case 'e':
         if (plan->event_count == MAX_PLANNED)
             usage_error("there are more than %d events; give fewer", MAX_PLANNED);
@@ -116,7 +106,7 @@ static void take_option(struct plan *plan, int option)
         plan->frequency = (uint32_t)number_argument("-F", 1, 100000);
         break;
     case DURATION:
-        plan->duration = seconds_argument("--duration");
+        plan->duration_ns = nanoseconds_argument("--duration", false);
         break;
     case MAX_DEPTH:
         sampler->max_depth = (uint32_t)number_argument("--max-depth", 1, STACKRING_MAX_DEPTH);
@@ -135,23 +125,34 @@ static void take_option(struct plan *plan, int option)
     case SNAPSHOT_SIZE:
         sampler->snapshot_size = (uint32_t)size_argument("--snapshot-size", 4096, 2 << 20);
         break;
+    case NO_FEXIT:
+        sampler->flags |= STACKRING_SAMPLER_NO_FEXIT;
+        break;
+    case UNSAFE_KERNEL:
+        sampler->flags |= STACKRING_SAMPLER_UNSAFE_KERNEL;
+        break;
     default:
-        sampler->flags |=
-            option == NO_FEXIT ? STACKRING_SAMPLER_NO_FEXIT : STACKRING_SAMPLER_UNSAFE_KERNEL;
+        return naming_take_option(&plan->naming, option);
     }
+    return true;
 }
 
-void plan_parse(struct plan *plan, int argc, char **argv)
+void plan_parse(struct plan *plan, const struct plan_extension *own, int argc, char **argv)
 {
+    struct option options[COUNT(shared_options) + COUNT(own->options) + 1] = {0};
     bool descendants = false, has_target = false;
+    char letters[32], help[8192];
 
-    *plan = (struct plan){
-        .output = DEFAULT_CAPTURE, .sampler.size = sizeof plan->sampler, .frequency = 999};
-    for (int option; (option = next_option(argc, argv, "+:hp:ao:e:F:", options, help)) != -1;) {
+    memcpy(mempcpy(options, shared_options, sizeof shared_options), own->options, sizeof own->options);
+    snprintf(letters, sizeof letters, "+:hp:ae:F:%s", own->letters ?: "");
+    snprintf(help, sizeof help, "%s\n%s\nExamples:\n%s", own->help, shared_help, own->examples);
+    *plan = (struct plan){.sampler = {sizeof plan->sampler, .flags = STACKRING_SAMPLER_OWN_THREAD},
+                          .frequency = own->frequency};
+    for (int option; (option = next_option(argc, argv, letters, options, help)) != -1;) {
         if (option == DESCENDANTS)
             descendants = true;
-        else
-            take_option(plan, option);
+        else if (!take_option(plan, option))
+            own->take_option(own->context, option);
     }
     plan->command = optind < argc ? argv + optind : NULL;
     if (plan->event_count == 0)
@@ -162,7 +163,7 @@ void plan_parse(struct plan *plan, int argc, char **argv)
         if (descendants && plan->targets[i].pid)
             plan->targets[i].flags |= STACKRING_TARGET_DESCENDANTS;
     }
-    if (!has_target && !plan->command)
+    if (!has_target && !plan->command && !own->may_have_no_target)
         usage_error("there is nothing to sample; give -p PID, --cgroup PATH, -a or -- COMMAND");
     if (has_target && plan->command)
         usage_error("'%s' is a command, and there is another target too; give only one, "

@@ -1,6 +1,8 @@
 /* What to sample, and how, as the command line says. */
 #pragma once
 
+#include "cli/naming.h"
+
 #include <stackring/sampler.h>
 
 #include <sys/types.h>
@@ -10,19 +12,30 @@ enum {
 };
 
 struct plan {
-    const char *output;
     struct stackring_sampler_options sampler;
     const char *events[MAX_PLANNED];
     size_t event_count;
     uint32_t frequency;
-    double duration; /* 0 for no limit */
+    uint64_t duration_ns; /* 0 for no limit */
     struct stackring_target_options targets[MAX_PLANNED];
     size_t target_count;
     char **command; /* or NULL */
+    struct naming naming;
+};
+
+/* What a subcommand that samples adds to the options that they all share. */
+struct plan_extension {
+    const char *help, *examples;
+    const char *letters;
+    struct option options[8]; /* their values start at FIRST_OWN_OPTION */
+    void (*take_option)(void *context, int option);
+    void *context;
+    uint32_t frequency;
+    bool may_have_no_target;
 };
 
 /* Exits on a mistake. */
-void plan_parse(struct plan *plan, int argc, char **argv);
+void plan_parse(struct plan *plan, const struct plan_extension *own, int argc, char **argv);
 
 /* Opens a sampler and gives it the plan's targets and events. Says what went wrong. */
 bool plan_start(const struct plan *plan, pid_t command_pid, struct stackring_sampler **sampler);

@@ -1,225 +1,187 @@
 /* stackring record */
-#include "cli/child.h"
-#include "cli/cli.h"
 #include "cli/output.h"
-#include "cli/plan.h"
-#include "cli/pump.h"
-#include "cli/status.h"
+#include "cli/session.h"
 
 #include <stackring/writer.h>
 
-#include <errno.h>
-#include <poll.h>
-#include <signal.h>
+#include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
-#include <sys/signalfd.h>
-#include <sys/syscall.h>
-#include <sys/timerfd.h>
 #include <unistd.h>
 
-enum {
-    WAIT_PUMP,
-    WAIT_RING,
-    WAIT_SIGNAL,
-    WAIT_DURATION,
-    WAIT_PIDS
-};
+static const char help[] =
+    "Usage: stackring record [OPTION]... (-p PID | --cgroup PATH | -a | -- COMMAND...)\n"
+    "Samples call stacks into a capture, until the target exits or SIGINT or SIGTERM comes.\n"
+    "\n"
+    "  -o, --output FILE       the capture (" DEFAULT_CAPTURE "); - is standard output\n"
+    "      --rotate-time SECONDS  start another capture this often: FILE.000001 and so on\n"
+    "      --rotate-size BYTES    or when one has reached this size\n"
+    "      --keep-lines        keep all lines and inlined calls in it, as symbolize would\n";
+
+static const char examples[] =
+    "  sudo stackring record -- make -j8\n"
+    "  sudo stackring record -p $(pgrep -o nginx) --duration 10 -o nginx.capture\n"
+    "  sudo stackring record --cgroup /sys/fs/cgroup/system.slice -F 99 --rotate-time 60\n";
 
 struct recording {
-    struct plan plan;
-    struct output output;
-    struct child child;
-    struct status status;
-    struct stackring_sampler *sampler;
-    struct pump pump;
-    struct stackring_reader *reader;
+    const char *name;
+    uint64_t rotate_ns, rotate_size;
+    struct stackring_writer_options options;
+    const struct stackring_reader *reader;
     struct stackring_writer *writer;
-    sigset_t signals;
-    struct pollfd waits[WAIT_PIDS + MAX_PLANNED];
-    size_t wait_count;
-    size_t live_targets; /* a process stops counting when it exits */
-    int forward;         /* the signal that the command still has to get */
-    bool timed_out;
+    struct output output;
+    unsigned number, files; /* of the current one; so far */
+    uint64_t due_ns, delivered;
+    char path[PATH_MAX + 16];
 };
 
-static void wait_for(struct recording *recording, int fd)
+enum {
+    ROTATE_TIME = FIRST_OWN_OPTION,
+    ROTATE_SIZE,
+    KEEP_LINES
+};
+
+static void take_option(void *context, int option)
 {
-    recording->waits[recording->wait_count++] = (struct pollfd){.fd = fd, .events = POLLIN};
+    struct recording *recording = context;
+
+    if (option == 'o')
+        recording->name = optarg;
+    else if (option == ROTATE_TIME)
+        recording->rotate_ns = nanoseconds_argument("--rotate-time", false);
+    else if (option == ROTATE_SIZE)
+        recording->rotate_size = size_argument("--rotate-size", 4096, UINT64_MAX);
+    else
+        recording->options.names = STACKRING_NAMES_ALL;
 }
 
-static bool set_up_waits(struct recording *recording)
+static bool rotates(const struct recording *recording)
 {
-    const struct plan *plan = &recording->plan;
-    time_t seconds = (time_t)plan->duration;
-    struct itimerspec timer = {
-        .it_value = {seconds, (long)((plan->duration - (double)seconds) * 1e9) | 1}};
+    return recording->rotate_ns || recording->rotate_size;
+}
 
-    wait_for(recording, recording->pump.done_fd);
-    wait_for(recording, stackring_reader_fd(recording->reader));
-    wait_for(recording, signalfd(-1, &recording->signals, SFD_CLOEXEC));
-    wait_for(recording, timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC));
-    if (recording->waits[WAIT_SIGNAL].fd < 0 || recording->waits[WAIT_DURATION].fd < 0) {
-        say("cannot set up polling: %m; raise ulimit -n");
+/* Rotation goes on after the captures that an earlier run has left. */
+static bool open_output(void *context)
+{
+    struct recording *recording = context;
+
+    do
+        snprintf(recording->path, sizeof recording->path, "%s.%06u", recording->name,
+                 ++recording->number);
+    while (rotates(recording) && access(recording->path, F_OK) == 0);
+    if (!output_open(&recording->output, rotates(recording) ? recording->path : recording->name, 0600))
         return false;
-    }
-    if (plan->duration > 0)
-        timerfd_settime(recording->waits[WAIT_DURATION].fd, 0, &timer, NULL);
-
-    recording->live_targets = plan->command != NULL;
-    for (size_t i = 0; i < plan->target_count; i++) {
-        if (plan->targets[i].flags & STACKRING_TARGET_EXCLUDE)
-            continue;
-        recording->live_targets++;
-        if (!plan->targets[i].pid)
-            continue;
-
-        int fd = (int)syscall(SYS_pidfd_open, plan->targets[i].pid, 0);
-
-        recording->live_targets -= fd < 0 && errno == ESRCH;
-        wait_for(recording, fd);
-    }
-    return true;
+    if (isatty(recording->output.fd))
+        say("a capture is binary, and %s is a terminal; give a file with -o", recording->name);
+    return !isatty(recording->output.fd);
 }
 
-/* The capture is touched last, when nothing else can fail. */
-static bool start(struct recording *recording)
+static bool start_capture(struct recording *recording)
 {
-    const struct plan *plan = &recording->plan;
-    struct stackring_ring ring = {.size = sizeof ring};
     struct stackring_error error;
 
-    if (!output_open(&recording->output, plan->output, 0600))
-        return false;
-    if (isatty(recording->output.fd)) {
-        say("a capture is binary, and %s is a terminal; give a file with -o", plan->output);
-        return false;
-    }
-    if (plan->command &&
-        !child_hold(&recording->child, plan->command, strcmp(plan->output, "-") == 0))
-        return false;
-
-    /* Only now: the command must not inherit any of this. */
-    sigprocmask(SIG_BLOCK, &recording->signals, NULL);
-    signal(SIGPIPE, SIG_IGN);
-    signal(SIGXFSZ, SIG_IGN);
-    /* If we may. Among a thousand busy processes, an equal share is too little to keep up. */
-    setpriority(PRIO_PROCESS, 0, PRIO_MIN);
-    if (!plan_start(plan, recording->child.pid, &recording->sampler))
-        return false;
-    stackring_sampler_ring(recording->sampler, &ring);
-
-    struct stackring_writer_options options = {sizeof options, pump_open_module, &recording->pump};
-
-    return succeeded(stackring_reader_open_ring(&ring, &recording->reader, &error), &error) &&
-           pump_start(&recording->pump, recording->sampler) && set_up_waits(recording) &&
-           (!plan->command || child_release(&recording->child)) &&
-           output_commit(&recording->output) &&
-           succeeded(stackring_writer_open(recording->output.fd, recording->reader, &options,
-                                           &recording->writer, &error),
+    recording->files++;
+    return output_commit(&recording->output) &&
+           succeeded(stackring_writer_open(recording->output.fd, recording->reader,
+                                           &recording->options, &recording->writer, &error),
                      &error);
 }
 
-/* Whether it is time to stop. */
-static bool take_notices(struct recording *recording)
-{
-    struct signalfd_siginfo notice;
-
-    if (recording->waits[WAIT_SIGNAL].revents &&
-        read(recording->waits[WAIT_SIGNAL].fd, &notice, sizeof notice) == sizeof notice) {
-        if (notice.ssi_signo != SIGCHLD) {
-            /* What the terminal sent, the command has had too. */
-            recording->forward = notice.ssi_code == SI_KERNEL ? 0 : (int)notice.ssi_signo;
-            return true;
-        }
-        if (recording->plan.command && child_has_exited(&recording->child))
-            return true;
-    }
-    if (recording->waits[WAIT_DURATION].revents) {
-        recording->timed_out = true;
-        recording->forward = SIGTERM;
-        return true;
-    }
-    for (size_t i = WAIT_PIDS; i < recording->wait_count; i++) {
-        if (recording->waits[i].revents) {
-            close(recording->waits[i].fd);
-            recording->waits[i].fd = -1;
-            recording->live_targets--;
-        }
-    }
-    return recording->live_targets == 0;
-}
-
-/* Returns how many records it has copied. */
-static int turn(struct recording *recording, struct stackring_error *error)
-{
-    const struct stackring_record *batch[BATCH_SIZE];
-
-    if (recording->waits[WAIT_PUMP].revents)
-        return pump_finish(&recording->pump, error);
-
-    int count = stackring_reader_read(recording->reader, batch, BATCH_SIZE, error);
-
-    if (count <= 0)
-        return count;
-    status_note(&recording->status, recording->reader, batch, (size_t)count);
-    return stackring_writer_write(recording->writer, batch, (size_t)count, error) ?: count;
-}
-
-static bool run(struct recording *recording)
+static bool end_capture(struct recording *recording)
 {
     struct stackring_error error;
-    bool is_stopping = false;
-    int result = 0;
+    bool is_finished = succeeded(stackring_writer_finish(recording->writer, &error), &error);
+    int result = stackring_writer_close(recording->writer, &error);
 
-    while (result >= 0 && !stackring_reader_finished(recording->reader)) {
-        if (poll(recording->waits, is_stopping ? WAIT_SIGNAL : recording->wait_count,
-                 result ? 0 : -1) < 0)
-            continue;
-        if (!is_stopping && take_notices(recording)) {
-            is_stopping = true;
-            pump_stop_sampling(&recording->pump);
-        }
-        result = turn(recording, &error);
-    }
-    if (result >= 0) {
-        result = stackring_writer_close(recording->writer, &error);
-        recording->writer = NULL;
-    }
-    if (result < 0)
-        status_clear(&recording->status);
+    recording->writer = NULL;
+    output_close(&recording->output);
+    return succeeded(result, &error) && is_finished;
+}
+
+static bool begin(void *context, const struct session_streams *streams, int *fd)
+{
+    struct recording *recording = context;
+
+    recording->reader = streams->reader;
+    recording->options.symbolizer = streams->symbolizer;
+    return start_capture(recording);
+}
+
+/* A capture gets at least one sample, however large its definitions or quiet its target. */
+static bool is_time_to_rotate(struct recording *recording)
+{
+    struct stackring_totals totals = {.size = sizeof totals};
+    uint64_t now = stackring_reader_watermark(recording->reader), every = recording->rotate_ns;
+    bool is_due = every && recording->due_ns && now >= recording->due_ns;
+
+    if (every && (is_due || !recording->due_ns))
+        recording->due_ns = now + every - (is_due ? (now - recording->due_ns) % every : 0);
+    is_due |= recording->rotate_size &&
+              stackring_writer_size(recording->writer) >= recording->rotate_size;
+    stackring_reader_totals(recording->reader, &totals);
+    if (!is_due || totals.delivered == recording->delivered ||
+        stackring_reader_finished(recording->reader))
+        return false;
+    recording->delivered = totals.delivered;
+    return true;
+}
+
+static bool take(void *context, const struct stackring_record *const *records, size_t count)
+{
+    struct recording *recording = context;
+    struct stackring_error error;
+
+    return succeeded(stackring_writer_write(recording->writer, records, count, &error), &error) &&
+           (!is_time_to_rotate(recording) ||
+            (end_capture(recording) && open_output(recording) && start_capture(recording)));
+}
+
+static bool end(void *context, char *where, size_t size)
+{
+    struct recording *recording = context;
+
+    if (recording->files > 1)
+        snprintf(where, size, "in %u captures, up to %s", recording->files, recording->path);
     else
-        status_summarize(&recording->status, recording->reader, recording->plan.output);
-    return succeeded(result, &error);
+        snprintf(where, size, "in %s", recording->output.path);
+    return end_capture(recording);
+}
+
+static void close_recording(void *context)
+{
+    struct recording *recording = context;
+
+    stackring_writer_close(recording->writer, NULL);
+    output_close(&recording->output);
 }
 
 int run_record(int argc, char **argv)
 {
-    static const int signals[] = {SIGINT, SIGTERM, SIGCHLD};
-    static struct recording recording = {.output.fd = -1};
+    struct recording recording = {
+        .name = DEFAULT_CAPTURE, .options.size = sizeof recording.options, .output.fd = -1};
+    struct plan_extension own = {
+        help,
+        examples,
+        "o:",
+        {
+            {"output", required_argument, NULL, 'o'},
+            {"rotate-time", required_argument, NULL, ROTATE_TIME},
+            {"rotate-size", required_argument, NULL, ROTATE_SIZE},
+            {"keep-lines", no_argument, NULL, KEEP_LINES},
+        },
+        take_option,
+        &recording,
+        .frequency = 999,
+    };
+    struct plan plan;
 
-    plan_parse(&recording.plan, argc, argv);
-    recording.status.is_live = isatty(STDERR_FILENO);
-    sigemptyset(&recording.signals);
-    for (size_t i = 0; i < sizeof signals / sizeof signals[0]; i++)
-        sigaddset(&recording.signals, signals[i]);
+    plan_parse(&plan, &own, argc, argv);
 
-    bool recorded = start(&recording) && run(&recording);
-    int status = recorded ? EXIT_SUCCESS : recording.child.status ?: EXIT_FAILURE;
+    struct consumer consumer = {&recording, strcmp(recording.name, "-") == 0, open_output, begin,
+                                .take = take, .end = end, .close = close_recording};
 
-    stackring_writer_close(recording.writer, NULL);
-    stackring_reader_close(recording.reader);
-    pump_finish(&recording.pump, NULL);
-    stackring_sampler_close(recording.sampler);
-    output_close(&recording.output);
-
-    bool was_running = recording.child.pid;
-
-    /* The capture is closed, so a further signal may end us. Those so far are answered. */
-    while (sigtimedwait(&recording.signals, NULL, &(struct timespec){0}) > 0)
-        continue;
-    sigprocmask(SIG_UNBLOCK, &recording.signals, NULL);
-    child_finish(&recording.child, recorded ? recording.forward : SIGTERM);
-    return recorded && !(recording.timed_out && was_running) ? recording.child.status : status;
+    if (consumer.keeps_standard_output && rotates(&recording))
+        usage_error("standard output cannot be rotated; give a file with -o");
+    return session_run(&plan, &consumer);
 }

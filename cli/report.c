@@ -1,5 +1,5 @@
 /* stackring report */
-#include "cli/cli.h"
+#include "cli/naming.h"
 #include "cli/output.h"
 
 #include <stackring/report.h>
@@ -12,107 +12,182 @@ static const char help[] =
     "Usage: stackring report [FILE] [OPTION]...\n"
     "Turns a capture into a profile. FILE is " DEFAULT_CAPTURE " by default; - is standard input.\n"
     "\n"
-    "      --format FORMAT  top     the hottest functions and stacks (the default)\n"
-    "                       folded  one line for each distinct stack, for flame graph tools\n"
-    "                       jsonl   one JSON object for each sample\n"
-    "                       stats   samples taken, delivered and lost, and how walks ended\n"
-    "  -o, --output OUT     write to OUT, not to standard output\n"
-    "  -n, --limit N        functions that top shows (20)\n"
-    "      --mangled        leave C++ and Rust names mangled\n"
+    "      --format FORMAT  top          the hottest functions and stacks (the default)\n"
+    "                       flamegraph   one HTML file, to zoom and search in\n"
+    "                       folded       one line for each distinct stack\n"
+    "                       jsonl        one JSON object for each sample\n"
+    "                       perf-script  the text of 'perf script'\n"
+    "                       pprof        for 'go tool pprof' and profile stores\n"
+    "                       otlp         the OpenTelemetry profiles signal\n"
+    "                       stats        samples taken, delivered and lost, and how walks ended\n"
+    "  -o, --output OUT        write to OUT, not to standard output\n"
+    "  -n, --limit N           functions that top shows (20)\n"
+    "      --title TEXT        of a flame graph\n"
+    "  -q, --quiet             do not list the modules that could not be named\n"
+    "\n"
+    "Filters:\n"
+    "  -p, --pid PID           this process; may be repeated\n"
+    "      --container ID      the container whose id starts so\n"
+    "      --thread NAME       threads of this name, which may have * and ?\n"
+    "  -e, --event EVENT       this event\n"
+    "      --from SECONDS      from this long after the capture's start\n"
+    "      --until SECONDS     and before this\n"
+    "\n" NAMING_HELP
+    "      --no-inline         functions only: no files, lines or inlined calls\n"
+    "      --mangled           leave C++ and Rust names mangled\n"
+    "Files are also fetched from the debuginfod servers in DEBUGINFOD_URLS, if that is set.\n"
     "\n"
     "Examples:\n"
     "  stackring report\n"
-    "  stackring report build.capture --format folded -o build.folded\n"
+    "  stackring report build.capture --format flamegraph -o build.html\n"
+    "  stackring report --thread 'worker*' --from 2 --until 5 --format pprof -o cpu.pb.gz\n"
     "  stackring report --format jsonl | jq -r .end | sort | uniq -c\n";
 
 struct request {
     const char *input, *output;
     struct stackring_report_options report;
-    struct stackring_symbolizer_options symbols;
+    struct naming naming;
+    uint32_t pids[256];
+    bool is_quiet;
 };
+
+enum {
+    FORMAT = FIRST_OWN_OPTION,
+    TITLE,
+    CONTAINER,
+    THREAD,
+    FROM,
+    UNTIL,
+    NO_INLINE,
+    MANGLED,
+};
+
+static const struct option options[] = {
+    {"format", required_argument, NULL, FORMAT},
+    {"output", required_argument, NULL, 'o'},
+    {"limit", required_argument, NULL, 'n'},
+    {"title", required_argument, NULL, TITLE},
+    {"quiet", no_argument, NULL, 'q'},
+    {"pid", required_argument, NULL, 'p'},
+    {"container", required_argument, NULL, CONTAINER},
+    {"thread", required_argument, NULL, THREAD},
+    {"event", required_argument, NULL, 'e'},
+    {"from", required_argument, NULL, FROM},
+    {"until", required_argument, NULL, UNTIL},
+    {"no-inline", no_argument, NULL, NO_INLINE},
+    {"mangled", no_argument, NULL, MANGLED},
+    NAMING_OPTIONS,
+    {"help", no_argument, NULL, 'h'},
+    {0},
+};
+
+static void take_option(struct request *request, int option)
+{
+    struct stackring_report_options *report = &request->report;
+
+    switch (option) {
+    case FORMAT:
+        report->format = optarg;
+        break;
+    case 'o':
+        request->output = optarg;
+        break;
+    case 'n':
+        report->limit = (uint32_t)number_argument("--limit", 1, INT32_MAX);
+        break;
+    case TITLE:
+        report->title = optarg;
+        break;
+    case 'q':
+        request->is_quiet = true;
+        break;
+    case 'p':
+        if (report->pid_count == COUNT(request->pids))
+            usage_error("there are more than %zu pids; give fewer", COUNT(request->pids));
+        request->pids[report->pid_count++] = (uint32_t)number_argument("--pid", 0, INT32_MAX);
+        break;
+    case CONTAINER:
+        report->container = optarg;
+        break;
+    case THREAD:
+        report->thread = optarg;
+        break;
+    case 'e':
+        report->event = optarg;
+        break;
+    case FROM:
+        report->from_ns = nanoseconds_argument("--from", true);
+        break;
+    case UNTIL:
+        report->until_ns = nanoseconds_argument("--until", false);
+        break;
+    case NO_INLINE:
+        request->naming.options.flags |= STACKRING_SYMBOLIZER_NO_LINES;
+        break;
+    case MANGLED:
+        request->naming.options.flags |= STACKRING_SYMBOLIZER_MANGLED;
+        break;
+    default:
+        naming_take_option(&request->naming, option);
+    }
+}
 
 static void parse(int argc, char **argv, struct request *request)
 {
-    enum {
-        FORMAT = 256,
-        MANGLED
-    };
-    static const struct option options[] = {
-        {"format", required_argument, NULL, FORMAT},
-        {"output", required_argument, NULL, 'o'},
-        {"limit", required_argument, NULL, 'n'},
-        {"mangled", no_argument, NULL, MANGLED},
-        {"help", no_argument, NULL, 'h'},
-        {0},
-    };
-
-    *request = (struct request){
-        .output = "-",
-        .report = {.size = sizeof request->report, .symbols = &request->symbols},
-        .symbols = {.size = sizeof request->symbols},
-    };
-    for (int option; (option = next_option(argc, argv, ":ho:n:", options, help)) != -1;) {
-        if (option == FORMAT)
-            request->report.format = optarg;
-        else if (option == 'o')
-            request->output = optarg;
-        else if (option == 'n')
-            request->report.limit = (uint32_t)number_argument("--limit", 1, INT32_MAX);
-        else
-            request->symbols.mangled = true;
-    }
+    *request = (struct request){.output = "-",
+                                .report = {.size = sizeof request->report, .pids = request->pids}};
+    for (int option; (option = next_option(argc, argv, ":ho:n:qp:e:", options, help)) != -1;)
+        take_option(request, option);
     if (argc - optind > 1)
         usage_error("report takes one capture; see 'stackring report --help'");
     request->input = optind < argc ? argv[optind] : DEFAULT_CAPTURE;
+    if (!request->report.title && strcmp(request->input, "-") != 0)
+        request->report.title = basename(request->input);
 }
 
-/* A capture that is cut short or damaged is reported as far as it goes, and then fails. */
-static bool convert(struct stackring_reader *reader, struct stackring_report *report)
+/* Whatever can be refused is, before an older output is lost. */
+static bool check(const struct request *request, const struct stackring_reader *reader,
+                  const struct output *output)
 {
-    const struct stackring_record *batch[BATCH_SIZE];
-    struct stackring_error read_error, error;
-    int count;
+    const char *format = request->report.format ?: "";
+    struct stackring_report *trial;
+    struct stackring_error error;
 
-    while ((count = stackring_reader_read(reader, batch, BATCH_SIZE, &read_error)) > 0)
-        if (!succeeded(stackring_report_add(report, batch, (size_t)count, &error), &error))
-            return false;
-    return succeeded(stackring_report_finish(report, &error), &error) &&
-           succeeded(count, &read_error);
+    if (output_is(output, stackring_reader_fd(reader))) {
+        say("the report would overwrite its capture; give another output");
+        return false;
+    }
+    if (isatty(output->fd) && (strcmp(format, "pprof") == 0 || strcmp(format, "otlp") == 0)) {
+        say("%s is binary, and the output is a terminal; give a file with -o", format);
+        return false;
+    }
+
+    int result = stackring_report_open(reader, NULL, &request->report, &trial, &error);
+
+    stackring_report_close(trial);
+    return succeeded(result, &error);
 }
 
 int run_report(int argc, char **argv)
 {
     struct stackring_reader *reader = NULL;
-    struct stackring_report *report = NULL;
     struct stackring_error error;
     struct output output = {.fd = -1};
     struct request request;
-    FILE *out = NULL;
-    bool done = false;
+    int result = -1;
 
     parse(argc, argv, &request);
-    if (!succeeded(strcmp(request.input, "-") == 0
-                       ? stackring_reader_open_fd(STDIN_FILENO, &reader, &error)
-                       : stackring_reader_open_path(request.input, &reader, &error),
-                   &error) ||
-        !output_open(&output, request.output, 0666))
-        goto out;
-    if (output_is(&output, stackring_reader_fd(reader))) {
-        say("the report would overwrite its capture; give another output");
-        goto out;
+    if (open_capture(request.input, &reader) &&
+        naming_open(&request.naming, reader, &request.report.symbolizer) &&
+        output_open(&output, request.output, 0666) && check(&request, reader, &output) &&
+        output_commit(&output)) {
+        result = stackring_report_capture(reader, output.fd, &request.report, &error);
+        if (!request.is_quiet)
+            naming_list_shortfalls(request.report.symbolizer);
+        succeeded(result, &error);
     }
-    out = fdopen(dup(output.fd), "w");
-    if (!out)
-        say("cannot write to %s: %m", request.output);
-    done =
-        out &&
-        succeeded(stackring_report_open(reader, out, &request.report, &report, &error), &error) &&
-        output_commit(&output) && convert(reader, report);
-out:
-    stackring_report_close(report);
+    stackring_symbolizer_close(request.report.symbolizer);
     stackring_reader_close(reader);
-    if (out)
-        fclose(out);
     output_close(&output);
-    return done ? EXIT_SUCCESS : EXIT_FAILURE;
+    return result < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -51,20 +51,20 @@ void status_note(struct status *status, const struct stackring_reader *reader,
 }
 
 void status_summarize(const struct status *status, const struct stackring_reader *reader,
-                      const char *path)
+                      const char *where)
 {
     struct stackring_totals totals = totals_of(reader);
 
     status_clear(status);
     if (status->warnings > MAX_WARNINGS)
-        say("%u more warnings are in the capture", status->warnings - MAX_WARNINGS);
+        say("%u more warnings were not shown", status->warnings - MAX_WARNINGS);
     if (totals.taken == 0)
-        say("0 samples in %s: the target used too little CPU time; record for longer or raise -F",
-            path);
+        say("0 samples %s: the target used too little CPU time; record for longer or raise -F",
+            where);
     else
-        say("%" PRIu64 " samples in %s: %.1f%% complete, %" PRIu64 " lost, "
+        say("%" PRIu64 " samples %s: %.1f%% complete, %" PRIu64 " lost, "
             "%.1f%% of walks finished in the kernel",
-            totals.delivered, path, percent(totals.complete, totals.delivered), totals.lost,
+            totals.delivered, where, percent(totals.complete, totals.delivered), totals.lost,
             percent(totals.delivered - totals.late, totals.delivered));
     for (unsigned end = STACKRING_END_COMPLETE + 1; stackring_end_name(end); end++)
         if (status->ends[end])

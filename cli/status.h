@@ -16,4 +16,4 @@ void status_note(struct status *status, const struct stackring_reader *reader,
 void status_clear(const struct status *status);
 
 void status_summarize(const struct status *status, const struct stackring_reader *reader,
-                      const char *path);
+                      const char *where);

@@ -17,15 +17,13 @@ static int check(int result)
     return result;
 }
 
-static void print(struct stackring_symbolizer *symbolizer, const struct stackring_sample *sample)
+static void print(const struct stackring_stack *stack)
 {
-    const struct stackring_location *const *stack;
-    int depth = check(stackring_symbolize(symbolizer, sample, &stack, &error));
     char name[256];
 
-    printf("%s:", stackring_end_name(sample->end));
-    for (int i = 0; i < depth; i++)
-        printf(" %s", stackring_escape(stack[i]->function ?: "?", name, sizeof name));
+    printf("%s:", stackring_end_name(stack->sample->end));
+    for (size_t i = 0; i < stack->depth; i++)
+        printf(" %s", stackring_escape(stack->locations[i]->function ?: "?", name, sizeof name));
     putchar('\n');
 }
 
@@ -55,12 +53,15 @@ int main(int argc, char **argv)
     epoll_ctl(loop, EPOLL_CTL_ADD, stackring_reader_fd(reader), &event);
     for (long left = strtol(argv[2], NULL, 10); left > 0 && epoll_wait(loop, &event, 1, -1) > 0;) {
         const struct stackring_record *batch[64];
+        const struct stackring_stack *stacks;
 
         check(stackring_sampler_poll(sampler, 0, &error));
-        for (int i = 0, count = check(stackring_reader_read(reader, batch, 64, &error)); i < count;
-             i++)
-            if (batch[i]->type == STACKRING_RECORD_SAMPLE && left-- > 0)
-                print(symbolizer, (const struct stackring_sample *)batch[i]);
+
+        int count = check(stackring_reader_read(reader, batch, 64, &error));
+
+        count = check(stackring_symbolize(symbolizer, batch, (size_t)count, &stacks, &error));
+        for (int i = 0; i < count && left > 0; i++, left--)
+            print(&stacks[i]);
     }
     stackring_symbolizer_close(symbolizer);
     stackring_reader_close(reader);

@@ -4,35 +4,62 @@ add_library(stackring_ring STATIC
   base/interner.c
   base/map.c
   base/pclntab.c
+  base/ranges.c
   base/text.c
   base/vector.c
   elf/elf.c
   elf/go.c
+  elf/hash.c
+  elf/minidebug.c
+  report/filter.c
+  report/flamegraph.c
   report/folded.c
   report/json.c
   report/jsonl.c
+  report/otlp.c
+  report/perf_script.c
+  report/pprof.c
   report/profile.c
+  report/protobuf.c
   report/report.c
   report/stats.c
   report/top.c
   stream/capture.c
   stream/definitions.c
+  stream/lookup.c
   stream/names.c
   stream/reader.c
   stream/record.c
   stream/ring.c
+  symbolize/debuginfod.c
   symbolize/demangle.c
+  symbolize/dwarf.c
+  symbolize/finder.c
+  symbolize/folders.c
+  symbolize/jit.c
   symbolize/kernel.c
-  symbolize/modules.c
+  symbolize/load.c
+  symbolize/perf_map.c
+  symbolize/plt.c
+  symbolize/search.c
+  symbolize/shortfall.c
+  symbolize/split.c
   symbolize/symbolizer.c
   symbolize/symbols.c
   symbolize/symtab.c
+  writer/namer.c
+  writer/relay.c
   writer/sink.c
   writer/writer.c)
 add_library(stackring::ring ALIAS stackring_ring)
 stackring_configure(stackring_ring)
+stackring_add_proto(stackring_ring report/otlp.proto)
+stackring_add_proto(stackring_ring report/pprof.proto)
+stackring_add_text(stackring_ring report/flamegraph.html)
+stackring_add_text(stackring_ring report/flamegraph.js)
 
 # The linker takes only the objects that a program uses, and then only the libraries that they do.
-target_link_libraries(stackring_ring PRIVATE PkgConfig::LIBELF PkgConfig::LIBURING PkgConfig::JSONC
-                      ${STACKRING_LIBIBERTY})
+target_link_libraries(stackring_ring PRIVATE PkgConfig::LIBDW PkgConfig::LIBELF PkgConfig::LIBLZMA
+                      PkgConfig::LIBMD PkgConfig::ZLIB PkgConfig::LIBURING PkgConfig::JSONC
+                      PkgConfig::PROTOBUFC ${STACKRING_LIBIBERTY} ${CMAKE_DL_LIBS})
 target_link_options(stackring_ring INTERFACE LINKER:--as-needed)

@@ -1,5 +1,6 @@
 add_library(stackring_sampler STATIC
   $<TARGET_OBJECTS:stackring_unwind>
+  calls.c
   cgroups.c
   counters.c
   doctor/doctor.c
@@ -17,9 +18,11 @@ add_library(stackring_sampler STATIC
   module/compiler.c
   module/define.c
   module/elf_table.c
+  module/generated_code.c
   module/kernel_code.c
   module/module.c
   module/open.c
+  module/roots.c
   module/tables.c
   output.c
   process/process.c
@@ -28,9 +31,10 @@ add_library(stackring_sampler STATIC
   process/space.c
   progress.c
   sampler.c
-  targets.c)
+  targets.c
+  thread.c)
 add_library(stackring::sampler ALIAS stackring_sampler)
 stackring_configure(stackring_sampler)
 stackring_add_skeleton(stackring_sampler sr_programs ${PROJECT_SOURCE_DIR}/bpf/programs.bpf.c)
 target_link_libraries(stackring_sampler PUBLIC stackring_ring
-                      PRIVATE PkgConfig::LIBBPF PkgConfig::LIBELF PkgConfig::LIBMD Threads::Threads)
+                      PRIVATE PkgConfig::LIBBPF PkgConfig::LIBELF Threads::Threads)

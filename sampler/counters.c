@@ -1,7 +1,7 @@
 /* The counters that a host can list. */
 #include "sampler/sampler.h"
 
-const char *stackring_sampler_counter(const struct stackring_sampler *sampler, unsigned index,
+const char *stackring_counter_read(const struct stackring_sampler *sampler, unsigned index,
                                       uint64_t *value)
 {
     struct sr_counts counts = stackring_counts_read(sampler);

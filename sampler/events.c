@@ -34,7 +34,7 @@ static int check_frequency(uint32_t frequency, struct stackring_error *error)
     return 0;
 }
 
-int stackring_sampler_enable_event(struct stackring_sampler *sampler,
+int stackring_event_enable(struct stackring_sampler *sampler,
                                    const struct stackring_event_options *given,
                                    struct stackring_error *error)
 {
@@ -60,11 +60,16 @@ int stackring_sampler_enable_event(struct stackring_sampler *sampler,
     return fail_no_memory(error);
 }
 
-int stackring_sampler_disable_event(struct stackring_sampler *sampler, int id,
+int stackring_event_disable(struct stackring_sampler *sampler, int id,
                                     struct stackring_error *error)
 {
     if (id != SR_EVENT_CPU || !sampler->cpus.period_ns)
         return fail(error, ENOENT, "event %d is not on; give an id from enabling one", id);
     stackring_cpus_set_period(sampler, 0, NULL);
     return define_cpu_event(sampler) ? 0 : fail_no_memory(error);
+}
+
+void stackring_events_stop(struct stackring_sampler *sampler)
+{
+    stackring_cpus_set_period(sampler, 0, NULL);
 }

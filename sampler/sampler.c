@@ -4,6 +4,7 @@
 #include "libring/base/file.h"
 
 #include <inttypes.h>
+#include <poll.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/timerfd.h>
@@ -37,7 +38,7 @@ static int settle_options(struct stackring_sampler_options *options, struct stac
         options->max_tail_calls = 0;
     else
         SETTLE(max_tail_calls, STACKRING_MAX_TAIL_CALLS, 1, STACKRING_MAX_TAIL_CALLS);
-    if (options->flags & ~(uint64_t)(STACKRING_SAMPLER_NO_FEXIT | STACKRING_SAMPLER_UNSAFE_KERNEL))
+    if (options->flags & ~(uint64_t)(STACKRING_SAMPLER_NO_FEXIT | STACKRING_SAMPLER_UNSAFE_KERNEL | STACKRING_SAMPLER_OWN_THREAD))
         return fail(error, EINVAL, "a flag is newer than this library; upgrade stackring");
     return 0;
 }
@@ -58,6 +59,33 @@ static int open_descriptors(struct stackring_sampler *sampler, struct stackring_
             return fail(error, errno, "cannot set up polling: %m; raise ulimit -n");
     }
     return 0;
+}
+
+static void *keep_polling(void *argument)
+{
+    struct stackring_sampler *sampler = argument;
+    struct pollfd wait = {sampler->epoll_fd, POLLIN};
+
+    for (bool is_closing = false; !is_closing;) {
+        poll(&wait, 1, -1);
+        pthread_mutex_lock(&sampler->lock);
+        if (stackring_sampler_turn(sampler, NULL) == -ENOMEM)
+            stackring_output_warn(sampler, STACKRING_WARNING_OUT_OF_MEMORY, 0,
+                                  "the sampler ran out of memory, and may have lost samples or "
+                                  "frames; free some, or lower the limits");
+        is_closing = sampler->is_closing;
+        pthread_mutex_unlock(&sampler->lock);
+    }
+    return NULL;
+}
+
+static void stop_thread(struct stackring_sampler *sampler)
+{
+    pthread_mutex_lock(&sampler->lock);
+    sampler->is_closing = true;
+    pthread_mutex_unlock(&sampler->lock);
+    stackring_sampler_wake(sampler);
+    pthread_join(sampler->thread, NULL);
 }
 
 static int start(struct stackring_sampler *sampler, struct stackring_error *error)
@@ -93,7 +121,12 @@ static int start(struct stackring_sampler *sampler, struct stackring_error *erro
     stackring_scan_init(&sampler->processes);
     sampler->processes.known_since_ns = sampler->sideband.synced_ns =
         stackring_programs_now(&sampler->programs);
-    return 0;
+    stackring_kernel_code_publish(sampler);
+    if (options->flags & STACKRING_SAMPLER_OWN_THREAD) {
+        result = stackring_thread_start(&sampler->thread, "stackring-poll", keep_polling, sampler, error);
+        sampler->has_thread = result == 0;
+    }
+    return result;
 }
 
 int stackring_sampler_open(const struct stackring_sampler_options *options,
@@ -104,6 +137,7 @@ int stackring_sampler_open(const struct stackring_sampler_options *options,
     *opened = NULL;
     if (!sampler)
         return fail_no_memory(error);
+    pthread_mutex_init(&sampler->lock, NULL);
     sampler->epoll_fd = sampler->timer_fd = sampler->wake_fd = -1;
 
     int result = stackring_options_read(&sampler->options, sizeof sampler->options, options, error);
@@ -123,6 +157,8 @@ void stackring_sampler_close(struct stackring_sampler *sampler)
 {
     if (!sampler)
         return;
+    if (sampler->has_thread)
+        stop_thread(sampler);
     stackring_cpus_close(&sampler->cpus);
     stackring_late_free(sampler);
     stackring_sideband_free(sampler);
@@ -167,6 +203,7 @@ static void work(struct stackring_sampler *sampler)
     if (stackring_late_work(sampler))
         stackring_sampler_wake(sampler);
     stackring_processes_publish(sampler);
+    stackring_kernel_code_publish(sampler);
     stackring_progress_advance(sampler);
 }
 
@@ -180,13 +217,12 @@ static void set_timer(const struct stackring_sampler *sampler)
     timerfd_settime(sampler->timer_fd, 0, &timer, NULL);
 }
 
-int stackring_sampler_poll(struct stackring_sampler *sampler, int timeout_ms,
-                           struct stackring_error *error)
+int stackring_sampler_turn(struct stackring_sampler *sampler, struct stackring_error *error)
 {
     struct epoll_event events[16];
     eventfd_t ignored;
 
-    if (epoll_wait(sampler->epoll_fd, events, ARRAY_SIZE(events), timeout_ms) < 0 && errno != EINTR)
+    if (epoll_wait(sampler->epoll_fd, events, ARRAY_SIZE(events), 0) < 0)
         return fail(error, errno,
                     "cannot wait for work: %m; do not close the sampler's descriptor");
     eventfd_read(sampler->wake_fd, &ignored);
@@ -199,17 +235,4 @@ int stackring_sampler_poll(struct stackring_sampler *sampler, int timeout_ms,
 
     sampler->out_of_memory = false;
     return out_of_memory ? fail_no_memory(error) : 0;
-}
-
-void stackring_sampler_flush(struct stackring_sampler *sampler)
-{
-    sampler->progress.flush_ns = stackring_programs_now(&sampler->programs);
-    stackring_sampler_wake(sampler);
-}
-
-void stackring_sampler_stop(struct stackring_sampler *sampler)
-{
-    stackring_cpus_set_period(sampler, 0, NULL);
-    sampler->progress.is_stopped = true;
-    stackring_sampler_flush(sampler);
 }

@@ -12,11 +12,15 @@
 #include "sampler/process/process.h"
 #include "sampler/progress.h"
 #include "sampler/targets.h"
+#include "sampler/thread.h"
 
 #include <stackring/sampler.h>
 
 struct stackring_sampler {
     struct stackring_sampler_options options; /* with the defaults filled in */
+    pthread_mutex_t lock;                     /* guards all that changes below */
+    pthread_t thread;
+    bool has_thread, is_closing;
     int epoll_fd, timer_fd;
     int wake_fd; /* an eventfd: a table is compiled, or a poll left work behind */
     struct programs programs;
@@ -46,3 +50,16 @@ static inline bool allocated(struct stackring_sampler *sampler, bool succeeded)
 
 /* Makes the sampler's descriptor readable. */
 void stackring_sampler_wake(const struct stackring_sampler *sampler);
+
+/* A bounded amount of work. Does not wait. */
+int stackring_sampler_turn(struct stackring_sampler *sampler, struct stackring_error *error);
+
+/* events.c */
+int stackring_event_enable(struct stackring_sampler *sampler,
+                           const struct stackring_event_options *given, struct stackring_error *error);
+int stackring_event_disable(struct stackring_sampler *sampler, int id, struct stackring_error *error);
+void stackring_events_stop(struct stackring_sampler *sampler);
+
+/* counters.c */
+const char *stackring_counter_read(const struct stackring_sampler *sampler, unsigned index,
+                                   uint64_t *value);

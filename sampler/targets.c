@@ -127,7 +127,7 @@ static void study(struct stackring_sampler *sampler, uint32_t pid)
         stackring_process_scan(sampler, process);
 }
 
-int stackring_sampler_add_target(struct stackring_sampler *sampler,
+int stackring_target_add(struct stackring_sampler *sampler,
                                  const struct stackring_target_options *given,
                                  struct stackring_error *error)
 {
@@ -157,7 +157,7 @@ int stackring_sampler_add_target(struct stackring_sampler *sampler,
         study(sampler, (uint32_t)wanted.key);
     result = enter(&sampler->programs, target, (union sr_target){.id = id, .flags = options.flags});
     if (result < 0) {
-        stackring_sampler_remove_target(sampler, (int)id, NULL);
+        stackring_target_remove(sampler, (int)id, NULL);
         return fail(error, -result,
                     "cannot add a target: %m; remove some, or raise max_processes for pids");
     }
@@ -195,7 +195,7 @@ static void retire(struct stackring_sampler *sampler, union postponed_argument i
     stackring_output_retire(sampler, STACKRING_RECORD_TARGET, id.number);
 }
 
-int stackring_sampler_remove_target(struct stackring_sampler *sampler, int id,
+int stackring_target_remove(struct stackring_sampler *sampler, int id,
                                     struct stackring_error *error)
 {
     struct sr_control *control = sampler->programs.control;

@@ -3,7 +3,7 @@
 
 #include "libring/base/map.h"
 
-struct stackring_sampler;
+#include <stackring/sampler.h>
 
 struct target {
     uint32_t kind;
@@ -16,6 +16,10 @@ struct targets {
     uint32_t ids;
     bool warned_of_limit;
 };
+
+int stackring_target_add(struct stackring_sampler *sampler,
+                         const struct stackring_target_options *given, struct stackring_error *error);
+int stackring_target_remove(struct stackring_sampler *sampler, int id, struct stackring_error *error);
 
 /* Drops a pid from the filter if no process has it, and says whether that is so. */
 bool stackring_targets_forget_if_dead(struct stackring_sampler *sampler, uint32_t pid);

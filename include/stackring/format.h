@@ -14,6 +14,7 @@ enum stackring_framing {
     STACKRING_ALIGNMENT = 8,           /* of every record, head and attribute */
     STACKRING_MAX_RECORD = 1 << 20,    /* bytes, framing included */
     STACKRING_MAX_DEPTH = 16384,       /* user frames in a sample */
+    STACKRING_MAX_LINES = 256,         /* a frame's function and the calls inlined into it */
     STACKRING_CHECK_SEED = 0x53524e47, /* starts the sum in a capture's `check` */
 };
 
@@ -35,6 +36,8 @@ enum stackring_record_type {
     STACKRING_RECORD_WATERMARK = 12,
     STACKRING_RECORD_RETIREMENT = 13,
     STACKRING_RECORD_FINISH = 14,
+    STACKRING_RECORD_STRING = 15,
+    STACKRING_RECORD_SOURCE = 16,
 };
 
 /* Starts every record. The head is the fixed part; attributes fill the rest. */
@@ -60,6 +63,8 @@ enum stackring_attribute_type {
     STACKRING_ATTRIBUTE_SEGMENTS = 12,
     STACKRING_ATTRIBUTE_LOSSES = 13,
     STACKRING_ATTRIBUTE_PAIR_KEY = 14,
+    STACKRING_ATTRIBUTE_DEMANGLED = 15,
+    STACKRING_ATTRIBUTE_LINES = 16,
 };
 
 /* Followed by `size` bytes and padding. Text ends with a zero byte, which `size` counts. */
@@ -115,7 +120,8 @@ struct stackring_process {
     uint32_t inner_pid; /* in the process's own pid namespace */
     uint32_t parent_pid;
     uint16_t main_module;
-    uint16_t reserved[3];
+    uint16_t reserved;
+    uint32_t uid; /* the real one, in the initial user namespace */
 };
 
 struct stackring_cgroup {
@@ -129,6 +135,7 @@ enum stackring_module_kind {
     STACKRING_MODULE_VDSO = 2,
     STACKRING_MODULE_KERNEL = 3,
     STACKRING_MODULE_KERNEL_MODULE = 4,
+    STACKRING_MODULE_BPF = 5,
 };
 
 enum stackring_module_flags {
@@ -158,6 +165,32 @@ struct stackring_symbol {
     uint16_t reserved;
     uint64_t address;
     uint64_t size;
+    uint64_t process; /* whose absolute addresses these are, if `module` is 0 */
+};
+
+/* A function's or a file's name, for a module's source records. */
+struct stackring_string {
+    struct stackring_record record;
+    uint16_t module;
+    uint16_t reserved;
+    uint32_t id;
+    uint32_t reserved2;
+};
+
+/* The source code of one address. */
+struct stackring_source {
+    struct stackring_record record;
+    uint16_t module;
+    uint16_t reserved;
+    uint64_t address;
+};
+
+/* An element of STACKRING_ATTRIBUTE_LINES. Each but the last is a call that was inlined. */
+struct stackring_line {
+    uint32_t function; /* a string's id, or 0 */
+    uint32_t file;     /* the same */
+    uint32_t line;
+    uint32_t reserved;
 };
 
 enum stackring_warning_code {
@@ -169,6 +202,7 @@ enum stackring_warning_code {
     STACKRING_WARNING_PROCESS_LIMIT = 6,
     STACKRING_WARNING_DEPTH_UNREACHABLE = 7,
     STACKRING_WARNING_CPU_UNAVAILABLE = 8,
+    STACKRING_WARNING_OUT_OF_MEMORY = 9,
 };
 
 struct stackring_warning {

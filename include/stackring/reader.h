@@ -69,6 +69,12 @@ const struct stackring_module *stackring_reader_module(const struct stackring_re
 const char *stackring_reader_thread_name(const struct stackring_reader *reader,
                                          const struct stackring_sample *sample);
 
+/* The latest watermark's time; before the first, the header's. */
+uint64_t stackring_reader_watermark(const struct stackring_reader *reader);
+
+/* A time of the stream, in nanoseconds since the Unix epoch. */
+uint64_t stackring_reader_wall_time(const struct stackring_reader *reader, uint64_t time_ns);
+
 /* What a reader has seen so far, over all events. */
 struct stackring_totals {
     size_t size;        /* of this struct; set by the caller */
@@ -83,16 +89,18 @@ struct stackring_totals {
 void stackring_reader_totals(const struct stackring_reader *reader,
                              struct stackring_totals *totals);
 
-/* A record's first attribute of a type, or NULL. `size` may be NULL. */
+/* A record's first attribute of a type, or NULL. `record` and `size` may be NULL. */
 const void *stackring_record_attribute(const struct stackring_record *record, uint16_t type,
                                        size_t *size);
 
 /* The same as a C string. Its bytes come from profiled processes: see stackring_escape(). */
 const char *stackring_record_text(const struct stackring_record *record, uint16_t type);
 
-/* The fixed names of an enum stackring_end and an enum stackring_loss; NULL past the last. */
+/* The fixed names of an end, a cause of loss, a unit and a kind of frame; NULL if unknown. */
 const char *stackring_end_name(unsigned end);
 const char *stackring_loss_name(unsigned cause);
+const char *stackring_unit_name(unsigned unit);
+const char *stackring_frame_kind_name(unsigned kind);
 
 struct stackring_frame {
     uint64_t address; /* relative to the module; absolute if `module` is 0 */
@@ -141,6 +149,15 @@ static inline uint64_t stackring_frame_lookup_address(const struct stackring_fra
 {
     return frame->exact ? frame->address : frame->address - 1;
 }
+
+/* What the stream itself says of a frame, or NULL. The symbolizer also looks in files. */
+const struct stackring_symbol *stackring_reader_symbol(const struct stackring_reader *reader,
+                                                       const struct stackring_sample *sample,
+                                                       const struct stackring_frame *frame);
+const struct stackring_source *stackring_reader_source(const struct stackring_reader *reader,
+                                                       const struct stackring_frame *frame);
+const struct stackring_string *stackring_reader_string(const struct stackring_reader *reader,
+                                                       uint16_t module, uint32_t id);
 
 /*
  * Copies `text` so that it is safe on a terminal: control characters and bytes that are not UTF-8

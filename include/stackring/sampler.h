@@ -1,14 +1,15 @@
 /*
- * Takes samples and writes them to a ring. Links against libbpf, libelf and libmd.
+ * Takes samples and writes them to a ring. Links against libbpf, libelf, libmd and zlib.
  *
  * The host drives it: when stackring_sampler_fd() is readable, call stackring_sampler_poll(); when
  * the ring is readable, read it. One thread may do both. The sampler starts two threads of its
- * own, with all signals blocked, which only compile unwind tables.
+ * own, with all signals blocked, which only compile unwind tables. Unlike the other handles, a
+ * sampler may be used by several threads at once, until it is closed.
  */
 #ifndef STACKRING_SAMPLER_H
 #define STACKRING_SAMPLER_H
 
-#include <stackring/reader.h>
+#include <stackring/symbolizer.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -37,6 +38,11 @@ enum stackring_sampler_flags {
     STACKRING_SAMPLER_NO_FEXIT = 1,
     /* Run on a kernel on which reading user memory from an interrupt can lock up a CPU. */
     STACKRING_SAMPLER_UNSAFE_KERNEL = 2,
+    /*
+     * Poll on a third thread, so that the host need only read the ring. A host that is slow to name
+     * or store samples then keeps no short-lived process's files from being opened.
+     */
+    STACKRING_SAMPLER_OWN_THREAD = 4,
 };
 
 /* Loads the BPF programs. Nothing is sampled until there is an event and a target. */
@@ -102,12 +108,20 @@ void stackring_sampler_flush(struct stackring_sampler *sampler);
 void stackring_sampler_stop(struct stackring_sampler *sampler);
 
 /* Lists the counters: the name and value at `index`, or NULL past the last. */
-const char *stackring_sampler_counter(const struct stackring_sampler *sampler, unsigned index,
+const char *stackring_sampler_counter(struct stackring_sampler *sampler, unsigned index,
                                       uint64_t *value);
 
 /* A new read-only descriptor for a module's file, even if its path has gone. */
-int stackring_sampler_open_module(const struct stackring_sampler *sampler, uint16_t id,
+int stackring_sampler_open_module(struct stackring_sampler *sampler, uint16_t id,
                                   struct stackring_error *error);
+
+/* A new O_PATH descriptor for the root directory of a process that lives, or has lately begun. */
+int stackring_sampler_open_root(struct stackring_sampler *sampler, uint64_t process,
+                                struct stackring_error *error);
+
+/* Sets a symbolizer's callbacks to those two. The sampler must then outlive the symbolizer. */
+void stackring_sampler_supply_files(struct stackring_sampler *sampler,
+                                    struct stackring_symbolizer_options *options);
 
 #ifdef __cplusplus
 }

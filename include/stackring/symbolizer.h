@@ -1,4 +1,4 @@
-/* Names the frames of a stream. Links against libelf and libiberty. */
+/* Names the frames of a stream. Links against libdw, libelf, libiberty, liblzma, libmd and zlib. */
 #ifndef STACKRING_SYMBOLIZER_H
 #define STACKRING_SYMBOLIZER_H
 
@@ -10,23 +10,55 @@ extern "C" {
 
 struct stackring_symbolizer;
 
-struct stackring_symbolizer_options {
-    size_t size;  /* of this struct */
-    bool mangled; /* leave C++ and Rust names as the linker sees them */
+enum stackring_symbolizer_flags {
+    STACKRING_SYMBOLIZER_MANGLED = 1,  /* leave C++ and Rust names as the linker sees them */
+    STACKRING_SYMBOLIZER_NO_LINES = 2, /* functions only: no files, lines or inlined calls */
+    STACKRING_SYMBOLIZER_OFFLINE = 4,  /* ignore DEBUGINFOD_URLS; a download can take minutes */
 };
 
-/* A named frame. The library owns it and may add fields at its end. Unknown text is NULL. */
+struct stackring_symbolizer_options {
+    size_t size;    /* of this struct */
+    uint32_t flags; /* enum stackring_symbolizer_flags */
+    /* Descriptors held between calls, on the maps that JIT compilers write; 64. */
+    uint32_t max_files;
+    /* Bytes for tables and results; 2 GiB. A module that does not fit gets a shortfall. */
+    uint64_t max_memory;
+    /* Folders with copies of binaries and debug files, searched before the system's. */
+    const char *const *folders;
+    size_t folder_count;
+    /*
+     * On a live stream, these reach what no path here leads to, such as a container's files: see
+     * the sampler's calls of the same names. Each returns a descriptor, which the symbolizer then
+     * owns, or a negative value.
+     */
+    int (*open_module)(void *context, uint16_t id);
+    int (*open_root)(void *context, uint64_t process);
+    void *context;
+};
+
+/*
+ * A function that was running. A frame has one, and before it one for each call that was inlined
+ * there, innermost first. The library may add fields at the end. Unknown text is NULL.
+ */
 struct stackring_location {
-    uint64_t id; /* from 1; no other location of this symbolizer has it */
+    uint64_t id; /* from 1; no other location of this symbolizer ever has it */
     struct stackring_frame frame;
     const char *module; /* a path */
     const char *function;
+    const char *linker_name; /* the function, not demangled */
     const char *file;
-    uint32_t line; /* 0 if unknown */
-    bool inlined;
+    uint64_t function_address; /* counted as the frame's is; 0 if unknown or inlined */
+    uint32_t line;             /* 0 if unknown */
+    bool inlined;              /* into the next location */
 };
 
-/* Names frames from `reader`, which must outlive the symbolizer. */
+struct stackring_stack {
+    const struct stackring_sample *sample;
+    const struct stackring_location *const *locations; /* leaf first */
+    size_t depth;
+};
+
+/* Names frames from `reader`, which must outlive the symbolizer. The options are copied. */
 int stackring_symbolizer_open(const struct stackring_reader *reader,
                               const struct stackring_symbolizer_options *options,
                               struct stackring_symbolizer **symbolizer,
@@ -35,17 +67,25 @@ int stackring_symbolizer_open(const struct stackring_reader *reader,
 void stackring_symbolizer_close(struct stackring_symbolizer *symbolizer);
 
 /*
- * Names a sample of the reader's current batch. Points `locations` at its stack, leaf first, and
- * returns the depth. The stack is valid until the next call. Each distinct address is looked up
- * once, and a file is used only if it is still the one that was sampled.
+ * Names the samples among records of the reader's current batch, and returns how many there are.
+ * `*stacks` has one element for each, valid until the symbolizer's next use or the reader's next
+ * batch. Each distinct address is looked up once, and only in a file of the build that was sampled.
  */
 int stackring_symbolize(struct stackring_symbolizer *symbolizer,
-                        const struct stackring_sample *sample,
-                        const struct stackring_location *const **locations,
-                        struct stackring_error *error);
+                        const struct stackring_record *const *records, size_t count,
+                        const struct stackring_stack **stacks, struct stackring_error *error);
 
-/* "kernel", "native" and so on, for an enum stackring_frame_kind; NULL for an unknown one. */
-const char *stackring_frame_kind_name(unsigned kind);
+/* A module whose names fall short. The library may add fields at the end. */
+struct stackring_shortfall {
+    const char *module;   /* a path, or "[jit]" */
+    const char *build_id; /* in hexadecimal; NULL if it has none */
+    uint64_t unnamed;     /* distinct addresses without a function; 0 if only lines are missing */
+    const char *message;  /* one printable line: the cause, then the remedy */
+};
+
+/* Those met so far, by index; NULL past the last. Valid until the symbolizer's next use. */
+const struct stackring_shortfall *
+stackring_symbolizer_shortfall(const struct stackring_symbolizer *symbolizer, size_t index);
 
 #ifdef __cplusplus
 }

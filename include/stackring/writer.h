@@ -1,8 +1,8 @@
-/* Writes a stream to a capture. Links against liburing and libelf. */
+/* Writes a stream to a capture. Links against liburing and the symbolizer's libraries. */
 #ifndef STACKRING_WRITER_H
 #define STACKRING_WRITER_H
 
-#include <stackring/reader.h>
+#include <stackring/symbolizer.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -10,20 +10,24 @@ extern "C" {
 
 struct stackring_writer;
 
+/* Which names go into a stream, beyond those that it has already. */
+enum stackring_names {
+    /* Each sampled function; also lines and inlined calls, if no path here leads to their file. */
+    STACKRING_NAMES_FUNCTIONS = 0,
+    STACKRING_NAMES_ALL = 1, /* functions, lines and inlined calls */
+    STACKRING_NAMES_NONE = 2,
+};
+
 struct stackring_writer_options {
-    size_t size; /* of this struct */
-    /*
-     * The capture keeps the name of each function that has a frame in it, so that it outlives the
-     * files. This call supplies a module's file: a descriptor, which the writer then owns, or a
-     * negative value to have it opened by its path. Optional.
-     */
-    int (*open_module)(void *context, uint16_t id);
-    void *context;
+    size_t size;    /* of this struct */
+    uint32_t names; /* enum stackring_names */
+    /* On the same reader; it must outlive the writer. By default, an offline one of its own. */
+    struct stackring_symbolizer *symbolizer;
 };
 
 /*
  * Starts a capture of `reader`'s stream on a duplicate of `fd`, with the definitions that are live
- * now. Call it between batches. The reader must outlive the writer.
+ * now; its counts start from zero. Call it between batches. The reader must outlive the writer.
  */
 int stackring_writer_open(int fd, const struct stackring_reader *reader,
                           const struct stackring_writer_options *options,
@@ -37,8 +41,26 @@ int stackring_writer_write(struct stackring_writer *writer,
                            const struct stackring_record *const *records, size_t count,
                            struct stackring_error *error);
 
+/* The bytes in the capture so far, written or queued. */
+uint64_t stackring_writer_size(const struct stackring_writer *writer);
+
+/*
+ * Ends the capture in good order although its stream goes on; close the writer next. To rotate
+ * captures, open the next writer before the next batch: no sample is then lost or counted twice.
+ */
+int stackring_writer_finish(struct stackring_writer *writer, struct stackring_error *error);
+
 /* Writes out what is queued, and frees the writer whether or not that works. */
 int stackring_writer_close(struct stackring_writer *writer, struct stackring_error *error);
+
+/*
+ * Copies the rest of a capture to `fd` with every name, line and inlined call inside it, so that it
+ * needs no other file. `symbolizer` may be NULL. If the input is cut short or damaged, the copy has
+ * all before that, and the reader's error is returned.
+ */
+int stackring_symbolize_capture(struct stackring_reader *reader,
+                                struct stackring_symbolizer *symbolizer, int fd,
+                                struct stackring_error *error);
 
 #ifdef __cplusplus
 }

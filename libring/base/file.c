@@ -3,22 +3,17 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/openat2.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <sys/syscall.h>
 
-int stackring_open_regular(const char *format, ...)
+/* Takes the result of opening with O_PATH. */
+static int reopen_regular(int handle)
 {
-    char path[PATH_MAX + 64];
+    char path[48];
     struct stat status;
-    va_list arguments;
-
-    va_start(arguments, format);
-    int length = vsnprintf(path, sizeof path, format, arguments);
-    va_end(arguments);
-    if (length < 0 || (size_t)length >= sizeof path)
-        return -ENAMETOOLONG;
-
-    int handle = open(path, O_PATH | O_CLOEXEC), fd = -ENOEXEC;
+    int fd = -ENOEXEC;
 
     if (handle < 0)
         return -errno;
@@ -31,6 +26,27 @@ int stackring_open_regular(const char *format, ...)
     }
     close(handle);
     return fd;
+}
+
+int stackring_open_regular(const char *format, ...)
+{
+    char path[PATH_MAX + 64];
+    va_list arguments;
+
+    va_start(arguments, format);
+    int length = vsnprintf(path, sizeof path, format, arguments);
+    va_end(arguments);
+    if (length < 0 || (size_t)length >= sizeof path)
+        return -ENAMETOOLONG;
+    return reopen_regular(open(path, O_PATH | O_CLOEXEC));
+}
+
+int stackring_open_inside(int root, const char *path, bool follow_last_link)
+{
+    struct open_how how = {.flags = O_PATH | O_CLOEXEC | (follow_last_link ? 0 : O_NOFOLLOW),
+                           .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
+
+    return reopen_regular((int)syscall(SYS_openat2, root, path, &how, sizeof how));
 }
 
 ssize_t stackring_read_small(const char *path, char *buffer, size_t size)

@@ -24,6 +24,9 @@ static inline uint64_t timespec_ns(struct timespec time)
  */
 __attribute__((format(printf, 1, 2))) int stackring_open_regular(const char *format, ...);
 
+/* The same for a path within `root`, a directory that neither links nor ".." can lead out of. */
+int stackring_open_inside(int root, const char *path, bool follow_last_link);
+
 /* Reads the start of a file of /proc or /sys into a C string. Returns its length or -errno. */
 ssize_t stackring_read_small(const char *path, char *buffer, size_t size);
 

@@ -62,6 +62,14 @@ char *stackring_text_copy(const char *text, enum text_style style)
     return buffer ? stackring_text_escape(text, style, buffer, size) : NULL;
 }
 
+char *stackring_text_hex(const void *bytes, size_t size, char *buffer)
+{
+    buffer[0] = '\0';
+    for (size_t i = 0; i < size; i++)
+        sprintf(buffer + 2 * i, "%02x", ((const unsigned char *)bytes)[i]);
+    return buffer;
+}
+
 char *stackring_escape(const char *text, char *buffer, size_t size)
 {
     return stackring_text_escape(text, TEXT_TERMINAL, buffer, size);

@@ -17,3 +17,6 @@ char *stackring_text_escape(const char *text, enum text_style style, char *buffe
 
 /* The same into a new string of the right size. NULL when out of memory. */
 char *stackring_text_copy(const char *text, enum text_style style);
+
+/* Writes two digits for each byte, and a terminator. Returns `buffer`. */
+char *stackring_text_hex(const void *bytes, size_t size, char *buffer);

@@ -29,14 +29,19 @@ static bool add_segment(struct elf_file *file, const GElf_Phdr *header)
                                                                 header->p_filesz}));
 }
 
+bool stackring_elf_open_object(struct elf_file *file, int fd)
+{
+    elf_version(EV_CURRENT);
+    *file = (struct elf_file){.elf = elf_begin(fd, ELF_C_READ, NULL), .fd = fd};
+    return file->elf && gelf_getehdr(file->elf, &file->header);
+}
+
 int stackring_elf_open(struct elf_file *file, int fd, const char *name,
                        struct stackring_error *error)
 {
     size_t count = 0;
 
-    elf_version(EV_CURRENT);
-    *file = (struct elf_file){.elf = elf_begin(fd, ELF_C_READ, NULL), .fd = fd};
-    if (!file->elf || !gelf_getehdr(file->elf, &file->header))
+    if (!stackring_elf_open_object(file, fd))
         return fail(error, ENOEXEC, "%s is not an ELF file; give a program or a shared library",
                     name);
     if (elf_getphdrnum(file->elf, &count) != 0 || count == 0 || count > MAX_SEGMENTS)
@@ -107,34 +112,45 @@ void stackring_elf_identify(const struct elf_file *file, struct elf_identity *id
     }
 }
 
-Elf_Data *stackring_elf_section(const struct elf_file *file, const char *name, uint64_t *address)
+const char *stackring_elf_section_name(const struct elf_file *file, const GElf_Shdr *header)
 {
     size_t names;
 
     if (elf_getshdrstrndx(file->elf, &names) != 0)
-        return NULL;
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
-        GElf_Shdr header;
-        GElf_Chdr compressed;
-        const char *found =
-            gelf_getshdr(section, &header) ? elf_strptr(file->elf, names, header.sh_name) : NULL;
+        return "";
+    return elf_strptr(file->elf, names, header->sh_name) ?: "";
+}
 
-        if (!found || strcmp(found, name) != 0 || header.sh_size > MAX_SECTION_SIZE)
-            continue;
-        if ((header.sh_flags & SHF_COMPRESSED) &&
-            (!gelf_getchdr(section, &compressed) || compressed.ch_size > MAX_SECTION_SIZE ||
-             elf_compress(section, 0, 0) < 0))
-            continue;
-
-        Elf_Data *data = elf_getdata(section, NULL);
-
-        if (!data || !data->d_buf || !data->d_size)
-            continue;
-        if (address)
-            *address = header.sh_addr;
-        return data;
-    }
+Elf_Scn *stackring_elf_find_section(const struct elf_file *file, const char *name,
+                                    GElf_Shdr *header)
+{
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));)
+        if (gelf_getshdr(section, header) && header->sh_type != SHT_NOBITS && header->sh_size &&
+            strcmp(stackring_elf_section_name(file, header), name) == 0)
+            return section;
     return NULL;
+}
+
+Elf_Data *stackring_elf_section(const struct elf_file *file, const char *name, uint64_t *address)
+{
+    GElf_Shdr header;
+    GElf_Chdr compressed;
+    Elf_Scn *section = stackring_elf_find_section(file, name, &header);
+
+    if (!section || header.sh_size > MAX_SECTION_SIZE)
+        return NULL;
+    if ((header.sh_flags & SHF_COMPRESSED) &&
+        (!gelf_getchdr(section, &compressed) || compressed.ch_size > MAX_SECTION_SIZE ||
+         elf_compress(section, 0, 0) < 0))
+        return NULL;
+
+    Elf_Data *data = elf_getdata(section, NULL);
+
+    if (!data || !data->d_buf || !data->d_size)
+        return NULL;
+    if (address)
+        *address = header.sh_addr;
+    return data;
 }
 
 bool stackring_elf_text(const struct elf_file *file, segment_vector *text)

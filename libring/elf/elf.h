@@ -12,6 +12,11 @@
 
 #include <gelf.h>
 
+enum {
+    MAX_BUILD_ID = 64,
+    FILE_HASH_SIZE = 16
+};
+
 typedef VECTOR(struct stackring_segment) segment_vector;
 
 struct elf_file {
@@ -24,7 +29,7 @@ struct elf_file {
 
 /* What tells one build of a file from another. Sizes are 0 and text is empty where it has none. */
 struct elf_identity {
-    uint8_t gnu_build_id[64];
+    uint8_t gnu_build_id[MAX_BUILD_ID];
     size_t gnu_build_id_size;
     char go_build_id[256];
     uint8_t debug_link[272]; /* as the section holds it */
@@ -37,7 +42,17 @@ int stackring_elf_open(struct elf_file *file, int fd, const char *name,
                        struct stackring_error *error);
 void stackring_elf_close(struct elf_file *file);
 
+/* The same for a file that need have no segments, as debug files do not. */
+bool stackring_elf_open_object(struct elf_file *file, int fd);
+
 void stackring_elf_identify(const struct elf_file *file, struct elf_identity *identity);
+
+/* The first section of a name that has contents in the file, or NULL. Reads none of them. */
+Elf_Scn *stackring_elf_find_section(const struct elf_file *file, const char *name,
+                                    GElf_Shdr *header);
+
+/* The name of a section; "" if it has none. */
+const char *stackring_elf_section_name(const struct elf_file *file, const GElf_Shdr *header);
 
 /* A section's contents, uncompressed and owned by the file. NULL if it has none. */
 Elf_Data *stackring_elf_section(const struct elf_file *file, const char *name, uint64_t *address);
@@ -57,6 +72,15 @@ size_t stackring_elf_read(const struct elf_file *file, uint64_t address, void *b
 
 /* go.c. The file owns the table's bytes. */
 struct pclntab stackring_elf_pclntab(const struct elf_file *file);
+
+/* hash.c: OpenTelemetry's process.executable.build_id.htlhash. */
+bool stackring_file_hash(int fd, uint8_t hash[FILE_HASH_SIZE]);
+
+/* The checksum that .gnu_debuglink holds. */
+uint32_t stackring_file_crc(int fd);
+
+/* minidebug.c: a descriptor for the ELF file that .gnu_debugdata holds compressed, or -1. */
+int stackring_elf_open_minidebug(const struct elf_file *file);
 
 /* A descriptor for a copy of this process's vDSO, which all of its architecture share. */
 int stackring_elf_open_vdso(void);

@@ -12,11 +12,11 @@ static bool finish(struct stackring_report *report)
         return false;
     for (size_t i = 0; i < profile->counts.count; i++) {
         size_t depth;
-        const uint32_t *names = profile_stack(profile, order[i], &depth);
+        const uint32_t *names = profile_stack(profile, profile_row(profile, order[i])->stack, &depth);
 
-        for (size_t level = 0; level < depth; level++) {
-            fputs(profile_name(profile, names[level]), report->out);
-            fputc(level + 1 < depth ? ';' : ' ', report->out);
+        while (depth--) {
+            fputs_unlocked(profile_name(profile, names[depth]), report->out);
+            fputc_unlocked(depth ? ';' : ' ', report->out);
         }
         fprintf(report->out, "%" PRIu64 "\n", profile->counts.items[order[i]]);
     }

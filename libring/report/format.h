@@ -6,39 +6,57 @@
 
 #include <stackring/report.h>
 
+enum {
+    MAX_REPORTED_CAUSES = 16
+};
+
+/* Since the report was opened, whatever its filters. */
+struct report_totals {
+    uint64_t taken, delivered, lost, late, throttled;
+    uint64_t losses[MAX_REPORTED_CAUSES];
+};
+
 struct stackring_report {
     const struct report_format *format;
     struct stackring_report_options options;
     const struct stackring_reader *reader;
-    struct stackring_symbolizer *symbolizer;
+    struct stackring_symbolizer *own_symbolizer;
     FILE *out;
-    uint64_t ends[UINT8_MAX + 1]; /* samples, by how their walk ended */
-    struct profile profile;       /* for the formats that aggregate */
-    struct map cache;             /* for the format's own use */
-};
-
-struct stack {
-    const struct stackring_sample *sample;
-    const struct stackring_location *const *locations; /* leaf first */
-    size_t depth;
+    struct report_totals before; /* the reader's */
+    uint64_t start_ns, end_ns;   /* on the stream's clock */
+    uint64_t samples;            /* that have passed the filters, */
+    uint64_t ends[UINT8_MAX + 1]; /* and those by how their walk ended */
+    VECTOR(const struct stackring_record *) selected;
+    struct profile profile; /* for the formats that aggregate */
+    struct map cache;       /* by location id, for the format's own use */
 };
 
 /* Each function may be NULL, and returns false when out of memory. */
 struct report_format {
     const char *name;
-    bool (*add)(struct stackring_report *report, const struct stack *stack);
+    bool (*add)(struct stackring_report *report, const struct stackring_stack *stack);
     bool (*finish)(struct stackring_report *report);
+    enum profile_detail detail;
     void (*release_cached)(void *value);
 };
 
 extern const struct report_format stackring_format_top, stackring_format_folded,
-    stackring_format_jsonl, stackring_format_stats;
+    stackring_format_flamegraph, stackring_format_jsonl, stackring_format_perf_script,
+    stackring_format_pprof, stackring_format_otlp, stackring_format_stats;
 
 /* An `add` that counts the stack in the report's profile. */
-bool stackring_report_aggregate(struct stackring_report *report, const struct stack *stack);
+bool stackring_report_aggregate(struct stackring_report *report, const struct stackring_stack *stack);
 
-/* As stackring_end_name(), but a reason from a later version is "unknown". */
-const char *stackring_report_end_name(unsigned end);
+/* In a stream that has not finished the counts lag, so `taken` is derived. */
+struct report_totals stackring_report_totals(const struct stackring_report *report);
 
-/* The reader's totals. In a capture that is cut short the counts lag, so `taken` is derived. */
-struct stackring_totals stackring_report_totals(const struct stackring_report *report);
+/* The time that the report covers: its start since the Unix epoch, and its length. */
+struct report_period {
+    uint64_t wall_ns, duration_ns;
+};
+
+struct report_period stackring_report_period(const struct stackring_report *report);
+
+/* filter.c */
+bool stackring_report_selects(const struct stackring_report *report,
+                              const struct stackring_sample *sample);

@@ -46,7 +46,7 @@ static json_object *cached_frame(struct stackring_report *report,
     return cached;
 }
 
-static json_object *describe_frames(struct stackring_report *report, const struct stack *stack)
+static json_object *describe_frames(struct stackring_report *report, const struct stackring_stack *stack)
 {
     json_object *frames = json_object_new_array();
 
@@ -62,18 +62,13 @@ static json_object *describe_frames(struct stackring_report *report, const struc
     return frames;
 }
 
-static const char *text_of(const void *definition, uint16_t attribute)
-{
-    return definition ? stackring_record_text(definition, attribute) : NULL;
-}
-
-static bool add(struct stackring_report *report, const struct stack *stack)
+static bool add(struct stackring_report *report, const struct stackring_stack *stack)
 {
     const struct stackring_reader *reader = report->reader;
     const struct stackring_sample *sample = stack->sample;
     const struct stackring_process *process = stackring_reader_process(reader, sample->process);
-    const struct stackring_cgroup *cgroup = stackring_reader_cgroup(reader, sample->cgroup);
-    const struct stackring_event *event = stackring_reader_event(reader, sample->event);
+    const void *cgroup = stackring_reader_cgroup(reader, sample->cgroup);
+    const void *event = stackring_reader_event(reader, sample->event);
     json_object *line = json_object_new_object();
 
     if (process)
@@ -82,16 +77,16 @@ static bool add(struct stackring_report *report, const struct stack *stack)
         stackring_json_add_null(&line, "pid");
     json_add_number(&line, "tid", sample->tid);
     stackring_json_add_text(&line, "comm", stackring_reader_thread_name(reader, sample));
-    stackring_json_add_text(&line, "event", text_of(event, STACKRING_ATTRIBUTE_NAME));
+    stackring_json_add_text(&line, "event", stackring_record_text(event, STACKRING_ATTRIBUTE_NAME));
     json_add_number(&line, "time_ns", sample->time_ns);
     json_add_number(&line, "weight", sample->weight);
-    stackring_json_add_text(&line, "end", stackring_report_end_name(sample->end));
+    stackring_json_add_text(&line, "end", end_name(sample->end));
     json_add_number(&line, "cpu", sample->cpu);
     json_add_bool(&line, "late", sample->flags & STACKRING_SAMPLE_LATE);
     json_add_bool(&line, "user_context", !(sample->flags & STACKRING_SAMPLE_NO_USER_CONTEXT));
-    stackring_json_add_text(&line, "cgroup", text_of(cgroup, STACKRING_ATTRIBUTE_PATH));
+    stackring_json_add_text(&line, "cgroup", stackring_record_text(cgroup, STACKRING_ATTRIBUTE_PATH));
     stackring_json_add_text(&line, "container_id",
-                            text_of(cgroup, STACKRING_ATTRIBUTE_CONTAINER_ID));
+                            stackring_record_text(cgroup, STACKRING_ATTRIBUTE_CONTAINER_ID));
     stackring_json_add(&line, "labels", json_object_new_object());
     stackring_json_add(&line, "frames", describe_frames(report, stack));
     return stackring_json_print(line, report->out);
@@ -102,4 +97,4 @@ static void release_cached(void *value)
     json_object_put(value);
 }
 
-const struct report_format stackring_format_jsonl = {"jsonl", add, NULL, release_cached};
+const struct report_format stackring_format_jsonl = {"jsonl", add, .release_cached = release_cached};

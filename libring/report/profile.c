@@ -1,77 +1,247 @@
 #include "libring/report/profile.h"
 
-#include "libring/base/text.h"
+#include "libring/elf/elf.h"
 
 #include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
+#include <sys/param.h>
 
-static int intern_name(struct profile *profile, const char *name)
+static uint32_t intern(struct profile *profile, struct interner *table, const void *bytes, size_t size)
 {
-    char *text = stackring_text_copy(name, TEXT_FOLDED);
-    int id = text ? stackring_intern(&profile->names, text, strlen(text)) : -1;
+    int id = stackring_intern(table, bytes, size);
 
-    free(text);
+    profile->out_of_memory |= id < 0;
+    return (uint32_t)MAX(id, 0);
+}
+
+uint32_t stackring_profile_string(struct profile *profile, const char *text)
+{
+    static const enum text_style styles[] = {
+        [PROFILE_NAMES] = TEXT_FOLDED, [PROFILE_THREADS] = TEXT_TERMINAL, [PROFILE_ADDRESSES] = TEXT_UTF8};
+
+    if (!profile->strings.entries.count)
+        intern(profile, &profile->strings, "", 0);
+    if (!text)
+        return 0;
+
+    char *safe = stackring_text_copy(text, styles[profile->detail]);
+    uint32_t id = safe ? intern(profile, &profile->strings, safe, strlen(safe)) : 0;
+
+    profile->out_of_memory |= !safe;
+    free(safe);
     return id;
 }
 
-static int name_location(struct profile *profile, const struct stackring_location *location)
+static uint32_t text_of(struct profile *profile, const void *record, uint16_t attribute)
 {
-    const char *kind = stackring_frame_kind_name(location->frame.kind);
-    const char *module = location->module ? basename(location->module) : NULL;
+    return stackring_profile_string(profile, stackring_record_text(record, attribute));
+}
+
+static uint32_t hex_of(struct profile *profile, const void *record, uint16_t attribute)
+{
+    char hex[2 * MAX_BUILD_ID + 1];
+    size_t size;
+    const void *bytes = stackring_record_attribute(record, attribute, &size);
+
+    return stackring_profile_string(profile, stackring_text_hex(bytes, MIN(size, MAX_BUILD_ID), hex));
+}
+
+static uint32_t add_named(struct profile *profile, const char *name, unsigned kind)
+{
+    struct named_frame frame = {stackring_profile_string(profile, name),
+                                profile->detail == PROFILE_NAMES ? 0 : kind};
+
+    return intern(profile, &profile->frames, &frame, sizeof frame);
+}
+
+static uint32_t name_location(struct profile *profile, const struct stackring_location *location)
+{
     char name[NAME_MAX + 32];
 
-    if (location->function)
-        return intern_name(profile, location->function);
-    if (module)
-        snprintf(name, sizeof name, "%.255s+0x%" PRIx64, module, location->frame.address);
+    if (location->module)
+        snprintf(name, sizeof name, "%.255s+0x%" PRIx64, basename(location->module),
+                 location->frame.address);
     else
-        snprintf(name, sizeof name, "[unknown %s]", kind ? kind : "frame");
-    return intern_name(profile, name);
+        snprintf(name, sizeof name, "[unknown %s]",
+                 stackring_frame_kind_name(location->frame.kind) ?: "frame");
+    return add_named(profile, location->function ?: name, location->frame.kind);
 }
 
-static bool push_name(struct profile *profile, int id)
+/* The module's own addresses serve as those in memory, so one mapping does for all processes. */
+static uint32_t add_mapping(struct profile *profile, const struct stackring_module *module,
+                            uint64_t address)
 {
-    return id >= 0 && vector_push(&profile->scratch, (uint32_t)id);
-}
+    struct profile_mapping mapping = {
+        .limit = STACKRING_FRAME_ADDRESS_MASK,
+        .path = text_of(profile, module, STACKRING_ATTRIBUTE_PATH),
+        .gnu_build_id = hex_of(profile, module, STACKRING_ATTRIBUTE_GNU_BUILD_ID),
+        .go_build_id = text_of(profile, module, STACKRING_ATTRIBUTE_GO_BUILD_ID),
+        .file_hash = hex_of(profile, module, STACKRING_ATTRIBUTE_FILE_HASH),
+    };
+    size_t size;
+    const struct stackring_segment *segment =
+        stackring_record_attribute(&module->record, STACKRING_ATTRIBUTE_SEGMENTS, &size);
 
-static bool push_location(struct profile *profile, const struct stackring_location *location)
-{
-    int id = (int)map_get_number(&profile->name_ids, location->id) - 1;
-
-    if (id < 0) {
-        id = name_location(profile, location);
-        if (id < 0 || !stackring_map_put_number(&profile->name_ids, location->id, (size_t)id + 1))
-            return false;
+    for (size_t i = 0; i < size / sizeof *segment; i++) {
+        if (i == 0 || address - segment[i].address < segment[i].size) {
+            mapping.start = segment[i].address;
+            mapping.limit = segment[i].address + segment[i].size;
+            mapping.offset = segment[i].offset;
+        }
     }
-    return push_name(profile, id);
+    return intern(profile, &profile->mappings, &mapping, sizeof mapping) + 1;
 }
 
-bool stackring_profile_add(struct profile *profile,
-                           const struct stackring_location *const *locations, size_t depth,
-                           const char *reason)
+/* `locations` are those of one frame. */
+static uint32_t place_frame(struct profile *profile, const struct stackring_reader *reader,
+                            const struct stackring_location *const *locations, size_t count,
+                            unsigned kind)
 {
-    char root[64] = "[no frames]";
+    const struct stackring_frame *frame = &locations[0]->frame;
+    const struct stackring_module *module = stackring_reader_module(reader, frame->module);
+    uint64_t words[2 + STACKRING_MAX_LINES];
+    struct placed_frame *placed = (void *)words;
+
+    *placed = (struct placed_frame){frame->address ? stackring_frame_lookup_address(frame) : 0, 0, kind};
+    placed->mapping = module ? add_mapping(profile, module, placed->address) : 0;
+    if (count == 1 && !locations[0]->function)
+        count = 0;
+    for (size_t i = 0; i < count; i++) {
+        struct profile_function function = {
+            stackring_profile_string(profile, locations[i]->function ?: "[unknown]"),
+            stackring_profile_string(profile, locations[i]->linker_name),
+            stackring_profile_string(profile, locations[i]->file)};
+
+        placed->lines[i] = (struct profile_line){
+            intern(profile, &profile->functions, &function, sizeof function), locations[i]->line};
+    }
+    return intern(profile, &profile->frames, placed, sizeof *placed + count * sizeof *placed->lines);
+}
+
+static void push(struct profile *profile, uint32_t frame)
+{
+    profile->out_of_memory |= !vector_push(&profile->scratch, frame);
+}
+
+static void push_frames(struct profile *profile, const struct stackring_reader *reader,
+                        const struct stackring_stack *stack)
+{
+    const size_t most_ids = 1 << 21; /* a long stream retires its locations */
+    bool is_placed = profile->detail == PROFILE_ADDRESSES;
+
+    if (profile->frame_ids.count > most_ids)
+        stackring_map_free(&profile->frame_ids, NULL);
+    for (size_t first = 0, i = 0; i < stack->depth; i++) {
+        const struct stackring_location *location = stack->locations[i];
+
+        if (is_placed && location->inlined)
+            continue;
+
+        uintptr_t known = map_get_number(&profile->frame_ids, location->id);
+
+        if (!known) {
+            known = 1 + (is_placed ? place_frame(profile, reader, stack->locations + first,
+                                                 i + 1 - first, location->frame.kind)
+                                   : name_location(profile, location));
+            profile->out_of_memory |=
+                !stackring_map_put_number(&profile->frame_ids, location->id, known);
+        }
+        push(profile, (uint32_t)known - 1);
+        first = i + 1;
+    }
+}
+
+const char *stackring_stack_marker(const struct stackring_stack *stack, char buffer[MARKER_SIZE])
+{
+    if (stack->sample->end == STACKRING_END_COMPLETE)
+        return stack->depth ? NULL : "[no frames]";
+    snprintf(buffer, MARKER_SIZE, "[truncated: %s]", end_name(stack->sample->end));
+    return buffer;
+}
+
+static void push_marker(struct profile *profile, const struct stackring_reader *reader,
+                        const struct stackring_stack *stack)
+{
+    char buffer[MARKER_SIZE];
+    struct stackring_location marker = {.function = stackring_stack_marker(stack, buffer)};
+    const struct stackring_location *locations[] = {&marker};
+
+    if (marker.function)
+        push(profile, profile->detail == PROFILE_ADDRESSES
+                          ? place_frame(profile, reader, locations, 1, FRAME_MARKER)
+                          : add_named(profile, marker.function, FRAME_MARKER));
+}
+
+static uint32_t add_event(struct profile *profile, const struct stackring_reader *reader, uint16_t id)
+{
+    const struct stackring_event *event = stackring_reader_event(reader, id);
+
+    for (uint32_t i = 0; i < profile->events.count; i++)
+        if (profile->events.items[i].id == (event ? id : 0))
+            return i;
+
+    struct profile_event added = {
+        stackring_profile_string(profile,
+                                 stackring_record_text((const void *)event, STACKRING_ATTRIBUTE_NAME)
+                                     ?: "unknown"),
+        event ? id : 0, event ? event->unit : 0, event ? event->period : 0};
+
+    profile->out_of_memory |= !vector_push(&profile->events, added);
+    return (uint32_t)profile->events.count - 1;
+}
+
+static uint32_t add_context(struct profile *profile, const struct stackring_reader *reader,
+                            const struct stackring_sample *sample)
+{
+    const struct stackring_process *process = stackring_reader_process(reader, sample->process);
+    struct profile_context context = {add_event(profile, reader, sample->event)};
+
+    if (profile->detail >= PROFILE_THREADS) {
+        context.pid = process ? process->pid : 0;
+        context.thread =
+            stackring_profile_string(profile, stackring_reader_thread_name(reader, sample));
+    }
+    if (profile->detail == PROFILE_ADDRESSES) {
+        const struct stackring_cgroup *cgroup = stackring_reader_cgroup(reader, sample->cgroup);
+        const struct stackring_module *program =
+            process ? stackring_reader_module(reader, process->main_module) : NULL;
+
+        context.tid = sample->tid;
+        context.process = text_of(profile, process, STACKRING_ATTRIBUTE_NAME);
+        context.container = text_of(profile, cgroup, STACKRING_ATTRIBUTE_CONTAINER_ID);
+        context.cgroup = text_of(profile, cgroup, STACKRING_ATTRIBUTE_PATH);
+        /* pprof takes the first mapping for the program. */
+        if (program && !profile->mappings.entries.count)
+            add_mapping(profile, program, 0);
+    }
+    return intern(profile, &profile->contexts, &context, sizeof context);
+}
+
+bool stackring_profile_add(struct profile *profile, const struct stackring_reader *reader,
+                           const struct stackring_stack *stack)
+{
+    struct profile_row row = {add_context(profile, reader, stack->sample)};
 
     profile->scratch.count = 0;
-    if (reason)
-        snprintf(root, sizeof root, "[truncated: %s]", reason);
-    if ((reason || depth == 0) && !push_name(profile, intern_name(profile, root)))
+    push_frames(profile, reader, stack);
+    push_marker(profile, reader, stack);
+    if (profile->out_of_memory || !vector_reserve(&profile->counts, 1) ||
+        !vector_reserve(&profile->weights, 1))
         return false;
-    while (depth--)
-        if (!push_location(profile, locations[depth]))
-            return false;
-    if (!vector_reserve(&profile->counts, 1))
-        return false;
+    row.stack = intern(profile, &profile->stacks, profile->scratch.items,
+                       profile->scratch.count * sizeof(uint32_t));
 
-    int stack = stackring_intern(&profile->stacks, profile->scratch.items,
-                                 profile->scratch.count * sizeof(uint32_t));
+    uint32_t id = profile->out_of_memory ? 0 : intern(profile, &profile->rows, &row, sizeof row);
 
-    if (stack < 0)
+    if (profile->out_of_memory)
         return false;
-    if ((size_t)stack == profile->counts.count)
+    if (id == profile->counts.count) {
         profile->counts.items[profile->counts.count++] = 0;
-    profile->counts.items[stack]++;
+        profile->weights.items[profile->weights.count++] = 0;
+    }
+    profile->counts.items[id]++;
+    profile->weights.items[id] += stack->sample->weight;
     return true;
 }
 
@@ -97,9 +267,15 @@ uint32_t *stackring_profile_rank(const uint64_t *counts, size_t count)
 
 void stackring_profile_free(struct profile *profile)
 {
-    stackring_interner_free(&profile->names);
-    stackring_interner_free(&profile->stacks);
+    struct interner *tables[] = {&profile->strings, &profile->mappings, &profile->functions,
+                                 &profile->frames,  &profile->contexts, &profile->stacks,
+                                 &profile->rows};
+
+    for (size_t i = 0; i < ARRAY_SIZE(tables); i++)
+        stackring_interner_free(tables[i]);
     vector_free(&profile->counts);
-    stackring_map_free(&profile->name_ids, NULL);
+    vector_free(&profile->weights);
+    vector_free(&profile->events);
+    stackring_map_free(&profile->frame_ids, NULL);
     vector_free(&profile->scratch);
 }

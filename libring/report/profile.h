@@ -1,22 +1,93 @@
-/* Samples counted by their stack of names. Memory follows distinct stacks. All zeros is empty. */
+/* Samples added up by their stack. Memory follows distinct stacks. All zeros is empty. */
 #pragma once
 
 #include "libring/base/interner.h"
+#include "libring/base/text.h"
 
 #include <stackring/symbolizer.h>
 
-struct profile {
-    struct interner names;  /* safe to print, and without semicolons */
-    struct interner stacks; /* arrays of uint32_t name ids, root first */
-    word_vector counts;     /* by stack id */
-    struct map name_ids;    /* location id to name id + 1 */
-    VECTOR(uint32_t) scratch;
+/* What tells two samples apart, beyond their event. */
+enum profile_detail {
+    PROFILE_NAMES,     /* frames are named_frames without a kind; names have no semicolons */
+    PROFILE_THREADS,   /* and their kind, the pid and the thread's name */
+    PROFILE_ADDRESSES, /* frames are placed_frames; all of the context */
 };
 
-/* `reason` is why the stack is not whole, or NULL. False when out of memory. */
-bool stackring_profile_add(struct profile *profile,
-                           const struct stackring_location *const *locations, size_t depth,
-                           const char *reason);
+/* A kind for the frames that the profile adds itself, such as "[truncated: REASON]". */
+enum {
+    FRAME_MARKER = 32
+};
+
+/* Below, a name or other text is the id of a string. These are keys, and so have no padding. */
+struct named_frame {
+    uint32_t name, kind;
+};
+
+struct profile_mapping {
+    uint64_t start, limit, offset;
+    uint32_t path, gnu_build_id, go_build_id, file_hash;
+};
+
+struct profile_function {
+    uint32_t name, linker_name, file;
+};
+
+struct placed_frame {
+    uint64_t address;
+    uint32_t mapping; /* + 1 */
+    uint32_t kind;
+    struct profile_line {
+        uint32_t function, line;
+    } lines[]; /* innermost first */
+};
+
+struct profile_context {
+    uint32_t event, pid, tid, thread, process, container, cgroup;
+};
+
+struct profile_row {
+    uint32_t context, stack;
+};
+
+struct profile_event {
+    uint32_t name;
+    uint16_t id, unit;
+    uint64_t period;
+};
+
+struct profile {
+    enum profile_detail detail;
+    struct interner strings; /* valid UTF-8; id 0 is empty */
+    struct interner mappings, functions, frames, contexts;
+    struct interner stacks; /* arrays of uint32_t frame ids, leaf first */
+    struct interner rows;
+    word_vector counts, weights; /* by row */
+    VECTOR(struct profile_event) events;
+    struct map frame_ids; /* location id to frame id + 1 */
+    VECTOR(uint32_t) scratch;
+    bool out_of_memory;
+};
+
+bool stackring_profile_add(struct profile *profile, const struct stackring_reader *reader,
+                           const struct stackring_stack *stack);
+
+/* The id of a string, escaped as the profile's detail needs. A failure sets `out_of_memory`. */
+uint32_t stackring_profile_string(struct profile *profile, const char *text);
+
+static inline const char *profile_text(const struct profile *profile, uint32_t id)
+{
+    return id ? interned_bytes(&profile->strings, id) : "";
+}
+
+static inline const struct profile_row *profile_row(const struct profile *profile, size_t row)
+{
+    return interned_bytes(&profile->rows, row);
+}
+
+static inline const struct profile_context *profile_context(const struct profile *profile, size_t row)
+{
+    return interned_bytes(&profile->contexts, profile_row(profile, row)->context);
+}
 
 static inline const uint32_t *profile_stack(const struct profile *profile, size_t id, size_t *depth)
 {
@@ -24,12 +95,33 @@ static inline const uint32_t *profile_stack(const struct profile *profile, size_
     return interned_bytes(&profile->stacks, id);
 }
 
-static inline const char *profile_name(const struct profile *profile, uint32_t id)
+static inline const char *profile_name(const struct profile *profile, uint32_t frame)
 {
-    return interned_bytes(&profile->names, id);
+    return profile_text(profile,
+                        ((const struct named_frame *)interned_bytes(&profile->frames, frame))->name);
+}
+
+static inline const struct placed_frame *profile_placed(const struct profile *profile, size_t frame,
+                                                        size_t *lines)
+{
+    *lines = (interned_size(&profile->frames, frame) - sizeof(struct placed_frame)) /
+             sizeof(struct profile_line);
+    return interned_bytes(&profile->frames, frame);
 }
 
 /* The indexes of `counts`, largest count first, in a new array. NULL when out of memory. */
 uint32_t *stackring_profile_rank(const uint64_t *counts, size_t count);
 
 void stackring_profile_free(struct profile *profile);
+
+/* The name of the frame that goes at the root of a stack, in `buffer`; NULL if it needs none. */
+enum {
+    MARKER_SIZE = 48
+};
+const char *stackring_stack_marker(const struct stackring_stack *stack, char buffer[MARKER_SIZE]);
+
+/* As stackring_end_name(), but a reason from a later version is "unknown". */
+static inline const char *end_name(unsigned end)
+{
+    return stackring_end_name(end) ?: "unknown";
+}

@@ -1,10 +1,14 @@
+#include "libring/base/file.h"
 #include "libring/report/format.h"
+#include "libring/stream/definitions.h"
+
+#include <fcntl.h>
+#include <sys/param.h>
 
 static const struct report_format *const formats[] = {
-    &stackring_format_top,
-    &stackring_format_folded,
-    &stackring_format_jsonl,
-    &stackring_format_stats,
+    &stackring_format_top,   &stackring_format_folded,      &stackring_format_flamegraph,
+    &stackring_format_jsonl, &stackring_format_perf_script, &stackring_format_pprof,
+    &stackring_format_otlp,  &stackring_format_stats,
 };
 
 const char *stackring_report_format(unsigned index)
@@ -27,6 +31,56 @@ static int find_format(const char *name, const struct report_format **format,
     return fail(error, EINVAL, "there is no format '%.64s'; use one of %s", name, known);
 }
 
+static int take_options(struct stackring_report *report, const struct stackring_report_options *given,
+                        struct stackring_error *error)
+{
+    struct stackring_report_options *options = &report->options;
+    int result = stackring_options_read(options, sizeof *options, given, error)
+                     ?: find_format(options->format, &report->format, error);
+
+    if (result < 0)
+        return result;
+    if (options->flags & ~(uint32_t)STACKRING_REPORT_GZIP)
+        return fail(error, EINVAL, "a flag is newer than this library; upgrade stackring");
+    if (options->until_ns && options->until_ns <= options->from_ns)
+        return fail(error, EINVAL, "the time range is empty; make it end after it starts");
+    for (size_t i = 0; i < options->attribute_count; i++)
+        if (!strchr(options->attributes[i], '=') || *options->attributes[i] == '=')
+            return fail(error, EINVAL, "'%.64s' is no attribute; write KEY=VALUE",
+                        options->attributes[i]);
+    if (!options->symbolizer)
+        result = stackring_symbolizer_open(report->reader, NULL, &report->own_symbolizer, error);
+    options->symbolizer = options->symbolizer ?: report->own_symbolizer;
+    return result;
+}
+
+struct report_totals stackring_report_totals(const struct stackring_report *report)
+{
+    const struct definitions *definitions = stackring_reader_definitions(report->reader);
+    const struct report_totals *before = &report->before;
+    struct stackring_totals now = {.size = sizeof now};
+
+    stackring_reader_totals(report->reader, &now);
+
+    struct report_totals totals = {now.taken - before->taken, now.delivered - before->delivered,
+                                   now.lost - before->lost, now.late - before->late,
+                                   now.throttled - before->throttled};
+
+    if (!stackring_reader_finished(report->reader))
+        totals.taken = totals.delivered + totals.lost;
+    for (size_t cause = 0; cause < MAX_REPORTED_CAUSES; cause++) {
+        totals.losses[cause] -= before->losses[cause];
+        map_for_each (entry, &definitions->by_type[STACKRING_RECORD_COUNTS]) {
+            size_t size;
+            const uint64_t *losses = stackring_record_attribute(definition_record(entry->value),
+                                                                STACKRING_ATTRIBUTE_LOSSES, &size);
+
+            totals.losses[cause] += cause < size / sizeof *losses ? losses[cause] : 0;
+        }
+    }
+    return totals;
+}
+
 int stackring_report_open(const struct stackring_reader *reader, FILE *out,
                           const struct stackring_report_options *options,
                           struct stackring_report **opened, struct stackring_error *error)
@@ -39,18 +93,17 @@ int stackring_report_open(const struct stackring_reader *reader, FILE *out,
     report->reader = reader;
     report->out = out;
 
-    int result = stackring_options_read(&report->options, sizeof report->options, options, error);
+    int result = take_options(report, options, error);
 
-    if (result == 0)
-        result = find_format(report->options.format, &report->format, error);
-    if (result == 0)
-        result =
-            stackring_symbolizer_open(reader, report->options.symbols, &report->symbolizer, error);
-    if (result < 0)
+    if (result < 0) {
         free(report);
-    else
-        *opened = report;
-    return result;
+        return result;
+    }
+    report->before = stackring_report_totals(report);
+    report->start_ns = stackring_reader_watermark(reader);
+    report->profile.detail = report->format->detail;
+    *opened = report;
+    return 0;
 }
 
 static int check_output(FILE *out, struct stackring_error *error)
@@ -65,25 +118,39 @@ int stackring_report_add(struct stackring_report *report,
                          const struct stackring_record *const *records, size_t count,
                          struct stackring_error *error)
 {
+    const size_t most_cached = 1 << 18; /* a long stream retires its locations */
+    const struct stackring_stack *stacks;
+
+    report->selected.count = 0;
+    if (!vector_reserve(&report->selected, count))
+        return fail_no_memory(error);
     for (size_t i = 0; i < count; i++) {
-        if (records[i]->type != STACKRING_RECORD_SAMPLE)
+        const struct stackring_sample *sample = (const void *)records[i];
+
+        if (records[i]->type != STACKRING_RECORD_SAMPLE || !stackring_report_selects(report, sample))
             continue;
-
-        struct stack stack = {.sample = (const void *)records[i]};
-
-        report->ends[stack.sample->end]++;
-        if (!report->format->add)
-            continue;
-
-        int depth = stackring_symbolize(report->symbolizer, stack.sample, &stack.locations, error);
-
-        if (depth < 0)
-            return depth;
-        stack.depth = (size_t)depth;
-        if (!report->format->add(report, &stack))
-            return fail_no_memory(error);
+        report->selected.items[report->selected.count++] = records[i];
+        report->samples++;
+        report->ends[sample->end]++;
+        report->end_ns = MAX(report->end_ns, sample->time_ns);
     }
-    return check_output(report->out, error);
+    if (!report->format->add)
+        return 0;
+    if (report->cache.count > most_cached)
+        stackring_map_free(&report->cache, report->format->release_cached);
+
+    int named = stackring_symbolize(report->options.symbolizer, report->selected.items,
+                                    report->selected.count, &stacks, error);
+
+    for (int i = 0; i < named; i++)
+        if (!report->format->add(report, &stacks[i]))
+            return fail_no_memory(error);
+    return named < 0 ? named : check_output(report->out, error);
+}
+
+uint64_t stackring_report_samples(const struct stackring_report *report)
+{
+    return report->samples;
 }
 
 int stackring_report_finish(struct stackring_report *report, struct stackring_error *error)
@@ -98,34 +165,52 @@ void stackring_report_close(struct stackring_report *report)
 {
     if (!report)
         return;
-    stackring_symbolizer_close(report->symbolizer);
+    stackring_symbolizer_close(report->own_symbolizer);
     stackring_profile_free(&report->profile);
     stackring_map_free(&report->cache, report->format->release_cached);
+    vector_free(&report->selected);
     free(report);
 }
 
-bool stackring_report_aggregate(struct stackring_report *report, const struct stack *stack)
+bool stackring_report_aggregate(struct stackring_report *report, const struct stackring_stack *stack)
 {
-    const char *reason = stack->sample->end == STACKRING_END_COMPLETE
-                             ? NULL
-                             : stackring_report_end_name(stack->sample->end);
-
-    return stackring_profile_add(&report->profile, stack->locations, stack->depth, reason);
+    return stackring_profile_add(&report->profile, report->reader, stack);
 }
 
-const char *stackring_report_end_name(unsigned end)
+static int report_all(struct stackring_reader *reader, struct stackring_report *report,
+                      struct stackring_error *error)
 {
-    const char *name = stackring_end_name(end);
+    const struct stackring_record *batch[256];
+    int count;
 
-    return name ? name : "unknown";
+    while ((count = stackring_reader_read(reader, batch, ARRAY_SIZE(batch), error)) > 0) {
+        int result = stackring_report_add(report, batch, (size_t)count, error);
+
+        if (result < 0)
+            return result;
+        /* The input may be a pipe from a recording that is still running. */
+        if (batch[count - 1]->type == STACKRING_RECORD_WATERMARK)
+            fflush(report->out);
+    }
+    return stackring_report_finish(report, error) ?: count;
 }
 
-struct stackring_totals stackring_report_totals(const struct stackring_report *report)
+int stackring_report_capture(struct stackring_reader *reader, int fd,
+                             const struct stackring_report_options *options,
+                             struct stackring_error *error)
 {
-    struct stackring_totals totals = {.size = sizeof totals};
+    struct stackring_report *report;
+    int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    FILE *out = copy < 0 ? NULL : fdopen(copy, "w");
+    int result = out ? 0 : fail(error, errno, "cannot write the report: %m; give a writable file");
 
-    stackring_reader_totals(report->reader, &totals);
-    if (!stackring_reader_finished(report->reader))
-        totals.taken = totals.delivered + totals.lost;
-    return totals;
+    if (!out) {
+        close_fd(&copy);
+        return result;
+    }
+    result = stackring_report_open(reader, out, options, &report, error)
+                 ?: report_all(reader, report, error);
+    stackring_report_close(report);
+    fclose(out);
+    return result;
 }

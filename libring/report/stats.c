@@ -1,7 +1,6 @@
 /* One JSON object that accounts for every sample. */
 #include "libring/report/format.h"
 #include "libring/report/json.h"
-#include "libring/stream/definitions.h"
 
 static json_object *describe_ends(const struct stackring_report *report)
 {
@@ -15,40 +14,30 @@ static json_object *describe_ends(const struct stackring_report *report)
             unknown += report->ends[end];
     }
     if (unknown)
-        json_add_number(&ends, stackring_report_end_name(UINT8_MAX), unknown);
+        json_add_number(&ends, end_name(UINT8_MAX), unknown);
     return ends;
 }
 
-static json_object *describe_losses(const struct stackring_report *report)
+static json_object *describe_losses(const struct report_totals *totals)
 {
-    const struct definitions *definitions = stackring_reader_definitions(report->reader);
     json_object *losses = json_object_new_object();
 
-    for (unsigned cause = 0; stackring_loss_name(cause); cause++) {
-        uint64_t lost = 0;
-
-        map_for_each (entry, &definitions->by_type[STACKRING_RECORD_COUNTS]) {
-            size_t size;
-            const uint64_t *by_cause = stackring_record_attribute(
-                definition_record(entry->value), STACKRING_ATTRIBUTE_LOSSES, &size);
-
-            lost += cause < size / sizeof *by_cause ? by_cause[cause] : 0;
-        }
-        json_add_number(&losses, stackring_loss_name(cause), lost);
-    }
+    for (unsigned cause = 0; stackring_loss_name(cause); cause++)
+        json_add_number(&losses, stackring_loss_name(cause), totals->losses[cause]);
     return losses;
 }
 
 static bool finish(struct stackring_report *report)
 {
-    struct stackring_totals totals = stackring_report_totals(report);
+    struct report_totals totals = stackring_report_totals(report);
     json_object *stats = json_object_new_object();
 
     json_add_number(&stats, "taken", totals.taken);
     json_add_number(&stats, "delivered", totals.delivered);
     json_add_number(&stats, "lost", totals.lost);
+    json_add_number(&stats, "selected", report->samples);
     stackring_json_add(&stats, "ends", describe_ends(report));
-    stackring_json_add(&stats, "losses", describe_losses(report));
+    stackring_json_add(&stats, "losses", describe_losses(&totals));
     json_add_number(&stats, "late", totals.late);
     json_add_number(&stats, "throttled", totals.throttled);
     json_add_bool(&stats, "finished", stackring_reader_finished(report->reader));

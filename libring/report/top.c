@@ -26,24 +26,23 @@ static void print_name(const char *name, FILE *out)
     fprintf(out, "%.*s%s\n", (int)length, name, name[length] ? "..." : "");
 }
 
-static void print_summary(const struct stackring_report *report,
-                          const struct stackring_totals *totals)
+static void print_summary(const struct stackring_report *report)
 {
     /* Rounded down, so that 100.0 means all. */
-    double complete = (double)(uint64_t)(10 * percent(totals->complete, totals->delivered));
+    double complete = (double)(uint64_t)(10 * percent(report->ends[STACKRING_END_COMPLETE], report->samples));
 
     fprintf(report->out, "%" PRIu64 " samples, %.1f%% complete, %" PRIu64 " lost\n",
-            totals->delivered, complete / 10, totals->lost);
+            report->samples, complete / 10, stackring_report_totals(report).lost);
     for (unsigned end = STACKRING_END_COMPLETE + 1; end < ARRAY_SIZE(report->ends); end++)
         if (report->ends[end])
             fprintf(report->out, "  %" PRIu64 " ended in %s\n", report->ends[end],
-                    stackring_report_end_name(end));
+                    end_name(end));
 }
 
 static bool print_functions(const struct stackring_report *report, uint64_t samples, size_t limit)
 {
     const struct profile *profile = &report->profile;
-    size_t count = profile->names.entries.count;
+    size_t count = profile->frames.entries.count;
     uint64_t *self = calloc(3 * count + 1, sizeof *self);
 
     if (!self)
@@ -54,9 +53,9 @@ static bool print_functions(const struct stackring_report *report, uint64_t samp
 
     for (size_t stack = 0; stack < profile->counts.count; stack++) {
         size_t depth;
-        const uint32_t *names = profile_stack(profile, stack, &depth);
+        const uint32_t *names = profile_stack(profile, profile_row(profile, stack)->stack, &depth);
 
-        self[names[depth - 1]] += profile->counts.items[stack];
+        self[names[0]] += profile->counts.items[stack];
         for (size_t level = 0; level < depth; level++) {
             if (counted[names[level]] != stack + 1)
                 total[names[level]] += profile->counts.items[stack];
@@ -81,15 +80,15 @@ static bool print_functions(const struct stackring_report *report, uint64_t samp
 static void print_stack(const struct stackring_report *report, uint32_t stack, uint64_t samples)
 {
     size_t depth;
-    const uint32_t *names = profile_stack(&report->profile, stack, &depth);
+    const uint32_t *names = profile_stack(&report->profile, profile_row(&report->profile, stack)->stack, &depth);
 
     fprintf(report->out, "%6.1f%%  ", percent(report->profile.counts.items[stack], samples));
-    for (size_t level = depth; level--;) {
-        if (depth - level > LEAF_FRAMES && level > ROOT_FRAMES) {
-            fprintf(report->out, "%11s(%zu more frames)\n", "", level + 1 - ROOT_FRAMES);
-            level = ROOT_FRAMES - 1;
+    for (size_t level = 0; level < depth; level++) {
+        if (level == LEAF_FRAMES && depth > LEAF_FRAMES + ROOT_FRAMES + 1) {
+            fprintf(report->out, "%11s(%zu more frames)\n", "", depth - LEAF_FRAMES - ROOT_FRAMES);
+            level = depth - ROOT_FRAMES;
         }
-        fprintf(report->out, "%*s", level + 1 == depth ? 0 : 11, "");
+        fprintf(report->out, "%*s", level ? 11 : 0, "");
         print_name(profile_name(&report->profile, names[level]), report->out);
     }
 }
@@ -110,12 +109,11 @@ static bool print_stacks(const struct stackring_report *report, uint64_t samples
 
 static bool finish(struct stackring_report *report)
 {
-    struct stackring_totals totals = stackring_report_totals(report);
     size_t limit = report->options.limit ? report->options.limit : DEFAULT_LIMIT;
 
-    print_summary(report, &totals);
-    return totals.delivered == 0 || (print_functions(report, totals.delivered, limit) &&
-                                     print_stacks(report, totals.delivered, (limit + 3) / 4));
+    print_summary(report);
+    return report->samples == 0 || (print_functions(report, report->samples, limit) &&
+                                     print_stacks(report, report->samples, (limit + 3) / 4));
 }
 
 const struct report_format stackring_format_top = {"top", stackring_report_aggregate, finish};

@@ -1,34 +1,89 @@
 #include "libring/stream/definitions.h"
 
+struct kept_symbol {
+    struct range range;
+    _Alignas(STACKRING_ALIGNMENT) uint8_t bytes[];
+};
+
 static void free_definition(void *value)
 {
     struct definition *definition = value;
 
     if (!definition)
         return;
-    vector_for_each (symbol, &definition->symbols)
-        free(symbol->record);
-    vector_free(&definition->symbols);
+    stackring_ranges_free(&definition->names.symbols, free);
+    stackring_map_free(&definition->names.strings, free);
+    stackring_map_free(&definition->names.sources, free);
     free(definition);
 }
 
-static bool add_symbol(struct definitions *definitions, const struct stackring_symbol *record)
+static struct kept_names *names_of(const struct definitions *definitions, uint16_t module,
+                                   uint64_t process)
 {
-    struct definition *module =
-        map_get(&definitions->by_type[STACKRING_RECORD_MODULE], record->module);
+    struct definition *owner =
+        module ? map_get(&definitions->by_type[STACKRING_RECORD_MODULE], module)
+               : map_get(&definitions->by_type[STACKRING_RECORD_PROCESS], process);
 
-    if (!module)
+    return owner ? &owner->names : NULL;
+}
+
+const struct kept_names *stackring_definitions_names(const struct definitions *definitions,
+                                                     uint16_t module, uint64_t process)
+{
+    return names_of(definitions, module, process);
+}
+
+const struct stackring_symbol *stackring_kept_symbol(const struct kept_names *names,
+                                                     uint64_t address)
+{
+    const struct kept_symbol *kept = names ? ranges_at(&names->symbols, address) : NULL;
+
+    return kept ? (const void *)kept->bytes : NULL;
+}
+
+static bool add_symbol(struct definitions *definitions, const struct stackring_symbol *symbol)
+{
+    struct kept_names *names = names_of(definitions, symbol->module, symbol->process);
+    struct range range = {symbol->address, symbol->size};
+
+    if (!names || !range_is_valid(range))
         return true;
 
-    struct defined_symbol symbol = {record->address, malloc(record_size(&record->record))};
-    size_t rank = vector_rank(&module->symbols, address, record->address);
+    struct kept_symbol *kept = malloc(sizeof *kept + record_size(&symbol->record));
 
-    if (!symbol.record || !vector_splice(&module->symbols, rank, 0, &symbol, 1)) {
-        free(symbol.record);
+    if (!kept)
         return false;
-    }
-    memcpy(symbol.record, record, record_size(&record->record));
-    return true;
+    kept->range = range;
+    memcpy(kept->bytes, symbol, record_size(&symbol->record));
+    return stackring_ranges_replace(&names->symbols, &kept->range);
+}
+
+/* The first record for a key stands. */
+static bool keep_once(struct map *map, uint64_t key, const struct stackring_record *record)
+{
+    if (map_get(map, key))
+        return true;
+
+    void *copy = malloc(record_size(record));
+
+    if (copy && map_put(map, key, memcpy(copy, record, record_size(record))))
+        return true;
+    free(copy);
+    return false;
+}
+
+static bool add_string(struct definitions *definitions, const struct stackring_string *string)
+{
+    struct kept_names *names = names_of(definitions, string->module, 0);
+
+    return !names || keep_once(&names->strings, string->id, &string->record);
+}
+
+static bool add_source(struct definitions *definitions, const struct stackring_source *source)
+{
+    struct kept_names *names = names_of(definitions, source->module, 0);
+
+    return !names || keep_once(&names->sources, source->address, &source->record);
 }
 
 static bool keep(struct definitions *definitions, const struct stackring_record *record,
@@ -42,6 +97,10 @@ static bool keep(struct definitions *definitions, const struct stackring_record 
         free(definition);
         return false;
     }
+    if (old && record->type == STACKRING_RECORD_PROCESS) {
+        definition->names = old->names;
+        old->names = (struct kept_names){0};
+    }
     free_definition(old);
     definition->serial = ++definitions->serials;
     memcpy(definition->bytes, record, record_size(record));
@@ -53,6 +112,7 @@ bool stackring_definitions_add(struct definitions *definitions,
 {
     switch (record->type) {
     case STACKRING_RECORD_HEADER:
+    case STACKRING_RECORD_WATERMARK:
         return keep(definitions, record, 0);
     case STACKRING_RECORD_EVENT:
         return keep(definitions, record, ((const struct stackring_event *)record)->id);
@@ -67,25 +127,47 @@ bool stackring_definitions_add(struct definitions *definitions,
     case STACKRING_RECORD_COUNTS:
         return keep(definitions, record, ((const struct stackring_counts *)record)->event);
     case STACKRING_RECORD_SYMBOL:
-        return add_symbol(definitions, (const struct stackring_symbol *)record);
+        return add_symbol(definitions, (const void *)record);
+    case STACKRING_RECORD_STRING:
+        return add_string(definitions, (const void *)record);
+    case STACKRING_RECORD_SOURCE:
+        return add_source(definitions, (const void *)record);
+    case STACKRING_RECORD_RETIREMENT:
+        definitions->retiring = *(const struct stackring_retirement *)record;
+        return true;
     default:
         return true;
     }
 }
 
-void stackring_definitions_retire(struct definitions *definitions, uint16_t type, uint64_t id)
+bool stackring_definitions_would_replace(const struct definitions *definitions,
+                                         const struct stackring_record *record)
 {
-    if (type >= STACKRING_RECORD_TARGET && type <= STACKRING_RECORD_MODULE)
-        free_definition(stackring_map_remove(&definitions->by_type[type], id));
+    const struct stackring_symbol *symbol = (const void *)record;
+
+    /* Only a damaged stream defines a module again, but locations point into the old record. */
+    if (record->type == STACKRING_RECORD_MODULE)
+        return definitions_find(definitions, record->type,
+                                ((const struct stackring_module *)record)->id);
+    if (record->type != STACKRING_RECORD_SYMBOL)
+        return false;
+
+    const struct kept_names *names = names_of(definitions, symbol->module, symbol->process);
+
+    /* In a process, even an address that had no name may have held other code. */
+    return names && (!symbol->module ||
+                     stackring_ranges_find(&names->symbols,
+                                           (struct range){symbol->address, symbol->size}));
 }
 
-const struct stackring_symbol *stackring_definitions_symbol(const struct definition *module,
-                                                            uint64_t address)
+void stackring_definitions_retire(struct definitions *definitions)
 {
-    size_t rank = vector_rank(&module->symbols, address, address);
-    const struct stackring_symbol *symbol = rank ? module->symbols.items[rank - 1].record : NULL;
+    uint16_t type = definitions->retiring.type;
 
-    return symbol && address - symbol->address < symbol->size ? symbol : NULL;
+    if (type >= STACKRING_RECORD_TARGET && type <= STACKRING_RECORD_MODULE)
+        free_definition(
+            stackring_map_remove(&definitions->by_type[type], definitions->retiring.id));
+    definitions->retiring = (struct stackring_retirement){0};
 }
 
 void stackring_definitions_free(struct definitions *definitions)

@@ -2,22 +2,25 @@
 #pragma once
 
 #include "libring/base/map.h"
+#include "libring/base/ranges.h"
 #include "libring/stream/record.h"
 
-struct defined_symbol {
-    uint64_t address;
-    struct stackring_symbol *record;
+/* What the stream has said of a module's addresses, or of a process's. */
+struct kept_names {
+    struct range_set symbols;
+    struct map strings, sources;
 };
 
 struct definition {
-    uint64_t serial;                       /* tells apart the definitions that have had one id */
-    VECTOR(struct defined_symbol) symbols; /* of a module, by address */
+    uint64_t serial; /* tells apart the definitions that have had one id */
+    struct kept_names names;
     _Alignas(STACKRING_ALIGNMENT) uint8_t bytes[];
 };
 
 struct definitions {
-    struct map by_type[STACKRING_RECORD_COUNTS + 1];
+    struct map by_type[STACKRING_RECORD_WATERMARK + 1];
     uint64_t serials;
+    struct stackring_retirement retiring; /* ended the last batch, and takes effect after it */
 };
 
 static inline const struct stackring_record *definition_record(const struct definition *definition)
@@ -31,14 +34,23 @@ static inline const struct definition *definitions_find(const struct definitions
     return map_get(&definitions->by_type[type], id);
 }
 
-/* Keeps a copy if the record is a definition, or an event's counts. False when out of memory. */
+/* Keeps what the record defines, or an event's counts, or a watermark. False when out of memory. */
 bool stackring_definitions_add(struct definitions *definitions,
                                const struct stackring_record *record);
 
-void stackring_definitions_retire(struct definitions *definitions, uint16_t type, uint64_t id);
+/* Whether the record would change what an earlier sample of its batch means. */
+bool stackring_definitions_would_replace(const struct definitions *definitions,
+                                         const struct stackring_record *record);
 
-const struct stackring_symbol *stackring_definitions_symbol(const struct definition *module,
-                                                            uint64_t address);
+/* Carries out `retiring`. */
+void stackring_definitions_retire(struct definitions *definitions);
+
+/* The names that apply to a frame of a sample, or NULL. */
+const struct kept_names *stackring_definitions_names(const struct definitions *definitions,
+                                                     uint16_t module, uint64_t process);
+
+const struct stackring_symbol *stackring_kept_symbol(const struct kept_names *names,
+                                                     uint64_t address);
 
 void stackring_definitions_free(struct definitions *definitions);
 

@@ -1,7 +1,7 @@
 /* The fixed names of the stream's constants. */
 #include "libring/base/vector.h"
 
-#include <stackring/symbolizer.h>
+#include <stackring/reader.h>
 
 const char *stackring_end_name(unsigned end)
 {
@@ -38,6 +38,17 @@ const char *stackring_loss_name(unsigned cause)
     };
 
     return cause < ARRAY_SIZE(names) ? names[cause] : NULL;
+}
+
+const char *stackring_unit_name(unsigned unit)
+{
+    static const char *const names[] = {
+        [STACKRING_UNIT_COUNT] = "count",
+        [STACKRING_UNIT_NANOSECONDS] = "nanoseconds",
+        [STACKRING_UNIT_BYTES] = "bytes",
+    };
+
+    return unit < ARRAY_SIZE(names) ? names[unit] : NULL;
 }
 
 const char *stackring_frame_kind_name(unsigned kind)

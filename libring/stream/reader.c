@@ -13,7 +13,6 @@ struct stackring_reader {
     struct ring ring;       /* one of */
     struct capture capture; /* these two */
     struct definitions definitions;
-    struct stackring_retirement retiring; /* ended the last batch, and takes effect after it */
     uint64_t delivered, complete, late;
     bool finished;
 };
@@ -108,9 +107,9 @@ static int damaged(const struct stackring_reader *reader, const char *fault,
                 is_ring ? "ring" : "capture", fault);
 }
 
-/* Checks the next record and takes note of what it says. */
+/* Checks the next record and takes note of what it says. -EAGAIN: it has to start a batch. */
 static int admit(struct stackring_reader *reader, const struct stackring_record *record,
-                 struct stackring_error *error)
+                 bool is_first, struct stackring_error *error)
 {
     const char *fault = stackring_record_fault(record);
 
@@ -133,8 +132,8 @@ static int admit(struct stackring_reader *reader, const struct stackring_record 
                         "upgrade stackring",
                         version, STACKRING_FORMAT_VERSION);
     }
-    if (record->type == STACKRING_RECORD_RETIREMENT)
-        reader->retiring = *(const struct stackring_retirement *)record;
+    if (!is_first && stackring_definitions_would_replace(&reader->definitions, record))
+        return -EAGAIN;
     reader->finished = record->type == STACKRING_RECORD_FINISH;
     return stackring_definitions_add(&reader->definitions, record) ? 0 : fail_no_memory(error);
 }
@@ -147,7 +146,7 @@ static int take_batch(struct stackring_reader *reader, const struct stackring_re
     uint64_t end = is_ring ? ring_end(&reader->ring) : 0;
     int count = 0;
 
-    while (count < capacity && !reader->finished && !reader->retiring.record.type) {
+    while (count < capacity && !reader->finished && !reader->definitions.retiring.record.type) {
         const struct stackring_record *record = NULL;
         int result = is_ring ? ring_peek(&reader->ring, end, &record)
                              : stackring_capture_peek(&reader->capture, &record);
@@ -155,7 +154,7 @@ static int take_batch(struct stackring_reader *reader, const struct stackring_re
         if (result == 0)
             break;
         result = result < 0 ? damaged(reader, "its length or checksum is wrong", error)
-                            : admit(reader, record, error);
+                            : admit(reader, record, count == 0, error);
         if (result < 0)
             return count ? count : result;
         if (is_ring)
@@ -172,11 +171,7 @@ int stackring_reader_read(struct stackring_reader *reader, const struct stackrin
 {
     int limit = capacity < INT_MAX ? (int)capacity : INT_MAX;
 
-    if (reader->retiring.record.type) {
-        stackring_definitions_retire(&reader->definitions, reader->retiring.type,
-                                     reader->retiring.id);
-        reader->retiring.record.type = 0;
-    }
+    stackring_definitions_retire(&reader->definitions);
     if (reader->ring.mapping) {
         ring_release(&reader->ring);
 
@@ -211,57 +206,6 @@ bool stackring_reader_finished(const struct stackring_reader *reader)
 const struct definitions *stackring_reader_definitions(const struct stackring_reader *reader)
 {
     return &reader->definitions;
-}
-
-static const void *find(const struct stackring_reader *reader, uint16_t type, uint64_t id)
-{
-    return definition_record(definitions_find(&reader->definitions, type, id));
-}
-
-const struct stackring_header *stackring_reader_header(const struct stackring_reader *reader)
-{
-    return find(reader, STACKRING_RECORD_HEADER, 0);
-}
-
-const struct stackring_event *stackring_reader_event(const struct stackring_reader *reader,
-                                                     uint16_t id)
-{
-    return find(reader, STACKRING_RECORD_EVENT, id);
-}
-
-const struct stackring_target *stackring_reader_target(const struct stackring_reader *reader,
-                                                       uint32_t id)
-{
-    return find(reader, STACKRING_RECORD_TARGET, id);
-}
-
-const struct stackring_process *stackring_reader_process(const struct stackring_reader *reader,
-                                                         uint64_t key)
-{
-    return find(reader, STACKRING_RECORD_PROCESS, key);
-}
-
-const struct stackring_cgroup *stackring_reader_cgroup(const struct stackring_reader *reader,
-                                                       uint32_t id)
-{
-    return find(reader, STACKRING_RECORD_CGROUP, id);
-}
-
-const struct stackring_module *stackring_reader_module(const struct stackring_reader *reader,
-                                                       uint16_t id)
-{
-    return find(reader, STACKRING_RECORD_MODULE, id);
-}
-
-const char *stackring_reader_thread_name(const struct stackring_reader *reader,
-                                         const struct stackring_sample *sample)
-{
-    const struct stackring_process *process = stackring_reader_process(reader, sample->process);
-    const char *name = stackring_record_text(&sample->record, STACKRING_ATTRIBUTE_NAME);
-
-    if (!name && process)
-        name = stackring_record_text(&process->record, STACKRING_ATTRIBUTE_NAME);
-    return name ? name : "";
 }
 
 void stackring_reader_totals(const struct stackring_reader *reader, struct stackring_totals *totals)

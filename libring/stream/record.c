@@ -15,6 +15,8 @@ static const uint8_t head_sizes[] = {
     [STACKRING_RECORD_WATERMARK] = sizeof(struct stackring_watermark),
     [STACKRING_RECORD_RETIREMENT] = sizeof(struct stackring_retirement),
     [STACKRING_RECORD_FINISH] = sizeof(struct stackring_finish),
+    [STACKRING_RECORD_STRING] = sizeof(struct stackring_string),
+    [STACKRING_RECORD_SOURCE] = sizeof(struct stackring_source),
 };
 
 static bool is_known(uint16_t type)
@@ -81,9 +83,9 @@ uint32_t stackring_record_checksum(const struct stackring_record *record)
 const void *stackring_record_attribute(const struct stackring_record *record, uint16_t type,
                                        size_t *size)
 {
-    size_t end = is_known(record->type) ? record_size(record) : 0;
+    size_t end = record && is_known(record->type) ? record_size(record) : 0;
 
-    for (size_t at = attributes_offset(record); at < end;) {
+    for (size_t at = end ? attributes_offset(record) : 0; at < end;) {
         const struct stackring_attribute *attribute = attribute_at(record, at);
 
         if (attribute->type == type) {

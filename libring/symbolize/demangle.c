@@ -3,6 +3,7 @@
 #include <libiberty/demangle.h>
 #include <setjmp.h>
 #include <stdbool.h>
+#include <stdio.h>
 #include <string.h>
 
 typedef int demangler(const char *name, int options, demangle_callbackref append, void *output);
@@ -34,11 +35,23 @@ static bool run(demangler *demangle, const char *name, char *buffer)
     return demangle(name, DMGL_PARAMS | DMGL_ANSI, append, &output) && output.used;
 }
 
-const char *stackring_demangle(const char *name, char buffer[MAX_DEMANGLED])
+static bool run_either(const char *name, char *buffer)
 {
     /* Rust's older names are valid C++ names too, so Rust goes first. */
     return run(rust_demangle_callback, name, buffer) ||
-                   run(cplus_demangle_v3_callback, name, buffer)
-               ? buffer
-               : name;
+           run(cplus_demangle_v3_callback, name, buffer);
+}
+
+const char *stackring_demangle(const char *name, char buffer[MAX_DEMANGLED])
+{
+    const char *suffix = name[0] == '_' ? strstr(name, "@plt") : NULL;
+    char stem[1024];
+
+    if (!suffix)
+        return name[0] == '_' && run_either(name, buffer) ? buffer : name;
+    snprintf(stem, sizeof stem, "%.*s", (int)(suffix - name), name);
+    if (!run_either(stem, buffer))
+        return name;
+    snprintf(buffer + strlen(buffer), MAX_DEMANGLED - strlen(buffer), "%s", suffix);
+    return buffer;
 }

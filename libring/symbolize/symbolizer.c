@@ -1,24 +1,44 @@
+/* Turns batches of samples into stacks of locations, each of which is made once. */
 #include "libring/symbolize/demangle.h"
-#include "libring/symbolize/modules.h"
+#include "libring/symbolize/finder.h"
 
-#include <stackring/symbolizer.h>
+#include <stdio.h>
+#include <sys/param.h>
 
 enum {
-    MAX_WITHOUT_MODULE = 1 << 16
+    KNOWN_FLAGS =
+        STACKRING_SYMBOLIZER_MANGLED | STACKRING_SYMBOLIZER_NO_LINES | STACKRING_SYMBOLIZER_OFFLINE,
+    MAX_WITHOUT_MODULE = 16 << 20, /* bytes; no retirement ever frees such frames */
+    MAX_BATCH_LOCATIONS = 1 << 26,
 };
 
-/* The locations of one address, which differ in the frame's kind and flags. */
+/* The locations of a frame. Those in a list have the same address. */
 struct named {
-    struct stackring_location location;
     struct named *next;
-    char function[];
+    size_t count;
+    struct stackring_location locations[];
+};
+
+/* Text that locations share. */
+struct name {
+    char *demangled; /* NULL until it is needed; may be `text` */
+    char text[];
+};
+
+struct module_results {
+    uint64_t serial;
+    struct map by_address, names;
+    size_t bytes;
 };
 
 struct stackring_symbolizer {
-    struct stackring_symbolizer_options options;
-    struct module_cache modules;
-    VECTOR(const struct stackring_location *) stack;
-    uint64_t locations;
+    struct finder finder;
+    VECTOR(struct module_results) modules; /* by id */
+    size_t bytes;
+    uint64_t last_id, swept_ns;
+    VECTOR(struct stackring_stack) stacks;
+    VECTOR(const struct stackring_location *) locations;
+    struct source_lines lines;
     char demangled[MAX_DEMANGLED];
 };
 
@@ -30,119 +50,299 @@ static void free_named(void *value)
     }
 }
 
-int stackring_symbolizer_open(const struct stackring_reader *reader,
-                              const struct stackring_symbolizer_options *options,
-                              struct stackring_symbolizer **symbolizer,
-                              struct stackring_error *error)
+static void free_name(void *value)
 {
-    struct stackring_symbolizer_options own;
-    int result = stackring_options_read(&own, sizeof own, options, error);
+    struct name *name = value;
 
-    *symbolizer = NULL;
+    if (name->demangled != name->text)
+        free(name->demangled);
+    free(name);
+}
+
+static void forget(struct stackring_symbolizer *symbolizer, struct module_results *results)
+{
+    stackring_map_free(&results->by_address, free_named);
+    stackring_map_free(&results->names, free_name);
+    symbolizer->bytes -= results->bytes;
+    *results = (struct module_results){0};
+}
+
+static int take_options(struct search_places *places, const struct stackring_symbolizer_options *given,
+                        struct stackring_error *error)
+{
+    struct stackring_symbolizer_options *options = &places->options;
+    int result = stackring_options_read(options, sizeof *options, given, error);
+
     if (result < 0)
         return result;
-    *symbolizer = calloc(1, sizeof **symbolizer);
-    if (!*symbolizer)
+    if (options->flags & ~(uint32_t)KNOWN_FLAGS)
+        return fail(error, EINVAL, "a flag is newer than this library; upgrade stackring");
+    options->max_files = options->max_files ?: 64;
+    options->max_memory = options->max_memory ?: 2ULL << 30;
+    if (!vector_reserve(&places->folders, options->folder_count))
         return fail_no_memory(error);
-    (*symbolizer)->options = own;
-    (*symbolizer)->modules = (struct module_cache){.reader = reader, .release_result = free_named};
+    for (size_t i = 0; i < options->folder_count; i++) {
+        if (!(places->folders.items[i] = realpath(options->folders[i], NULL)))
+            return fail(error, errno, "cannot look for symbols in %s: %m; give a folder that exists",
+                        options->folders[i]);
+        places->folders.count++;
+    }
     return 0;
+}
+
+int stackring_symbolizer_open(const struct stackring_reader *reader,
+                              const struct stackring_symbolizer_options *options,
+                              struct stackring_symbolizer **opened, struct stackring_error *error)
+{
+    struct stackring_symbolizer *symbolizer = calloc(1, sizeof *symbolizer);
+
+    *opened = NULL;
+    if (!symbolizer)
+        return fail_no_memory(error);
+    symbolizer->finder.reader = reader;
+
+    int result = take_options(&symbolizer->finder.places, options, error);
+
+    if (result < 0)
+        stackring_symbolizer_close(symbolizer);
+    else
+        *opened = symbolizer;
+    return result;
 }
 
 void stackring_symbolizer_close(struct stackring_symbolizer *symbolizer)
 {
     if (!symbolizer)
         return;
-    stackring_module_cache_free(&symbolizer->modules);
-    vector_free(&symbolizer->stack);
+    vector_for_each (results, &symbolizer->modules)
+        forget(symbolizer, results);
+    vector_free(&symbolizer->modules);
+    stackring_finder_free(&symbolizer->finder);
+    vector_free(&symbolizer->stacks);
+    vector_free(&symbolizer->locations);
     free(symbolizer);
 }
 
-/* The stream's own name wins: it was taken while the code was running. */
-static const char *linker_name(struct stackring_symbolizer *symbolizer,
-                               struct cached_module *module, uint64_t address)
+struct finder *stackring_symbolizer_finder(struct stackring_symbolizer *symbolizer)
 {
-    const struct stackring_symbol *kept = stackring_definitions_symbol(module->definition, address);
-
-    if (kept)
-        return stackring_record_text(&kept->record, STACKRING_ATTRIBUTE_NAME);
-
-    const struct symbol *symbol = stackring_module_symbol(&symbolizer->modules, module, address);
-
-    return symbol ? symbol_name(&module->symbols, symbol) : NULL;
+    return &symbolizer->finder;
 }
 
-static struct named *name_frame(struct stackring_symbolizer *symbolizer,
-                                struct cached_module *module, const struct stackring_frame *frame)
+const struct stackring_shortfall *
+stackring_symbolizer_shortfall(const struct stackring_symbolizer *symbolizer, size_t index)
 {
-    const char *function = NULL, *path = NULL;
+    const struct shortfalls *shortfalls = &symbolizer->finder.shortfalls;
 
-    if (module->definition) {
-        path =
-            stackring_record_text(definition_record(module->definition), STACKRING_ATTRIBUTE_PATH);
-        function = linker_name(symbolizer, module, stackring_frame_lookup_address(frame));
+    return index < shortfalls->all.count ? &shortfalls->all.items[index].public : NULL;
+}
+
+static void *allocate(struct stackring_symbolizer *symbolizer, struct module_results *results,
+                      size_t size)
+{
+    const size_t overhead = 64; /* the allocator's, and a share of a map */
+    void *block = calloc(1, size);
+
+    symbolizer->finder.out_of_memory |= !block;
+    results->bytes += size + overhead;
+    symbolizer->bytes += size + overhead;
+    return block;
+}
+
+static struct name *share(struct stackring_symbolizer *symbolizer, struct module_results *results,
+                          const char *text)
+{
+    size_t length = text ? strnlen(text, MAX_SYMBOL_NAME) : 0;
+    struct name *name;
+
+    if (length == 0)
+        return NULL;
+
+    uint64_t key = stackring_map_hash(text, length);
+
+    for (; (name = map_get(&results->names, key)); key++)
+        if (strncmp(name->text, text, length) == 0 && !name->text[length])
+            return name;
+    name = allocate(symbolizer, results, sizeof *name + length + 1);
+    if (name && map_put(&results->names, key, name)) {
+        memcpy(name->text, text, length);
+        return name;
     }
-    if (function && !symbolizer->options.mangled)
-        function = stackring_demangle(function, symbolizer->demangled);
+    free(name);
+    symbolizer->finder.out_of_memory = true;
+    return NULL;
+}
 
-    size_t size = function ? strlen(function) + 1 : 0;
-    struct named *named = calloc(1, sizeof *named + size);
+static void set_function(struct stackring_symbolizer *symbolizer, struct module_results *results,
+                         struct name *name, struct stackring_location *location)
+{
+    if (!name)
+        return;
+    if (!name->demangled) {
+        const char *text = symbolizer->finder.places.options.flags & STACKRING_SYMBOLIZER_MANGLED
+                               ? name->text
+                               : stackring_demangle(name->text, symbolizer->demangled);
+        size_t size = strlen(text) + 1;
+        char *copy = text == name->text ? NULL : allocate(symbolizer, results, size);
 
-    if (named)
-        named->location = (struct stackring_location){
-            .id = ++symbolizer->locations,
+        name->demangled = copy ? memcpy(copy, text, size) : name->text;
+    }
+    location->linker_name = name->text;
+    location->function = name->demangled;
+}
+
+/* The function that was called has its symbol's name, which is the same with or without lines. */
+static struct named *name_frame(struct stackring_symbolizer *symbolizer,
+                                struct module_results *results, const struct stackring_sample *sample,
+                                const struct stackring_frame *frame)
+{
+    struct finder *finder = &symbolizer->finder;
+    struct source_lines *lines = &symbolizer->lines;
+    struct function function = stackring_find_function(finder, sample, frame);
+    struct name *symbol = share(symbolizer, results, function.name);
+    const void *module = stackring_reader_module(finder->reader, frame->module);
+    char path[PATH_MAX];
+
+    lines->count = 0;
+    if (!(finder->places.options.flags & STACKRING_SYMBOLIZER_NO_LINES))
+        stackring_find_lines(finder, sample, frame, LINES_ANYWHERE, lines);
+    if (lines->count == 0)
+        lines->items[lines->count++] = (struct source_line){0};
+
+    struct named *named =
+        allocate(symbolizer, results, sizeof *named + lines->count * sizeof *named->locations);
+
+    for (size_t i = 0; named && i < lines->count; i++) {
+        const struct source_line *line = &lines->items[i];
+        struct stackring_location *location = &named->locations[named->count++];
+        const struct name *file = share(symbolizer, results, source_path(line, path));
+
+        *location = (struct stackring_location){
+            .id = ++symbolizer->last_id,
             .frame = *frame,
-            .module = path,
-            .function = function ? memcpy(named->function, function, size) : NULL,
+            .module = stackring_record_text(module, STACKRING_ATTRIBUTE_PATH),
+            .file = file ? file->text : NULL,
+            .line = line->line,
+            .inlined = i + 1 < lines->count,
         };
+        if (symbol && !location->inlined) {
+            set_function(symbolizer, results, symbol, location);
+            location->function_address = function.range.start;
+        } else {
+            set_function(symbolizer, results, share(symbolizer, results, line->function), location);
+        }
+        if (!location->function && !location->inlined)
+            stackring_finder_miss(finder, frame);
+    }
     return named;
 }
 
-static const struct stackring_location *locate(struct stackring_symbolizer *symbolizer,
-                                               const struct stackring_frame *frame)
+/* A JIT frame's name depends on its process and its time as well. */
+static bool is_same(struct stackring_symbolizer *symbolizer, const struct named *named,
+                    const struct stackring_sample *sample, const struct stackring_frame *frame)
 {
-    struct cached_module *module = stackring_module_cache_get(&symbolizer->modules, frame->module);
+    const struct stackring_location *known = named->locations;
 
-    if (!module)
-        return NULL;
+    if (known->frame.kind != frame->kind || known->frame.exact != frame->exact ||
+        known->frame.guessed != frame->guessed)
+        return false;
+    if (frame->module)
+        return true;
 
-    struct named *first = map_get(&module->addresses, frame->address), *named;
+    struct function now = stackring_find_function(&symbolizer->finder, sample, frame);
 
-    for (named = first; named; named = named->next) {
-        const struct stackring_frame *other = &named->location.frame;
+    return strncmp(now.name ?: "", known->linker_name ?: "", MAX_SYMBOL_NAME) == 0;
+}
 
-        if (other->kind == frame->kind && other->exact == frame->exact &&
-            other->guessed == frame->guessed)
-            return &named->location;
-    }
-    named = name_frame(symbolizer, module, frame);
-    if (!named || !map_put(&module->addresses, frame->address, named)) {
+static const struct named *locate(struct stackring_symbolizer *symbolizer,
+                                  const struct stackring_sample *sample,
+                                  const struct stackring_frame *frame)
+{
+    uint64_t serial = finder_serial(&symbolizer->finder, frame->module);
+
+    while (symbolizer->modules.count <= frame->module)
+        if (!vector_push(&symbolizer->modules, (struct module_results){0}))
+            return NULL;
+
+    struct module_results *results = &symbolizer->modules.items[frame->module];
+
+    if (results->serial != serial)
+        forget(symbolizer, results);
+    results->serial = serial;
+
+    struct named *first = map_get(&results->by_address, frame->address), *named;
+
+    for (named = first; named; named = named->next)
+        if (is_same(symbolizer, named, sample, frame))
+            return named;
+    named = name_frame(symbolizer, results, sample, frame);
+    if (!named || symbolizer->finder.out_of_memory ||
+        !map_put(&results->by_address, frame->address, named)) {
         free(named);
         return NULL;
     }
     named->next = first;
-    return &named->location;
+    return named;
 }
 
-int stackring_symbolize(struct stackring_symbolizer *symbolizer,
-                        const struct stackring_sample *sample,
-                        const struct stackring_location *const **locations,
-                        struct stackring_error *error)
+/* Results that outgrow their share of the memory are made again. */
+static void make_room(struct stackring_symbolizer *symbolizer)
+{
+    struct finder *finder = &symbolizer->finder;
+    bool is_full = symbolizer->bytes > finder->places.options.max_memory / RESULTS_SHARE;
+
+    stackring_finder_begin(finder);
+    if (!is_full && symbolizer->swept_ns == finder->swept_ns)
+        return;
+    symbolizer->swept_ns = finder->swept_ns;
+    for (size_t id = 0; id < symbolizer->modules.count; id++) {
+        struct module_results *results = &symbolizer->modules.items[id];
+
+        if (is_full || results->serial != finder_serial(&symbolizer->finder, id) ||
+            (id == 0 && results->bytes > MAX_WITHOUT_MODULE))
+            forget(symbolizer, results);
+    }
+}
+
+static int add_stack(struct stackring_symbolizer *symbolizer, const struct stackring_sample *sample,
+                     struct stackring_error *error)
 {
     struct stackring_frames frames = stackring_sample_frames(sample);
     struct stackring_frame frame;
-    struct cached_module *none = stackring_module_cache_get(&symbolizer->modules, 0);
+    size_t before = symbolizer->locations.count;
 
-    /* No retirement ever frees the frames that have no module. */
-    if (none && none->addresses.count > MAX_WITHOUT_MODULE)
-        stackring_map_free(&none->addresses, free_named);
-    symbolizer->stack.count = 0;
     while (stackring_frames_next(&frames, &frame)) {
-        const struct stackring_location *location = locate(symbolizer, &frame);
+        const struct named *named = locate(symbolizer, sample, &frame);
 
-        if (!location || !vector_push(&symbolizer->stack, location))
+        if (!named || !vector_reserve(&symbolizer->locations, named->count))
             return fail_no_memory(error);
+        for (size_t i = 0; i < named->count; i++)
+            symbolizer->locations.items[symbolizer->locations.count++] = &named->locations[i];
     }
-    *locations = symbolizer->stack.items;
-    return (int)symbolizer->stack.count;
+    if (symbolizer->locations.count > MAX_BATCH_LOCATIONS)
+        return fail(error, E2BIG, "a batch has more than %d locations; pass fewer records at a time",
+                    MAX_BATCH_LOCATIONS);
+    if (!vector_push(&symbolizer->stacks,
+                     (struct stackring_stack){sample, NULL, symbolizer->locations.count - before}))
+        return fail_no_memory(error);
+    return 0;
+}
+
+int stackring_symbolize(struct stackring_symbolizer *symbolizer,
+                        const struct stackring_record *const *records, size_t count,
+                        const struct stackring_stack **stacks, struct stackring_error *error)
+{
+    int result = vector_reserve(&symbolizer->locations, 0) ? 0 : fail_no_memory(error);
+    size_t at = 0;
+
+    make_room(symbolizer);
+    symbolizer->stacks.count = symbolizer->locations.count = 0;
+    for (size_t i = 0; i < count && result == 0; i++)
+        if (records[i]->type == STACKRING_RECORD_SAMPLE)
+            result = add_stack(symbolizer, (const void *)records[i], error);
+    vector_for_each (stack, &symbolizer->stacks) {
+        stack->locations = symbolizer->locations.items + at;
+        at += stack->depth;
+    }
+    *stacks = symbolizer->stacks.items;
+    return result < 0 ? result : (int)symbolizer->stacks.count;
 }

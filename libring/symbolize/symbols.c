@@ -7,11 +7,22 @@ bool stackring_symbols_add(struct symbol_table *table, struct symbol symbol, con
 {
     length = MIN(length, MAX_SYMBOL_NAME);
     if (length == 0 || symbol.size == 0 || symbol.address + symbol.size < symbol.address ||
-        table->names.count >= 1 << 29)
+        table->names.count >= 1 << 30)
         return true;
     symbol.name = (uint32_t)table->names.count;
     return vector_append(&table->names, name, length) && vector_push(&table->names, '\0') &&
-           vector_push(&table->symbols, symbol);
+           vector_push(&table->symbols, symbol) && !symbols_are_too_many(table);
+}
+
+int stackring_alias_order(const char *a, bool a_is_local, const char *b, bool b_is_local)
+{
+    if (strspn(a, "_") != strspn(b, "_"))
+        return COMPARE(strspn(a, "_"), strspn(b, "_"));
+    if (a_is_local != b_is_local)
+        return COMPARE(a_is_local, b_is_local);
+    if (strlen(a) != strlen(b))
+        return COMPARE(strlen(a), strlen(b));
+    return strcmp(a, b);
 }
 
 /* By address; a symbol before those inside it; and of aliases, the best name first. */
@@ -25,16 +36,7 @@ static int compare_symbols(const void *left, const void *right, void *table)
         return COMPARE(a->is_unsized, b->is_unsized);
     if (a->size != b->size)
         return COMPARE(b->size, a->size);
-
-    const char *a_name = symbol_name(table, a), *b_name = symbol_name(table, b);
-
-    if (strspn(a_name, "_") != strspn(b_name, "_"))
-        return COMPARE(strspn(a_name, "_"), strspn(b_name, "_"));
-    if (a->is_local != b->is_local)
-        return COMPARE(a->is_local, b->is_local);
-    if (strlen(a_name) != strlen(b_name))
-        return COMPARE(strlen(a_name), strlen(b_name));
-    return strcmp(a_name, b_name);
+    return stackring_alias_order(symbol_name(table, a), a->is_local, symbol_name(table, b), b->is_local);
 }
 
 /* Gives the addresses from `*at` up to `end` to the innermost open symbols. */

@@ -1,6 +1,8 @@
 /* Names from ELF symbol tables. */
 #include "libring/symbolize/symbols.h"
 
+#include "libring/base/file.h"
+
 #include <sys/param.h>
 
 /* The bytes from a symbol to the end of its section, if that holds code; else 0. */
@@ -8,52 +10,113 @@ static uint64_t room_in_code(const struct elf_file *file, const GElf_Sym *symbol
 {
     GElf_Shdr header;
 
-    if (symbol->st_shndx == SHN_UNDEF || symbol->st_shndx >= SHN_LORESERVE ||
+    if (symbol->st_shndx >= SHN_LORESERVE ||
         !gelf_getshdr(elf_getscn(file->elf, symbol->st_shndx), &header) ||
         !(header.sh_flags & SHF_EXECINSTR) || symbol->st_value - header.sh_addr >= header.sh_size)
         return 0;
     return header.sh_addr + header.sh_size - symbol->st_value;
 }
 
-/* Go's linker marks assembly functions in .symtab. Its stack traces, which people know, do not. */
+/* Without what a linker adds and people leave out. */
 static size_t plain_length(const char *name)
 {
+    /* Go's linker marks assembly functions in .symtab. Its stack traces do not. */
     static const char go_suffix[] = ".abi0";
-    /* Without the version either, as in "memcpy@@GLIBC_2.14". */
+    /* A version, as in "memcpy@@GLIBC_2.14". */
     size_t length = strcspn(name, "@"), suffix = strlen(go_suffix);
 
+    /* mold's own names for PLT entries give way to the usual ones. */
+    if (strstr(name, "$plt"))
+        return 0;
     return length > suffix && strcmp(name + length - suffix, go_suffix) == 0 ? length - suffix
                                                                              : length;
 }
 
-static bool add_section(struct symbol_table *table, const struct elf_file *file, Elf_Scn *section,
-                        const GElf_Shdr *header)
+static bool is_function(const GElf_Sym *entry)
 {
-    Elf_Data *data = elf_getdata(section, NULL);
+    int type = GELF_ST_TYPE(entry->st_info);
+
+    return (type == STT_FUNC || type == STT_GNU_IFUNC || type == STT_NOTYPE) &&
+           entry->st_shndx != SHN_UNDEF;
+}
+
+/* `room` bounds a symbol that has no size. */
+static bool add_entry(struct symbol_table *table, const GElf_Sym *entry, const char *name,
+                      uint64_t room)
+{
+    struct symbol symbol = {.address = entry->st_value,
+                            .size = (uint32_t)MIN(entry->st_size ?: room, UINT32_MAX),
+                            .is_local = symbol_is_local(entry),
+                            .is_unsized = entry->st_size == 0};
+
+    /* $x and $d only mark code and data on arm64. */
+    return !name || (GELF_ST_TYPE(entry->st_info) == STT_NOTYPE && name[0] == '$') ||
+           stackring_symbols_add(table, symbol, name, plain_length(name));
+}
+
+static bool add_section(struct symbol_table *table, const struct elf_file *file, const char *name,
+                        uint64_t bias, bool is_whole)
+{
+    GElf_Shdr header, strings;
+    Elf_Scn *section = stackring_elf_find_section(file, name, &header);
     GElf_Sym entry;
 
-    for (int i = 0; data && gelf_getsym(data, i, &entry); i++) {
-        int type = GELF_ST_TYPE(entry.st_info);
+    if (!section || header.sh_size > MAX_TABLE_SIZE ||
+        !gelf_getshdr(elf_getscn(file->elf, header.sh_link), &strings) ||
+        strings.sh_size > MAX_TABLE_SIZE || (strings.sh_flags & SHF_COMPRESSED))
+        return true;
 
-        if (type != STT_FUNC && type != STT_GNU_IFUNC && type != STT_NOTYPE)
-            continue;
+    Elf_Data *data = elf_getdata(section, NULL);
 
-        const char *name = elf_strptr(file->elf, header->sh_link, entry.st_name);
-        uint64_t size = entry.st_size, room = room_in_code(file, &entry);
+    for (int i = 0; gelf_getsym(data, i, &entry); i++) {
+        uint64_t room = is_function(&entry) ? room_in_code(file, &entry) : 0;
 
-        /* $x and $d only mark code and data on arm64. */
-        if (!name || !room || (type == STT_NOTYPE && name[0] == '$'))
-            continue;
-        /* .dynsym leaves most functions out, so its next symbol is no bound. */
-        if (size == 0)
-            size = header->sh_type == SHT_SYMTAB ? room : 1;
+        entry.st_value += bias;
+        /* In a table that leaves functions out, the next symbol is no bound. */
+        if (room && !add_entry(table, &entry, elf_strptr(file->elf, header.sh_link, entry.st_name),
+                               is_whole ? room : 1))
+            return false;
+    }
+    return true;
+}
 
-        struct symbol symbol = {.address = entry.st_value,
-                                .size = (uint32_t)MIN(size, UINT32_MAX),
-                                .is_local = GELF_ST_BIND(entry.st_info) == STB_LOCAL,
-                                .is_unsized = entry.st_size == 0};
+/* A file without section headers still has the table that the loader uses. */
+static bool add_dynamic(struct symbol_table *table, const struct elf_file *file)
+{
+    const GElf_Phdr *segment = stackring_elf_segment(file, PT_DYNAMIC);
+    const Elf_Data *tags =
+        segment ? stackring_elf_bytes(file, segment->p_vaddr, segment->p_filesz) : NULL;
+    uint64_t value[DT_STRSZ + 1] = {0}, end = UINT64_MAX;
 
-        if (!stackring_symbols_add(table, symbol, name, plain_length(name)))
+    if (!tags || file->header.e_ident[EI_CLASS] != ELFCLASS64)
+        return true;
+    /* Nothing gives its size, but it ends where the next thing that a tag points to begins. */
+    for (int pass = 0; pass < 2; pass++) {
+        struct cursor cursor = cursor_over(tags->d_buf, tags->d_size);
+
+        for (uint64_t tag; (tag = cursor_unsigned(&cursor, 8)) != DT_NULL;) {
+            uint64_t number = cursor_unsigned(&cursor, 8);
+
+            if (tag < ARRAY_SIZE(value))
+                value[tag] = number;
+            if (pass && number > value[DT_SYMTAB] &&
+                (tag == DT_STRTAB || tag == DT_HASH || tag == DT_GNU_HASH || tag == DT_VERSYM))
+                end = MIN(end, number);
+        }
+    }
+
+    const Elf_Data *names = stackring_elf_bytes(file, value[DT_STRTAB], value[DT_STRSZ]);
+    const Elf_Data *symbols =
+        stackring_elf_bytes(file, value[DT_SYMTAB], MIN(end - value[DT_SYMTAB], MAX_TABLE_SIZE));
+    GElf_Sym entry;
+
+    for (size_t at = 0; names && symbols && at + sizeof entry <= symbols->d_size;
+         at += sizeof entry) {
+        struct cursor name = cursor_over(names->d_buf, names->d_size);
+
+        memcpy(&entry, (const uint8_t *)symbols->d_buf + at, sizeof entry);
+        cursor_seek(&name, entry.st_name);
+        if (is_function(&entry) && !add_entry(table, &entry, cursor_string(&name), 1))
             return false;
     }
     return true;
@@ -74,17 +137,31 @@ static bool add_go_functions(struct symbol_table *table, const struct elf_file *
     return true;
 }
 
+static bool add_minidebug(struct symbol_table *table, const struct elf_file *file)
+{
+    int fd = stackring_elf_open_minidebug(file);
+    struct elf_file inner = {0};
+    bool added = fd < 0 || !stackring_elf_open_object(&inner, fd) ||
+                 add_section(table, &inner, ".symtab", 0, false);
+
+    stackring_elf_close(&inner);
+    close_fd(&fd);
+    return added;
+}
+
 bool stackring_symbols_add_elf(struct symbol_table *table, const struct elf_file *file)
 {
-    if (!add_go_functions(table, file))
-        return false;
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
-        GElf_Shdr header;
+    GElf_Shdr header;
 
-        if (gelf_getshdr(section, &header) &&
-            (header.sh_type == SHT_SYMTAB || header.sh_type == SHT_DYNSYM) &&
-            !add_section(table, file, section, &header))
-            return false;
-    }
-    return true;
+    return add_go_functions(table, file) && stackring_symbols_add_debug(table, file, 0) &&
+           (stackring_elf_find_section(file, ".dynsym", &header)
+                ? add_section(table, file, ".dynsym", 0, false)
+                : add_dynamic(table, file)) &&
+           add_minidebug(table, file) && stackring_symbols_add_plt(table, file);
+}
+
+bool stackring_symbols_add_debug(struct symbol_table *table, const struct elf_file *file,
+                                 uint64_t bias)
+{
+    return add_section(table, file, ".symtab", bias, true);
 }

@@ -45,6 +45,7 @@ static int open_log(struct stackring_sampler *sampler, int index)
                                                  .comm = true,
                                                  .comm_exec = true,
                                                  .task = true,
+ .ksymbol = true,
                                                  .watermark = true,
                                                  .wakeup_watermark = cpus->log_size / 8},
                         index);

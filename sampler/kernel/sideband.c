@@ -14,6 +14,8 @@ static void drop_change(struct stackring_sampler *sampler, const struct change *
 {
     if (change->kind == CHANGE_MAP)
         stackring_file_release(sampler, change->mapping.file);
+    if (change->kind == CHANGE_KERNEL_LOAD)
+        free(change->loaded);
 }
 
 static bool add_change(struct stackring_sampler *sampler, struct change change)
@@ -44,6 +46,26 @@ static bool parse_mapping(struct stackring_sampler *sampler, struct cursor *body
     return allocated(sampler, stackring_mapping_set_file(mapping, identity, cursor_string(body)));
 }
 
+static bool parse_kernel_symbol(struct stackring_sampler *sampler, struct cursor body, uint64_t time_ns)
+{
+    struct change change = {.time_ns = time_ns, .kind = CHANGE_KERNEL_UNLOAD};
+    struct range range = {cursor_unsigned(&body, 8)};
+
+    range.size = cursor_unsigned(&body, 4);
+    cursor_take(&body, 2); /* its type */
+    change.unloaded = range;
+    if (!range_is_valid(range))
+        return true;
+    if (!(cursor_unsigned(&body, 2) & PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER)) {
+        change.kind = CHANGE_KERNEL_LOAD;
+        change.loaded = stackring_generated_code_new(range, cursor_string(&body));
+        if (!allocated(sampler, change.loaded))
+            return false;
+        change.loaded->loaded_ns = time_ns;
+    }
+    return add_change(sampler, change);
+}
+
 /* Layouts are as in perf_event_open(2). False if the change has been lost for lack of memory. */
 static bool parse_record(struct stackring_sampler *sampler, const struct perf_event_header *header,
                          uint64_t *time_ns)
@@ -51,8 +73,11 @@ static bool parse_record(struct stackring_sampler *sampler, const struct perf_ev
     struct cursor body = cursor_over(header + 1, header->size - sizeof *header), time = body;
 
     cursor_seek(&time, header->type == PERF_RECORD_SAMPLE ? 8 : body.end - 8);
+    *time_ns = cursor_unsigned(&time, 8);
+    if (header->type == PERF_RECORD_KSYMBOL)
+        return parse_kernel_symbol(sampler, body, *time_ns);
 
-    struct change change = {.time_ns = *time_ns = cursor_unsigned(&time, 8),
+    struct change change = {.time_ns = *time_ns,
                             .pid = (uint32_t)cursor_unsigned(&body, 4)};
     uint32_t second = (uint32_t)cursor_unsigned(&body, 4);
 
@@ -154,7 +179,14 @@ static void apply(struct stackring_sampler *sampler, const struct change *change
     case CHANGE_EXIT:
         stackring_process_on_exit(sampler, change->pid);
         break;
+    case CHANGE_KERNEL_LOAD:
+        stackring_kernel_code_on_load(sampler, change->loaded);
+        return;
+    case CHANGE_KERNEL_UNLOAD:
+        stackring_kernel_code_on_unload(sampler, change->unloaded);
+        break;
     case CHANGE_LOSS:
+        stackring_kernel_code_on_loss(sampler);
         sampler->sideband.losses++;
         stackring_processes_on_loss(sampler, change->time_ns, change->lost_until_ns);
         break;

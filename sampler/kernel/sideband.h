@@ -1,6 +1,7 @@
 /* Reads perf's records of mappings, exec, fork and exit, and applies them in the order of time. */
 #pragma once
 
+#include "sampler/module/kernel_code.h"
 #include "sampler/process/space.h"
 
 struct stackring_sampler;
@@ -11,6 +12,8 @@ enum change_kind {
     CHANGE_EXEC,
     CHANGE_FORK,
     CHANGE_EXIT,
+    CHANGE_KERNEL_LOAD,
+    CHANGE_KERNEL_UNLOAD,
     CHANGE_LOSS
 };
 
@@ -23,6 +26,8 @@ struct change {
         struct mapping mapping;
         struct sr_remap remap;
         uint32_t parent_pid;
+        struct generated_code *loaded;
+        struct range unloaded;
         uint64_t lost_until_ns;
     };
 };

@@ -108,17 +108,13 @@ uint8_t stackring_late_walk(struct stackring_sampler *sampler, struct late_sampl
     struct snapshot snapshot = {sample};
     struct unwind_env env = {&UNWIND_NATIVE, programs->arena.start, programs->arena.size / 8,
                              read_snapshot, &snapshot};
-    union sr_span kernel = {.word = programs->control->kernel_mappings};
     word_vector *frames = &sampler->late.frames;
 
     sample->awaits = NULL;
-    for (frames->count = 0; frames->count < late->kernel_frames; frames->count++) {
-        uint64_t address = late->data[frames->count];
-        union sr_mapping mapping = sr_mapping_at(&env, sr_mapping_near(&env, kernel, address));
-
+    for (frames->count = 0; frames->count < late->kernel_frames; frames->count++)
         frames->items[frames->count] =
-            sr_kernel_frame(&mapping, address) | (frames->count ? 0 : STACKRING_FRAME_EXACT);
-    }
+            stackring_kernel_frame(sampler, late->data[frames->count], late->sample.time_ns) |
+            (frames->count ? 0 : STACKRING_FRAME_EXACT);
     if (late->sample.end != STACKRING_END_COMPLETE ||
         (late->sample.flags & STACKRING_SAMPLE_NO_USER_CONTEXT))
         return late->sample.end;

@@ -1,8 +1,9 @@
 #include "sampler/module/compiler.h"
 
+#include "sampler/thread.h"
+
 #include "libring/base/file.h"
 
-#include <signal.h>
 #include <sys/eventfd.h>
 
 static void append(struct job **list, struct job *job)
@@ -49,25 +50,17 @@ static void *work(void *argument)
 
 int stackring_compiler_start(struct compiler *compiler, int wake_fd, struct stackring_error *error)
 {
-    sigset_t all, previous;
-    int failure = 0;
-
     *compiler = (struct compiler){.wake_fd = wake_fd,
                                   .lock = PTHREAD_MUTEX_INITIALIZER,
                                   .has_work = PTHREAD_COND_INITIALIZER};
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &previous);
-    while (compiler->thread_count < COMPILER_THREADS && !failure) {
-        pthread_t *thread = &compiler->threads[compiler->thread_count];
+    for (; compiler->thread_count < COMPILER_THREADS; compiler->thread_count++) {
+        int result = stackring_thread_start(&compiler->threads[compiler->thread_count],
+                                            "stackring-table", work, compiler, error);
 
-        failure = pthread_create(thread, NULL, work, compiler);
-        if (!failure) {
-            pthread_setname_np(*thread, "stackring-table");
-            compiler->thread_count++;
-        }
+        if (result < 0)
+            return result;
     }
-    pthread_sigmask(SIG_SETMASK, &previous, NULL);
-    return failure ? fail(error, failure, "cannot start a thread: %m; raise ulimit -u") : 0;
+    return 0;
 }
 
 void stackring_compiler_stop(struct compiler *compiler)

@@ -2,45 +2,18 @@
 #include "libring/base/file.h"
 #include "sampler/sampler.h"
 
-#include <endian.h>
-#include <sha2.h>
-#include <sys/param.h>
-
-enum {
-    FILE_HASH_SIZE = 16,
-    HASHED_BYTES = 4096
-};
-
-/* OpenTelemetry's process.executable.build_id.htlhash: the head, the tail and the length. */
-static bool hash_file(int fd, uint64_t size, uint8_t digest[SHA256_DIGEST_LENGTH])
-{
-    uint64_t part = MIN(size, HASHED_BYTES), offsets[] = {0, size - part}, length = htobe64(size);
-    uint8_t bytes[HASHED_BYTES];
-    SHA2_CTX context;
-
-    SHA256Init(&context);
-    for (size_t i = 0; i < ARRAY_SIZE(offsets); i++) {
-        if (pread(fd, bytes, part, (off_t)offsets[i]) != (ssize_t)part)
-            return false;
-        SHA256Update(&context, bytes, part);
-    }
-    SHA256Update(&context, (const uint8_t *)&length, sizeof length);
-    SHA256Final(digest, &context);
-    return true;
-}
-
 static void encode_identity(struct encoder *encoder, const struct module *module,
                             const struct elf_file *file)
 {
-    uint8_t digest[SHA256_DIGEST_LENGTH];
+    uint8_t hash[FILE_HASH_SIZE];
     struct elf_identity identity;
 
     stackring_elf_identify(file, &identity);
     stackring_encode_attribute(encoder, STACKRING_ATTRIBUTE_GNU_BUILD_ID, identity.gnu_build_id,
                                identity.gnu_build_id_size);
     stackring_encode_text(encoder, STACKRING_ATTRIBUTE_GO_BUILD_ID, identity.go_build_id);
-    if (hash_file(file->fd, (uint64_t)module->status.st_size, digest))
-        stackring_encode_attribute(encoder, STACKRING_ATTRIBUTE_FILE_HASH, digest, FILE_HASH_SIZE);
+    if (stackring_file_hash(file->fd, hash))
+        stackring_encode_attribute(encoder, STACKRING_ATTRIBUTE_FILE_HASH, hash, sizeof hash);
     stackring_encode_attribute(encoder, STACKRING_ATTRIBUTE_DEBUG_LINK, identity.debug_link,
                                identity.debug_link_size);
     stackring_encode_attribute(encoder, STACKRING_ATTRIBUTE_SEGMENTS, module->segments.items,

@@ -1,39 +1,87 @@
-/* The kernel and its loadable modules, as modules of the stream. */
 #include "libring/symbolize/kernel.h"
 #include "sampler/sampler.h"
 
-typedef VECTOR(union sr_mapping) range_vector;
+#include <sys/param.h>
 
-/* `name` is NULL for the core kernel. */
-static bool add_range(struct stackring_sampler *sampler, range_vector *ranges, const char *name,
-                      uint64_t start, uint64_t end, uint8_t flags)
+enum {
+    MAX_RANGES = 4096
+};
+
+static bool define(struct stackring_sampler *sampler, const struct kernel_range *range,
+                   const char *name, uint8_t flags)
 {
     struct encoder *encoder = &sampler->output.encoder;
-    char path[80];
-
-    snprintf(path, sizeof path, "[%s]", name ? name : "kernel.kallsyms");
-
-    struct module *module = stackring_module_create(sampler, path);
-
-    if (!module)
-        return false;
-
-    struct stackring_module head = {
-        .id = module->id,
-        .kind = name ? STACKRING_MODULE_KERNEL_MODULE : STACKRING_MODULE_KERNEL,
-        .flags = flags,
-    };
+    struct stackring_module head = {.id = range->module->id, .kind = range->kind, .flags = flags};
+    struct stackring_symbol symbol = {.module = head.id,
+                                      .size = range->mapping.end - range->mapping.start};
 
     stackring_encode_head(encoder, STACKRING_RECORD_MODULE, &head, sizeof head);
-    stackring_output_path(sampler, path);
+    stackring_output_path(sampler, range->module->path);
     stackring_encode_text(encoder, STACKRING_ATTRIBUTE_NAME, name);
-    return stackring_output_send(sampler) &&
-           vector_push(
-               ranges,
-               (union sr_mapping){.start = start, .end = end, .bias = start, .module = module->id});
+    if (!stackring_output_send(sampler) || range->kind != STACKRING_MODULE_BPF)
+        return !sampler->out_of_memory;
+    stackring_encode_head(encoder, STACKRING_RECORD_SYMBOL, &symbol, sizeof symbol);
+    stackring_encode_text(encoder, STACKRING_ATTRIBUTE_NAME, name);
+    return stackring_output_send(sampler);
 }
 
-static bool add_core(struct stackring_sampler *sampler, range_vector *ranges)
+static void release_module(struct stackring_sampler *sampler, union postponed_argument module)
+{
+    stackring_module_release(sampler, module.pointer);
+}
+
+static void withdraw(struct stackring_sampler *sampler, size_t index)
+{
+    struct kernel_code *code = &sampler->modules.kernel;
+    struct module *module = code->ranges.items[index].module;
+
+    vector_remove(&code->ranges, index, 1);
+    code->is_stale = true;
+    /* Walks may name it until the ranges are published anew, which the same poll does. */
+    if (module)
+        stackring_postpone(sampler, release_module, (union postponed_argument){module});
+}
+
+static void withdraw_within(struct stackring_sampler *sampler, struct range gone)
+{
+    struct kernel_code *code = &sampler->modules.kernel;
+
+    for (size_t i = code->ranges.count; i--;) {
+        const struct kernel_range *range = &code->ranges.items[i];
+
+        if (range->kind != STACKRING_MODULE_KERNEL && range->mapping.end > gone.start &&
+            range->mapping.start < gone.start + gone.size)
+            withdraw(sampler, i);
+    }
+}
+
+/* With no `label`, it only keeps the kernel from asking about the address again. */
+static bool add_range(struct stackring_sampler *sampler, struct kernel_range range, const char *label,
+                      const char *name, uint8_t flags)
+{
+    struct kernel_code *code = &sampler->modules.kernel;
+    char path[80];
+
+    snprintf(path, sizeof path, "[%s]", label ?: "");
+    withdraw_within(sampler,
+                    (struct range){range.mapping.start, range.mapping.end - range.mapping.start});
+    if (!allocated(sampler, vector_reserve(&code->ranges, 1)))
+        return false;
+    if (label && (!(range.module = stackring_module_create(sampler, path)) ||
+                  !define(sampler, &range, name, flags)))
+        return false;
+    range.mapping.module = label ? range.module->id : 0;
+    code->is_stale = true;
+    return vector_splice(&code->ranges, vector_rank(&code->ranges, mapping.start, range.mapping.start),
+                         0, &range, 1);
+}
+
+static struct kernel_range range_of(uint8_t kind, uint64_t start, uint64_t end)
+{
+    return (struct kernel_range){.mapping = {.start = start, .end = end, .bias = start}, .kind = kind};
+}
+
+bool stackring_kernel_code_open(struct stackring_sampler *sampler)
 {
     const uint64_t largest_kernel = 128 << 20;
     uint64_t base = stackring_kernel_base();
@@ -43,49 +91,157 @@ static bool add_core(struct stackring_sampler *sampler, range_vector *ranges)
 
     uint64_t end = sampler->programs.control->answer;
 
-    if (base)
-        return add_range(sampler, ranges, NULL, base, end, 0);
-    stackring_output_warn(sampler, STACKRING_WARNING_KERNEL_HIDDEN, 0,
-                          "kernel frames have no names, as /proc/kallsyms hides addresses; %s",
-                          stackring_kernel_base_remedy());
-    return add_range(sampler, ranges, NULL, end - largest_kernel, end, STACKRING_MODULE_OPAQUE);
+    if (!base)
+        stackring_output_warn(sampler, STACKRING_WARNING_KERNEL_HIDDEN, 0,
+                              "kernel frames have no names, as /proc/kallsyms hides addresses; %s",
+                              stackring_kernel_base_remedy());
+    return add_range(sampler, range_of(STACKRING_MODULE_KERNEL, base ?: end - largest_kernel, end),
+                     "kernel.kallsyms", NULL, base ? 0 : STACKRING_MODULE_OPAQUE);
 }
 
-static bool add_loadable_modules(struct stackring_sampler *sampler, range_vector *ranges)
+/* The loadable module that starts last at or before an address, cut off at the next one. */
+static bool find_loadable(uint64_t address, struct kernel_module *found)
 {
     FILE *list = fopen("/proc/modules", "re");
     struct kernel_module module;
-    bool added = true;
+    uint64_t next = UINT64_MAX;
 
-    while (added && stackring_kernel_next_module(list, &module))
-        if (module.address)
-            added = add_range(sampler, ranges, module.name, module.address,
-                              module.address + module.size, 0);
+    *found = (struct kernel_module){0};
+    while (stackring_kernel_next_module(list, &module)) {
+        if (module.address > address)
+            next = MIN(next, module.address);
+        else if (module.address > found->address)
+            *found = module;
+    }
     if (list)
         fclose(list);
-    return added;
+    found->size = MIN(found->size, next - found->address);
+    return found->address && address - found->address < found->size;
 }
 
-static int compare_ranges(const void *left, const void *right)
+static void discover(struct stackring_sampler *sampler, uint64_t address)
 {
-    return COMPARE(((const union sr_mapping *)left)->start,
-                   ((const union sr_mapping *)right)->start);
+    struct kernel_code *code = &sampler->modules.kernel;
+    struct kernel_module module;
+
+    if (!code->has_listed)
+        stackring_generated_code_list(&code->generated);
+    code->has_listed = true;
+    if (code->ranges.count >= MAX_RANGES)
+        withdraw_within(sampler, (struct range){0, UINT64_MAX});
+
+    const struct generated_code *generated = ranges_at(&code->generated, address);
+
+    if (generated) {
+        struct kernel_range range = range_of(STACKRING_MODULE_BPF, generated->range.start,
+                                             generated->range.start + generated->range.size);
+
+        range.loaded_ns = generated->loaded_ns;
+        add_range(sampler, range, "bpf", generated->name, 0);
+    } else if (find_loadable(address, &module)) {
+        uint64_t end = module.address + module.size;
+
+        /* From Linux 6.4 the size includes its data, which lies elsewhere. */
+        while ((generated = stackring_ranges_find(&code->generated,
+                                                  (struct range){address, end - address})))
+            end = generated->range.start;
+        add_range(sampler, range_of(STACKRING_MODULE_KERNEL_MODULE, module.address, end), module.name,
+                  module.name, 0);
+    } else if (address < UINT64_MAX) {
+        add_range(sampler, range_of(0, address, address + 1), NULL, NULL, 0);
+    }
 }
 
-bool stackring_kernel_code_define(struct stackring_sampler *sampler)
+static const struct kernel_range *range_at(const struct kernel_code *code, uint64_t address)
 {
-    range_vector ranges = {0};
+    size_t rank = vector_rank(&code->ranges, mapping.start, address);
+
+    return rank && address < code->ranges.items[rank - 1].mapping.end ? &code->ranges.items[rank - 1]
+                                                                      : NULL;
+}
+
+uint64_t stackring_kernel_frame(struct stackring_sampler *sampler, uint64_t address, uint64_t time_ns)
+{
+    const struct kernel_code *code = &sampler->modules.kernel;
+
+    if (!range_at(code, address))
+        discover(sampler, address);
+
+    const struct kernel_range *range = range_at(code, address);
+
+    return range && range->loaded_ns <= time_ns ? sr_kernel_frame(&range->mapping, address)
+                                                : STACKRING_FRAME_OF(STACKRING_FRAME_KERNEL, 0);
+}
+
+void stackring_kernel_code_on_load(struct stackring_sampler *sampler, struct generated_code *loaded)
+{
+    withdraw_within(sampler, loaded->range);
+    allocated(sampler, stackring_ranges_replace(&sampler->modules.kernel.generated, &loaded->range));
+}
+
+void stackring_kernel_code_on_unload(struct stackring_sampler *sampler, struct range range)
+{
+    withdraw_within(sampler, range);
+    for (void *gone; (gone = stackring_ranges_take(&sampler->modules.kernel.generated, range));)
+        free(gone);
+}
+
+void stackring_kernel_code_on_loss(struct stackring_sampler *sampler)
+{
+    stackring_kernel_code_on_unload(sampler, (struct range){0, UINT64_MAX});
+    sampler->modules.kernel.has_listed = false;
+}
+
+void stackring_kernel_code_check(struct stackring_sampler *sampler)
+{
+    struct kernel_code *code = &sampler->modules.kernel;
+    struct kernel_module now;
+    char path[80];
+
+    for (size_t i = code->ranges.count; i--;) {
+        const struct kernel_range *range = &code->ranges.items[i];
+
+        if (range->kind != STACKRING_MODULE_KERNEL_MODULE)
+            continue;
+        find_loadable(range->mapping.start, &now);
+        snprintf(path, sizeof path, "[%s]", now.name);
+        if (now.address != range->mapping.start || strcmp(path, range->module->path) != 0)
+            withdraw(sampler, i);
+    }
+}
+
+static void release_span(struct stackring_sampler *sampler, union postponed_argument span)
+{
+    stackring_arena_give(&sampler->images, (union sr_span){.word = span.number});
+}
+
+void stackring_kernel_code_publish(struct stackring_sampler *sampler)
+{
+    struct kernel_code *code = &sampler->modules.kernel;
     union sr_span span = {.word = 0};
 
-    if (add_core(sampler, &ranges) && add_loadable_modules(sampler, &ranges))
-        span = stackring_arena_take(&sampler->images, ranges.count * SR_MAPPING_WORDS);
-    if (span.count && ranges.items) {
-        vector_sort(&ranges, compare_ranges);
-        memcpy((uint64_t *)sampler->programs.arena.start + span.first, ranges.items,
-               span.count * sizeof(uint64_t));
-        sampler->programs.control->kernel_mappings =
-            (union sr_span){.first = span.first, .count = (uint32_t)ranges.count}.word;
-    }
-    vector_free(&ranges);
-    return span.count;
+    if (!code->is_stale)
+        return;
+    /* An id may reach the kernel only after its definition has reached the ring. */
+    if (output_is_idle(&sampler->output))
+        span = stackring_arena_take(&sampler->images, code->ranges.count * SR_MAPPING_WORDS);
+
+    union sr_mapping *mappings = (void *)((uint64_t *)sampler->programs.arena.start + span.first);
+    union sr_span listed = {.first = span.first, .count = span.count / SR_MAPPING_WORDS};
+
+    /* Until there is a list, the kernel has none, and every kernel frame makes a late sample. */
+    for (size_t i = 0; i < listed.count; i++)
+        mappings[i] = code->ranges.items[i].mapping;
+    store_release(&sampler->programs.control->kernel_mappings, listed.word);
+    if (code->published.count)
+        stackring_postpone(sampler, release_span,
+                           (union postponed_argument){.number = code->published.word});
+    code->published = span;
+    code->is_stale = !span.count;
+}
+
+void stackring_kernel_code_free(struct kernel_code *code)
+{
+    vector_free(&code->ranges);
+    stackring_ranges_free(&code->generated, free);
 }

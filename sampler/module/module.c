@@ -12,7 +12,7 @@ int stackring_modules_open(struct stackring_sampler *sampler, struct stackring_e
     stackring_unwind_frame_pointer_rule(&UNWIND_NATIVE, (uint64_t *)sampler->programs.arena.start +
                                                             FRAME_POINTER_RULE);
     /* Id 0 means no module. */
-    if (!vector_push(&sampler->modules.by_id, NULL) || !stackring_kernel_code_define(sampler))
+    if (!vector_push(&sampler->modules.by_id, NULL) || !stackring_kernel_code_open(sampler))
         return fail_no_memory(error);
     return stackring_compiler_start(&sampler->modules.compiler, sampler->wake_fd, error);
 }
@@ -51,6 +51,7 @@ void stackring_modules_free(struct stackring_sampler *sampler)
     stackring_map_free(&modules->by_identity, NULL);
     stackring_roots_close(modules, UINT64_MAX);
     vector_free(&modules->roots);
+    stackring_kernel_code_free(&modules->kernel);
 }
 
 static void retire(struct stackring_sampler *sampler, struct module *module)
@@ -83,6 +84,7 @@ void stackring_modules_expire(struct stackring_sampler *sampler)
     vector_for_each (module, &sampler->modules.by_id)
         if (*module && !(*module)->references && (*module)->used_ns + MODULE_IDLE_NS < now)
             retire(sampler, *module);
+    stackring_kernel_code_check(sampler);
     stackring_roots_close(&sampler->modules, now - MIN(now, ROOT_IDLE_NS));
 }
 
@@ -172,7 +174,7 @@ static struct module *find(const struct modules *modules, const struct mapped_fi
     return module;
 }
 
-static bool is_unchanged(const struct module *module, const struct stat *now)
+bool stackring_module_is_unchanged(const struct module *module, const struct stat *now)
 {
     return now->st_size == module->status.st_size &&
            timespec_ns(now->st_mtim) == timespec_ns(module->status.st_mtim);
@@ -226,7 +228,7 @@ static void open_and_resolve(struct stackring_sampler *sampler, const struct pro
     struct mapped_file *file = mapping->file;
     struct module *known = find(&sampler->modules, file, fd >= 0);
 
-    if (known && (fd < 0 || is_unchanged(known, &status))) {
+    if (known && (fd < 0 || stackring_module_is_unchanged(known, &status))) {
         file->module = stackring_module_hold(known);
         if (fd >= 0 && known->fd < 0)
             keep_file(sampler, known, fd);
@@ -255,7 +257,7 @@ struct module *stackring_module_resolve(struct stackring_sampler *sampler,
     /* While we hold a file open, no other can have its inode. */
     struct module *known = find(&sampler->modules, file, true);
 
-    if (known && known->fd >= 0 && fstat(known->fd, &status) == 0 && is_unchanged(known, &status) &&
+    if (known && known->fd >= 0 && fstat(known->fd, &status) == 0 && stackring_module_is_unchanged(known, &status) &&
         !stackring_file_is_newer(sampler, &file->identity, &status))
         file->module = stackring_module_hold(known);
     else
@@ -268,10 +270,8 @@ struct module *stackring_module_resolve(struct stackring_sampler *sampler,
     return file->module;
 }
 
-int stackring_sampler_open_module(const struct stackring_sampler *sampler, uint16_t id,
-                                  struct stackring_error *error)
+int stackring_module_reopen(const struct modules *modules, uint16_t id, struct stackring_error *error)
 {
-    const struct modules *modules = &sampler->modules;
     const struct module *module = id < modules->by_id.count ? modules->by_id.items[id] : NULL;
 
     if (!module || module->fd < 0)

@@ -4,6 +4,7 @@
 #include "libring/base/map.h"
 #include "libring/elf/elf.h"
 #include "sampler/module/compiler.h"
+#include "sampler/module/kernel_code.h"
 #include "sampler/process/process.h"
 
 #include <sys/stat.h>
@@ -39,18 +40,19 @@ struct module {
     char path[];
 };
 
-/* The root directory of a sampled process. It outlasts the short-lived ones in a container. */
 struct root {
     int fd;
     uint32_t mount_namespace;
     uint64_t device, inode, used_ns;
+    word_vector users; /* the keys of the latest processes that had it */
 };
 
 struct modules {
     VECTOR(struct module *) by_id; /* NULL where the id is free */
     struct map by_identity;
     struct compiler compiler;
-    VECTOR(struct root) roots;
+    VECTOR(struct root) roots; /* the one that was used last comes last */
+    struct kernel_code kernel;
     size_t count, open_files;
     uint64_t tables_built;
 };
@@ -69,6 +71,11 @@ void stackring_module_release(struct stackring_sampler *sampler, struct module *
 
 /* A module with an id and one reference, not yet defined. NULL when out of memory or ids. */
 struct module *stackring_module_create(struct stackring_sampler *sampler, const char *path);
+
+int stackring_module_reopen(const struct modules *modules, uint16_t id, struct stackring_error *error);
+
+/* Whether a file's size and time are those that the module has. */
+bool stackring_module_is_unchanged(const struct module *module, const struct stat *now);
 
 /* Makes later processes open the file afresh. */
 void stackring_module_uncache(struct modules *modules, const struct module *module);
@@ -91,7 +98,10 @@ int stackring_mapping_open(struct stackring_sampler *sampler, const struct proce
 bool stackring_file_is_newer(const struct stackring_sampler *sampler,
                              const struct file_identity *identity, const struct stat *status);
 
+/* roots.c */
 void stackring_roots_remember(struct stackring_sampler *sampler, const struct process *process);
+int stackring_root_reopen(const struct stackring_sampler *sampler, uint64_t key,
+                          struct stackring_error *error);
 void stackring_roots_close(struct modules *modules, uint64_t unused_since_ns);
 
 /* tables.c */
@@ -99,6 +109,3 @@ void stackring_table_request(struct stackring_sampler *sampler, const struct pro
                              const struct mapping *mapping);
 void stackring_tables_collect(struct stackring_sampler *sampler);
 void stackring_table_release(struct stackring_sampler *sampler, struct module *module);
-
-/* kernel_code.c: defines the kernel and its modules, and publishes where they are. */
-bool stackring_kernel_code_define(struct stackring_sampler *sampler);

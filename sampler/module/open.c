@@ -10,48 +10,6 @@
 #include <sys/ioctl.h>
 #include <sys/vfs.h>
 
-enum {
-    MAX_ROOTS = 16
-};
-
-void stackring_roots_close(struct modules *modules, uint64_t unused_since_ns)
-{
-    for (size_t i = modules->roots.count; i--;) {
-        if (modules->roots.items[i].used_ns <= unused_since_ns) {
-            close_fd(&modules->roots.items[i].fd);
-            vector_remove(&modules->roots, i, 1);
-        }
-    }
-}
-
-void stackring_roots_remember(struct stackring_sampler *sampler, const struct process *process)
-{
-    struct modules *modules = &sampler->modules;
-    struct root root = {.mount_namespace = process->task.mount_namespace,
-                        .used_ns = sampler->sideband.synced_ns};
-    struct stat status;
-    char path[32];
-    int ids[2];
-
-    stackring_process_proc_ids(&sampler->processes, process, ids);
-    snprintf(path, sizeof path, "/proc/%d/root", ids[0]);
-    root.fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (root.fd >= 0 && fstat(root.fd, &status) == 0) {
-        root.device = status.st_dev;
-        root.inode = status.st_ino;
-        vector_for_each (known, &modules->roots)
-            if (known->mount_namespace == root.mount_namespace && known->device == root.device &&
-                known->inode == root.inode)
-                known->used_ns = 0;
-        stackring_roots_close(modules, 0);
-        if (modules->roots.count == MAX_ROOTS)
-            stackring_roots_close(modules, modules->roots.items[0].used_ns);
-        if (allocated(sampler, vector_push(&modules->roots, root)))
-            return;
-    }
-    close_fd(&root.fd);
-}
-
 static bool is_after_mapping(const struct stackring_sampler *sampler,
                              const struct file_identity *identity, struct timespec time)
 {

@@ -74,8 +74,7 @@ void stackring_tables_collect(struct stackring_sampler *sampler)
             stackring_module_uncache(&sampler->modules, module);
         if (job->result < 0)
             give_up(sampler, module, job->error.message);
-        else if (job->status.st_size != module->status.st_size ||
-                 timespec_ns(job->status.st_mtim) != timespec_ns(module->status.st_mtim))
+        else if (!stackring_module_is_unchanged(module, &job->status))
             give_up(sampler, module, "it has been written to");
         else
             install(sampler, module, &job->table);

@@ -20,8 +20,11 @@ static struct module *find_main_module(struct stackring_sampler *sampler, struct
 void stackring_process_define(struct stackring_sampler *sampler, struct process *process,
                               const struct sr_late *late)
 {
-    if (!process->key) {
+    bool is_new = !process->key;
+
+    if (is_new) {
         memcpy(process->name, late->task.process_name, sizeof process->name);
+        process->key = ++sampler->processes.keys;
         stackring_roots_remember(sampler, process);
     }
     if (process->main_module)
@@ -29,23 +32,24 @@ void stackring_process_define(struct stackring_sampler *sampler, struct process 
 
     /* A sample from the middle of exec defines the process before it has a program. */
     process->main_module = stackring_module_hold(find_main_module(sampler, process, late));
-    if (process->key && !process->main_module)
+    if (!is_new && !process->main_module)
         return;
 
     struct encoder *encoder = &sampler->output.encoder;
     struct stackring_process head = {
         .pid = process->pid,
-        .key = process->key ? process->key : ++sampler->processes.keys,
+        .key = process->key,
         .start_ns = late->task.start_time,
         .inner_pid = late->task.inner_pid,
         .parent_pid = late->task.parent_pid,
+        .uid = late->task.uid,
         .main_module = process->main_module ? process->main_module->id : 0,
     };
 
     stackring_encode_head(encoder, STACKRING_RECORD_PROCESS, &head, sizeof head);
     stackring_encode_text(encoder, STACKRING_ATTRIBUTE_NAME, (const char *)process->name);
-    if (stackring_output_send(sampler))
-        process->key = head.key;
+    if (!stackring_output_send(sampler) && is_new)
+        process->key = 0;
 }
 
 /* What to subtract from an address in the mapping to get the one in the ELF file. */

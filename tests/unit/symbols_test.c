@@ -5,7 +5,7 @@
 
 #include <stdio.h>
 
-static struct symbol_table table;
+static struct symbol_table table = {.limit = SIZE_MAX};
 
 static void add(const char *name, struct symbol symbol)
 {

@@ -1,0 +1,78 @@
+#include "cli/naming.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+bool naming_take_option(struct naming *naming, int option)
+{
+    if (option == NAMING_MEMORY)
+        naming->options.max_memory = size_argument("--symbol-memory", 1 << 20, 1ULL << 40);
+    if (option == NAMING_FOLDER && naming->options.folder_count == COUNT(naming->folders))
+        usage_error("there are more than %zu folders of symbols; give one that holds them all",
+                    COUNT(naming->folders));
+    if (option == NAMING_FOLDER)
+        naming->folders[naming->options.folder_count++] = optarg;
+    return option == NAMING_MEMORY || option == NAMING_FOLDER;
+}
+
+bool naming_open(struct naming *naming, const struct stackring_reader *reader,
+                 struct stackring_symbolizer **symbolizer)
+{
+    struct stackring_error error;
+
+    naming->options.size = sizeof naming->options;
+    naming->options.folders = naming->folders;
+    return succeeded(stackring_symbolizer_open(reader, &naming->options, symbolizer, &error), &error);
+}
+
+static int compare(const void *left, const void *right)
+{
+    const struct stackring_shortfall *const *a = left, *const *b = right;
+
+    if ((*a)->unnamed != (*b)->unnamed)
+        return (*a)->unnamed > (*b)->unnamed ? -1 : 1;
+    return strcmp((*a)->module, (*b)->module);
+}
+
+static void say_module(const struct stackring_shortfall *shortfall)
+{
+    char lack[64] = "no lines";
+
+    if (shortfall->unnamed)
+        snprintf(lack, sizeof lack, "%" PRIu64 " unnamed address%s", shortfall->unnamed,
+                 shortfall->unnamed == 1 ? "" : "es");
+    say("warning: %s in %s%s%s", lack, shortfall->module, shortfall->build_id ? ", build id " : "",
+        shortfall->build_id ?: "");
+}
+
+void naming_list_shortfalls(const struct stackring_symbolizer *symbolizer)
+{
+    size_t count = 0;
+
+    while (stackring_symbolizer_shortfall(symbolizer, count))
+        count++;
+
+    const struct stackring_shortfall **all = calloc(count + 1, sizeof *all);
+
+    if (!all)
+        return;
+    for (size_t i = 0; i < count; i++)
+        all[i] = stackring_symbolizer_shortfall(symbolizer, i);
+    qsort(all, count, sizeof *all, compare);
+    /* Modules that have the same remedy are listed together, above it. */
+    for (size_t i = 0; i < count; i++) {
+        const char *message = all[i] ? all[i]->message : NULL;
+
+        for (size_t other = i; message && other < count; other++) {
+            if (all[other] && strcmp(all[other]->message, message) == 0) {
+                say_module(all[other]);
+                all[other] = NULL;
+            }
+        }
+        if (message)
+            say("  %s", message);
+    }
+    free(all);
+}

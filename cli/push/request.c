@@ -1,0 +1,123 @@
+#include "cli/push/request.h"
+
+#include "reply.pb-c.h"
+
+#include <stackring/error.h>
+
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    MAX_RESPONSE = 4 << 20
+};
+
+struct transfer {
+    uint8_t *response;
+    size_t size;
+    int (*is_cancelled)(void *context);
+    void *context;
+};
+
+static size_t receive(char *bytes, size_t one, size_t size, void *argument)
+{
+    struct transfer *transfer = argument;
+    uint8_t *grown = transfer->size + size <= MAX_RESPONSE
+                         ? realloc(transfer->response, transfer->size + size + 1)
+                         : NULL;
+
+    if (!grown)
+        return 0;
+    memcpy(grown + transfer->size, bytes, size);
+    transfer->response = grown;
+    transfer->size += size;
+    return size;
+}
+
+static int progress(void *argument, curl_off_t to_get, curl_off_t got, curl_off_t to_send,
+                    curl_off_t sent)
+{
+    const struct transfer *transfer = argument;
+
+    return transfer->is_cancelled(transfer->context);
+}
+
+/* Redirects are not followed: they would lead to an address that the user did not give. */
+static void configure(CURL *curl, const struct settings *settings)
+{
+    curl_easy_setopt(curl, CURLOPT_URL, settings->url);
+    curl_easy_setopt(curl, CURLOPT_HTTPHEADER, settings->headers);
+    curl_easy_setopt(curl, CURLOPT_USERAGENT, "stackring/" STACKRING_VERSION);
+    curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, settings->timeout_ms);
+    curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
+    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, receive);
+    curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, progress);
+    curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
+    curl_easy_setopt(curl, CURLOPT_SSLCERT, settings->client_certificate);
+    curl_easy_setopt(curl, CURLOPT_SSLKEY, settings->client_key);
+    if (settings->certificate) {
+        curl_easy_setopt(curl, CURLOPT_CAINFO, settings->certificate);
+        curl_easy_setopt(curl, CURLOPT_CAPATH, NULL);
+    }
+}
+
+static void read_success(const struct transfer *transfer, struct answer *answer)
+{
+    Stackring__Reply__Response *response =
+        stackring__reply__response__unpack(NULL, transfer->size, transfer->response);
+    const Stackring__Reply__PartialSuccess *partial = response ? response->partial_success : NULL;
+
+    answer->outcome = partial && partial->rejected_profiles ? OUTCOME_REJECTED : OUTCOME_ACCEPTED;
+    if (partial && (partial->rejected_profiles || *partial->error_message))
+        snprintf(answer->complaint, sizeof answer->complaint, "it rejected %lld profiles: %.400s",
+                 (long long)partial->rejected_profiles, partial->error_message);
+    if (response)
+        stackring__reply__response__free_unpacked(response, NULL);
+}
+
+static void read_failure(CURL *curl, long code, const struct transfer *transfer, struct answer *answer)
+{
+    Stackring__Reply__Status *status =
+        stackring__reply__status__unpack(NULL, transfer->size, transfer->response);
+    const char *message = status ? status->message : "";
+    curl_off_t seconds = 0;
+
+    if (code == 404 && !*message)
+        message = "check the URL, and that the collector has a pipeline for profiles";
+    curl_easy_getinfo(curl, CURLINFO_RETRY_AFTER, &seconds);
+    answer->outcome = code == 429 || (code >= 502 && code <= 504) ? OUTCOME_RETRY : OUTCOME_REJECTED;
+    answer->retry_after_ms = seconds > 0 ? 1000 * (seconds < 3600 ? seconds : 3600) : 0;
+    snprintf(answer->complaint, sizeof answer->complaint, "HTTP %ld%s%.400s", code,
+             *message ? ": " : "", message);
+    if (status)
+        stackring__reply__status__free_unpacked(status, NULL);
+}
+
+struct answer request_post(CURL *curl, const struct settings *settings, const void *body, size_t size,
+                           int (*is_cancelled)(void *context), void *context)
+{
+    struct transfer transfer = {.is_cancelled = is_cancelled, .context = context};
+    struct answer answer = {OUTCOME_RETRY};
+    long code = 0;
+
+    configure(curl, settings);
+    curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)size);
+    curl_easy_setopt(curl, CURLOPT_POSTFIELDS, body);
+    curl_easy_setopt(curl, CURLOPT_WRITEDATA, &transfer);
+    curl_easy_setopt(curl, CURLOPT_XFERINFODATA, &transfer);
+
+    CURLcode result = curl_easy_perform(curl);
+
+    curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &code);
+    if (result == CURLE_WRITE_ERROR)
+        answer = (struct answer){OUTCOME_REJECTED, .complaint = "its answer is over 4 MiB"};
+    else if (result != CURLE_OK)
+        snprintf(answer.complaint, sizeof answer.complaint, "%s",
+                 result == CURLE_ABORTED_BY_CALLBACK ? "it did not answer in time"
+                                                     : curl_easy_strerror(result));
+    else if (code / 100 == 2)
+        read_success(&transfer, &answer);
+    else
+        read_failure(curl, code, &transfer, &answer);
+    free(transfer.response);
+    return answer;
+}

@@ -1,0 +1,215 @@
+#include "cli/session.h"
+
+#include "cli/child.h"
+#include "cli/status.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <sys/syscall.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
+
+enum {
+    WAIT_CONSUMER,
+    WAIT_RING,
+    WAIT_SIGNAL,
+    WAIT_DURATION,
+    WAIT_PIDS
+};
+
+struct session {
+    struct plan *plan;
+    const struct consumer *consumer;
+    struct session_streams streams;
+    struct child child;
+    struct status status;
+    sigset_t signals;
+    struct pollfd waits[WAIT_PIDS + MAX_PLANNED];
+    size_t wait_count;
+    size_t live_targets; /* a process stops counting when it exits */
+    int forward;         /* the signal that the command still has to get */
+    bool timed_out;
+};
+
+static void wait_for(struct session *session, int fd)
+{
+    session->waits[session->wait_count++] = (struct pollfd){.fd = fd, .events = POLLIN};
+}
+
+static void wait_for_targets(struct session *session)
+{
+    const struct plan *plan = session->plan;
+    size_t gone = 0;
+
+    for (size_t i = 0; i < plan->target_count; i++) {
+        if (plan->targets[i].flags & STACKRING_TARGET_EXCLUDE)
+            continue;
+        session->live_targets++;
+        if (!plan->targets[i].pid)
+            continue;
+
+        int fd = (int)syscall(SYS_pidfd_open, plan->targets[i].pid, 0);
+
+        gone += fd < 0 && errno == ESRCH;
+        wait_for(session, fd);
+    }
+    /* A command ends with SIGCHLD. Without any target, only a signal ends the session. */
+    session->live_targets = session->live_targets ? session->live_targets - gone : 1;
+}
+
+static bool set_up_waits(struct session *session)
+{
+    uint64_t duration = session->plan->duration_ns;
+    struct itimerspec timer = {
+        .it_value = {(time_t)(duration / 1000000000), (long)(duration % 1000000000)}};
+
+    wait_for(session, -1);
+    wait_for(session, stackring_reader_fd(session->streams.reader));
+    wait_for(session, signalfd(-1, &session->signals, SFD_CLOEXEC));
+    wait_for(session, timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC));
+    if (session->waits[WAIT_SIGNAL].fd < 0 || session->waits[WAIT_DURATION].fd < 0) {
+        say("cannot set up polling: %m; raise ulimit -n");
+        return false;
+    }
+    timerfd_settime(session->waits[WAIT_DURATION].fd, 0, &timer, NULL);
+    wait_for_targets(session);
+    return true;
+}
+
+static bool open_streams(struct session *session)
+{
+    struct session_streams *streams = &session->streams;
+    struct naming *naming = &session->plan->naming;
+    struct stackring_ring ring = {.size = sizeof ring};
+    struct stackring_error error;
+
+    if (!plan_start(session->plan, session->child.pid, &streams->sampler))
+        return false;
+    stackring_sampler_ring(streams->sampler, &ring);
+    stackring_sampler_supply_files(streams->sampler, &naming->options);
+    naming->options.flags |= STACKRING_SYMBOLIZER_OFFLINE;
+    return succeeded(stackring_reader_open_ring(&ring, &streams->reader, &error), &error) &&
+           naming_open(naming, streams->reader, &streams->symbolizer);
+}
+
+static bool start(struct session *session)
+{
+    const struct consumer *consumer = session->consumer;
+    char **command = session->plan->command;
+
+    if ((consumer->open && !consumer->open(consumer->context)) ||
+        (command && !child_hold(&session->child, command, consumer->keeps_standard_output)))
+        return false;
+
+    /* Only now: the command must not inherit any of this. */
+    sigprocmask(SIG_BLOCK, &session->signals, NULL);
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    /* If we may. Among a thousand busy processes, an equal share is too little to keep up. */
+    setpriority(PRIO_PROCESS, 0, PRIO_MIN);
+    return open_streams(session) && set_up_waits(session) &&
+           (!command || child_release(&session->child)) &&
+           consumer->begin(consumer->context, &session->streams, &session->waits[WAIT_CONSUMER].fd);
+}
+
+/* Whether it is time to stop. */
+static bool take_notices(struct session *session)
+{
+    struct signalfd_siginfo notice;
+
+    if (session->waits[WAIT_SIGNAL].revents &&
+        read(session->waits[WAIT_SIGNAL].fd, &notice, sizeof notice) == sizeof notice) {
+        if (notice.ssi_signo != SIGCHLD) {
+            /* What the terminal sent, the command has had too. */
+            session->forward = notice.ssi_code == SI_KERNEL ? 0 : (int)notice.ssi_signo;
+            return true;
+        }
+        if (session->plan->command && child_has_exited(&session->child))
+            return true;
+    }
+    if (session->waits[WAIT_DURATION].revents) {
+        session->timed_out = true;
+        session->forward = SIGTERM;
+        return true;
+    }
+    for (size_t i = WAIT_PIDS; i < session->wait_count; i++) {
+        if (session->waits[i].revents) {
+            close(session->waits[i].fd);
+            session->waits[i].fd = -1;
+            session->live_targets--;
+        }
+    }
+    return session->live_targets == 0;
+}
+
+/* Returns how many records it has handed on, or -1. */
+static int turn(struct session *session)
+{
+    const struct consumer *consumer = session->consumer;
+    const struct stackring_record *batch[BATCH_SIZE];
+    struct stackring_error error;
+
+    if (session->waits[WAIT_CONSUMER].revents && !consumer->on_readable(consumer->context))
+        return -1;
+
+    int count = stackring_reader_read(session->streams.reader, batch, BATCH_SIZE, &error);
+
+    if (!succeeded(count, &error) || count == 0)
+        return count < 0 ? -1 : 0;
+    status_note(&session->status, session->streams.reader, batch, (size_t)count);
+    return consumer->take(consumer->context, batch, (size_t)count) ? count : -1;
+}
+
+static bool run(struct session *session)
+{
+    char where[PATH_MAX + 64];
+    bool is_stopping = false;
+    int count = 0;
+
+    while (count >= 0 && !stackring_reader_finished(session->streams.reader)) {
+        if (poll(session->waits, is_stopping ? WAIT_SIGNAL : session->wait_count, count ? 0 : -1) < 0)
+            continue;
+        if (!is_stopping && take_notices(session)) {
+            is_stopping = true;
+            stackring_sampler_stop(session->streams.sampler);
+        }
+        count = turn(session);
+    }
+    status_clear(&session->status);
+    if (count < 0 || !session->consumer->end(session->consumer->context, where, sizeof where))
+        return false;
+    status_summarize(&session->status, session->streams.reader, where);
+    return true;
+}
+
+int session_run(struct plan *plan, const struct consumer *consumer)
+{
+    static const int signals[] = {SIGINT, SIGTERM, SIGCHLD};
+    struct session session = {plan, consumer, .status.is_live = isatty(STDERR_FILENO)};
+
+    sigemptyset(&session.signals);
+    for (size_t i = 0; i < COUNT(signals); i++)
+        sigaddset(&session.signals, signals[i]);
+
+    bool has_run = start(&session) && run(&session);
+    int status = has_run ? EXIT_SUCCESS : session.child.status ?: EXIT_FAILURE;
+
+    consumer->close(consumer->context);
+    stackring_symbolizer_close(session.streams.symbolizer);
+    stackring_reader_close(session.streams.reader);
+    stackring_sampler_close(session.streams.sampler);
+
+    bool was_running = session.child.pid;
+
+    /* All is written, so a further signal may end us. Those so far are answered. */
+    while (sigtimedwait(&session.signals, NULL, &(struct timespec){0}) > 0)
+        continue;
+    sigprocmask(SIG_UNBLOCK, &session.signals, NULL);
+    child_finish(&session.child, has_run ? session.forward : SIGTERM);
+    return has_run && !(session.timed_out && was_running) ? session.child.status : status;
+}

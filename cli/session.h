@@ -1,0 +1,29 @@
+/* Runs a plan: starts its sampler and its command, and hands the stream to a consumer. */
+#pragma once
+
+#include "cli/plan.h"
+
+struct session_streams {
+    struct stackring_sampler *sampler;
+    struct stackring_reader *reader;
+    struct stackring_symbolizer *symbolizer; /* offline; it reaches the sampler's files */
+};
+
+/* Each call but `close` says what went wrong. Those that a consumer has no use for may be NULL. */
+struct consumer {
+    void *context;
+    bool keeps_standard_output;
+    /* Before anything is started. */
+    bool (*open)(void *context);
+    /* When nothing else can fail any more. It may set a descriptor to be polled for it. */
+    bool (*begin)(void *context, const struct session_streams *streams, int *fd);
+    bool (*on_readable)(void *context);
+    bool (*take)(void *context, const struct stackring_record *const *records, size_t count);
+    /* After the stream's last record. Puts where the samples went, as in "in FILE", in `where`. */
+    bool (*end)(void *context, char *where, size_t size);
+    /* Always, before the streams are closed. */
+    void (*close)(void *context);
+};
+
+/* Returns the exit status. */
+int session_run(struct plan *plan, const struct consumer *consumer);

@@ -1,0 +1,44 @@
+/* Digests that tell files apart where there is no build id. */
+#include "libring/base/file.h"
+#include "libring/elf/elf.h"
+
+#include <endian.h>
+#include <sha2.h>
+#include <sys/param.h>
+#include <zlib.h>
+
+bool stackring_file_hash(int fd, uint8_t hash[FILE_HASH_SIZE])
+{
+    uint8_t bytes[4096], digest[SHA256_DIGEST_LENGTH];
+    struct stat status;
+    SHA2_CTX context;
+
+    if (fstat(fd, &status) != 0)
+        return false;
+
+    uint64_t size = (uint64_t)status.st_size, part = MIN(size, sizeof bytes);
+    uint64_t offsets[] = {0, size - part}, length = htobe64(size);
+
+    SHA256Init(&context);
+    for (size_t i = 0; i < ARRAY_SIZE(offsets); i++) {
+        if (pread(fd, bytes, part, (off_t)offsets[i]) != (ssize_t)part)
+            return false;
+        SHA256Update(&context, bytes, part);
+    }
+    SHA256Update(&context, (const uint8_t *)&length, sizeof length);
+    SHA256Final(digest, &context);
+    memcpy(hash, digest, FILE_HASH_SIZE);
+    return true;
+}
+
+uint32_t stackring_file_crc(int fd)
+{
+    const off_t limit = 4LL << 30;
+    uint8_t bytes[32 << 10];
+    uLong crc = 0;
+    ssize_t size;
+
+    for (off_t at = 0; at < limit && (size = pread(fd, bytes, sizeof bytes, at)) > 0; at += size)
+        crc = crc32(crc, bytes, (uInt)size);
+    return (uint32_t)crc;
+}

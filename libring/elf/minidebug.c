@@ -1,0 +1,40 @@
+/* MiniDebugInfo: the local symbols that Fedora and its relatives leave in a stripped file. */
+#include "libring/base/file.h"
+#include "libring/elf/elf.h"
+
+#include <lzma.h>
+#include <sys/mman.h>
+
+enum {
+    MAX_SIZE = 256 << 20 /* of the result, and of the decoder's memory */
+};
+
+int stackring_elf_open_minidebug(const struct elf_file *file)
+{
+    const Elf_Data *packed = stackring_elf_section(file, ".gnu_debugdata", NULL);
+    lzma_stream stream = LZMA_STREAM_INIT;
+    uint8_t bytes[32 << 10];
+
+    if (!packed)
+        return -1;
+
+    int fd = memfd_create("minidebug", MFD_CLOEXEC);
+    lzma_ret state = lzma_stream_decoder(&stream, MAX_SIZE, 0);
+
+    stream.next_in = packed->d_buf;
+    stream.avail_in = packed->d_size;
+    while (state == LZMA_OK && stream.total_out < MAX_SIZE) {
+        stream.next_out = bytes;
+        stream.avail_out = sizeof bytes;
+        state = lzma_code(&stream, LZMA_FINISH);
+
+        size_t size = sizeof bytes - stream.avail_out;
+
+        if (write(fd, bytes, size) != (ssize_t)size)
+            state = LZMA_MEM_ERROR;
+    }
+    lzma_end(&stream);
+    if (state != LZMA_STREAM_END)
+        close_fd(&fd);
+    return fd;
+}

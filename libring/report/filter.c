@@ -1,0 +1,69 @@
+/* Which samples, and which stretch of time, a report is about. */
+#include "libring/report/format.h"
+
+#include <fnmatch.h>
+#include <sys/param.h>
+
+static uint64_t origin(const struct stackring_reader *reader)
+{
+    const struct stackring_header *header = stackring_reader_header(reader);
+
+    return header ? header->time_ns : 0;
+}
+
+static bool has_pid(const struct stackring_report_options *options,
+                    const struct stackring_process *process)
+{
+    for (size_t i = 0; process && i < options->pid_count; i++)
+        if (options->pids[i] == process->pid)
+            return true;
+    return false;
+}
+
+static bool is_in_container(const void *cgroup, const char *start)
+{
+    const char *id = stackring_record_text(cgroup, STACKRING_ATTRIBUTE_CONTAINER_ID);
+
+    return id && strncasecmp(id, start, strlen(start)) == 0;
+}
+
+/* A name such as "worker[1]" finds itself, although it is another thing as a pattern. */
+static bool is_thread(const char *name, const char *pattern)
+{
+    return strcmp(name, pattern) == 0 || fnmatch(pattern, name, 0) == 0;
+}
+
+static bool is_event(const void *event, const char *name)
+{
+    return strcmp(stackring_record_text(event, STACKRING_ATTRIBUTE_NAME) ?: "", name) == 0;
+}
+
+bool stackring_report_selects(const struct stackring_report *report,
+                              const struct stackring_sample *sample)
+{
+    const struct stackring_report_options *options = &report->options;
+    const struct stackring_reader *reader = report->reader;
+
+    return (!options->from_ns || sample->time_ns >= origin(reader) + options->from_ns) &&
+           (!options->until_ns || sample->time_ns < origin(reader) + options->until_ns) &&
+           (!options->pid_count ||
+            has_pid(options, stackring_reader_process(reader, sample->process))) &&
+           (!options->container ||
+            is_in_container(stackring_reader_cgroup(reader, sample->cgroup), options->container)) &&
+           (!options->thread ||
+            is_thread(stackring_reader_thread_name(reader, sample), options->thread)) &&
+           (!options->event ||
+            is_event(stackring_reader_event(reader, sample->event), options->event));
+}
+
+struct report_period stackring_report_period(const struct stackring_report *report)
+{
+    const struct stackring_reader *reader = report->reader;
+    uint64_t start = MAX(report->start_ns, origin(reader) + report->options.from_ns);
+    uint64_t end = MAX(report->end_ns, stackring_reader_watermark(reader));
+
+    if (report->options.until_ns)
+        end = MIN(end, origin(reader) + report->options.until_ns);
+    return (struct report_period){stackring_reader_wall_time(reader, start),
+                                  end > start ? end - start : 0};
+}

@@ -1,0 +1,130 @@
+/* One HTML file: the page in flamegraph.html, its script, and the profile as JSON. */
+#include "libring/report/format.h"
+#include "libring/report/json.h"
+
+#include "flamegraph.html.h"
+#include "flamegraph.js.h"
+
+#include <inttypes.h>
+
+/* Without a '<', nothing can end the script element or start a comment in it. */
+static bool print_text(const char *text, FILE *out)
+{
+    char *safe = stackring_text_copy(text, TEXT_TERMINAL);
+    json_object *string = safe ? json_object_new_string(safe) : NULL;
+    const char *json = string ? json_object_to_json_string(string) : NULL;
+
+    for (const char *at = json; at && *at; at++)
+        *at == '<' ? fputs("\\u003c", out) : fputc(*at, out);
+    json_object_put(string);
+    free(safe);
+    return json;
+}
+
+static bool print_tables(const struct profile *profile, FILE *out)
+{
+    bool printed = true;
+
+    fputs(",\n\"strings\":[\"\"", out);
+    for (uint32_t id = 1; id < profile->strings.entries.count; id++) {
+        fputc(',', out);
+        printed &= print_text(profile_text(profile, id), out);
+    }
+    fputs("],\n\"kinds\":{", out);
+    for (unsigned kind = 1; stackring_frame_kind_name(kind); kind++)
+        fprintf(out, "\"%u\":\"%s\",", kind, stackring_frame_kind_name(kind));
+    fprintf(out, "\"%u\":\"truncated\"},\n\"events\":[", FRAME_MARKER);
+    vector_for_each (event, &profile->events)
+        fprintf(out, "%s[%u,\"%s\"]", event == profile->events.items ? "" : ",", event->name,
+                stackring_unit_name(event->unit) ?: "count");
+    fputs("],\n\"frames\":[", out);
+    for (size_t id = 0; id < profile->frames.entries.count; id++) {
+        const struct named_frame *frame = interned_bytes(&profile->frames, id);
+
+        fprintf(out, "%s%u,%u", id ? "," : "", frame->name, frame->kind);
+    }
+    fputs("],\n\"contexts\":[", out);
+    for (size_t id = 0; id < profile->contexts.entries.count; id++) {
+        const struct profile_context *context = interned_bytes(&profile->contexts, id);
+
+        fprintf(out, "%s[%u,%u,%u]", id ? "," : "", context->event, context->pid, context->thread);
+    }
+    return printed;
+}
+
+/* How many frames two stacks share, from the root. */
+static size_t shared_depth(const uint32_t *a, size_t a_depth, const uint32_t *b, size_t b_depth)
+{
+    size_t shared = 0;
+
+    while (shared < a_depth && shared < b_depth && a[a_depth - 1 - shared] == b[b_depth - 1 - shared])
+        shared++;
+    return shared;
+}
+
+static int compare_rows(const void *left, const void *right, void *profile)
+{
+    size_t a_depth, b_depth;
+    const uint32_t *a =
+        profile_stack(profile, profile_row(profile, *(const uint32_t *)left)->stack, &a_depth);
+    const uint32_t *b =
+        profile_stack(profile, profile_row(profile, *(const uint32_t *)right)->stack, &b_depth);
+    size_t shared = shared_depth(a, a_depth, b, b_depth);
+
+    if (shared == a_depth || shared == b_depth)
+        return COMPARE(a_depth, b_depth);
+    return COMPARE(a[a_depth - 1 - shared], b[b_depth - 1 - shared]);
+}
+
+/*
+ * Each row: its context, count and weight, the frames that it shares with the row before, how many
+ * more it has, and those, from the root. Sorted, the rows spell out each node of the tree once.
+ */
+static bool print_rows(struct profile *profile, FILE *out)
+{
+    uint32_t *order = stackring_profile_rank(profile->counts.items, profile->counts.count);
+    const uint32_t *previous = NULL;
+    size_t previous_depth = 0;
+
+    if (!order)
+        return false;
+    qsort_r(order, profile->counts.count, sizeof *order, compare_rows, profile);
+    fputs("],\n\"rows\":[", out);
+    for (size_t i = 0; i < profile->counts.count; i++) {
+        const struct profile_row *row = profile_row(profile, order[i]);
+        size_t depth;
+        const uint32_t *frames = profile_stack(profile, row->stack, &depth);
+        size_t shared = shared_depth(frames, depth, previous, previous_depth);
+
+        fprintf(out, "%s%u,%" PRIu64 ",%" PRIu64 ",%zu,%zu", i ? ",\n" : "", row->context,
+                profile->counts.items[order[i]], profile->weights.items[order[i]], shared,
+                depth - shared);
+        for (size_t level = depth - shared; level--;)
+            fprintf(out, ",%u", frames[level]);
+        previous = frames;
+        previous_depth = depth;
+    }
+    free(order);
+    return true;
+}
+
+static bool finish(struct stackring_report *report)
+{
+    struct report_totals totals = stackring_report_totals(report);
+    FILE *out = report->out;
+
+    fputs(flamegraph_html, out);
+    fprintf(out,
+            "<script id=\"profile\" type=\"application/json\">\n"
+            "{\"taken\":%" PRIu64 ",\"lost\":%" PRIu64 ",\"title\":",
+            totals.taken, totals.lost);
+
+    bool printed = print_text(report->options.title ?: "Flame graph", out) &&
+                   print_tables(&report->profile, out) && print_rows(&report->profile, out);
+
+    fprintf(out, "]}\n</script>\n<script>\n%s</script>\n", flamegraph_js);
+    return printed;
+}
+
+const struct report_format stackring_format_flamegraph = {"flamegraph", stackring_report_aggregate,
+                                                          finish, PROFILE_THREADS};

@@ -1,0 +1,197 @@
+/* pprof's profile.proto, compressed. Its ids start from 1, and the profile's from 0. */
+#include "libring/report/protobuf.h"
+
+#include "pprof.pb-c.h"
+
+#include <inttypes.h>
+
+#define ADD(field, element)                                                                        \
+    PACK_ELEMENT(profile, out, Stackring__Pprof__Profile, STACKRING__PPROF__PROFILE__INIT, field,  \
+                 element)
+
+static Stackring__Pprof__ValueType value_type(struct profile *profile, uint32_t name, unsigned unit)
+{
+    Stackring__Pprof__ValueType type = STACKRING__PPROF__VALUE_TYPE__INIT;
+
+    type.type = name;
+    type.unit = stackring_profile_string(profile, stackring_unit_name(unit) ?: "count");
+    return type;
+}
+
+/* A sample's values are a count, and then a weight for each event. */
+static void add_heading(struct stackring_report *report, byte_vector *out)
+{
+    struct profile *profile = &report->profile;
+    struct report_totals totals = stackring_report_totals(report);
+    struct report_period period = stackring_report_period(report);
+    Stackring__Pprof__Profile heading = STACKRING__PPROF__PROFILE__INIT;
+    Stackring__Pprof__ValueType type =
+        value_type(profile, stackring_profile_string(profile, "samples"), STACKRING_UNIT_COUNT);
+    char comment[128];
+
+    ADD(sample_type, &type);
+    vector_for_each (event, &profile->events) {
+        type = value_type(profile, event->name, event->unit);
+        ADD(sample_type, &type);
+    }
+    if (profile->events.count) {
+        type = value_type(profile, profile->events.items[0].name, profile->events.items[0].unit);
+        heading.period_type = &type;
+        heading.period = (int64_t)profile->events.items[0].period;
+        heading.default_sample_type = type.type;
+    }
+    heading.time_nanos = (int64_t)period.wall_ns;
+    heading.duration_nanos = (int64_t)period.duration_ns;
+    stackring_pack(profile, out, &heading.base);
+    snprintf(comment, sizeof comment, "stackring: %" PRIu64 " taken, %" PRIu64 " delivered, %" PRIu64 " lost",
+             totals.taken, totals.delivered, totals.lost);
+    ADD(comment, stackring_profile_string(profile, comment));
+}
+
+enum {
+    LABELS = 7
+};
+
+static size_t fill_labels(struct profile *profile, size_t row, Stackring__Pprof__Label labels[LABELS],
+                          Stackring__Pprof__Label *pointers[LABELS])
+{
+    const struct profile_context *context = profile_context(profile, row);
+    const struct {
+        const char *key;
+        uint32_t text, number;
+    } all[LABELS] = {
+        {"event", profile->events.items[context->event].name},
+        {"pid", 0, context->pid},
+        {"process", context->process},
+        {"tid", 0, context->tid},
+        {"thread", context->thread},
+        {"container_id", context->container},
+        {"cgroup", context->cgroup},
+    };
+    size_t count = 0;
+
+    for (size_t i = 0; i < LABELS; i++) {
+        stackring__pprof__label__init(&labels[i]);
+        labels[i].key = stackring_profile_string(profile, all[i].key);
+        labels[i].str = all[i].text;
+        labels[i].num = all[i].number;
+        if (all[i].text || all[i].number)
+            pointers[count++] = &labels[i];
+    }
+    return count;
+}
+
+static void add_samples(struct profile *profile, byte_vector *out)
+{
+    int64_t *values = calloc(profile->events.count + 1, sizeof *values);
+    Stackring__Pprof__Label labels[LABELS], *pointers[LABELS];
+    word_vector locations = {0};
+
+    profile->out_of_memory |= !values;
+    for (size_t row = 0; values && row < profile->counts.count; row++) {
+        Stackring__Pprof__Sample sample = STACKRING__PPROF__SAMPLE__INIT;
+        int64_t *weight = &values[1 + profile_context(profile, row)->event];
+        size_t depth;
+        const uint32_t *frames = profile_stack(profile, profile_row(profile, row)->stack, &depth);
+
+        locations.count = 0;
+        for (size_t i = 0; i < depth; i++)
+            profile->out_of_memory |= !vector_push(&locations, frames[i] + 1);
+        values[0] = (int64_t)profile->counts.items[row];
+        *weight = (int64_t)profile->weights.items[row];
+        sample.n_location_id = locations.count;
+        sample.location_id = locations.items;
+        sample.n_value = profile->events.count + 1;
+        sample.value = values;
+        sample.n_label = fill_labels(profile, row, labels, pointers);
+        sample.label = pointers;
+        ADD(sample, &sample);
+        *weight = 0;
+    }
+    vector_free(&locations);
+    free(values);
+}
+
+/* How much is known of a mapping's locations. pprof looks for its file only if nothing is. */
+enum {
+    HAS_FUNCTIONS = 1,
+    HAS_LINES = 2
+};
+
+static void add_locations(struct profile *profile, byte_vector *out, uint8_t *known)
+{
+    Stackring__Pprof__Line lines[STACKRING_MAX_LINES], *pointers[STACKRING_MAX_LINES];
+
+    for (size_t id = 0; id < profile->frames.entries.count; id++) {
+        Stackring__Pprof__Location location = STACKRING__PPROF__LOCATION__INIT;
+        const struct placed_frame *frame = profile_placed(profile, id, &location.n_line);
+
+        for (size_t i = 0; i < location.n_line; i++) {
+            stackring__pprof__line__init(pointers[i] = &lines[i]);
+            lines[i].function_id = frame->lines[i].function + 1;
+            lines[i].line = frame->lines[i].line;
+            known[frame->mapping] |= HAS_FUNCTIONS | (lines[i].line ? HAS_LINES : 0);
+        }
+        location.id = id + 1;
+        location.mapping_id = frame->mapping;
+        location.address = frame->address;
+        location.line = pointers;
+        ADD(location, &location);
+    }
+}
+
+static void add_mappings(struct profile *profile, byte_vector *out, const uint8_t *known)
+{
+    for (size_t id = 1; id <= profile->mappings.entries.count; id++) {
+        const struct profile_mapping *own = interned_bytes(&profile->mappings, id - 1);
+        Stackring__Pprof__Mapping mapping = STACKRING__PPROF__MAPPING__INIT;
+
+        mapping.id = id;
+        mapping.memory_start = own->start;
+        mapping.memory_limit = own->limit;
+        mapping.file_offset = own->offset;
+        mapping.filename = own->path;
+        mapping.build_id = own->gnu_build_id;
+        mapping.has_functions = known[id] & HAS_FUNCTIONS;
+        mapping.has_filenames = mapping.has_line_numbers = mapping.has_inline_frames =
+            (known[id] & HAS_LINES) != 0;
+        ADD(mapping, &mapping);
+    }
+}
+
+static void add_functions(struct profile *profile, byte_vector *out)
+{
+    for (size_t id = 1; id <= profile->functions.entries.count; id++) {
+        const struct profile_function *own = interned_bytes(&profile->functions, id - 1);
+        Stackring__Pprof__Function function = STACKRING__PPROF__FUNCTION__INIT;
+
+        function.id = id;
+        function.name = own->name;
+        /* If the two are equal, pprof cuts whatever looks like C++ arguments out of the name. */
+        function.system_name = own->linker_name == own->name ? 0 : own->linker_name;
+        function.filename = own->file;
+        ADD(function, &function);
+    }
+}
+
+static bool finish(struct stackring_report *report)
+{
+    struct profile *profile = &report->profile;
+    uint8_t *known = calloc(profile->mappings.entries.count + 1, 1);
+    byte_vector bytes = {0}, *out = &bytes;
+
+    if (!known)
+        return false;
+    add_heading(report, out);
+    add_samples(profile, out);
+    add_locations(profile, out, known);
+    add_mappings(profile, out, known);
+    add_functions(profile, out);
+    for (uint32_t id = 0; id < profile->strings.entries.count; id++)
+        ADD(string_table, (char *)profile_text(profile, id));
+    free(known);
+    return stackring_report_emit(report, out, true);
+}
+
+const struct report_format stackring_format_pprof = {"pprof", stackring_report_aggregate, finish,
+                                                     PROFILE_ADDRESSES};

@@ -1,0 +1,390 @@
+/*
+ * libdw's own look-ups need .debug_aranges, which clang leaves out, and read a whole unit for each
+ * address. So this indexes the units, then a unit's functions, then a function's inlined calls:
+ * each when an address first falls into it.
+ */
+#include "libring/symbolize/dwarf.h"
+
+#include <dwarf.h>
+#include <elfutils/libdwelf.h>
+#include <sys/param.h>
+
+enum {
+    MAX_NESTING = 128,
+    MAX_SPANS = 1 << 24,  /* in one scope */
+    BYTES_PER_ROW = 48,   /* what libdw keeps of a row of a line table */
+    BYTES_PER_UNIT = 512, /* and of a unit */
+};
+
+struct span {
+    uint64_t start, end;
+    uint64_t reach; /* the largest end up to here */
+    uint32_t scope;
+};
+
+/* The file, a unit, a function or an inlined call. */
+struct scope {
+    Dwarf_Die die;
+    VECTOR(struct span) spans; /* of the scopes directly inside, by address */
+    struct split_unit *split;  /* of a unit */
+    uint64_t dead_end;         /* of a unit: below this, its line table has discarded code too */
+    bool is_indexed;
+};
+
+struct debug_info {
+    struct debug_file main, alternate;
+    uint64_t bias;
+    VECTOR(struct scope) scopes; /* the first is the file */
+};
+
+struct indexing {
+    struct debug_info *info;
+    const struct split_unit *split;
+    uint32_t parent;
+    int tag; /* of the scopes to collect */
+};
+
+static bool spend(struct debug_budget *budget, size_t bytes)
+{
+    bool fits = bytes <= budget->left;
+
+    budget->left -= MIN(bytes, budget->left);
+    budget->used += bytes;
+    return fits;
+}
+
+static size_t debug_bytes(const struct elf_file *file)
+{
+    size_t total = 0;
+
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
+        const char *name;
+        GElf_Shdr header;
+        GElf_Chdr compressed = {0};
+
+        if (!gelf_getshdr(section, &header) ||
+            !strstr(name = stackring_elf_section_name(file, &header), "debug_"))
+            continue;
+        if (header.sh_flags & SHF_COMPRESSED)
+            gelf_getchdr(section, &compressed);
+        else if (name[1] == 'z')
+            compressed.ch_size = (uint64_t)dwelf_scn_gnu_compressed_size(section);
+        total += MIN(header.sh_size, UINT64_MAX >> 20) + MIN(compressed.ch_size, UINT64_MAX >> 20);
+    }
+    return total;
+}
+
+int stackring_debug_file_open(const struct found_file *found, struct debug_budget *budget,
+                              struct debug_file *file)
+{
+    size_t bytes = debug_bytes(&found->elf);
+
+    *file = (struct debug_file){0};
+    if (bytes > budget->left)
+        return -E2BIG;
+    file->dwarf = dwarf_begin_elf(found->elf.elf, DWARF_C_READ, NULL);
+    if (!file->dwarf)
+        return -EBADMSG;
+    file->elf = found->elf;
+    spend(budget, bytes);
+    return 0;
+}
+
+void stackring_debug_file_close(struct debug_file *file)
+{
+    dwarf_end(file->dwarf);
+    stackring_elf_close(&file->elf);
+}
+
+/* Takes over `found`, whatever the result. */
+static int load(struct found_file *found, struct debug_budget *budget, struct debug_file *file)
+{
+    int result = stackring_debug_file_open(found, budget, file);
+
+    (result == 0 ? stackring_found_detach : stackring_found_close)(found);
+    return result;
+}
+
+static bool add_scope(struct indexing *indexing, Dwarf_Die *die)
+{
+    struct debug_info *info = indexing->info;
+    struct scope *parent = &info->scopes.items[indexing->parent];
+    size_t before = parent->spans.count;
+    Dwarf_Addr base, start, end;
+
+    for (ptrdiff_t at = 0;
+         parent->spans.count < MAX_SPANS &&
+         (at = indexing->split ? stackring_split_ranges(indexing->split, die, at, &base, &start, &end)
+                               : dwarf_ranges(die, at, &base, &start, &end)) > 0;) {
+        /* A linker leaves the code that it discards at address 0 or 1. */
+        if (start <= 1)
+            parent->dead_end = MAX(parent->dead_end, end);
+        else if (start < end &&
+                 !vector_push(&parent->spans,
+                              (struct span){start, end, .scope = (uint32_t)info->scopes.count}))
+            return false;
+    }
+    return parent->spans.count == before || vector_push(&info->scopes, (struct scope){*die});
+}
+
+/* A function may be inside a namespace, a class or another function; a call, inside a block. */
+static bool may_hold(int tag, int wanted)
+{
+    if (tag == DW_TAG_lexical_block || tag == DW_TAG_try_block || tag == DW_TAG_catch_block)
+        return true;
+    return wanted == DW_TAG_subprogram &&
+           (tag == DW_TAG_subprogram || tag == DW_TAG_namespace || tag == DW_TAG_module ||
+            tag == DW_TAG_class_type || tag == DW_TAG_structure_type || tag == DW_TAG_union_type ||
+            tag == DW_TAG_enumeration_type);
+}
+
+static bool collect(struct indexing *indexing, Dwarf_Die *parent, int nesting)
+{
+    Dwarf_Die die;
+
+    for (int end = nesting < MAX_NESTING ? dwarf_child(parent, &die) : 1; !end;
+         end = dwarf_siblingof(&die, &die)) {
+        int tag = dwarf_tag(&die);
+
+        if ((tag == indexing->tag && !add_scope(indexing, &die)) ||
+            (may_hold(tag, indexing->tag) && !collect(indexing, &die, nesting + 1)))
+            return false;
+    }
+    return true;
+}
+
+/* Of scopes that claim the same code, as merged functions do, the first in the file comes last. */
+static int compare_spans(const void *left, const void *right)
+{
+    const struct span *a = left, *b = right;
+
+    return a->start != b->start ? COMPARE(a->start, b->start) : COMPARE(b->scope, a->scope);
+}
+
+static void settle(struct scope *scope, struct debug_budget *budget)
+{
+    uint64_t reach = 0;
+
+    vector_sort(&scope->spans, compare_spans);
+    vector_for_each (span, &scope->spans)
+        span->reach = reach = MAX(reach, span->end);
+    scope->is_indexed = true;
+    spend(budget, scope->spans.count * (sizeof(struct span) + sizeof *scope));
+}
+
+/* The scope directly inside that holds an address, or 0. */
+static uint32_t inner_scope(const struct scope *scope, uint64_t address)
+{
+    for (size_t i = vector_rank(&scope->spans, start, address);
+         i-- && scope->spans.items[i].reach > address;)
+        if (address < scope->spans.items[i].end)
+            return scope->spans.items[i].scope;
+    return 0;
+}
+
+static int index_units(struct debug_info *info, struct debug_budget *budget)
+{
+    struct indexing indexing = {info};
+    Dwarf_Die die;
+    uint8_t type;
+
+    if (!vector_push(&info->scopes, (struct scope){0}))
+        return -ENOMEM;
+    for (Dwarf_CU *unit = NULL;
+         dwarf_get_units(info->main.dwarf, unit, &unit, NULL, &type, &die, NULL) == 0;) {
+        if (!spend(budget, BYTES_PER_UNIT))
+            return -E2BIG;
+        if ((type == DW_UT_compile || type == DW_UT_skeleton) && !add_scope(&indexing, &die))
+            return -ENOMEM;
+    }
+    settle(&info->scopes.items[0], budget);
+    return 0;
+}
+
+/* Left to itself, libdw would open whatever path the file names. */
+static int load_alternate(struct debug_info *info, struct search *search,
+                          const struct found_file *owner, struct debug_budget *budget)
+{
+    struct found_file found;
+    const char *path;
+    const void *build_id;
+    ssize_t size = dwelf_dwarf_gnu_debugaltlink(info->main.dwarf, &path, &build_id);
+
+    if (size <= 0)
+        return size ? -EBADMSG : 0;
+    if (!stackring_search_alternate(search, owner, path, build_id, (size_t)size, &found))
+        return -ENOENT;
+
+    int result = load(&found, budget, &info->alternate);
+
+    if (result == 0 && dwelf_dwarf_gnu_debugaltlink(info->alternate.dwarf, &path, &build_id) != 0)
+        result = -EBADMSG;
+    if (result == 0)
+        dwarf_setalt(info->main.dwarf, info->alternate.dwarf);
+    return result;
+}
+
+int stackring_debug_open(struct search *search, struct found_file *file, uint64_t bias,
+                         struct debug_budget *budget, struct debug_info **opened)
+{
+    struct debug_info *info = calloc(1, sizeof *info);
+    int result = -ENOMEM;
+
+    if (info) {
+        info->bias = bias;
+        result = load(file, budget, &info->main);
+    } else {
+        stackring_found_close(file);
+    }
+    if (result == 0)
+        result = load_alternate(info, search, file, budget);
+    if (result == 0)
+        result = index_units(info, budget);
+    if (result < 0)
+        stackring_debug_close(info);
+    *opened = result < 0 ? NULL : info;
+    return result;
+}
+
+void stackring_debug_close(struct debug_info *info)
+{
+    if (!info)
+        return;
+    vector_for_each (scope, &info->scopes) {
+        if (scope->split)
+            stackring_debug_file_close(&scope->split->file);
+        free(scope->split);
+        vector_free(&scope->spans);
+    }
+    vector_free(&info->scopes);
+    stackring_debug_file_close(&info->main);
+    stackring_debug_file_close(&info->alternate);
+    free(info);
+}
+
+static int index_scope(struct debug_info *info, uint32_t index, const struct split_unit *split,
+                       int tag, struct debug_budget *budget)
+{
+    struct indexing indexing = {info, split, index, tag};
+    Dwarf_Die die = split && tag == DW_TAG_subprogram ? split->die : info->scopes.items[index].die;
+
+    if (!collect(&indexing, &die, 0)) {
+        info->scopes.items[index].spans.count = 0;
+        return -ENOMEM;
+    }
+    settle(&info->scopes.items[index], budget);
+    return 0;
+}
+
+static int index_unit(struct debug_info *info, uint32_t index, struct search *search,
+                      struct debug_budget *budget)
+{
+    struct scope *unit = &info->scopes.items[index];
+    struct split_unit split = {0};
+    Dwarf_Lines *rows;
+    size_t count = 0;
+    uint8_t type = 0;
+
+    if (budget->left == 0)
+        return -E2BIG;
+    dwarf_getsrclines(&unit->die, &rows, &count);
+    spend(budget, count * BYTES_PER_ROW);
+    dwarf_cu_info(unit->die.cu, NULL, &type, NULL, NULL, NULL, NULL, NULL);
+    if (type == DW_UT_skeleton && !unit->split) {
+        int result = stackring_split_open(search, &info->main, &unit->die, budget, &split);
+
+        /* Without its entries, the line of an inlined call would seem to be its caller's. */
+        if (result < 0) {
+            unit->is_indexed = true;
+            unit->dead_end = UINT64_MAX;
+            return result;
+        }
+        if (!(unit->split = malloc(sizeof split))) {
+            stackring_debug_file_close(&split.file);
+            return -ENOMEM;
+        }
+        *unit->split = split;
+    }
+    return index_scope(info, index, unit->split, DW_TAG_subprogram, budget);
+}
+
+static const char *text_of(Dwarf_Die *die, unsigned name)
+{
+    Dwarf_Attribute attribute;
+
+    return dwarf_formstring(dwarf_attr_integrate(die, name, &attribute));
+}
+
+static Dwarf_Word number_of(Dwarf_Die *die, unsigned name, Dwarf_Word otherwise)
+{
+    Dwarf_Attribute attribute;
+    Dwarf_Word value;
+
+    return dwarf_formudata(dwarf_attr(die, name, &attribute), &value) == 0 ? value : otherwise;
+}
+
+static void set_place(struct source_line *line, Dwarf_Die *unit, const char *file, uint64_t number)
+{
+    Dwarf_Attribute attribute;
+    const char *folder = dwarf_formstring(dwarf_attr(unit, DW_AT_comp_dir, &attribute));
+
+    /* libdw has already joined some names to it, even if it is relative itself. */
+    if (file && folder && *file != '/' &&
+        !(strncmp(file, folder, strlen(folder)) == 0 && file[strlen(folder)] == '/'))
+        line->folder = folder;
+    line->file = file;
+    line->line = (uint32_t)number;
+}
+
+static void describe(struct debug_info *info, struct scope *unit, const uint32_t *path, size_t depth,
+                     uint64_t address, struct source_lines *lines)
+{
+    Dwarf_Line *row = address >= unit->dead_end ? dwarf_getsrc_die(&unit->die, address) : NULL;
+    Dwarf_Files *files = NULL;
+    size_t file_count = 0;
+    int number = 0;
+
+    lines->count = MAX(depth, row != NULL);
+    memset(lines->items, 0, lines->count * sizeof *lines->items);
+    if (row && dwarf_lineno(row, &number) == 0)
+        set_place(&lines->items[0], &unit->die, dwarf_linesrc(row, NULL, NULL), (unsigned)number);
+    dwarf_getsrcfiles(&unit->die, &files, &file_count);
+    for (size_t i = 0; i < depth; i++) {
+        Dwarf_Die *die = &info->scopes.items[path[depth - 1 - i]].die;
+        Dwarf_Word file = number_of(die, DW_AT_call_file, UINT64_MAX);
+
+        lines->items[i].function = text_of(die, DW_AT_linkage_name)
+                                       ?: text_of(die, DW_AT_MIPS_linkage_name)
+                                              ?: text_of(die, DW_AT_name);
+        if (i + 1 < depth)
+            set_place(&lines->items[i + 1], &unit->die,
+                      file < file_count ? dwarf_filesrc(files, file, NULL, NULL) : NULL,
+                      number_of(die, DW_AT_call_line, 0));
+    }
+}
+
+int stackring_debug_find(struct debug_info *info, struct search *search, uint64_t address,
+                         struct debug_budget *budget, struct source_lines *lines)
+{
+    uint32_t unit = inner_scope(&info->scopes.items[0], address -= info->bias);
+    uint32_t path[STACKRING_MAX_LINES], scope = unit;
+    size_t depth = 0;
+    int result = 0;
+
+    lines->count = 0;
+    if (!unit)
+        return 0;
+    if (!info->scopes.items[unit].is_indexed)
+        result = index_unit(info, unit, search, budget);
+    while (result == 0 && (scope = inner_scope(&info->scopes.items[scope], address))) {
+        if (depth == STACKRING_MAX_LINES)
+            return 0;
+        path[depth++] = scope;
+        if (!info->scopes.items[scope].is_indexed)
+            result = index_scope(info, scope, info->scopes.items[unit].split,
+                                 DW_TAG_inlined_subroutine, budget);
+    }
+    if (result == 0)
+        describe(info, &info->scopes.items[unit], path, depth, address, lines);
+    return result;
+}

@@ -1,0 +1,186 @@
+#include "libring/symbolize/finder.h"
+
+#include "libring/symbolize/kernel.h"
+
+/* On the stream's clock, so that a capture gives the same names on every run. */
+#define SWEEP_NS 1000000000ULL
+#define IDLE_NS (10 * SWEEP_NS)
+
+static void unload(struct finder *finder, struct module_tables *tables)
+{
+    stackring_symbols_free(&tables->symbols);
+    stackring_debug_close(tables->debug);
+    finder->bytes -= tables->bytes;
+    *tables = (struct module_tables){0};
+}
+
+/*
+ * Only idle tables make way for others. Evicting those in use would have two large modules load
+ * each other out for ever.
+ */
+void stackring_finder_begin(struct finder *finder)
+{
+    uint64_t now = stackring_reader_watermark(finder->reader);
+    bool is_short = false, has_freed = false;
+
+    finder->batch++;
+    finder->out_of_memory = false;
+    if (now - finder->swept_ns < SWEEP_NS)
+        return;
+    finder->swept_ns = now;
+    vector_for_each (tables, &finder->modules)
+        is_short |= tables->is_over_budget;
+    for (size_t id = 0; id < finder->modules.count; id++) {
+        struct module_tables *tables = &finder->modules.items[id];
+
+        if (tables->serial && (tables->serial != finder_serial(finder, id) ||
+                               (is_short && tables->used_ns + IDLE_NS < now))) {
+            has_freed |= tables->bytes > 0;
+            unload(finder, tables);
+        }
+    }
+    vector_for_each (tables, &finder->modules)
+        if (has_freed && tables->is_over_budget)
+            unload(finder, tables);
+    stackring_perf_maps_sweep(finder, false);
+}
+
+/* Also starts a search for the module's files. NULL if the id names nothing. */
+static struct module_tables *tables_of(struct finder *finder, const struct stackring_sample *sample,
+                                       uint16_t id, struct search *search)
+{
+    const struct stackring_process *process =
+        stackring_reader_process(finder->reader, sample->process);
+    uint64_t serial = finder_serial(finder, id);
+
+    while (serial && finder->modules.count <= id && !finder->out_of_memory)
+        finder->out_of_memory = !vector_push(&finder->modules, (struct module_tables){0});
+    if (!serial || finder->modules.count <= id)
+        return NULL;
+
+    struct module_tables *tables = &finder->modules.items[id];
+
+    if (tables->serial != serial)
+        unload(finder, tables);
+    tables->serial = serial;
+    tables->used_ns = sample->time_ns;
+    search->places = &finder->places;
+    search->module = stackring_reader_module(finder->reader, id);
+    search->process = sample->process;
+    search->uid = process ? process->uid : UINT32_MAX;
+    search->refused[0] = '\0';
+    return tables;
+}
+
+struct function stackring_find_function(struct finder *finder, const struct stackring_sample *sample,
+                                        const struct stackring_frame *frame)
+{
+    const struct stackring_symbol *kept = stackring_reader_symbol(finder->reader, sample, frame);
+    uint64_t address = stackring_frame_lookup_address(frame);
+    struct search search;
+
+    /* The stream's own name wins: it was taken while the code was running. */
+    if (kept)
+        return (struct function){{kept->address, kept->size},
+                                 stackring_record_text(&kept->record, STACKRING_ATTRIBUTE_NAME)};
+    if (frame->kind == STACKRING_FRAME_JIT && !frame->module)
+        return stackring_find_jit_function(finder, sample, address);
+
+    struct module_tables *tables = tables_of(finder, sample, frame->module, &search);
+
+    if (!tables)
+        return (struct function){0};
+    if (!tables->tried_symbols)
+        stackring_load_symbols(finder, &search, tables);
+    tables->tried_symbols = true;
+
+    const struct symbol *symbol = stackring_symbols_find(&tables->symbols, address);
+
+    return symbol ? (struct function){{symbol->address, symbol->size},
+                                      symbol_name(&tables->symbols, symbol)}
+                  : (struct function){0};
+}
+
+static const char *kept_string(const struct finder *finder, uint16_t module, uint32_t id)
+{
+    const void *string = stackring_reader_string(finder->reader, module, id);
+
+    return stackring_record_text(string, STACKRING_ATTRIBUTE_NAME);
+}
+
+static void read_kept_lines(const struct finder *finder, const struct stackring_source *source,
+                            struct source_lines *lines)
+{
+    size_t size;
+    const struct stackring_line *kept =
+        stackring_record_attribute(&source->record, STACKRING_ATTRIBUTE_LINES, &size);
+
+    for (; size <= STACKRING_MAX_LINES * sizeof *kept && lines->count < size / sizeof *kept; kept++)
+        lines->items[lines->count++] =
+            (struct source_line){.function = kept_string(finder, source->module, kept->function),
+                                 .file = kept_string(finder, source->module, kept->file),
+                                 .line = kept->line};
+}
+
+void stackring_find_lines(struct finder *finder, const struct stackring_sample *sample,
+                          const struct stackring_frame *frame, enum lines_effort effort,
+                          struct source_lines *lines)
+{
+    const struct stackring_source *source = stackring_reader_source(finder->reader, frame);
+    struct search search;
+
+    lines->count = 0;
+    if (source)
+        read_kept_lines(finder, source, lines);
+    if (source || effort == LINES_IN_STREAM)
+        return;
+
+    struct module_tables *tables = tables_of(finder, sample, frame->module, &search);
+
+    if (!tables)
+        return;
+    if (!tables->tried_lines || (tables->has_skipped_lines && effort == LINES_ANYWHERE)) {
+        tables->tried_lines = true;
+        tables->has_skipped_lines = false;
+        stackring_load_lines(finder, &search, effort == LINES_IF_FLEETING, tables);
+    }
+    if (tables->debug && (tables->is_fleeting || effort == LINES_ANYWHERE)) {
+        struct debug_budget budget = {finder_room(finder)};
+        int result = stackring_debug_find(tables->debug, &search,
+                                          stackring_frame_lookup_address(frame), &budget, lines);
+
+        stackring_account_lines(finder, &search, result, &budget, tables);
+    }
+}
+
+void stackring_finder_miss(struct finder *finder, const struct stackring_frame *frame)
+{
+    const struct stackring_module *module = stackring_reader_module(finder->reader, frame->module);
+
+    if (module && module->id < finder->modules.count)
+        stackring_shortfall_note(&finder->shortfalls, module,
+                                 finder->modules.items[module->id].cause, NULL, 1);
+    else if (frame->kind == STACKRING_FRAME_JIT)
+        stackring_shortfall_note(&finder->shortfalls, NULL, CAUSE_NO_MAP, NULL, 1);
+}
+
+bool stackring_is_this_boot(const struct stackring_reader *reader)
+{
+    const void *header = stackring_reader_header(reader);
+    const char *sampled = stackring_record_text(header, STACKRING_ATTRIBUTE_BOOT_ID);
+    char now[BOOT_ID_SIZE];
+
+    stackring_kernel_boot_id(now);
+    return sampled && strcmp(sampled, now) == 0;
+}
+
+void stackring_finder_free(struct finder *finder)
+{
+    vector_for_each (tables, &finder->modules)
+        unload(finder, tables);
+    vector_free(&finder->modules);
+    stackring_perf_maps_sweep(finder, true);
+    stackring_map_free(&finder->perf_maps, NULL);
+    stackring_shortfalls_free(&finder->shortfalls);
+    stackring_search_places_free(&finder->places);
+}

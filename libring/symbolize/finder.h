@@ -1,0 +1,107 @@
+/*
+ * Finds the function and the lines behind a frame: in the stream, then in the module's files, the
+ * kernel's table or a JIT compiler's map. Tables are loaded when a frame first needs them.
+ */
+#pragma once
+
+#include "libring/stream/definitions.h"
+#include "libring/symbolize/dwarf.h"
+#include "libring/symbolize/perf_map.h"
+#include "libring/symbolize/shortfall.h"
+#include "libring/symbolize/symbols.h"
+
+/* One part in this many of the memory is for results, and the rest for tables. */
+enum {
+    RESULTS_SHARE = 4
+};
+
+struct module_tables {
+    uint64_t serial;  /* of the definition; 0 if the id names nothing */
+    uint64_t used_ns; /* on the stream's clock */
+    bool tried_symbols, tried_lines;
+    bool has_skipped_lines; /* as they are not fleeting */
+    bool is_fleeting;    /* no path here leads to its debug data */
+    bool is_over_budget; /* so it is worth another try when others have gone */
+    struct symbol_table symbols;
+    struct debug_info *debug;
+    size_t bytes;
+    enum shortfall_cause cause; /* of any address without a name */
+};
+
+/* Set `reader`, and the options and folders of `places`. */
+struct finder {
+    const struct stackring_reader *reader;
+    struct search_places places;
+    struct shortfalls shortfalls;
+    VECTOR(struct module_tables) modules; /* by id */
+    struct map perf_maps;                 /* by process */
+    size_t open_files;
+    size_t bytes;
+    uint64_t batch, swept_ns;
+    bool out_of_memory;
+};
+
+/* A range of addresses, counted as its frames' are. `name` is NULL if nothing is known. */
+struct function {
+    struct range range;
+    const char *name;
+};
+
+/* Call it before each batch. Lets go of what has been retired. */
+void stackring_finder_begin(struct finder *finder);
+
+/* What these two return is valid until the next call of either. */
+struct function stackring_find_function(struct finder *finder, const struct stackring_sample *sample,
+                                        const struct stackring_frame *frame);
+
+enum lines_effort {
+    LINES_IN_STREAM,
+    LINES_IF_FLEETING,
+    LINES_ANYWHERE,
+};
+
+void stackring_find_lines(struct finder *finder, const struct stackring_sample *sample,
+                          const struct stackring_frame *frame, enum lines_effort effort,
+                          struct source_lines *lines);
+
+/* The serial of a module's definition; 0 if the id names nothing. */
+static inline uint64_t finder_serial(const struct finder *finder, size_t id)
+{
+    const struct definition *definition = definitions_find(
+        stackring_reader_definitions(finder->reader), STACKRING_RECORD_MODULE, id);
+
+    return definition ? definition->serial : 0;
+}
+
+/* Takes note that an address has no name. */
+void stackring_finder_miss(struct finder *finder, const struct stackring_frame *frame);
+
+void stackring_finder_free(struct finder *finder);
+
+struct finder *stackring_symbolizer_finder(struct stackring_symbolizer *symbolizer);
+
+/* Whether the stream is from the kernel that is running now. */
+bool stackring_is_this_boot(const struct stackring_reader *reader);
+
+/* The bytes that more tables may take. */
+static inline size_t finder_room(const struct finder *finder)
+{
+    uint64_t most = finder->places.options.max_memory / RESULTS_SHARE * (RESULTS_SHARE - 1);
+
+    return finder->bytes < most ? most - finder->bytes : 0;
+}
+
+/* load.c. Both leave `tables` as it is if there is nothing to load. */
+void stackring_load_symbols(struct finder *finder, struct search *search,
+                            struct module_tables *tables);
+void stackring_load_lines(struct finder *finder, struct search *search, bool only_if_fleeting,
+                          struct module_tables *tables);
+
+/* Takes note of what a result of dwarf.h means for a module, and of the memory that it took. */
+void stackring_account_lines(struct finder *finder, const struct search *search, int result,
+                             const struct debug_budget *budget, struct module_tables *tables);
+
+/* jit.c */
+struct function stackring_find_jit_function(struct finder *finder,
+                                            const struct stackring_sample *sample, uint64_t address);
+void stackring_perf_maps_sweep(struct finder *finder, bool all);

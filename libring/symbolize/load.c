@@ -1,0 +1,180 @@
+/* Loads a module's symbols and debug data, within the budget, and says why if it cannot. */
+#include "libring/symbolize/finder.h"
+
+static void note(struct finder *finder, const struct search *search, enum shortfall_cause cause)
+{
+    stackring_shortfall_note(&finder->shortfalls, search->module, cause,
+                             cause == CAUSE_OTHER_BUILD ? search->refused : NULL, 0);
+}
+
+static bool has_section(const struct found_file *file, const char *name)
+{
+    GElf_Shdr header;
+
+    return file->elf.elf && stackring_elf_find_section(&file->elf, name, &header);
+}
+
+static uint64_t text_address(const struct found_file *file)
+{
+    GElf_Shdr header;
+
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf.elf, section));)
+        if (gelf_getshdr(section, &header) &&
+            strcmp(stackring_elf_section_name(&file->elf, &header), ".text") == 0)
+            return header.sh_addr;
+    return 0;
+}
+
+/* prelink moves a file, and leaves its build id and its debug file as they were. */
+static bool find_bias(const struct search *search, const struct found_file *binary,
+                      const struct found_file *debug, uint64_t *bias)
+{
+    uint64_t there = text_address(debug), here = binary->elf.elf ? text_address(binary) : 0;
+    size_t size;
+    const struct stackring_segment *segments =
+        stackring_record_attribute(&search->module->record, STACKRING_ATTRIBUTE_SEGMENTS, &size);
+    bool fits = here || !there || !size;
+
+    *bias = here && there ? here - there : 0;
+    for (size_t i = 0; i < size / sizeof *segments; i++)
+        fits |= there - segments[i].address < segments[i].size;
+    return fits;
+}
+
+static bool open_debug(struct search *search, const struct found_file *binary, const char *section,
+                       struct found_file *debug, uint64_t *bias)
+{
+    if (stackring_search_debug(search, section, debug) && !find_bias(search, binary, debug, bias))
+        stackring_found_close(debug);
+    return debug->elf.elf;
+}
+
+static bool add_from_files(struct finder *finder, struct search *search,
+                           struct module_tables *tables)
+{
+    struct found_file binary, debug = {0};
+    uint64_t bias = 0;
+    bool has_binary = stackring_search_binary(search, &binary);
+    bool added = !has_binary || stackring_symbols_add_elf(&tables->symbols, &binary.elf);
+
+    if (has_binary)
+        search->refused[0] = '\0';
+    tables->cause = has_binary ? CAUSE_STRIPPED : CAUSE_MISSING;
+    if (has_section(&binary, ".symtab")) {
+        tables->cause = CAUSE_NO_SYMBOL;
+    } else if (open_debug(search, &binary, ".symtab", &debug, &bias)) {
+        added = added && stackring_symbols_add_debug(&tables->symbols, &debug.elf, bias);
+        tables->cause = CAUSE_NO_SYMBOL;
+    } else if (search->refused[0]) {
+        note(finder, search, CAUSE_OTHER_BUILD);
+    }
+    stackring_found_close(&binary);
+    stackring_found_close(&debug);
+    return added;
+}
+
+static bool add_symbols(struct finder *finder, struct search *search, struct module_tables *tables)
+{
+    const struct stackring_module *module = search->module;
+    const char *name = stackring_record_text(&module->record, STACKRING_ATTRIBUTE_NAME);
+    bool is_opaque = module->flags & STACKRING_MODULE_OPAQUE;
+
+    switch (module->kind) {
+    case STACKRING_MODULE_FILE:
+    case STACKRING_MODULE_VDSO:
+        tables->cause = CAUSE_OPAQUE;
+        return is_opaque || add_from_files(finder, search, tables);
+    case STACKRING_MODULE_KERNEL:
+    case STACKRING_MODULE_KERNEL_MODULE:
+        tables->cause = CAUSE_KERNEL;
+        return is_opaque || !stackring_is_this_boot(finder->reader) ||
+               stackring_symbols_add_kernel(&tables->symbols,
+                                            module->kind == STACKRING_MODULE_KERNEL ? NULL
+                                                                                    : name ?: "");
+    default:
+        tables->cause = CAUSE_NO_SYMBOL;
+        return true;
+    }
+}
+
+void stackring_load_symbols(struct finder *finder, struct search *search,
+                            struct module_tables *tables)
+{
+    struct symbol_table *symbols = &tables->symbols;
+
+    symbols->limit = finder_room(finder);
+
+    bool loaded = add_symbols(finder, search, tables) && stackring_symbols_settle(symbols);
+
+    finder->out_of_memory |= !loaded && !symbols_are_too_many(symbols);
+    if (symbols_are_too_many(symbols)) {
+        tables->is_over_budget = true;
+        note(finder, search, CAUSE_MEMORY);
+    }
+    if (!loaded)
+        stackring_symbols_free(symbols);
+    tables->bytes += symbols_bytes(symbols);
+    finder->bytes += symbols_bytes(symbols);
+}
+
+void stackring_account_lines(struct finder *finder, const struct search *search, int result,
+                             const struct debug_budget *budget, struct module_tables *tables)
+{
+    if (tables->debug) {
+        tables->bytes += budget->used;
+        finder->bytes += budget->used;
+    }
+    finder->out_of_memory |= result == -ENOMEM;
+    tables->is_over_budget |= result == -E2BIG;
+    if (result == -E2BIG)
+        note(finder, search, CAUSE_MEMORY);
+    else if (result == -EBADMSG)
+        note(finder, search, CAUSE_DAMAGED);
+    else if (result == -ENOENT)
+        note(finder, search, search->refused[0] ? CAUSE_OTHER_BUILD : CAUSE_PART_MISSING);
+}
+
+/* Leaves the file that has the module's DWARF in `debug`, if there is one. */
+static void find_dwarf(struct search *search, struct found_file *debug, uint64_t *bias)
+{
+    struct found_file binary;
+
+    if (stackring_search_binary(search, &binary))
+        search->refused[0] = '\0';
+    if (has_section(&binary, ".debug_info") || has_section(&binary, ".zdebug_info")) {
+        *debug = binary;
+        return;
+    }
+    open_debug(search, &binary, ".debug_info", debug, bias);
+    stackring_found_close(&binary);
+}
+
+void stackring_load_lines(struct finder *finder, struct search *search, bool only_if_fleeting,
+                          struct module_tables *tables)
+{
+    const struct stackring_module *module = search->module;
+    struct debug_budget budget = {finder_room(finder)};
+    struct found_file debug;
+    uint64_t bias = 0;
+
+    if ((module->kind != STACKRING_MODULE_FILE && module->kind != STACKRING_MODULE_VDSO) ||
+        (module->flags & STACKRING_MODULE_OPAQUE))
+        return;
+    find_dwarf(search, &debug, &bias);
+    if (!debug.elf.elf) {
+        if (search->refused[0])
+            note(finder, search, CAUSE_OTHER_BUILD);
+        return;
+    }
+    tables->is_fleeting = debug.is_inside || !stackring_search_is_reachable(search);
+    search->refused[0] = '\0';
+    if (only_if_fleeting && !tables->is_fleeting) {
+        tables->has_skipped_lines = true;
+        stackring_found_close(&debug);
+        return;
+    }
+
+    int result = stackring_debug_open(search, &debug, bias, &budget, &tables->debug);
+
+    stackring_account_lines(finder, search, result, &budget, tables);
+}

@@ -1,0 +1,119 @@
+#include "libring/symbolize/perf_map.h"
+
+#include "libring/base/file.h"
+
+#include <stdio.h>
+#include <sys/param.h>
+#include <time.h>
+
+enum {
+    MAX_FILE_SIZE = 1 << 30,
+    MAX_LINE = 16 << 10,
+    FILE_TIME_SLACK_NS = 10000000, /* a file's time is that of the last tick */
+};
+
+int stackring_perf_map_open(int root, const struct stackring_process *process, uint64_t started_ns)
+{
+    char path[32];
+    struct stat status;
+
+    snprintf(path, sizeof path, "/tmp/perf-%u.map", process->inner_pid);
+
+    int fd = stackring_open_inside(root, path, false);
+
+    /* A server may have made the file before it gave up root. An older one is another process's. */
+    if (fd >= 0 && (fstat(fd, &status) != 0 || status.st_nlink != 1 ||
+                    (status.st_uid != process->uid &&
+                     (status.st_uid != 0 || !(status.st_mode & S_IROTH))) ||
+                    timespec_ns(status.st_mtim) + FILE_TIME_SLACK_NS < started_ns))
+        close_fd(&fd);
+    return fd;
+}
+
+static bool add_line(struct perf_map *map, const char *line, uint64_t latest_ns)
+{
+    char *size_text, *name;
+    struct range range = {strtoull(line, &size_text, 16)};
+
+    range.size = strtoull(size_text, &name, 16);
+    if (*size_text != ' ' || *name != ' ' || !range_is_valid(range))
+        return true;
+    name += strspn(name, " ");
+
+    size_t length = strcspn(name, "\r");
+    struct jit_code *code = calloc(1, sizeof *code + length + 1);
+
+    if (!code || !vector_push(&map->all, code)) {
+        free(code);
+        return false;
+    }
+    *code = (struct jit_code){range, map->read_ns, latest_ns};
+    memcpy(code->name, name, length);
+    map->bytes += 2 * sizeof *code + length;
+    for (struct jit_code *old; (old = stackring_ranges_take(&map->live, range));) {
+        old->next = code->replaced;
+        code->replaced = old;
+    }
+    return stackring_ranges_add(&map->live, &code->range);
+}
+
+bool stackring_perf_map_read(struct perf_map *map, size_t limit)
+{
+    char text[MAX_LINE];
+    struct timespec now;
+    struct stat status;
+
+    clock_gettime(CLOCK_REALTIME, &now);
+    if (map->fd < 0 || fstat(map->fd, &status) != 0)
+        return true;
+    /* A JVM writes the whole file anew. */
+    if (status.st_size < map->offset)
+        map->offset = 0;
+    while (map->offset < MIN(status.st_size, MAX_FILE_SIZE) && map->bytes < limit) {
+        ssize_t size = pread(map->fd, text, MIN(sizeof text, (size_t)(status.st_size - map->offset)),
+                             map->offset);
+        char *line = text;
+
+        for (char *end; size > 0 && (end = memchr(line, '\n', (size_t)(text + size - line)));
+             line = end + 1) {
+            *end = '\0';
+            if (!add_line(map, line, timespec_ns(status.st_mtim) + FILE_TIME_SLACK_NS))
+                return false;
+        }
+        /* The last line is not whole yet, or is past the limit. */
+        if (line == text && size < MAX_LINE)
+            break;
+        map->offset += line == text ? size : line - text;
+    }
+    map->read_ns = timespec_ns(now);
+    return true;
+}
+
+const struct jit_code *stackring_perf_map_find(const struct perf_map *map, uint64_t address,
+                                               uint64_t wall_ns)
+{
+    const struct jit_code *found = ranges_at(&map->live, address);
+
+    for (const struct jit_code *code = found; code && wall_ns < code->latest_ns;) {
+        const struct jit_code *older = code->replaced;
+
+        while (older && !range_has(&older->range, address))
+            older = older->next;
+        /* With no other candidate, a line may well come after its code has run. */
+        if (older && wall_ns < code->earliest_ns)
+            found = older;
+        else if (older && strcmp(older->name, code->name) != 0)
+            return NULL;
+        code = older;
+    }
+    return found;
+}
+
+void stackring_perf_map_free(struct perf_map *map)
+{
+    close_fd(&map->fd);
+    stackring_ranges_free(&map->live, NULL);
+    vector_for_each (code, &map->all)
+        free(*code);
+    vector_free(&map->all);
+}

@@ -1,0 +1,100 @@
+#include "libring/symbolize/shortfall.h"
+
+#include "libring/base/text.h"
+#include "libring/elf/elf.h"
+
+#include <stdio.h>
+#include <sys/param.h>
+
+enum {
+    MAX_SHORTFALLS = 4096
+};
+
+#define SUPPLY "give a folder that holds it with --symbols, or set DEBUGINFOD_URLS"
+
+static const char *const messages[] = {
+    [CAUSE_NO_SYMBOL] = "its symbol table leaves this code out; build it with -g",
+    [CAUSE_STRIPPED] = "it is stripped, and its debug file was not found; "
+                       "install its debug package, " SUPPLY,
+    [CAUSE_NO_MAP] = "no /tmp/perf-PID.map of the process's own names this code; "
+                     "have the runtime write one, as node does with --perf-basic-prof",
+    [CAUSE_KERNEL] = "the kernel's names were hidden; "
+                     "record with CAP_SYSLOG, and kernel.kptr_restrict below 2",
+    [CAUSE_OPAQUE] = "it could not be opened while it ran; see the capture's warnings",
+    [CAUSE_MISSING] = "the file was not found; " SUPPLY,
+    [CAUSE_PART_MISSING] = "its lines need a .dwo or dwz file that was not found; " SUPPLY,
+    [CAUSE_DAMAGED] = "libdw cannot read its debug data; rebuild it, or upgrade elfutils",
+    [CAUSE_OTHER_BUILD] = "is from another build, and was refused; "
+                          "find the sampled build's, and " SUPPLY,
+    [CAUSE_MEMORY] = "its tables do not fit the symbolizer's memory; raise --symbol-memory",
+};
+
+static char *explain(enum shortfall_cause cause, const char *refused)
+{
+    char text[1024];
+
+    snprintf(text, sizeof text, "%.512s%s%s", refused ?: "", refused ? " " : "", messages[cause]);
+    return stackring_text_copy(text, TEXT_TERMINAL);
+}
+
+static void release(struct shortfall *shortfall)
+{
+    free((void *)shortfall->public.module);
+    free((void *)shortfall->public.build_id);
+    free((void *)shortfall->public.message);
+}
+
+static struct shortfall *find(struct shortfalls *shortfalls, const struct stackring_module *module,
+                              enum shortfall_cause cause, const char *refused)
+{
+    const void *record = module;
+    const char *path = module ? stackring_record_text(record, STACKRING_ATTRIBUTE_PATH) : "[jit]";
+    char hex[2 * MAX_BUILD_ID + 1];
+    size_t size;
+    const void *id = stackring_record_attribute(record, STACKRING_ATTRIBUTE_GNU_BUILD_ID, &size);
+
+    path = path ?: "";
+    stackring_text_hex(id, MIN(size, MAX_BUILD_ID), hex);
+
+    uint64_t key = stackring_map_hash(path, strlen(path)) ^ stackring_map_hash(hex, strlen(hex));
+    size_t position = map_get_number(&shortfalls->positions, key);
+
+    if (position)
+        return &shortfalls->all.items[position - 1];
+    if (shortfalls->all.count == MAX_SHORTFALLS)
+        return NULL;
+
+    struct shortfall added = {
+        {strdup(path), size ? strdup(hex) : NULL, 0, explain(cause, refused)}, cause};
+
+    if (added.public.module && added.public.message && vector_reserve(&shortfalls->all, 1) &&
+        stackring_map_put_number(&shortfalls->positions, key, shortfalls->all.count + 1)) {
+        shortfalls->all.items[shortfalls->all.count++] = added;
+        return vector_last(&shortfalls->all);
+    }
+    release(&added);
+    return NULL;
+}
+
+void stackring_shortfall_note(struct shortfalls *shortfalls, const struct stackring_module *module,
+                              enum shortfall_cause cause, const char *refused, unsigned unnamed)
+{
+    struct shortfall *shortfall = find(shortfalls, module, cause, refused);
+    char *message = shortfall && cause > shortfall->cause ? explain(cause, refused) : NULL;
+
+    if (shortfall)
+        shortfall->public.unnamed += unnamed;
+    if (message) {
+        free((void *)shortfall->public.message);
+        shortfall->public.message = message;
+        shortfall->cause = cause;
+    }
+}
+
+void stackring_shortfalls_free(struct shortfalls *shortfalls)
+{
+    vector_for_each (shortfall, &shortfalls->all)
+        release(shortfall);
+    vector_free(&shortfalls->all);
+    stackring_map_free(&shortfalls->positions, NULL);
+}

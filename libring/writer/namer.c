@@ -1,0 +1,184 @@
+#include "libring/writer/namer.h"
+
+#include "libring/base/interner.h"
+
+#include <sys/param.h>
+
+struct told_symbol {
+    struct range range;
+    uint64_t name_hash; /* 0 for none */
+};
+
+struct told {
+    struct map addresses; /* that have been dealt with */
+    struct range_set symbols;
+    struct interner strings;
+};
+
+static void free_told(void *value)
+{
+    struct told *told = value;
+
+    if (!told)
+        return;
+    stackring_map_free(&told->addresses, NULL);
+    stackring_ranges_free(&told->symbols, free);
+    stackring_interner_free(&told->strings);
+    free(told);
+}
+
+static struct told *told_of(struct map *map, uint64_t id)
+{
+    struct told *told = map_get(map, id);
+
+    if (!told && (told = calloc(1, sizeof *told)) && !map_put(map, id, told)) {
+        free(told);
+        return NULL;
+    }
+    return told;
+}
+
+static bool put(struct namer *namer)
+{
+    const struct stackring_record *record = stackring_encoded(&namer->encoder);
+
+    return record && namer->outlet.put(namer->outlet.context, record);
+}
+
+/* A reader in another language may have no demangler. */
+static void encode_name(struct encoder *encoder, const char *name)
+{
+    char buffer[MAX_DEMANGLED];
+
+    if (!name || strnlen(name, MAX_SYMBOL_NAME + 1) > MAX_SYMBOL_NAME)
+        return;
+    stackring_encode_text(encoder, STACKRING_ATTRIBUTE_NAME, name);
+    if (stackring_demangle(name, buffer) == buffer)
+        stackring_encode_text(encoder, STACKRING_ATTRIBUTE_DEMANGLED, buffer);
+}
+
+static bool tell_function(struct namer *namer, struct told *told,
+                          const struct stackring_sample *sample, const struct stackring_frame *frame)
+{
+    uint64_t address = stackring_frame_lookup_address(frame);
+    const struct told_symbol *known = ranges_at(&told->symbols, address);
+    struct function function = {0};
+
+    if (namer->names != STACKRING_NAMES_NONE ||
+        stackring_reader_symbol(namer->finder->reader, sample, frame))
+        function = stackring_find_function(namer->finder, sample, frame);
+
+    uint64_t hash = function.name ? stackring_map_hash(function.name, strlen(function.name)) | 1 : 0;
+
+    if (hash == (known ? known->name_hash : 0))
+        return true;
+    /* A symbol without a name takes back that of JIT code which may have been replaced. */
+    if (!function.name)
+        function.range = known->range;
+
+    struct stackring_symbol head = {.module = frame->module,
+                                    .address = function.range.start,
+                                    .size = function.range.size,
+                                    .process = frame->module ? 0 : sample->process};
+    struct told_symbol *symbol = malloc(sizeof *symbol);
+
+    if (!symbol)
+        return false;
+    if (stackring_ranges_find(&told->symbols, function.range))
+        stackring_map_free(&told->addresses, NULL);
+    *symbol = (struct told_symbol){function.range, hash};
+    stackring_encode_head(&namer->encoder, STACKRING_RECORD_SYMBOL, &head, sizeof head);
+    encode_name(&namer->encoder, function.name);
+    return stackring_ranges_replace(&told->symbols, &symbol->range) && put(namer);
+}
+
+static bool tell_string(struct namer *namer, struct told *told, uint16_t module, const char *text,
+                        uint32_t *id)
+{
+    size_t before = told->strings.entries.count;
+    int index = text ? stackring_intern(&told->strings, text, strlen(text)) : -1;
+    struct stackring_string head = {.module = module, .id = *id = (uint32_t)(index + 1)};
+
+    if (index < 0 || (size_t)index < before)
+        return !text || index >= 0;
+    stackring_encode_head(&namer->encoder, STACKRING_RECORD_STRING, &head, sizeof head);
+    encode_name(&namer->encoder, text);
+    return put(namer);
+}
+
+static bool tell_lines(struct namer *namer, struct told *told, const struct stackring_sample *sample,
+                       const struct stackring_frame *frame)
+{
+    static const enum lines_effort efforts[] = {[STACKRING_NAMES_FUNCTIONS] = LINES_IF_FLEETING,
+                                                [STACKRING_NAMES_ALL] = LINES_ANYWHERE,
+                                                [STACKRING_NAMES_NONE] = LINES_IN_STREAM};
+    struct stackring_source head = {.module = frame->module,
+                                    .address = stackring_frame_lookup_address(frame)};
+    const struct told_symbol *symbol = ranges_at(&told->symbols, head.address);
+    struct stackring_line encoded[STACKRING_MAX_LINES];
+    struct source_lines lines;
+    char path[PATH_MAX];
+
+    stackring_find_lines(namer->finder, sample, frame, efforts[namer->names], &lines);
+    if (!symbol && (!lines.count || !lines.items[lines.count - 1].function))
+        stackring_finder_miss(namer->finder, frame);
+    if (lines.count == 0)
+        return true;
+    if (symbol && symbol->name_hash)
+        lines.items[lines.count - 1].function = NULL;
+    for (size_t i = 0; i < lines.count; i++) {
+        const struct source_line *line = &lines.items[i];
+
+        encoded[i] = (struct stackring_line){.line = line->line};
+        if (!tell_string(namer, told, frame->module, line->function, &encoded[i].function) ||
+            !tell_string(namer, told, frame->module, source_path(line, path), &encoded[i].file))
+            return false;
+    }
+    stackring_encode_head(&namer->encoder, STACKRING_RECORD_SOURCE, &head, sizeof head);
+    stackring_encode_attribute(&namer->encoder, STACKRING_ATTRIBUTE_LINES, encoded,
+                               lines.count * sizeof *encoded);
+    return put(namer);
+}
+
+static bool cover_frame(struct namer *namer, const struct stackring_sample *sample,
+                        const struct stackring_frame *frame)
+{
+    uint64_t address = stackring_frame_lookup_address(frame);
+    struct told *told;
+
+    if (!frame->module)
+        return frame->kind != STACKRING_FRAME_JIT ||
+               ((told = told_of(&namer->processes, sample->process)) &&
+                tell_function(namer, told, sample, frame));
+    told = told_of(&namer->modules, frame->module);
+    return told && (map_get_number(&told->addresses, address) ||
+                    (tell_function(namer, told, sample, frame) &&
+                     tell_lines(namer, told, sample, frame) &&
+                     stackring_map_put_number(&told->addresses, address, 1)));
+}
+
+bool stackring_namer_cover(struct namer *namer, const struct stackring_sample *sample)
+{
+    struct stackring_frames frames = stackring_sample_frames(sample);
+    struct stackring_frame frame;
+
+    while (stackring_frames_next(&frames, &frame))
+        if (!cover_frame(namer, sample, &frame))
+            return false;
+    return !namer->finder->out_of_memory;
+}
+
+void stackring_namer_retire(struct namer *namer, uint16_t type, uint64_t id)
+{
+    if (type == STACKRING_RECORD_MODULE)
+        free_told(stackring_map_remove(&namer->modules, id));
+    if (type == STACKRING_RECORD_PROCESS)
+        free_told(stackring_map_remove(&namer->processes, id));
+}
+
+void stackring_namer_forget(struct namer *namer)
+{
+    stackring_map_free(&namer->modules, free_told);
+    stackring_map_free(&namer->processes, free_told);
+    vector_free(&namer->encoder.bytes);
+}

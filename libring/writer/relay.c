@@ -1,0 +1,215 @@
+#include "libring/writer/relay.h"
+
+#include <sys/param.h>
+
+enum {
+    MAX_CAUSES = 16
+};
+
+struct losses {
+    uint64_t total, throttled, by_cause[MAX_CAUSES];
+    size_t causes;
+};
+
+/* One event's samples in the outgoing stream. */
+struct tally {
+    uint64_t written;
+    struct losses before; /* the incoming stream's, when this one began */
+    struct losses own;
+    uint64_t sent; /* the sum of the counts, as last sent */
+};
+
+static bool put(struct relay *relay, const struct stackring_record *record)
+{
+    return record && relay->namer.outlet.put(relay->namer.outlet.context, record);
+}
+
+static struct tally *tally_of(struct relay *relay, uint16_t event)
+{
+    struct tally *tally = map_get(&relay->tallies, event);
+
+    if (!tally && (tally = calloc(1, sizeof *tally)) && !map_put(&relay->tallies, event, tally)) {
+        free(tally);
+        return NULL;
+    }
+    return tally;
+}
+
+static struct losses losses_in(const struct stackring_counts *counts)
+{
+    struct losses losses = {0};
+    size_t size;
+    const void *by_cause =
+        stackring_record_attribute((const void *)counts, STACKRING_ATTRIBUTE_LOSSES, &size);
+
+    if (counts)
+        losses = (struct losses){counts->lost, counts->throttled};
+    losses.causes = MIN(size / sizeof(uint64_t), MAX_CAUSES);
+    if (losses.causes)
+        memcpy(losses.by_cause, by_cause, losses.causes * sizeof(uint64_t));
+    return losses;
+}
+
+/* The outgoing stream begins at the latest watermark. */
+static bool put_header(struct relay *relay)
+{
+    const struct stackring_header *header = stackring_reader_header(relay->reader);
+
+    if (!header)
+        return true;
+    relay->encoder.bytes.count = 0;
+    if (!vector_append(&relay->encoder.bytes, header, record_size(&header->record)))
+        return false;
+
+    struct stackring_header *copy = (void *)relay->encoder.bytes.items;
+
+    copy->time_ns = stackring_reader_watermark(relay->reader);
+    copy->wall_ns = stackring_reader_wall_time(relay->reader, copy->time_ns);
+    return put(relay, &copy->record);
+}
+
+static bool put_definitions(struct relay *relay, const struct definitions *definitions)
+{
+    static const uint16_t order[] = {STACKRING_RECORD_EVENT, STACKRING_RECORD_TARGET,
+                                     STACKRING_RECORD_MODULE, STACKRING_RECORD_CGROUP,
+                                     STACKRING_RECORD_PROCESS};
+
+    for (size_t i = 0; i < ARRAY_SIZE(order); i++)
+        map_for_each (entry, &definitions->by_type[order[i]])
+            if (!(definitions->retiring.type == order[i] && definitions->retiring.id == entry->key) &&
+                !put(relay, definition_record(entry->value)))
+                return false;
+    return true;
+}
+
+bool stackring_relay_begin(struct relay *relay, struct stackring_symbolizer *symbolizer,
+                           enum stackring_names names, struct outlet outlet)
+{
+    struct finder *finder = stackring_symbolizer_finder(symbolizer);
+    const struct definitions *definitions = stackring_reader_definitions(finder->reader);
+    struct stackring_totals totals = {.size = sizeof totals};
+
+    stackring_reader_totals(finder->reader, &totals);
+    *relay = (struct relay){finder->reader, {finder, names, outlet},
+                            .is_verbatim = !totals.delivered && !totals.taken};
+    map_for_each (entry, &definitions->by_type[STACKRING_RECORD_COUNTS]) {
+        struct tally *tally = tally_of(relay, (uint16_t)entry->key);
+
+        if (!tally)
+            return false;
+        tally->before = losses_in((const void *)definition_record(entry->value));
+    }
+    return put_header(relay) && put_definitions(relay, definitions);
+}
+
+/* Samples that are on their way are left out: they may come after this stream has ended. */
+static bool put_counts(struct relay *relay, uint16_t event, struct tally *tally)
+{
+    const struct stackring_counts *latest = (const void *)definition_record(definitions_find(
+        stackring_reader_definitions(relay->reader), STACKRING_RECORD_COUNTS, event));
+    struct losses losses = losses_in(latest);
+    struct stackring_counts head = {
+        .event = event,
+        .time_ns = latest ? latest->time_ns : stackring_reader_watermark(relay->reader),
+        .written = tally->written,
+        .lost = losses.total - tally->before.total + tally->own.total,
+        .throttled = losses.throttled - tally->before.throttled,
+    };
+
+    head.taken = head.written + head.lost;
+    if (head.taken + head.throttled == tally->sent)
+        return true;
+    tally->sent = head.taken + head.throttled;
+    losses.causes = MAX(losses.causes, STACKRING_LOSS_BACKLOG + 1);
+    for (size_t cause = 0; cause < losses.causes; cause++)
+        losses.by_cause[cause] += tally->own.by_cause[cause] - tally->before.by_cause[cause];
+    stackring_encode_head(&relay->encoder, STACKRING_RECORD_COUNTS, &head, sizeof head);
+    stackring_encode_attribute(&relay->encoder, STACKRING_ATTRIBUTE_LOSSES, losses.by_cause,
+                               losses.causes * sizeof(uint64_t));
+    return put(relay, stackring_encoded(&relay->encoder));
+}
+
+bool stackring_relay_count(struct relay *relay)
+{
+    const struct definitions *definitions = stackring_reader_definitions(relay->reader);
+
+    map_for_each (entry, &definitions->by_type[STACKRING_RECORD_COUNTS])
+        if (!tally_of(relay, (uint16_t)entry->key))
+            return false;
+    map_for_each (entry, &relay->tallies)
+        if (!put_counts(relay, (uint16_t)entry->key, entry->value))
+            return false;
+    return true;
+}
+
+bool stackring_relay_deliver(struct relay *relay, const struct stackring_sample *sample)
+{
+    struct tally *tally = tally_of(relay, sample->event);
+
+    if (!tally || !put(relay, &sample->record))
+        return false;
+    tally->written++;
+    return true;
+}
+
+bool stackring_relay_lose(struct relay *relay, const struct stackring_sample *sample,
+                          enum stackring_loss cause)
+{
+    struct tally *tally = tally_of(relay, sample->event);
+
+    if (!tally)
+        return false;
+    relay->is_verbatim = false;
+    tally->own.total++;
+    tally->own.by_cause[cause]++;
+    return true;
+}
+
+bool stackring_relay_pass(struct relay *relay, const struct stackring_record *record)
+{
+    const struct stackring_retirement *retirement = (const void *)record;
+
+    if (relay->is_finished)
+        return true;
+    switch (record->type) {
+    case STACKRING_RECORD_SAMPLE:
+        return relay_name(relay, (const void *)record) &&
+               stackring_relay_deliver(relay, (const void *)record);
+    case STACKRING_RECORD_SYMBOL:
+    case STACKRING_RECORD_STRING:
+    case STACKRING_RECORD_SOURCE:
+        return true; /* the namer sends those that are needed */
+    case STACKRING_RECORD_COUNTS:
+        return !relay->is_verbatim || put(relay, record);
+    case STACKRING_RECORD_RETIREMENT:
+        stackring_namer_retire(&relay->namer, retirement->type, retirement->id);
+        return put(relay, record);
+    case STACKRING_RECORD_FINISH:
+        relay->is_finished = true;
+        /* fall through */
+    case STACKRING_RECORD_WATERMARK:
+        return (relay->is_verbatim || stackring_relay_count(relay)) && put(relay, record);
+    default:
+        return put(relay, record);
+    }
+}
+
+bool stackring_relay_finish(struct relay *relay)
+{
+    struct stackring_finish head = {.time_ns = stackring_reader_watermark(relay->reader)};
+
+    if (relay->is_finished)
+        return true;
+    relay->is_finished = true;
+    if (!stackring_relay_count(relay))
+        return false;
+    stackring_encode_head(&relay->encoder, STACKRING_RECORD_FINISH, &head, sizeof head);
+    return put(relay, stackring_encoded(&relay->encoder));
+}
+
+void stackring_relay_free(struct relay *relay)
+{
+    stackring_namer_forget(&relay->namer);
+    stackring_map_free(&relay->tallies, free);
+    vector_free(&relay->encoder.bytes);
+}

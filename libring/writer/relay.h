@@ -1,0 +1,41 @@
+/*
+ * Makes a stream that stands alone out of part of another: it opens with the live definitions, has
+ * the names that its samples need, and counts from zero. Captures and served rings are both relays.
+ */
+#pragma once
+
+#include "libring/writer/namer.h"
+
+/* Start it with stackring_relay_begin(). The calls return false when out of memory. */
+struct relay {
+    const struct stackring_reader *reader;
+    struct namer namer;
+    struct map tallies; /* by event */
+    struct encoder encoder;
+    bool is_verbatim; /* it has had every sample of the stream, so the counts hold as they are */
+    bool is_finished;
+};
+
+bool stackring_relay_begin(struct relay *relay, struct stackring_symbolizer *symbolizer,
+                           enum stackring_names names, struct outlet outlet);
+
+/* Passes on a record of the reader's current batch. Call stackring_finder_begin() once for each. */
+bool stackring_relay_pass(struct relay *relay, const struct stackring_record *record);
+
+/* The same for a sample, in steps: its names, and then either the sample or its loss. */
+static inline bool relay_name(struct relay *relay, const struct stackring_sample *sample)
+{
+    return stackring_namer_cover(&relay->namer, sample);
+}
+
+bool stackring_relay_deliver(struct relay *relay, const struct stackring_sample *sample);
+bool stackring_relay_lose(struct relay *relay, const struct stackring_sample *sample,
+                          enum stackring_loss cause);
+
+/* Sends each event's counts, if they have changed. */
+bool stackring_relay_count(struct relay *relay);
+
+/* Ends it in good order, unless its stream has. */
+bool stackring_relay_finish(struct relay *relay);
+
+void stackring_relay_free(struct relay *relay);

@@ -1,0 +1,105 @@
+/* The public calls on an open sampler. Each holds its lock, so that any thread may make them. */
+#include "sampler/sampler.h"
+
+#include <poll.h>
+
+#define LOCKED(sampler, call)                                                                      \
+    ({                                                                                             \
+        pthread_mutex_lock(&(sampler)->lock);                                                      \
+        __auto_type result_ = (call);                                                              \
+        pthread_mutex_unlock(&(sampler)->lock);                                                    \
+        result_;                                                                                   \
+    })
+
+int stackring_sampler_enable_event(struct stackring_sampler *sampler,
+                                   const struct stackring_event_options *options,
+                                   struct stackring_error *error)
+{
+    return LOCKED(sampler, stackring_event_enable(sampler, options, error));
+}
+
+int stackring_sampler_disable_event(struct stackring_sampler *sampler, int id,
+                                    struct stackring_error *error)
+{
+    return LOCKED(sampler, stackring_event_disable(sampler, id, error));
+}
+
+int stackring_sampler_add_target(struct stackring_sampler *sampler,
+                                 const struct stackring_target_options *options,
+                                 struct stackring_error *error)
+{
+    return LOCKED(sampler, stackring_target_add(sampler, options, error));
+}
+
+int stackring_sampler_remove_target(struct stackring_sampler *sampler, int id,
+                                    struct stackring_error *error)
+{
+    return LOCKED(sampler, stackring_target_remove(sampler, id, error));
+}
+
+int stackring_sampler_poll(struct stackring_sampler *sampler, int timeout_ms,
+                           struct stackring_error *error)
+{
+    struct pollfd wait = {sampler->epoll_fd, POLLIN};
+
+    if (timeout_ms)
+        poll(&wait, 1, timeout_ms);
+    return LOCKED(sampler, stackring_sampler_turn(sampler, error));
+}
+
+static void flush(struct stackring_sampler *sampler, bool is_last)
+{
+    pthread_mutex_lock(&sampler->lock);
+    if (is_last)
+        stackring_events_stop(sampler);
+    sampler->progress.is_stopped |= is_last;
+    sampler->progress.flush_ns = stackring_programs_now(&sampler->programs);
+    pthread_mutex_unlock(&sampler->lock);
+    stackring_sampler_wake(sampler);
+}
+
+void stackring_sampler_flush(struct stackring_sampler *sampler)
+{
+    flush(sampler, false);
+}
+
+void stackring_sampler_stop(struct stackring_sampler *sampler)
+{
+    flush(sampler, true);
+}
+
+const char *stackring_sampler_counter(struct stackring_sampler *sampler, unsigned index,
+                                      uint64_t *value)
+{
+    return LOCKED(sampler, stackring_counter_read(sampler, index, value));
+}
+
+int stackring_sampler_open_module(struct stackring_sampler *sampler, uint16_t id,
+                                  struct stackring_error *error)
+{
+    return LOCKED(sampler, stackring_module_reopen(&sampler->modules, id, error));
+}
+
+int stackring_sampler_open_root(struct stackring_sampler *sampler, uint64_t process,
+                                struct stackring_error *error)
+{
+    return LOCKED(sampler, stackring_root_reopen(sampler, process, error));
+}
+
+static int open_module(void *sampler, uint16_t id)
+{
+    return stackring_sampler_open_module(sampler, id, NULL);
+}
+
+static int open_root(void *sampler, uint64_t process)
+{
+    return stackring_sampler_open_root(sampler, process, NULL);
+}
+
+void stackring_sampler_supply_files(struct stackring_sampler *sampler,
+                                    struct stackring_symbolizer_options *options)
+{
+    options->open_module = open_module;
+    options->open_root = open_root;
+    options->context = sampler;
+}
