@@ -298,7 +298,7 @@ enum stackring_loss {
     STACKRING_LOSS_BACKLOG = 3,
 };
 
-/* One event's totals since the sampler started. */
+/* One event's totals since the stream began. */
 struct stackring_counts {
     struct stackring_record record;
     uint16_t event;

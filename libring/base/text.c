@@ -25,7 +25,10 @@ static size_t decode(const char *text, wchar_t *character)
 
 static bool is_plain(wchar_t character, enum text_style style)
 {
-    bool control = character < 0x20 || (character >= 0x7f && character < 0xa0);
+    /* The last two ranges end a line, or reverse the text around them. */
+    bool control = character < 0x20 || (character >= 0x7f && character < 0xa0) ||
+                   (character >= 0x2028 && character <= 0x202e) ||
+                   (character >= 0x2066 && character <= 0x2069);
 
     return style == TEXT_UTF8 || !(control || (style == TEXT_FOLDED && character == ';'));
 }

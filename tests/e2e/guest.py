@@ -2,6 +2,7 @@
 
 import base64
 import gzip
+import lzma
 import os
 import re
 import select
@@ -124,6 +125,17 @@ class Guest(Machine):
 
     def fetch(self, name):
         return self.run(f"cat {name}")[1]
+
+    def install_modules(self, *names):
+        """Copies loadable modules of the guest's kernel into /modules."""
+        for name in names:
+            (path,) = (VM / f"kernel-{self.name}").glob(f"**/{name}.ko*")
+            image = lzma.decompress(path.read_bytes()) if path.suffix == ".xz" else path.read_bytes()
+            text = base64.b64encode(gzip.compress(image)).decode()
+            self.sh("mkdir -p /modules; : >packed")
+            for at in range(0, len(text), 2000):
+                self.sh(f"echo {text[at : at + 2000]} >>packed")
+            self.sh(f"base64 -d packed | gunzip >/modules/{name}.ko")
 
     def begin_test(self):
         self.tests += 1

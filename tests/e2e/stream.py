@@ -6,7 +6,8 @@ from collections import Counter, namedtuple
 MAGIC = b"\x89STKRNG\n"
 HEADER, EVENT, TARGET, PROCESS, CGROUP, MODULE, SYMBOL = range(1, 8)
 WARNING, SAMPLE, COMPLETION, COUNTS, WATERMARK, RETIREMENT, FINISH = range(8, 15)
-NAME, PATH, MESSAGE, CONTAINER_ID, LOSSES = 1, 2, 3, 7, 13
+STRING, SOURCE = 15, 16
+NAME, PATH, MESSAGE, CONTAINER_ID, LOSSES, LINES = 1, 2, 3, 7, 13, 16
 KINDS = {1: "kernel", 2: "native", 3: "jit"}
 ENDS = """complete depth_limit tail_call_limit no_unwind_info unsupported_rule read_fault
     no_progress unmapped snapshot_limit table_budget module_unavailable runtime_not_ready
@@ -22,6 +23,7 @@ class Module:
         self.attributes = attributes
         self.path = text(attributes, PATH)
         self.symbols = []
+        self.strings = {0}
         self.frames = {}
 
     def name(self, address):
@@ -118,8 +120,17 @@ class Stream:
             self.modules.append(Module(attributes))
             self.define(MODULE, fields("H")[0], self.modules[-1])
         elif kind == SYMBOL:
-            module, start, size = fields("H2xQQ")
-            self.live[MODULE][module].symbols.append((start, size, text(attributes, NAME)))
+            module, start, size, process = fields("H2xQQQ")
+            assert module or process in self.live[PROCESS]
+            if module:
+                self.live[MODULE][module].symbols.append((start, size, text(attributes, NAME)))
+        elif kind == STRING:
+            module, key = fields("H2xI")
+            assert key not in self.live[MODULE][module].strings
+            self.live[MODULE][module].strings.add(key)
+        elif kind == SOURCE:
+            known = self.live[MODULE][fields("H")[0]].strings
+            assert all({*line} <= known for line in struct.iter_unpack("<II8x", attributes[LINES]))
         elif kind == WARNING:
             self.warnings.append(text(attributes, MESSAGE))
         elif kind == COUNTS:

@@ -16,7 +16,7 @@ function(sampled target source)
   target_link_libraries(${target} PRIVATE Threads::Threads ${CMAKE_DL_LIBS} ${arg_LINK})
 endfunction()
 
-foreach(name brief calls confine coroutine corrupt crowd deep handler launch lifetime moved
+foreach(name brief calls confine coroutine corrupt crowd deep handler inlined launch lifetime moved
         reads spawns split swap thread_root threads)
   sampled(${name} ${name}.c)
 endforeach()
@@ -30,6 +30,7 @@ sampled(worker worker.c LINK PkgConfig::LIBURING)
 if(STACKRING_BPF_ARCH STREQUAL x86)
   enable_language(ASM)
   sampled(generated generated.c)
+  sampled(reused reused.c)
   sampled(by_hand "by_hand.c;by_hand.S" LINK -rdynamic)
 endif()
 
