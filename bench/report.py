@@ -13,6 +13,7 @@ from workloads import COMMANDS, FILES, ROOT
 
 STACKRING = f"{ROOT}/build/stackring"
 REPEATS = 3
+PATIENCE = 60  # seconds
 SAMPLE = 9
 
 
@@ -20,13 +21,16 @@ def measure(command: str) -> tuple[float, float]:
     """Seconds, and peak resident MiB."""
     start = time.perf_counter()
     quiet = subprocess.DEVNULL
-    timed = ["/usr/bin/time", "-o", "peak", "-f", "%M", *command.split()]
-    subprocess.run(timed, stdout=quiet, stderr=quiet, check=True)
+    timed = f"/usr/bin/time -q -o peak -f %M timeout -k 1 {PATIENCE} {command}"
+    status = subprocess.run(timed.split(), stdout=quiet, stderr=quiet).returncode
+    assert status == 0 or time.perf_counter() - start > PATIENCE, command
     return time.perf_counter() - start, int(Path("peak").read_text()) / 1024
 
 
 def medians(*commands: str) -> list[tuple[float, float]]:
-    rounds = [[measure(command) for command in commands] for _ in range(REPEATS)]
+    rounds = [[measure(command) for command in commands]]
+    while len(rounds) < REPEATS and max(rounds[0])[0] < PATIENCE:
+        rounds.append([measure(command) for command in commands])
     return [
         (statistics.median(run[0] for run in runs), max(run[1] for run in runs))
         for runs in zip(*rounds, strict=True)
@@ -54,16 +58,17 @@ def compare(program: str) -> None:
     work = f"sh -c 'for i in 1 2 3 4; do {COMMANDS[program]}; done'"
     for recorder in (
         f"{STACKRING} record -o ours",
-        "perf record -q -F 999 -e cpu-clock -m 4096 --call-graph dwarf,65528 -o theirs",
+        "perf record -q -N -F 999 -e cpu-clock -m 4096 --call-graph dwarf,65528 -o theirs",
     ):
         subprocess.run(f"{recorder} -- {work}", shell=True, check=True, stderr=subprocess.DEVNULL)
     samples = repeat_samples(Path("ours"), Path("x10"), 10)
     repeat_samples(Path("ours"), Path("x100"), 100)
     for label, option in ("with inlined calls", ""), ("without", "--no-inline"):
         ours, theirs = medians(folded("ours", option), f"perf script -i theirs {option}")
+        over = "over " * (theirs[0] > PATIENCE)
         print(
             f"| {program}, {samples:,} samples | {label} | {ours[0]:.2f} s, {ours[1]:.0f} MiB "
-            f"| {theirs[0]:.2f} s, {theirs[1]:.0f} MiB | {theirs[0] / ours[0]:.1f} |",
+            f"| {over}{theirs[0]:.2f} s | {over}{theirs[0] / ours[0]:.1f} |",
             flush=True,
         )
     scaled = medians(folded("ours"), folded("x10"), folded("x100"))
@@ -74,7 +79,6 @@ def main() -> None:
     os.environ.pop("DEBUGINFOD_URLS", None)
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        os.environ["PERF_BUILDID_DIR"] = f"{folder}/buildid"
         Path("count.rs").write_text(FILES["count.rs"])
         print("| work | | stackring | perf script | times faster |\n| --- | --- | --- | --- | --- |")
         for program in sys.argv[1:] or ["clang", "rustc"]:

@@ -22,7 +22,7 @@ enum {
     SR_CGROUP_LEVELS = 32,
     SR_CGROUP_NAME_SIZE = 256,
     SR_CGROUP_PATH_SIZE = 1024,
-    SR_LOSS_CAUSES = STACKRING_LOSS_BACKLOG + 1,
+    SR_LOSS_CAUSES = STACKRING_LOSS_NO_SLOT + 1,
     SR_EVENT_CPU = 1, /* its id in the stream */
 };
 

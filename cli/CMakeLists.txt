@@ -12,6 +12,7 @@ add_executable(stackring
   push/settings.c
   record.c
   report.c
+  serve.c
   session.c
   status.c
   symbolize.c
@@ -19,6 +20,6 @@ add_executable(stackring
 stackring_configure(stackring)
 stackring_add_proto(stackring push/reply.proto)
 pkg_check_modules(LIBCURL REQUIRED IMPORTED_TARGET libcurl>=7.68)
-target_link_libraries(stackring PRIVATE stackring::sampler PkgConfig::LIBCURL PkgConfig::PROTOBUFC
+target_link_libraries(stackring PRIVATE stackring::sampler PkgConfig::LIBCURL PkgConfig::STACKRING_RING
                       Threads::Threads)
 set_target_properties(stackring PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

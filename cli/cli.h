@@ -28,6 +28,7 @@ int run_record(int argc, char **argv);
 int run_report(int argc, char **argv);
 int run_symbolize(int argc, char **argv);
 int run_push(int argc, char **argv);
+int run_serve(int argc, char **argv);
 int run_doctor(int argc, char **argv);
 int run_table(int argc, char **argv);
 

@@ -14,6 +14,7 @@ static const struct {
     {"report", "turn a capture into a profile", run_report},
     {"symbolize", "put every name, line and inlined call inside a capture", run_symbolize},
     {"push", "sample, and export profiles to an OpenTelemetry collector", run_push},
+    {"serve", "sample, and share the stream among unprivileged readers", run_serve},
     {"table", "show the unwind table of an ELF file", run_table},
     {"doctor", "say what works on this machine, and how to fix what does not", run_doctor},
 };

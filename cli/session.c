@@ -157,7 +157,7 @@ static int turn(struct session *session)
     if (session->waits[WAIT_CONSUMER].revents && !consumer->on_readable(consumer->context))
         return -1;
 
-    int count = stackring_reader_read(session->streams.reader, batch, BATCH_SIZE, &error);
+    int count = (consumer->wants_weights ? stackring_reader_read_joined : stackring_reader_read)(session->streams.reader, batch, BATCH_SIZE, &error);
 
     if (!succeeded(count, &error) || count == 0)
         return count < 0 ? -1 : 0;

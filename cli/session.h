@@ -23,6 +23,7 @@ struct consumer {
     bool (*end)(void *context, char *where, size_t size);
     /* Always, before the streams are closed. */
     void (*close)(void *context);
+    bool wants_weights; /* open samples are to be joined with their completions */
 };
 
 /* Returns the exit status. */

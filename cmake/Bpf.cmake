@@ -7,7 +7,7 @@ else()
 endif()
 
 # The BPF target has no system headers of its own, so it borrows those of the C compiler's.
-set(system_includes ${LIBBPF_INCLUDE_DIRS} ${CMAKE_C_IMPLICIT_INCLUDE_DIRECTORIES})
+set(system_includes ${STACKRING_BPF_INCLUDE_DIRS} ${CMAKE_C_IMPLICIT_INCLUDE_DIRECTORIES})
 list(TRANSFORM system_includes PREPEND -idirafter)
 
 # v2 is the newest instruction set whose 32-bit bounds the verifier of 5.10 tracks well.

@@ -57,7 +57,7 @@ int main(int argc, char **argv)
 
         check(stackring_sampler_poll(sampler, 0, &error));
 
-        int count = check(stackring_reader_read(reader, batch, 64, &error));
+        int count = check(stackring_reader_read_joined(reader, batch, 64, &error));
 
         count = check(stackring_symbolize(symbolizer, batch, (size_t)count, &stacks, &error));
         for (int i = 0; i < count && left > 0; i++, left--)

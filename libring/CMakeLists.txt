@@ -7,6 +7,8 @@ add_library(stackring_ring STATIC
   base/ranges.c
   base/text.c
   base/vector.c
+  client/client.c
+  client/message.c
   elf/elf.c
   elf/go.c
   elf/hash.c
@@ -26,6 +28,7 @@ add_library(stackring_ring STATIC
   report/top.c
   stream/capture.c
   stream/definitions.c
+  stream/join.c
   stream/lookup.c
   stream/names.c
   stream/reader.c
@@ -59,7 +62,6 @@ stackring_add_text(stackring_ring report/flamegraph.html)
 stackring_add_text(stackring_ring report/flamegraph.js)
 
 # The linker takes only the objects that a program uses, and then only the libraries that they do.
-target_link_libraries(stackring_ring PRIVATE PkgConfig::LIBDW PkgConfig::LIBELF PkgConfig::LIBLZMA
-                      PkgConfig::LIBMD PkgConfig::ZLIB PkgConfig::LIBURING PkgConfig::JSONC
-                      PkgConfig::PROTOBUFC ${STACKRING_LIBIBERTY} ${CMAKE_DL_LIBS})
+target_link_libraries(stackring_ring PRIVATE PkgConfig::STACKRING_RING PkgConfig::STACKRING_URING
+                      stackring::iberty ${CMAKE_DL_LIBS})
 target_link_options(stackring_ring INTERFACE LINKER:--as-needed)

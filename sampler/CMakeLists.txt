@@ -31,10 +31,14 @@ add_library(stackring_sampler STATIC
   process/space.c
   progress.c
   sampler.c
+  server/feed.c
+  server/listener.c
+  server/requests.c
+  server/server.c
   targets.c
   thread.c)
 add_library(stackring::sampler ALIAS stackring_sampler)
 stackring_configure(stackring_sampler)
 stackring_add_skeleton(stackring_sampler sr_programs ${PROJECT_SOURCE_DIR}/bpf/programs.bpf.c)
 target_link_libraries(stackring_sampler PUBLIC stackring_ring
-                      PRIVATE PkgConfig::LIBBPF PkgConfig::LIBELF Threads::Threads)
+                      PRIVATE PkgConfig::STACKRING_BPF PkgConfig::STACKRING_RING Threads::Threads)

@@ -16,6 +16,7 @@ const char *stackring_counter_read(const struct stackring_sampler *sampler, unsi
         {"lost_too_large", counts.lost[STACKRING_LOSS_TOO_LARGE]},
         {"lost_ring_busy", counts.lost[STACKRING_LOSS_RING_BUSY]},
         {"lost_backlog", counts.lost[STACKRING_LOSS_BACKLOG]},
+        {"lost_no_slot", counts.lost[STACKRING_LOSS_NO_SLOT]},
         {"late", counts.deferred},
         {"throttled", sampler->sideband.throttled},
         {"sideband_losses", sampler->sideband.losses},

@@ -176,7 +176,7 @@ int run_push(int argc, char **argv)
         .frequency = 99,
     };
     struct consumer consumer = {&pushing, .begin = begin, .take = take, .end = end,
-                                .close = close_pushing};
+                                .close = close_pushing, .wants_weights = true};
     struct plan plan;
 
     plan_parse(&plan, &own, argc, argv);

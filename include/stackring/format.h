@@ -38,6 +38,7 @@ enum stackring_record_type {
     STACKRING_RECORD_FINISH = 14,
     STACKRING_RECORD_STRING = 15,
     STACKRING_RECORD_SOURCE = 16,
+    STACKRING_RECORD_RELEASE = 17,
 };
 
 /* Starts every record. The head is the fixed part; attributes fill the rest. */
@@ -65,6 +66,12 @@ enum stackring_attribute_type {
     STACKRING_ATTRIBUTE_PAIR_KEY = 14,
     STACKRING_ATTRIBUTE_DEMANGLED = 15,
     STACKRING_ATTRIBUTE_LINES = 16,
+    STACKRING_ATTRIBUTE_COUNTERS = 17,
+    STACKRING_ATTRIBUTE_ADDRESS = 18,
+    STACKRING_ATTRIBUTE_COOKIE = 19,
+    STACKRING_ATTRIBUTE_TRACE_ID = 20,
+    STACKRING_ATTRIBUTE_SPAN_ID = 21,
+    STACKRING_ATTRIBUTE_LABELS = 22,
 };
 
 /* Followed by `size` bytes and padding. Text ends with a zero byte, which `size` counts. */
@@ -203,6 +210,7 @@ enum stackring_warning_code {
     STACKRING_WARNING_DEPTH_UNREACHABLE = 7,
     STACKRING_WARNING_CPU_UNAVAILABLE = 8,
     STACKRING_WARNING_OUT_OF_MEMORY = 9,
+    STACKRING_WARNING_DETACHED = 10,
 };
 
 struct stackring_warning {
@@ -238,6 +246,8 @@ enum stackring_sample_flags {
     STACKRING_SAMPLE_NO_USER_CONTEXT = 2,
     STACKRING_SAMPLE_LATE = 4,
     STACKRING_SAMPLE_OPEN = 8,
+    STACKRING_SAMPLE_HELD = 16,
+    STACKRING_SAMPLE_PREEMPTED = 32,
 };
 
 /* The head is followed by `frame_words` words of frames, leaf first, and then by attributes. */
@@ -290,12 +300,22 @@ struct stackring_completion {
     uint64_t pair_key;
 };
 
+/* What the sample that has STACKRING_SAMPLE_HELD and the same event and pair key took is free. */
+struct stackring_release {
+    struct stackring_record record;
+    uint16_t event;
+    uint16_t reserved;
+    uint64_t time_ns;
+    uint64_t pair_key;
+};
+
 /* Indexes into STACKRING_ATTRIBUTE_LOSSES. */
 enum stackring_loss {
     STACKRING_LOSS_RING_FULL = 0,
     STACKRING_LOSS_TOO_LARGE = 1,
     STACKRING_LOSS_RING_BUSY = 2,
     STACKRING_LOSS_BACKLOG = 3,
+    STACKRING_LOSS_NO_SLOT = 4,
 };
 
 /* One event's totals since the stream began. */

@@ -44,10 +44,21 @@ int stackring_reader_fd(const struct stackring_reader *reader);
  *
  * Returns how many there are. 0 means that a ring is empty for now, or that a capture has ended.
  * Damage gives -EBADMSG, after all whole records before it. A capture that stops short of its
- * finish record gives -ENODATA; if it is still being written, call again later.
+ * finish record gives -ENODATA; if it is still being written, call again later. So does a served
+ * ring whose server has died. On a pipe it waits, unless a signal or O_NONBLOCK gives -EINTR or -EAGAIN.
  */
 int stackring_reader_read(struct stackring_reader *reader, const struct stackring_record **records,
                           size_t capacity, struct stackring_error *error);
+
+/*
+ * The same, but a sample whose weight comes later is held back until it has it, and completion
+ * records are left out. Such a sample can be older than the watermark. It is still `open` if no
+ * completion came. Use one of the two calls on a reader: this for profiles, the first for a writer
+ * or a server.
+ */
+int stackring_reader_read_joined(struct stackring_reader *reader,
+                                 const struct stackring_record **records, size_t capacity,
+                                 struct stackring_error *error);
 
 /* Whether the finish record has been read: nothing follows it. */
 bool stackring_reader_finished(const struct stackring_reader *reader);
@@ -143,6 +154,14 @@ static inline bool stackring_frames_next(struct stackring_frames *frames,
     }
     return true;
 }
+
+struct stackring_labels {
+    const char *next, *end;
+};
+
+/* Iterates over a sample's own labels: `while (stackring_labels_next(&labels, &key, &value))`. */
+struct stackring_labels stackring_sample_labels(const struct stackring_sample *sample);
+bool stackring_labels_next(struct stackring_labels *labels, const char **key, const char **value);
 
 /* The address to name a frame by. A return address may lie just past its function. */
 static inline uint64_t stackring_frame_lookup_address(const struct stackring_frame *frame)

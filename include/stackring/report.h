@@ -44,7 +44,7 @@ int stackring_report_open(const struct stackring_reader *reader, FILE *out,
                           const struct stackring_report_options *options,
                           struct stackring_report **report, struct stackring_error *error);
 
-/* Adds the reader's current batch. */
+/* Adds the current batch from stackring_reader_read_joined(). */
 int stackring_report_add(struct stackring_report *report,
                          const struct stackring_record *const *records, size_t count,
                          struct stackring_error *error);

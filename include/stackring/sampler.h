@@ -59,6 +59,7 @@ struct stackring_event_options {
     size_t size;        /* of this struct */
     const char *name;   /* "cpu", the default */
     uint32_t frequency; /* samples a second on each CPU; 99 */
+    uint64_t period;    /* for an event that does not follow the clock: its units between samples */
 };
 
 /* Turns an event on, or changes its rate. Returns its id in the stream. */

@@ -183,7 +183,7 @@ static int report_all(struct stackring_reader *reader, struct stackring_report *
     const struct stackring_record *batch[256];
     int count;
 
-    while ((count = stackring_reader_read(reader, batch, ARRAY_SIZE(batch), error)) > 0) {
+    while ((count = stackring_reader_read_joined(reader, batch, ARRAY_SIZE(batch), error)) > 0) {
         int result = stackring_report_add(report, batch, (size_t)count, error);
 
         if (result < 0)

@@ -107,23 +107,41 @@ static bool keep(struct definitions *definitions, const struct stackring_record 
     return true;
 }
 
+/* False if records of its type are not kept by id. */
+static bool id_of(const struct stackring_record *record, uint64_t *id)
+{
+    switch (record->type) {
+    case STACKRING_RECORD_EVENT:
+        *id = ((const struct stackring_event *)record)->id;
+        return true;
+    case STACKRING_RECORD_TARGET:
+        *id = ((const struct stackring_target *)record)->id;
+        return true;
+    case STACKRING_RECORD_PROCESS:
+        *id = ((const struct stackring_process *)record)->key;
+        return true;
+    case STACKRING_RECORD_CGROUP:
+        *id = ((const struct stackring_cgroup *)record)->id;
+        return true;
+    case STACKRING_RECORD_MODULE:
+        *id = ((const struct stackring_module *)record)->id;
+        return true;
+    default:
+        return false;
+    }
+}
+
 bool stackring_definitions_add(struct definitions *definitions,
                                const struct stackring_record *record)
 {
+    uint64_t id;
+
+    if (id_of(record, &id))
+        return id == 0 || keep(definitions, record, id);
     switch (record->type) {
     case STACKRING_RECORD_HEADER:
     case STACKRING_RECORD_WATERMARK:
         return keep(definitions, record, 0);
-    case STACKRING_RECORD_EVENT:
-        return keep(definitions, record, ((const struct stackring_event *)record)->id);
-    case STACKRING_RECORD_TARGET:
-        return keep(definitions, record, ((const struct stackring_target *)record)->id);
-    case STACKRING_RECORD_PROCESS:
-        return keep(definitions, record, ((const struct stackring_process *)record)->key);
-    case STACKRING_RECORD_CGROUP:
-        return keep(definitions, record, ((const struct stackring_cgroup *)record)->id);
-    case STACKRING_RECORD_MODULE:
-        return keep(definitions, record, ((const struct stackring_module *)record)->id);
     case STACKRING_RECORD_COUNTS:
         return keep(definitions, record, ((const struct stackring_counts *)record)->event);
     case STACKRING_RECORD_SYMBOL:
@@ -144,11 +162,10 @@ bool stackring_definitions_would_replace(const struct definitions *definitions,
                                          const struct stackring_record *record)
 {
     const struct stackring_symbol *symbol = (const void *)record;
+    uint64_t id;
 
-    /* Only a damaged stream defines a module again, but locations point into the old record. */
-    if (record->type == STACKRING_RECORD_MODULE)
-        return definitions_find(definitions, record->type,
-                                ((const struct stackring_module *)record)->id);
+    if (id_of(record, &id))
+        return definitions_find(definitions, record->type, id);
     if (record->type != STACKRING_RECORD_SYMBOL)
         return false;
 

@@ -35,6 +35,7 @@ const char *stackring_loss_name(unsigned cause)
         [STACKRING_LOSS_TOO_LARGE] = "too_large",
         [STACKRING_LOSS_RING_BUSY] = "ring_busy",
         [STACKRING_LOSS_BACKLOG] = "backlog",
+        [STACKRING_LOSS_NO_SLOT] = "no_slot",
     };
 
     return cause < ARRAY_SIZE(names) ? names[cause] : NULL;

@@ -1,21 +1,12 @@
 /* Hands out batches of checked records from either carrier, and tracks what they define. */
+#include "libring/stream/reader.h"
+
 #include "libring/base/file.h"
-#include "libring/stream/capture.h"
-#include "libring/stream/definitions.h"
-#include "libring/stream/ring.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
-
-struct stackring_reader {
-    int fd;
-    struct ring ring;       /* one of */
-    struct capture capture; /* these two */
-    struct definitions definitions;
-    uint64_t delivered, complete, late;
-    bool finished;
-};
+#include <sys/socket.h>
 
 /* Takes `fd`, which is negative if the call that should have made it failed. */
 static int create(int fd, struct stackring_reader **reader, struct stackring_error *error)
@@ -41,18 +32,31 @@ static int close_if_failed(struct stackring_reader **reader, int result)
     return result;
 }
 
+static int open_ring(const struct stackring_ring *ring, int fd, struct stackring_reader **reader,
+                     struct stackring_error *error)
+{
+    int result = create(fcntl(fd, F_DUPFD_CLOEXEC, 0), reader, error);
+
+    if (result == 0) {
+        (*reader)->is_served = fd != ring->fd;
+        result = stackring_ring_map(&(*reader)->ring, ring, false, error);
+    }
+    return close_if_failed(reader, result);
+}
+
 int stackring_reader_open_ring(const struct stackring_ring *ring, struct stackring_reader **reader,
                                struct stackring_error *error)
 {
     struct stackring_ring own;
-    int result = stackring_options_read(&own, sizeof own, ring, error);
 
     *reader = NULL;
-    if (result == 0)
-        result = create(fcntl(own.fd, F_DUPFD_CLOEXEC, 0), reader, error);
-    if (result == 0)
-        result = stackring_ring_map(&(*reader)->ring, &own, error);
-    return close_if_failed(reader, result);
+    return stackring_options_read(&own, sizeof own, ring, error) ?: open_ring(&own, own.fd, reader, error);
+}
+
+int stackring_reader_open_served(const struct stackring_ring *ring, int wake_fd,
+                                 struct stackring_reader **reader, struct stackring_error *error)
+{
+    return open_ring(ring, wake_fd, reader, error);
 }
 
 static int open_capture(int fd, const char *name, struct stackring_reader **reader,
@@ -91,6 +95,7 @@ void stackring_reader_close(struct stackring_reader *reader)
     stackring_ring_unmap(&reader->ring);
     free(reader->capture.buffer);
     stackring_definitions_free(&reader->definitions);
+    stackring_joiner_free(&reader->joiner);
     close_fd(&reader->fd);
     free(reader);
 }
@@ -166,6 +171,23 @@ static int take_batch(struct stackring_reader *reader, const struct stackring_re
     return count;
 }
 
+/* Takes only the wake-ups that came before the ring was last seen empty, so none is missed. */
+static int take_wake_ups(struct stackring_reader *reader, const struct stackring_record **records,
+                         int capacity, struct stackring_error *error)
+{
+    char bytes[512];
+    ssize_t size = recv(reader->fd, bytes, sizeof bytes, MSG_PEEK | MSG_DONTWAIT);
+    int count = take_batch(reader, records, capacity, error);
+
+    if (count == 0 && size > 0)
+        recv(reader->fd, bytes, (size_t)size, MSG_DONTWAIT);
+    if (count == 0 && size == 0)
+        return fail(error, ENODATA,
+                    "the server has gone without ending the stream, and all of it was read; "
+                    "start the server and attach again");
+    return count;
+}
+
 int stackring_reader_read(struct stackring_reader *reader, const struct stackring_record **records,
                           size_t capacity, struct stackring_error *error)
 {
@@ -177,6 +199,8 @@ int stackring_reader_read(struct stackring_reader *reader, const struct stackrin
 
         int count = take_batch(reader, records, limit, error);
 
+        if (count == 0 && limit && reader->is_served && !reader->finished)
+            count = take_wake_ups(reader, records, limit, error);
         /* Discarded records were all there was. Left unreleased, they would keep poll() awake. */
         if (count == 0)
             ring_release(&reader->ring);
@@ -200,7 +224,7 @@ int stackring_reader_fd(const struct stackring_reader *reader)
 
 bool stackring_reader_finished(const struct stackring_reader *reader)
 {
-    return reader->finished;
+    return reader->finished && !joiner_has_more(&reader->joiner);
 }
 
 const struct definitions *stackring_reader_definitions(const struct stackring_reader *reader)

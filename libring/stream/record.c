@@ -1,5 +1,9 @@
 #include "libring/stream/record.h"
 
+#include "libring/base/cursor.h"
+
+#include <stackring/protocol.h>
+
 static const uint8_t head_sizes[] = {
     [STACKRING_RECORD_HEADER] = sizeof(struct stackring_header),
     [STACKRING_RECORD_EVENT] = sizeof(struct stackring_event),
@@ -17,11 +21,17 @@ static const uint8_t head_sizes[] = {
     [STACKRING_RECORD_FINISH] = sizeof(struct stackring_finish),
     [STACKRING_RECORD_STRING] = sizeof(struct stackring_string),
     [STACKRING_RECORD_SOURCE] = sizeof(struct stackring_source),
+    [STACKRING_RECORD_RELEASE] = sizeof(struct stackring_release),
 };
 
-static bool is_known(uint16_t type)
+/* 0 for a type that is not known. */
+static size_t least_head_size(uint16_t type)
 {
-    return type < ARRAY_SIZE(head_sizes) && head_sizes[type];
+    if (type < ARRAY_SIZE(head_sizes))
+        return head_sizes[type];
+    if (type == STACKRING_MESSAGE_REQUEST)
+        return sizeof(struct stackring_request);
+    return type == STACKRING_MESSAGE_REPLY ? sizeof(struct stackring_reply) : 0;
 }
 
 static size_t padded(size_t size)
@@ -55,9 +65,9 @@ const char *stackring_record_fault(const struct stackring_record *record)
 
     if (record->length == 0 || size % STACKRING_ALIGNMENT || size > STACKRING_MAX_RECORD)
         return "its length is impossible";
-    if (!is_known(record->type))
+    if (!least_head_size(record->type))
         return NULL;
-    if (record->head_size < head_sizes[record->type] || record->head_size > size ||
+    if (record->head_size < least_head_size(record->type) || record->head_size > size ||
         record->head_size % STACKRING_ALIGNMENT)
         return "its head has an impossible size";
 
@@ -83,7 +93,7 @@ uint32_t stackring_record_checksum(const struct stackring_record *record)
 const void *stackring_record_attribute(const struct stackring_record *record, uint16_t type,
                                        size_t *size)
 {
-    size_t end = record && is_known(record->type) ? record_size(record) : 0;
+    size_t end = record && least_head_size(record->type) ? record_size(record) : 0;
 
     for (size_t at = end ? attributes_offset(record) : 0; at < end;) {
         const struct stackring_attribute *attribute = attribute_at(record, at);
@@ -106,6 +116,26 @@ const char *stackring_record_text(const struct stackring_record *record, uint16_
     const char *text = stackring_record_attribute(record, type, &size);
 
     return size && text[size - 1] == '\0' ? text : NULL;
+}
+
+struct stackring_labels stackring_sample_labels(const struct stackring_sample *sample)
+{
+    size_t size;
+    const char *text = stackring_record_attribute(&sample->record, STACKRING_ATTRIBUTE_LABELS, &size);
+
+    return (struct stackring_labels){text, text ? text + size : NULL};
+}
+
+bool stackring_labels_next(struct stackring_labels *labels, const char **key, const char **value)
+{
+    struct cursor cursor = cursor_over(labels->next, (size_t)(labels->end - labels->next));
+
+    *key = cursor_string(&cursor);
+    *value = cursor_string(&cursor);
+    if (cursor.failed || !**key)
+        return false;
+    labels->next += cursor.at;
+    return true;
 }
 
 void stackring_encode_head(struct encoder *encoder, uint16_t type, const void *head, size_t size)

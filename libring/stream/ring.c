@@ -23,11 +23,11 @@ static bool map_part(uint8_t *at, size_t size, int protection, int fd, size_t of
     return mmap(at, size, protection, MAP_SHARED | MAP_FIXED, fd, (off_t)offset) != MAP_FAILED;
 }
 
-int stackring_ring_map(struct ring *ring, const struct stackring_ring *description,
+int stackring_ring_map(struct ring *ring, const struct stackring_ring *description, bool is_producer,
                        struct stackring_error *error)
 {
     size_t page = description->page_size, size = description->data_size;
-    int fd = description->fd;
+    int fd = description->fd, protection = PROT_READ | (is_producer ? PROT_WRITE : 0);
 
     if (page != (size_t)getpagesize() || size < page || size > 1UL << 32 || (size & (size - 1)))
         return fail(error, EINVAL,
@@ -48,8 +48,8 @@ int stackring_ring_map(struct ring *ring, const struct stackring_ring *descripti
                           .data = base + 2 * page,
                           .size = size};
     if (!map_part(base, page, PROT_READ | PROT_WRITE, fd, 0) ||
-        !map_part(base + page, page + size, PROT_READ, fd, page) ||
-        !map_part(base + 2 * page + size, size, PROT_READ, fd, 2 * page)) {
+        !map_part(base + page, page + size, protection, fd, page) ||
+        !map_part(base + 2 * page + size, size, protection, fd, 2 * page)) {
         int result = fail(error, errno, "cannot map the ring: %m; pass the sampler's descriptor");
 
         stackring_ring_unmap(ring);

@@ -16,7 +16,8 @@ struct ring {
     uint64_t position; /* of the next record; ahead of `consumer` until it is released */
 };
 
-int stackring_ring_map(struct ring *ring, const struct stackring_ring *description,
+/* A producer in user space maps it all writable. */
+int stackring_ring_map(struct ring *ring, const struct stackring_ring *description, bool is_producer,
                        struct stackring_error *error);
 void stackring_ring_unmap(struct ring *ring);
 

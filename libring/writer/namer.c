@@ -67,6 +67,8 @@ static bool tell_function(struct namer *namer, struct told *told,
     if (namer->names != STACKRING_NAMES_NONE ||
         stackring_reader_symbol(namer->finder->reader, sample, frame))
         function = stackring_find_function(namer->finder, sample, frame);
+    if (frame->module && !function.name)
+        return true;
 
     uint64_t hash = function.name ? stackring_map_hash(function.name, strlen(function.name)) | 1 : 0;
 
@@ -120,7 +122,7 @@ static bool tell_lines(struct namer *namer, struct told *told, const struct stac
     char path[PATH_MAX];
 
     stackring_find_lines(namer->finder, sample, frame, efforts[namer->names], &lines);
-    if (!symbol && (!lines.count || !lines.items[lines.count - 1].function))
+    if (!symbol && namer->names != STACKRING_NAMES_NONE && (!lines.count || !lines.items[lines.count - 1].function))
         stackring_finder_miss(namer->finder, frame);
     if (lines.count == 0)
         return true;
@@ -166,6 +168,13 @@ bool stackring_namer_cover(struct namer *namer, const struct stackring_sample *s
         if (!cover_frame(namer, sample, &frame))
             return false;
     return !namer->finder->out_of_memory;
+}
+
+void stackring_namer_choose(struct namer *namer, enum stackring_names names)
+{
+    namer->names = names;
+    map_for_each (entry, &namer->modules)
+        stackring_map_free(&((struct told *)entry->value)->addresses, NULL);
 }
 
 void stackring_namer_retire(struct namer *namer, uint16_t type, uint64_t id)

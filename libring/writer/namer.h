@@ -23,6 +23,9 @@ struct namer {
 
 bool stackring_namer_cover(struct namer *namer, const struct stackring_sample *sample);
 
+/* Addresses that have been dealt with are looked at again. */
+void stackring_namer_choose(struct namer *namer, enum stackring_names names);
+
 void stackring_namer_retire(struct namer *namer, uint16_t type, uint64_t id);
 
 /* Also frees it. It may be used again. */

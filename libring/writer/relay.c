@@ -120,7 +120,7 @@ static bool put_counts(struct relay *relay, uint16_t event, struct tally *tally)
     if (head.taken + head.throttled == tally->sent)
         return true;
     tally->sent = head.taken + head.throttled;
-    losses.causes = MAX(losses.causes, STACKRING_LOSS_BACKLOG + 1);
+    losses.causes = MAX(losses.causes, STACKRING_LOSS_TOO_LARGE + 1);
     for (size_t cause = 0; cause < losses.causes; cause++)
         losses.by_cause[cause] += tally->own.by_cause[cause] - tally->before.by_cause[cause];
     stackring_encode_head(&relay->encoder, STACKRING_RECORD_COUNTS, &head, sizeof head);
@@ -201,6 +201,9 @@ bool stackring_relay_finish(struct relay *relay)
     if (relay->is_finished)
         return true;
     relay->is_finished = true;
+    /* The last counts are sent even if they are not new: the others may have been left queued. */
+    map_for_each (entry, &relay->tallies)
+        ((struct tally *)entry->value)->sent = 0;
     if (!stackring_relay_count(relay))
         return false;
     stackring_encode_head(&relay->encoder, STACKRING_RECORD_FINISH, &head, sizeof head);

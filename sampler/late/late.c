@@ -22,7 +22,7 @@ int stackring_late_open(struct stackring_sampler *sampler, struct stackring_erro
             return fail_no_memory(error);
     if (!vector_reserve(&late->frames, programs->config.frame_words))
         return fail_no_memory(error);
-    return stackring_ring_map(&late->ring, &ring, error);
+    return stackring_ring_map(&late->ring, &ring, false, error);
 }
 
 static void discard_parked(struct stackring_sampler *sampler, struct late_sample *sample)

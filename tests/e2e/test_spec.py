@@ -7,7 +7,8 @@ from machines import ROOT
 from stream import ENDS, Stream
 
 SPEC = (ROOT / "SPEC.md").read_text()
-HEADER = re.sub(r"/\*.*?\*/", "", (ROOT / "include/stackring/format.h").read_text(), flags=re.S)
+HEADERS = [ROOT / f"include/stackring/{name}.h" for name in ("format", "protocol")]
+HEADER = re.sub(r"/\*.*?\*/", "", "".join(path.read_text() for path in HEADERS), flags=re.S)
 
 
 def tables(keyword):
@@ -42,17 +43,18 @@ def test_every_field_is_where_the_spec_says(shell, need):
     assert set(structs) == set(tables("struct"))
     claims = [
         f"sizeof(struct stackring_{name}) == {size}"
-        for _, name, size, *_ in tables("enum")["stackring_record_type"]
+        for kinds in ("stackring_record_type", "stackring_message_type")
+        for _, name, size, *_ in tables("enum")[kinds]
     ]
     for name, rows in tables("struct").items():
-        fields = re.findall(r"uint\d+_t (?!reserved)(\w+)", structs[name])
+        fields = re.findall(r"(?:uint\d+_t|char) (?!reserved)(\w+)", structs[name])
         assert [row[2] for row in rows] == fields
         for offset, size, field, *_ in rows:
             claims.append(f"__builtin_offsetof(struct {name}, {field}) == {offset}")
             claims.append(f"sizeof(((struct {name} *)0)->{field}) == {size}")
     source = "".join(f'_Static_assert({claim}, "{claim}");\n' for claim in claims)
     (shell.folder / "claims.c").write_text(source)
-    shell.sh(f"cc -fsyntax-only -include {ROOT}/include/stackring/format.h claims.c")
+    shell.sh(f"cc -fsyntax-only -I{ROOT}/include -include {HEADERS[1]} claims.c")
 
 
 def test_the_example_reads_as_it_is_described(shell):

@@ -1,0 +1,202 @@
+#include "libring/base/file.h"
+#include "libring/client/message.h"
+#include "libring/stream/reader.h"
+
+#include <stackring/client.h>
+
+#include <fcntl.h>
+#include <limits.h>
+#include <sys/socket.h>
+
+struct stackring_client {
+    int socket; /* -1 once requests and replies may be out of step */
+    struct encoder encoder;
+    union message answer;
+};
+
+int stackring_client_open(const char *socket_path, struct stackring_client **opened,
+                          struct stackring_error *error)
+{
+    const struct timeval patience = {30};
+    struct stackring_client *client = calloc(1, sizeof *client);
+    struct sockaddr_un address;
+
+    *opened = NULL;
+    if (!client)
+        return fail_no_memory(error);
+
+    int result = client->socket = stackring_message_socket(socket_path, &address);
+
+    if (result >= 0 &&
+        (setsockopt(client->socket, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience) != 0 ||
+         setsockopt(client->socket, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience) != 0 ||
+         TEMP_FAILURE_RETRY(connect(client->socket, (void *)&address, sizeof address)) != 0))
+        result = -errno;
+    if (result < 0) {
+        stackring_client_close(client);
+        return fail(error, -result, "cannot connect to %s: %m; %s", socket_path ?: "",
+                    result == -EACCES ? "join the group that the server was given with --group"
+                                      : "start 'stackring serve --socket' with that path");
+    }
+    *opened = client;
+    return 0;
+}
+
+void stackring_client_close(struct stackring_client *client)
+{
+    if (!client)
+        return;
+    close_fd(&client->socket);
+    vector_free(&client->encoder.bytes);
+    free(client);
+}
+
+static void begin(struct stackring_client *client, uint16_t operation, struct stackring_request head)
+{
+    head.version = STACKRING_FORMAT_VERSION;
+    head.operation = operation;
+    stackring_encode_head(&client->encoder, STACKRING_MESSAGE_REQUEST, &head, sizeof head);
+}
+
+/* Sends what has been begun, and returns the reply's id. */
+static int exchange(struct stackring_client *client, int *fds, struct stackring_error *error)
+{
+    const struct stackring_reply *reply = &client->answer.reply;
+    int result = stackring_message_send(client->socket, stackring_encoded(&client->encoder), NULL);
+
+    if (result == -EMSGSIZE || result == -ENOMEM)
+        return fail(error, -result, "cannot make the request: %m; give a shorter name or path");
+    /* A server that turns a client away says why, and hangs up. */
+    if (result == 0 || result == -EPIPE)
+        result = stackring_message_receive(client->socket, STACKRING_MESSAGE_REPLY, &client->answer, fds);
+    if (result < 0) {
+        close_fd(&client->socket);
+        return fail(error, result == -EAGAIN ? ETIMEDOUT : -result,
+                    "no answer from the server: %m; see that it runs, and connect again");
+    }
+    if (reply->error)
+        return fail(error, reply->error < 4096 ? (int)reply->error : EIO, "%s",
+                    stackring_record_text(&reply->record, STACKRING_ATTRIBUTE_MESSAGE)
+                        ?: "the server refused; see its log");
+    return (int)(reply->id & INT_MAX);
+}
+
+static int ask(struct stackring_client *client, uint16_t operation, struct stackring_request head,
+               struct stackring_error *error)
+{
+    begin(client, operation, head);
+    return exchange(client, NULL, error);
+}
+
+/* A ring that could shrink would end this process with SIGBUS. */
+static bool is_sealed(const struct stackring_ring *ring)
+{
+    struct stat status;
+    int seals = fcntl(ring->fd, F_GET_SEALS);
+
+    return seals >= 0 && (seals & F_SEAL_SHRINK) && fstat(ring->fd, &status) == 0 &&
+           (uint64_t)status.st_size >= 2ULL * ring->page_size + ring->data_size;
+}
+
+int stackring_client_attach(struct stackring_client *client, uint64_t ring_size,
+                            struct stackring_reader **reader, struct stackring_error *error)
+{
+    int fds[RING_DESCRIPTORS] = {-1, -1};
+
+    *reader = NULL;
+    begin(client, STACKRING_OPERATION_ATTACH, (struct stackring_request){.amount = ring_size});
+
+    int result = exchange(client, fds, error);
+    struct stackring_ring ring = {sizeof ring, fds[0], client->answer.reply.page_size,
+                                  client->answer.reply.data_size};
+
+    if (result >= 0 && (fds[1] < 0 || !is_sealed(&ring)))
+        result = fail(error, EBADMSG, "the server sent no sealed ring; raise ulimit -n, or upgrade it");
+    if (result >= 0)
+        result = stackring_reader_open_served(&ring, fds[1], reader, error);
+    close_fd(&fds[0]);
+    close_fd(&fds[1]);
+    return result;
+}
+
+int stackring_client_add_target(struct stackring_client *client,
+                                const struct stackring_target_options *given,
+                                struct stackring_error *error)
+{
+    struct stackring_target_options options;
+    int result = stackring_options_read(&options, sizeof options, given, error);
+
+    if (result < 0)
+        return result;
+    begin(client, STACKRING_OPERATION_ADD_TARGET,
+          (struct stackring_request){.amount = options.tag,
+                                     .id = (uint32_t)options.pid,
+                                     .kind = options.kind,
+                                     .flags = options.flags});
+    stackring_encode_text(&client->encoder, STACKRING_ATTRIBUTE_PATH, options.cgroup);
+    return exchange(client, NULL, error);
+}
+
+int stackring_client_remove_target(struct stackring_client *client, int id,
+                                   struct stackring_error *error)
+{
+    return ask(client, STACKRING_OPERATION_REMOVE_TARGET,
+               (struct stackring_request){.id = (uint32_t)id}, error);
+}
+
+int stackring_client_enable_event(struct stackring_client *client,
+                                  const struct stackring_event_options *given,
+                                  struct stackring_error *error)
+{
+    struct stackring_event_options options;
+    int result = stackring_options_read(&options, sizeof options, given, error);
+
+    if (result < 0)
+        return result;
+    begin(client, STACKRING_OPERATION_ENABLE_EVENT,
+          (struct stackring_request){.amount = options.period, .frequency = options.frequency});
+    stackring_encode_text(&client->encoder, STACKRING_ATTRIBUTE_NAME, options.name);
+    return exchange(client, NULL, error);
+}
+
+int stackring_client_disable_event(struct stackring_client *client, int id,
+                                   struct stackring_error *error)
+{
+    return ask(client, STACKRING_OPERATION_DISABLE_EVENT,
+               (struct stackring_request){.id = (uint32_t)id}, error);
+}
+
+int stackring_client_flush(struct stackring_client *client, struct stackring_error *error)
+{
+    return ask(client, STACKRING_OPERATION_FLUSH, (struct stackring_request){0}, error);
+}
+
+int stackring_client_stop(struct stackring_client *client, struct stackring_error *error)
+{
+    return ask(client, STACKRING_OPERATION_STOP, (struct stackring_request){0}, error);
+}
+
+int stackring_client_set_names(struct stackring_client *client, uint32_t names,
+                               struct stackring_error *error)
+{
+    return ask(client, STACKRING_OPERATION_SET_NAMES, (struct stackring_request){.kind = names}, error);
+}
+
+int stackring_client_counters(struct stackring_client *client,
+                              const struct stackring_counter **counters,
+                              struct stackring_error *error)
+{
+    int result = ask(client, STACKRING_OPERATION_READ_COUNTERS, (struct stackring_request){0}, error);
+    size_t size;
+
+    if (result < 0)
+        return result;
+
+    struct stackring_counter *all =
+        (void *)stackring_record_attribute(&client->answer.record, STACKRING_ATTRIBUTE_COUNTERS, &size);
+
+    for (size_t i = 0; i < size / sizeof *all; i++)
+        all[i].name[sizeof all->name - 1] = '\0';
+    *counters = all;
+    return (int)(size / sizeof *all);
+}
