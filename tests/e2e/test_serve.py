@@ -88,7 +88,7 @@ def test_the_owner_steers_the_sampler(host):
     samples = ring.stream().samples
     assert {sample.weight for sample in samples} == {2_000_000}
     assert {name for sample in samples if sample.tag == 7 for name in sample.names} == {None}
-    assert all("main" in sample.names for sample in samples if sample.tag == 8)
+    assert [s for s in samples if s.tag == 8 and "main" not in s.names] == []
 
 
 def test_only_the_owner_and_the_group_get_in(host):
