@@ -124,6 +124,7 @@ class Stream:
             assert module or process in self.live[PROCESS]
             if module:
                 self.live[MODULE][module].symbols.append((start, size, text(attributes, NAME)))
+                self.live[MODULE][module].frames.clear()
         elif kind == STRING:
             module, key = fields("H2xI")
             assert key not in self.live[MODULE][module].strings
