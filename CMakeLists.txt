@@ -28,6 +28,7 @@ include(cmake/Generated.cmake)
 
 add_subdirectory(libring)
 add_subdirectory(unwind)
+add_subdirectory(shim)
 add_subdirectory(sampler)
 if(STACKRING_COMMAND)
   add_subdirectory(cli)

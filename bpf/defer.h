@@ -4,9 +4,9 @@
 #include "bpf/snapshot.h"
 
 /* The path comes from the kernel: by the time that the sampler looks, the cgroup may be gone. */
-GLOBAL int sr_add_cgroup_name(uint32_t cpu, uint64_t name)
+GLOBAL int sr_add_cgroup_name(uint32_t slot_id, uint64_t name)
 {
-    struct sr_slot *slot = array_at(&sr_slots, cpu);
+    struct sr_slot *slot = array_at(&sr_slots, slot_id);
 
     if (!slot)
         return false;
@@ -26,10 +26,10 @@ GLOBAL int sr_add_cgroup_name(uint32_t cpu, uint64_t name)
     return true;
 }
 
-UNWIND_INLINE void add_cgroup_path(uint32_t cpu, struct cgroup *cgroup)
+UNWIND_INLINE void add_cgroup_path(uint32_t slot_id, struct cgroup *cgroup)
 {
     for (int i = 0; i < SR_CGROUP_LEVELS && cgroup; i++) {
-        if (!sr_add_cgroup_name(cpu, (uint64_t)BPF_CORE_READ(cgroup, kn, name)))
+        if (!sr_add_cgroup_name(slot_id, (uint64_t)BPF_CORE_READ(cgroup, kn, name)))
             break;
         cgroup = parent_cgroup(cgroup);
     }
@@ -52,9 +52,9 @@ UNWIND_INLINE void describe_task(struct sr_task *facts)
 }
 
 /* False if even the sample without its stack did not fit. */
-GLOBAL int sr_defer(uint32_t cpu)
+GLOBAL int sr_defer(uint32_t slot_id)
 {
-    struct sr_slot *slot = array_at(&sr_slots, cpu);
+    struct sr_slot *slot = array_at(&sr_slots, slot_id);
 
     if (!slot)
         return false;
@@ -62,16 +62,16 @@ GLOBAL int sr_defer(uint32_t cpu)
     struct sr_late *late = &slot->late;
 
     late->type = SR_PRIVATE_SAMPLE;
-    late->cpu = cpu;
+    late->lane = sr_lane(config.event, slot_id);
     late->sample = slot->sample;
     locate_stacks(&slot->state.thread);
     late->thread = slot->state.thread;
     late->copied_start = late->copied_end = late->cgroup_path_size = 0;
     describe_task(&late->task);
-    add_cgroup_path(cpu, (struct cgroup *)slot->cgroup);
+    add_cgroup_path(slot_id, (struct cgroup *)slot->cgroup);
     if (late->sample.end == STACKRING_END_COMPLETE &&
         !(late->sample.flags & STACKRING_SAMPLE_NO_USER_CONTEXT))
-        copy_stacks(cpu, slot);
+        copy_stacks(slot_id, slot);
 
     uint64_t size = __builtin_offsetof(struct sr_late, data) + late->kernel_frames * 8ULL +
                     late->cgroup_path_size;

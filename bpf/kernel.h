@@ -11,6 +11,7 @@
 enum {
     PF_FORKNOEXEC = 0x40,
     PF_KTHREAD = 0x200000,
+    TASK_DEAD = 0x80,
     VM_EXEC = 4,
     PROT_EXEC = 4,
     MAX_ERRNO = 4095,
@@ -58,7 +59,30 @@ struct nsproxy {
     struct mnt_namespace *mnt_ns;
 } RELOCATED;
 
+struct xol_area {
+    unsigned long vaddr;
+} RELOCATED;
+
+struct uprobes_state {
+    struct xol_area *xol_area;
+} RELOCATED;
+
+struct return_instance {
+    unsigned long stack, orig_ret_vaddr;
+    _Bool chained;
+    struct return_instance *next;
+} RELOCATED;
+
+struct uprobe;
+
+struct uprobe_task {
+    unsigned long vaddr, xol_vaddr;
+    struct uprobe *active_uprobe;
+    struct return_instance *return_instances;
+} RELOCATED;
+
 struct mm_struct {
+    struct uprobes_state uprobes_state;
     unsigned long start_code, end_code, start_stack;
 } RELOCATED;
 
@@ -74,6 +98,7 @@ struct thread_struct {
 } RELOCATED;
 
 struct task_struct {
+    unsigned int __state;
     void *stack;
     unsigned int flags;
     struct mm_struct *mm;
@@ -87,5 +112,10 @@ struct task_struct {
     unsigned long sas_ss_sp, sas_ss_size;
     __u64 self_exec_id;
     struct css_set *cgroups;
+    struct uprobe_task *utask;
     struct thread_struct thread;
+} RELOCATED;
+
+struct task_struct___5_13 {
+    long state;
 } RELOCATED;

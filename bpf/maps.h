@@ -23,6 +23,8 @@
 
 const volatile struct sr_config config = {0};
 struct sr_control control;
+/* Not all zeros, so it is in a section that each event has its own of. */
+struct sr_settings settings = {.period = 1};
 
 #define ARRAY_MAP(name, size)                                                                      \
     struct {                                                                                       \
@@ -48,9 +50,6 @@ RING_MAP(sr_ring);
 RING_MAP(sr_late_ring);
 
 ARRAY_MAP(sr_arena, sizeof(uint64_t));
-ARRAY_MAP(sr_cpus, sizeof(struct sr_cpu));
-/* By CPU: a per-CPU map's value stops at 32 KiB. Being mappable aligns the cache to its lines. */
-ARRAY_MAP(sr_slots, sizeof(struct sr_slot));
 ARRAY_MAP(sr_staging, sizeof(uint64_t));
 
 HASH_MAP(sr_pid_targets, union sr_target);
@@ -64,12 +63,43 @@ struct {
     __uint(value_size, sizeof(uint32_t));
 } sr_sideband SEC(".maps");
 
-struct {
-    __uint(type, BPF_MAP_TYPE_PROG_ARRAY);
-    __uint(max_entries, 1);
-    __uint(key_size, sizeof(uint32_t));
-    __uint(value_size, sizeof(uint32_t));
-} sr_passes SEC(".maps");
+/* The host's map of traces, which may be of either kind. */
+#define TRACE_MAP(name, kind)                                                                      \
+    struct name##_inner {                                                                          \
+        __uint(type, kind);                                                                        \
+        __uint(max_entries, 1);                                                                    \
+        __uint(key_size, sizeof(uint32_t));                                                        \
+        __uint(value_size, sizeof(struct stackring_trace));                                        \
+    };                                                                                             \
+    struct {                                                                                       \
+        __uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);                                                  \
+        __uint(max_entries, 1);                                                                    \
+        __uint(key_size, sizeof(uint32_t));                                                        \
+        __array(values, struct name##_inner);                                                      \
+    } name SEC(".maps")
+
+TRACE_MAP(sr_hash_traces, BPF_MAP_TYPE_HASH);
+TRACE_MAP(sr_lru_traces, BPF_MAP_TYPE_LRU_HASH);
+
+/* Each event has its own of the rest. */
+
+ARRAY_MAP(sr_statuses, sizeof(struct sr_status));
+/* A per-CPU map's value stops at 32 KiB. Being mappable aligns the cache to its lines. */
+ARRAY_MAP(sr_slots, sizeof(struct sr_slot));
+
+#define SMALL_MAP(name, kind, key_type, value_type)                                                \
+    struct {                                                                                       \
+        __uint(type, kind);                                                                        \
+        __uint(max_entries, 1);                                                                    \
+        __uint(key_size, sizeof(key_type));                                                        \
+        __uint(value_size, sizeof(value_type));                                                    \
+    } name SEC(".maps")
+
+SMALL_MAP(sr_passes, BPF_MAP_TYPE_PROG_ARRAY, uint32_t, uint32_t);
+SMALL_MAP(sr_threads, BPF_MAP_TYPE_HASH, uint64_t, struct sr_thread);
+/* To a pair key. Nothing removes the blocks of a process that has gone, but newer ones. */
+SMALL_MAP(sr_blocks, BPF_MAP_TYPE_LRU_HASH, struct sr_block_name, uint64_t);
+SMALL_MAP(sr_asked, BPF_MAP_TYPE_LRU_HASH, struct stackring_asker, struct stackring_asked);
 
 UNWIND_INLINE void *array_at(void *map, uint32_t index)
 {

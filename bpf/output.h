@@ -23,9 +23,17 @@ UNWIND_INLINE int output_sample(void *payload, uint64_t size)
                                                              : DELIVERED;
 }
 
-GLOBAL int sr_encode_kernel_frame(uint32_t cpu, uint64_t index)
+/* A completion or a release. It may use the headroom: without it, its sample would be wrong. */
+UNWIND_INLINE void output_second_half(void *record, uint64_t size)
 {
-    struct sr_slot *slot = array_at(&sr_slots, cpu);
+    if (READ_ONCE(settings.is_defined))
+        bpf_ringbuf_output(&sr_ring, (char *)record + STACKRING_FRAMING_SIZE,
+                           size - STACKRING_FRAMING_SIZE, BPF_RB_NO_WAKEUP);
+}
+
+GLOBAL int sr_encode_kernel_frame(uint32_t slot_id, uint64_t index)
+{
+    struct sr_slot *slot = array_at(&sr_slots, slot_id);
     uint64_t mappings = READ_ONCE(control.kernel_mappings);
 
     if (!slot || index >= SR_KERNEL_FRAMES || !mappings)
@@ -34,45 +42,63 @@ GLOBAL int sr_encode_kernel_frame(uint32_t cpu, uint64_t index)
     uint64_t address = slot->late.data[index];
     union sr_mapping mapping = sr_mapping_at(NULL, (uint32_t)sr_find_mapping(mappings, address));
 
-    slot->frames[index] = sr_kernel_frame(&mapping, address) | (index ? 0 : STACKRING_FRAME_EXACT);
+    slot->frames[index] = sr_kernel_frame(&mapping, address) | (index || !slot->late.kernel_is_exact ? 0 : STACKRING_FRAME_EXACT);
     return address >= mapping.start && address < mapping.end;
 }
 
 /* False if a frame is in code that the stream has yet to define. */
-GLOBAL int sr_encode_kernel_frames(uint32_t cpu)
+GLOBAL int sr_encode_kernel_frames(uint32_t slot_id)
 {
-    struct sr_slot *slot = array_at(&sr_slots, cpu);
+    struct sr_slot *slot = array_at(&sr_slots, slot_id);
 
     for (uint64_t i = 0; slot && i < SR_KERNEL_FRAMES && i < READ_ONCE(slot->late.kernel_frames); i++)
-        if (!sr_encode_kernel_frame(cpu, i))
+        if (!sr_encode_kernel_frame(slot_id, i))
             return false;
     return true;
 }
 
-/* Completes the sample in the slot and sends it. Returns as output_sample() does. */
-GLOBAL int sr_deliver(uint32_t cpu, uint32_t end)
+GLOBAL int sr_is_allocator_frame(uint64_t frame)
 {
-    struct sr_slot *slot = array_at(&sr_slots, cpu);
+    return sr_is_allocator(&control, frame);
+}
+
+/* Completes the sample in the slot and sends it. Returns as output_sample() does. */
+GLOBAL int sr_deliver(uint32_t slot_id, uint32_t end)
+{
+    struct sr_slot *slot = array_at(&sr_slots, slot_id);
     uint64_t *attribute = slot ? next_word(slot) : NULL;
 
     if (!attribute)
         return 1 + STACKRING_LOSS_TOO_LARGE;
 
     const uint64_t *name = slot->late.task.thread_name;
-    uint64_t words = slot->words;
+    uint64_t words = slot->words, own = slot->late.attribute_words, dropped = 0;
 
-    slot->sample.frame_words = (uint16_t)words;
-    sr_set_end(&slot->sample, (uint8_t)end, slot->late.kernel_frames >= config.max_kernel_frames);
+    sr_set_end(&slot->sample, (uint8_t)end, slot->late.kernel_is_cut);
     if (name[0] != slot->image.name[0] || name[1] != slot->image.name[1]) {
         *(struct stackring_attribute *)attribute =
             (struct stackring_attribute){.type = STACKRING_ATTRIBUTE_NAME, .size = SR_NAME_SIZE};
         attribute[1] = name[0];
         attribute[2] = name[1];
+        attribute += 3;
         words += 3;
     }
+    OPAQUE(own);
+    if (own && own <= SR_ATTRIBUTE_WORDS)
+        bpf_probe_read_kernel(attribute, (uint32_t)own * 8, slot->late.attributes);
+    while ((slot->sample.flags & STACKRING_SAMPLE_HELD) && dropped < SR_INNER_ALLOCATORS &&
+           dropped + 1 < slot->words && sr_is_allocator_frame(slot->frames[dropped + 1]))
+        dropped++;
+    slot->sample.frame_words = (uint16_t)(slot->words - dropped);
+    words += own - dropped;
+
+    /* The head moves up over the frames that are dropped. */
+    uint64_t *head = (uint64_t *)&slot->sample;
+
+    for (int i = sizeof slot->sample / 8 - 1; dropped && i > 0; i--)
+        WRITE_ONCE(head[i + dropped], head[i]);
     OPAQUE(words);
-    if (words > config.frame_words + 3)
+    if (words > config.frame_words + 3 + SR_ATTRIBUTE_WORDS)
         return 1 + STACKRING_LOSS_TOO_LARGE;
-    return output_sample((char *)&slot->sample + STACKRING_FRAMING_SIZE,
-                         sizeof slot->sample - STACKRING_FRAMING_SIZE + words * 8);
+    return output_sample(head + dropped + 1, sizeof slot->sample - STACKRING_FRAMING_SIZE + words * 8);
 }

@@ -1,4 +1,8 @@
 /* The entry points. */
+#include "bpf/events/alloc.h"
+#include "bpf/events/lock.h"
+#include "bpf/events/offcpu.h"
+#include "bpf/events/probe.h"
 #include "bpf/hooks.h"
 #include "bpf/requests.h"
 #include "bpf/sample.h"
@@ -37,22 +41,25 @@ int sr_on_syscall(uint64_t *arguments)
     return 0;
 }
 
-/* Runs in the timer's interrupt, where nothing preempts or repeats it: it owns its CPU's slot. */
 SEC("perf_event")
 int sr_on_cpu_clock(void *context)
 {
-    take_sample(context, SR_EVENT_CPU, control.cpu_weight, arch_interrupted_kernel(context));
+    struct sr_slot *slot =
+        begin_sample(settings.period, arch_interrupted_kernel(context) ? FROM_KERNEL : FROM_USER);
+
+    if (slot)
+        run_pass(context, slot);
     return 0;
 }
 
+/* A tail call needs a program of the caller's type, so the sampler sets that for each event. */
 SEC("perf_event")
 int sr_next_pass(void *context)
 {
-    uint32_t cpu = bpf_get_smp_processor_id();
-    struct sr_slot *slot = array_at(&sr_slots, cpu);
+    struct sr_slot *slot = array_at(&sr_slots, (uint32_t)sr_find_slot());
 
     if (slot)
-        run_pass(context, cpu, slot);
+        run_pass(context, slot);
     return 0;
 }
 
@@ -67,7 +74,7 @@ int sr_on_fork(const uint64_t *arguments)
 SEC("raw_tp/cpuhp_exit")
 int sr_on_hotplug(const uint64_t *arguments)
 {
-    struct sr_cpu *status = array_at(&sr_cpus, (uint32_t)arguments[0]);
+    struct sr_status *status = array_at(&sr_statuses, (uint32_t)arguments[0]);
 
     if (status)
         __sync_fetch_and_add(&status->hotplug_steps, 1);
@@ -78,4 +85,68 @@ SEC("raw_tp")
 int sr_on_request(const uint64_t *arguments)
 {
     return serve_request(arguments[0], arguments[1], arguments[2]);
+}
+
+/* The rest are loaded, and given their type, only for an event that uses them. */
+
+SEC("?raw_tp")
+int sr_on_switch(uint64_t *arguments)
+{
+    on_switch(arguments, arguments[0] & 1, (struct task_struct *)arguments[2]);
+    return 0;
+}
+
+SEC("?raw_tp")
+int sr_on_wait(const uint64_t *arguments)
+{
+    if (arguments[1] == SYS_FUTEX)
+        before_futex((const struct saved_registers *)arguments[0]);
+    return 0;
+}
+
+SEC("?raw_tp")
+int sr_on_waited(uint64_t *arguments)
+{
+    if (SAVED((const struct saved_registers *)arguments[0], SYSCALL_NUMBER) == SYS_FUTEX)
+        after_futex(arguments);
+    return 0;
+}
+
+SEC("?raw_tp")
+int sr_on_probe(void *context)
+{
+    if (config.probe == SR_PROBE_REGISTERS)
+        note_probed(context);
+    on_probe(context);
+    return 0;
+}
+
+#define UPROBE(name, action)                                                                       \
+    SEC("?uprobe") int name(struct saved_registers *context)                                       \
+    {                                                                                              \
+        note_probed(context);                                                                      \
+        action;                                                                                    \
+        keep_own_stack(context);                                                                   \
+        return 0;                                                                                  \
+    }
+
+#define A context->ARGUMENT_0
+#define B context->ARGUMENT_1
+#define C context->ARGUMENT_2
+#define D context->ARGUMENT_3
+
+UPROBE(sr_on_shim, on_shim_sample(context, B, C, D))
+UPROBE(sr_on_free, on_free(A))
+UPROBE(sr_on_malloc, on_allocation(context, A, 0))
+UPROBE(sr_on_calloc, on_allocation(context, (A) * (B), 0))
+UPROBE(sr_on_realloc, (on_free(A), on_allocation(context, B, 0)))
+UPROBE(sr_on_memalign, on_allocation(context, B, 0))
+UPROBE(sr_on_posix, on_allocation(context, C, A))
+
+SEC("?uretprobe")
+int sr_on_allocated(struct saved_registers *context)
+{
+    on_allocated(context);
+    keep_own_stack(context);
+    return 0;
 }

@@ -2,7 +2,18 @@
 #pragma once
 
 #include "bpf/defer.h"
+#include "bpf/go_labels.h"
 #include "bpf/output.h"
+#include "bpf/slot.h"
+#include "bpf/tracing.h"
+
+/* Where an event finds its thread. */
+enum origin {
+    FROM_USER,
+    FROM_KERNEL,      /* the context has the registers of an instruction there */
+    FROM_TRACEPOINT,  /* the kernel's stack starts with tracing's own frames */
+    FROM_SYSTEM_CALL, /* the kernel's stack is of no interest */
+};
 
 UNWIND_INLINE bool has_user_context(const struct saved_registers *saved, struct mm_struct *mm)
 {
@@ -18,9 +29,9 @@ UNWIND_INLINE bool has_user_context(const struct saved_registers *saved, struct 
 }
 
 /* Fills in the leaf frame and returns WALK_ON, or says why there is no user stack to walk. */
-GLOBAL int sr_capture_user_context(uint32_t cpu, uint32_t in_kernel)
+GLOBAL int sr_capture_user_context(uint32_t slot_id, uint32_t in_kernel)
 {
-    struct sr_slot *slot = array_at(&sr_slots, cpu);
+    struct sr_slot *slot = array_at(&sr_slots, slot_id);
     struct task_struct *task = current_task();
     struct mm_struct *mm = BPF_CORE_READ(task, mm);
 
@@ -54,9 +65,9 @@ GLOBAL int sr_capture_user_context(uint32_t cpu, uint32_t in_kernel)
 }
 
 /* False if the stream has not yet defined all that the sample would name. */
-GLOBAL int sr_identify(uint32_t cpu, uint32_t pid)
+GLOBAL int sr_identify(uint32_t slot_id, uint32_t pid)
 {
-    struct sr_slot *slot = array_at(&sr_slots, cpu);
+    struct sr_slot *slot = array_at(&sr_slots, slot_id);
 
     if (!slot)
         return false;
@@ -70,96 +81,152 @@ GLOBAL int sr_identify(uint32_t cpu, uint32_t pid)
 
     const uint32_t *cgroup = hash_at(&sr_cgroups, task->cgroup);
 
-    if (!cgroup)
+    if (!load_image(task, &slot->image) || !cgroup)
         return false;
     slot->sample.cgroup = *cgroup;
-    if (!load_image(task, &slot->image))
-        return false;
     slot->sample.process = slot->image.key;
     return slot->image.target == slot->sample.target;
 }
 
 /* Sends the sample to one ring or the other, and counts it. */
-GLOBAL int sr_conclude(uint32_t cpu, uint32_t verdict)
+GLOBAL int sr_conclude(uint32_t slot_id, uint32_t verdict)
 {
-    struct sr_cpu *status = array_at(&sr_cpus, cpu);
+    struct sr_status *status = array_at(&sr_statuses, slot_id);
 
     if (!status)
         return 0;
     if (verdict != WALK_DEFER) {
-        uint32_t result = (uint32_t)sr_deliver(cpu, verdict);
+        uint32_t result = (uint32_t)sr_deliver(slot_id, verdict);
+        uint64_t cause = result - 1;
 
-        if (result == DELIVERED)
-            status->counts.written++;
-        else
-            status->counts.lost[(result - 1) % SR_LOSS_CAUSES]++;
-    } else if (sr_defer(cpu)) {
-        status->counts.deferred++;
+        OPAQUE(cause);
+        count(cause < SR_LOSS_CAUSES ? &status->counts.lost[cause] : &status->counts.written);
     } else {
-        status->counts.lost[STACKRING_LOSS_BACKLOG]++;
+        count(sr_defer(slot_id) ? &status->counts.deferred : &status->counts.lost[STACKRING_LOSS_BACKLOG]);
     }
-    WRITE_ONCE(status->walking_since, 0);
+    release_slot(status);
     return 0;
 }
 
-/* Walks for one pass, then concludes or calls the program for the next. */
-UNWIND_INLINE int run_pass(void *context, uint32_t cpu, struct sr_slot *slot)
+/* Reads all that the sample needs but the user's stack. Returns WALK_ON, or the walk's verdict. */
+UNWIND_INLINE int start_walk(void *context, struct sr_slot *slot)
 {
-    int verdict = sr_walk(cpu);
+    struct sr_late *late = &slot->late;
+    uint32_t origin = slot->origin, slot_id = slot->id;
+    long size = origin == FROM_KERNEL || origin == FROM_TRACEPOINT
+                    ? bpf_get_stack(context, late->data, SR_KERNEL_FRAMES * 8, 0)
+                    : 0;
 
+    slot->has_started = true;
+    late->kernel_frames = size > 0 ? (uint32_t)size / 8 : 0;
+    late->kernel_is_cut = late->kernel_frames >= config.max_kernel_frames;
+    late->kernel_is_exact = origin == FROM_KERNEL;
+    if (origin == FROM_TRACEPOINT)
+        sr_drop_tracing_frames(slot_id);
+    slot->user_start = slot->words = late->kernel_frames;
+    late->blocked_at = late->returns.count = slot->window_words_end = 0;
+    slot->tail_calls = slot->careful = 0;
+
+    int verdict = sr_capture_user_context(slot_id, origin != FROM_USER);
+    bool is_known = sr_identify(slot_id, late->task.pid);
+
+    if (control.has_traces)
+        sr_add_trace(slot_id);
+    if (verdict != WALK_ON) {
+        slot->sample.end = (uint8_t)verdict;
+    } else {
+        sr_undo_uprobes(slot_id);
+        if (slot->leaf)
+            late->frame.registers.value[UNWIND_PC] = slot->leaf;
+        if (slot->image.go_labels)
+            sr_add_go_labels(slot_id);
+        rewind_walk(slot);
+    }
+    return is_known && READ_ONCE(settings.is_defined) && sr_encode_kernel_frames(slot_id) ? verdict
+                                                                                          : WALK_DEFER;
+}
+
+/* Walks for one pass, then concludes or calls the program for the next. */
+UNWIND_INLINE void run_pass(void *context, struct sr_slot *slot)
+{
+    int verdict = slot->has_started ? WALK_ON : start_walk(context, slot);
+
+    slot->passing_thread = 0;
+    if (verdict == WALK_ON)
+        verdict = sr_walk(slot->id);
     if (verdict == WALK_ON) {
         /* The first test lets the verifier drop the call, for a kernel that would refuse it. */
-        if (config.max_tail_calls && slot->tail_calls++ < config.max_tail_calls)
-            bpf_tail_call(context, &sr_passes, 0);
+        if (config.has_tail_calls && slot->tail_calls++ < config.max_tail_calls)
+            pass_on(context, slot);
         verdict = slot->depth >= config.max_depth ? STACKRING_END_DEPTH_LIMIT
                                                   : STACKRING_END_TAIL_CALL_LIMIT;
     }
-    return sr_conclude(cpu, (uint32_t)verdict);
+    sr_conclude(slot->id, (uint32_t)verdict);
 }
 
-UNWIND_INLINE int take_sample(void *context, uint16_t event, uint64_t weight, bool in_kernel)
+GLOBAL int sr_begin(uint64_t weight, uint32_t origin)
 {
     struct cgroup *cgroup = cgroup_for_filter();
     uint32_t pid = current_pid(), target = (uint32_t)sr_filter(pid, (uint64_t)cgroup);
-
-    if (!target)
-        return 0;
-
-    uint32_t cpu = bpf_get_smp_processor_id();
-    struct sr_cpu *status = array_at(&sr_cpus, cpu);
-    struct sr_slot *slot = array_at(&sr_slots, cpu);
+    int slot_id = target ? claim_slot() : NO_SLOT;
+    struct sr_status *status = array_at(&sr_statuses, (uint32_t)slot_id);
+    struct sr_slot *slot = array_at(&sr_slots, (uint32_t)slot_id);
 
     if (!status || !slot)
-        return 0;
+        return NO_SLOT;
+    /* In this order, the sampler either sees the walk or has not yet turned the event off. */
     WRITE_ONCE(status->walking_since, 1);
-    status->counts.taken++;
+    if (!READ_ONCE(settings.is_on)) {
+        release_slot(status);
+        return NO_SLOT;
+    }
+    count(&status->counts.taken);
     slot->sample = (struct stackring_sample){
         .record = {.type = STACKRING_RECORD_SAMPLE, .head_size = sizeof slot->sample},
-        .event = event,
+        .event = (uint16_t)config.event,
         .time_ns = bpf_ktime_get_ns(),
         .weight = weight,
         .tid = current_tid(),
         .target = target,
-        .cpu = (uint16_t)cpu,
+        .cpu = (uint16_t)bpf_get_smp_processor_id(),
     };
     WRITE_ONCE(status->walking_since, slot->sample.time_ns);
-
-    long size = in_kernel ? bpf_get_stack(context, slot->late.data, SR_KERNEL_FRAMES * 8, 0) : 0;
-
-    slot->late.kernel_frames = slot->user_start = slot->words = size > 0 ? (uint32_t)size / 8 : 0;
-
+    slot->id = (uint32_t)slot_id;
+    slot->origin = origin;
+    slot->late.task.pid = pid;
     slot->cgroup = (uint64_t)(cgroup ?: current_cgroup());
-    slot->late.blocked_at = slot->window_words_end = 0;
+    slot->leaf = slot->has_started = slot->late.attribute_words = 0;
+    return slot_id;
+}
 
-    int verdict = sr_capture_user_context(cpu, in_kernel);
+/* NULL unless the thread is to be sampled. The event may then add flags and attributes. */
+UNWIND_INLINE struct sr_slot *begin_sample(uint64_t weight, enum origin origin)
+{
+    return array_at(&sr_slots, (uint32_t)sr_begin(weight, origin));
+}
 
-    if (verdict != WALK_ON)
-        slot->sample.end = (uint8_t)verdict;
-    if (!sr_identify(cpu, pid) || !sr_encode_kernel_frames(cpu))
-        verdict = WALK_DEFER;
-    if (verdict != WALK_ON)
-        return sr_conclude(cpu, (uint32_t)verdict);
-    rewind_walk(slot);
-    slot->tail_calls = slot->careful = 0;
-    return run_pass(context, cpu, slot);
+/* Leaves the walk to the one program that has it, so that an entry point is quick to verify. */
+UNWIND_INLINE void finish_sample(void *context, struct sr_slot *slot)
+{
+    struct sr_status *status = array_at(&sr_statuses, slot->id);
+
+    if (!config.has_tail_calls) {
+        run_pass(context, slot);
+    } else if (status) {
+        pass_on(context, slot);
+        count(&status->counts.lost[STACKRING_LOSS_NO_SLOT]);
+        release_slot(status);
+    }
+}
+
+/* What the event remembers of the current thread. If there is no room for that, a sample is lost. */
+UNWIND_INLINE struct sr_thread *own_thread(void)
+{
+    struct sr_thread fresh = {0};
+    uint64_t tid = (uint32_t)bpf_get_current_pid_tgid();
+    struct sr_thread *thread = hash_at(&sr_threads, tid);
+
+    if (!thread && bpf_map_update_elem(&sr_threads, &tid, &fresh, BPF_NOEXIST) != 0)
+        count_no_slot();
+    return thread ?: hash_at(&sr_threads, tid);
 }

@@ -7,6 +7,8 @@
 #include "unwind/host.h"
 #endif
 
+#define STACKRING_BPF_TYPES_ONLY
+#include <stackring/bpf.h>
 #include <stackring/format.h>
 
 enum {
@@ -24,6 +26,21 @@ enum {
     SR_CGROUP_PATH_SIZE = 1024,
     SR_LOSS_CAUSES = STACKRING_LOSS_NO_SLOT + 1,
     SR_EVENT_CPU = 1, /* its id in the stream */
+    SR_MAX_SLOTS = 8, /* of one event on one CPU */
+    SR_LABELS = 8,
+    SR_LABEL_TEXT = 63,            /* bytes of a key or a value */
+    SR_SMALL_ATTRIBUTE_WORDS = 12, /* all but the labels */
+    SR_ATTRIBUTE_WORDS = 72,
+    SR_RETURNS = 4,
+    SR_PROBED = 256,
+    SR_ALLOCATORS = 64,
+};
+
+/* What a probe's context is. */
+enum sr_probe {
+    SR_PROBE_REGISTERS,
+    SR_PROBE_TRACEPOINT,
+    SR_PROBE_SYSTEM_CALL, /* sys_enter or sys_exit, for one call */
 };
 
 /* Fixed when the programs are loaded, so the verifier knows the values. */
@@ -32,11 +49,24 @@ struct sr_config {
     uint32_t max_depth, max_tail_calls, max_kernel_frames, snapshot_size;
     uint32_t frame_words; /* the most that a sample can have */
     uint32_t staging_size;
+    uint32_t has_tail_calls;
+
+    /* Each event but the clock loads the programs again, with these its own. */
+    uint32_t event, slots_per_cpu;
+    uint32_t probe, is_asked; /* the second: by another's program */
+    uint32_t system_call;
 };
 
-/* A sample may be followed by the thread's name, and the innermost loop checks its room once. */
+/* An event's, while it runs. */
+struct sr_settings {
+    uint64_t period; /* never 0 */
+    uint32_t is_on;
+    uint32_t is_defined; /* in the ring */
+};
+
+/* A sample may be followed by the thread's name and attributes, and the innermost loop checks its room once. */
 enum {
-    SR_SPARE_WORDS = SR_RUN_FRAMES + 4
+    SR_SPARE_WORDS = SR_RUN_FRAMES + 4 + SR_ATTRIBUTE_WORDS
 };
 
 enum sr_target_flags {
@@ -60,8 +90,13 @@ struct sr_control {
 
     union sr_target everything;
     uint32_t cgroup_targets;
-    uint64_t cpu_weight;
-    uint64_t kernel_mappings; /* a union sr_span */
+    uint32_t has_traces;
+    uint64_t kernel_mappings, tracing_code; /* each a union sr_span of mappings */
+    /* The functions that programs call to allocate, as encoded frames; a size of 0 is a free place. */
+    struct sr_allocator {
+        uint64_t first, size;
+    } allocators[SR_ALLOCATORS];
+    _Alignas(64) uint64_t probed[SR_PROBED]; /* the functions at which uprobes have lately fired */
 
     _Alignas(64) uint64_t answer; /* of the last request */
     uint64_t unfollowed_forks;
@@ -86,11 +121,30 @@ struct sr_counts {
     uint64_t taken, written, deferred, lost[SR_LOSS_CAUSES];
 };
 
-/* Only its own CPU writes the counts. */
-struct sr_cpu {
+/* A slot's. Only its own CPU writes it. */
+struct sr_status {
     _Alignas(64) uint64_t walking_since; /* 0 between walks; 1 while the time is being read */
+    uint64_t claims;
     struct sr_counts counts;
+    /* These two are the CPU's, and are in its first slot. */
     uint64_t hotplug_steps;
+    int64_t bytes_left;
+};
+
+/* What an event remembers of a thread, by its tid in the kernel. */
+struct sr_thread {
+    uint64_t since_ns, pair_key, address;
+    uint64_t debt_ns, halvings; /* offcpu */
+    uint64_t outermost_sp;      /* alloc */
+};
+
+UNWIND_INLINE uint64_t sr_sleep_weight(const struct sr_thread *thread, uint64_t now)
+{
+    return (now - thread->since_ns) << thread->halvings % 64;
+}
+
+struct sr_block_name {
+    uint64_t pid, address;
 };
 
 /* The arena is one array of words. It holds tables, images and their mappings. */
@@ -105,6 +159,7 @@ union sr_span {
 enum sr_mapping_state {
     SR_MAPPING_PENDING, /* only the sampler can go on */
     SR_MAPPING_TABLE,
+    SR_MAPPING_HIDDEN, /* has a table, but its frames are ours and are left out */
     SR_MAPPING_JIT,  /* `table` is the one rule for all of it */
     SR_MAPPING_STOP, /* a frame here ends the walk */
 };
@@ -127,7 +182,7 @@ union sr_mapping {
 
 /* What the kernel needs to walk one process. It never changes: the sampler publishes another. */
 enum {
-    SR_IMAGE_WORDS = 9
+    SR_IMAGE_WORDS = 10
 };
 
 union sr_image {
@@ -140,6 +195,7 @@ union sr_image {
         uint32_t pid, target;
         uint32_t is_exhaustive; /* no executable mapping is missing */
         uint32_t fallback_rule; /* for code that has none */
+        uint32_t go_labels, go_labels_are_listed; /* their offset in a goroutine, or 0; not in a map */
     };
     uint64_t words[SR_IMAGE_WORDS];
 };
@@ -150,8 +206,14 @@ enum sr_private_type {
     SR_PRIVATE_SAMPLE
 };
 
+/* Walks in one slot never overlap, so a sample's blocks are those before it in the same lane. */
+UNWIND_INLINE uint32_t sr_lane(uint32_t event, uint32_t slot_id)
+{
+    return event << 20 | slot_id;
+}
+
 struct sr_block {
-    uint32_t type, cpu;
+    uint32_t type, lane;
     uint64_t time_ns; /* of the sample */
     uint64_t address;
     uint8_t bytes[SR_BLOCK];
@@ -166,16 +228,31 @@ struct sr_task {
     uint64_t thread_name[SR_NAME_SIZE / 8], process_name[SR_NAME_SIZE / 8];
 };
 
+/* The return addresses that uretprobes have replaced with their trampoline, innermost first. */
+struct sr_returns {
+    uint64_t trampoline, count, addresses[SR_RETURNS];
+};
+
+/* `used` counts those that the walk has met. */
+UNWIND_INLINE void sr_restore_return(const struct sr_returns *returns, uint32_t *used,
+                                     struct unwind_frame *frame)
+{
+    if (*used < returns->count && frame->registers.value[UNWIND_PC] == returns->trampoline)
+        frame->registers.value[UNWIND_PC] = returns->addresses[(*used)++ % SR_RETURNS];
+}
+
 struct sr_late {
-    uint32_t type, cpu;
+    uint32_t type, lane;
     struct stackring_sample sample; /* an `end` other than complete rules out a user walk */
     struct sr_task task;
     struct unwind_frame frame; /* as sampled */
     struct unwind_thread thread;
     uint64_t copied_start, copied_end; /* a block that is missing in between was unreadable */
     uint64_t blocked_at;               /* where the walk met a pending mapping, or 0 */
-    uint32_t kernel_frames;
-    uint32_t cgroup_path_size;
+    struct sr_returns returns;
+    uint32_t kernel_frames, cgroup_path_size, attribute_words;
+    uint16_t kernel_is_cut, kernel_is_exact;
+    uint64_t attributes[SR_ATTRIBUTE_WORDS];
     /* The kernel's addresses; then the names of the cgroup and its ancestors, each terminated. */
     uint64_t data[SR_KERNEL_FRAMES + (SR_CGROUP_PATH_SIZE + SR_CGROUP_NAME_SIZE) / 8];
 };
@@ -192,12 +269,16 @@ struct sr_cache_entry {
     uint64_t frame; /* the encoded frame for `address` */
 };
 
-/* Scratch memory for the walk on one CPU. BPF reaches the first 32 KiB most cheaply. */
+/* Scratch memory for one walk. BPF reaches the first 32 KiB most cheaply. */
 struct sr_slot {
     struct unwind_state state;
     union sr_image image;
     struct sr_cache_entry found;
     uint64_t window_start, window_words_end; /* a word at a lower offset than that is whole */
+    uint32_t id, origin, has_started, returns_used;
+    uint64_t passing_thread; /* whose tail call is under way, plus one */
+    uint64_t leaf;           /* in place of the pc, if not 0 */
+    uint64_t pairs, label_end;
     uint32_t words, user_start, depth, steps_left, tail_calls;
     uint32_t careful; /* recover every register: a rule has needed one that the quick form drops */
     uint64_t cgroup;  /* the kernel's pointer */
@@ -242,7 +323,7 @@ UNWIND_INLINE void sr_describe(const struct unwind_env *env, const union sr_mapp
     uint64_t relative = address - mapping->bias;
 
     entry->address = address;
-    entry->rule = mapping->state == SR_MAPPING_TABLE
+    entry->rule = mapping->state == SR_MAPPING_TABLE || mapping->state == SR_MAPPING_HIDDEN
                       ? unwind_table_find(env, mapping->table, relative)
                       : mapping->table;
     entry->quick.word = entry->rule ? unwind_table_word(env, entry->rule) : 0;
@@ -256,7 +337,9 @@ UNWIND_INLINE void sr_describe(const struct unwind_env *env, const union sr_mapp
         entry->frame = STACKRING_FRAME_OF(STACKRING_FRAME_JIT, 0) | STACKRING_FRAME_WIDE;
 
     /* The innermost loop writes one word a frame. */
-    if ((entry->frame & STACKRING_FRAME_WIDE) && entry->quick.kind > UNWIND_RULE_GENERAL)
+    if (mapping->state == SR_MAPPING_HIDDEN)
+        entry->frame = 0;
+    if ((!entry->frame || (entry->frame & STACKRING_FRAME_WIDE)) && entry->quick.kind > UNWIND_RULE_GENERAL)
         entry->quick.kind = UNWIND_RULE_GENERAL;
 
     /* A signal handler returns to the first instruction of its trampoline, which nothing calls. */
@@ -320,6 +403,21 @@ UNWIND_INLINE uint64_t sr_kernel_frame(const union sr_mapping *mapping, uint64_t
 {
     return STACKRING_FRAME_OF(STACKRING_FRAME_KERNEL, mapping->module) | (address - mapping->bias);
 }
+
+UNWIND_INLINE bool sr_is_allocator(const struct sr_control *shared, uint64_t frame)
+{
+    bool found = false;
+
+    frame &= ~(STACKRING_FRAME_EXACT | STACKRING_FRAME_GUESSED);
+    for (int i = 0; i < SR_ALLOCATORS && !found; i++)
+        found = frame - shared->allocators[i].first < shared->allocators[i].size;
+    return found;
+}
+
+/* An allocation's leaf is the function that the program called, such as operator new. */
+enum {
+    SR_INNER_ALLOCATORS = 3 /* at most, below that one */
+};
 
 UNWIND_INLINE void sr_set_end(struct stackring_sample *sample, uint8_t end, bool kernel_is_cut)
 {

@@ -10,7 +10,7 @@ enum block_result {
     BLOCK_NO_ROOM
 };
 
-GLOBAL int sr_copy_block(uint32_t cpu, uint64_t time_ns, uint64_t address)
+GLOBAL int sr_copy_block(uint32_t slot_id, uint64_t time_ns, uint64_t address)
 {
     char first_byte;
 
@@ -27,7 +27,7 @@ GLOBAL int sr_copy_block(uint32_t cpu, uint64_t time_ns, uint64_t address)
     if (!block)
         return BLOCK_NO_ROOM;
     block->type = SR_PRIVATE_BLOCK;
-    block->cpu = cpu;
+    block->lane = sr_lane(config.event, slot_id);
     block->time_ns = time_ns;
     block->address = address;
     if (bpf_probe_read_user(block->bytes, SR_BLOCK, (const void *)address) != 0) {
@@ -39,15 +39,15 @@ GLOBAL int sr_copy_block(uint32_t cpu, uint64_t time_ns, uint64_t address)
 }
 
 /* Copies the block at `copy_at`, and moves on by `stride`. False when the copy is over. */
-GLOBAL int sr_copy_next(uint32_t cpu, uint64_t stride)
+GLOBAL int sr_copy_next(uint32_t slot_id, uint64_t stride)
 {
-    struct sr_slot *slot = array_at(&sr_slots, cpu);
+    struct sr_slot *slot = array_at(&sr_slots, slot_id);
 
     if (!slot)
         return false;
 
     uint64_t address = slot->copy_at;
-    int result = sr_copy_block(cpu, slot->sample.time_ns, address);
+    int result = sr_copy_block(slot_id, slot->sample.time_ns, address);
 
     if (result == BLOCK_NO_ROOM)
         return false;
@@ -56,10 +56,10 @@ GLOBAL int sr_copy_next(uint32_t cpu, uint64_t stride)
 }
 
 /* Copies until a block is unreadable. Below `holes_below`, that is just a page not yet touched. */
-GLOBAL int sr_copy(uint32_t cpu, uint64_t first, uint64_t size, uint64_t stride,
+GLOBAL int sr_copy(uint32_t slot_id, uint64_t first, uint64_t size, uint64_t stride,
                    uint64_t holes_below)
 {
-    struct sr_slot *slot = array_at(&sr_slots, cpu);
+    struct sr_slot *slot = array_at(&sr_slots, slot_id);
 
     if (!slot)
         return 0;
@@ -67,7 +67,7 @@ GLOBAL int sr_copy(uint32_t cpu, uint64_t first, uint64_t size, uint64_t stride,
     slot->holes_below = holes_below;
     slot->copy_left = size < config.snapshot_size ? size : config.snapshot_size;
     for (uint64_t done = 0; done < SR_MAX_SNAPSHOT; done += SR_BLOCK)
-        if (done >= READ_ONCE(slot->copy_left) || !sr_copy_next(cpu, stride))
+        if (done >= READ_ONCE(slot->copy_left) || !sr_copy_next(slot_id, stride))
             break;
     return 0;
 }
@@ -79,9 +79,9 @@ enum chain_result {
 };
 
 /* Moves `copy_at` one link along a chain of frame pointers, while it stays within the copy. */
-GLOBAL int sr_follow_link(uint32_t cpu)
+GLOBAL int sr_follow_link(uint32_t slot_id)
 {
-    struct unwind_env env = {array_at(&sr_slots, cpu)};
+    struct unwind_env env = {array_at(&sr_slots, slot_id)};
     struct sr_slot *slot = env.slot;
     uint64_t next = 0, pc = 0;
 
@@ -98,23 +98,23 @@ GLOBAL int sr_follow_link(uint32_t cpu)
 }
 
 /* Go runs its runtime and C code on another stack, which its frame pointers lead back from. */
-GLOBAL int sr_copy_linked_stack(uint32_t cpu)
+GLOBAL int sr_copy_linked_stack(uint32_t slot_id)
 {
     const uint64_t size = 64 << 10;
-    struct sr_slot *slot = array_at(&sr_slots, cpu);
+    struct sr_slot *slot = array_at(&sr_slots, slot_id);
     int result = CHAIN_GOES_ON;
 
     if (!slot)
         return 0;
     slot->copy_at = slot->late.frame.registers.value[ARCH.fp];
     for (int links = 0; links < 128 && result == CHAIN_GOES_ON; links++)
-        result = sr_follow_link(cpu);
+        result = sr_follow_link(slot_id);
     if (result == CHAIN_LEAVES)
-        sr_copy(cpu, slot->copy_at, size, SR_BLOCK, 0);
+        sr_copy(slot_id, slot->copy_at, size, SR_BLOCK, 0);
     return 0;
 }
 
-UNWIND_INLINE void copy_stacks(uint32_t cpu, struct sr_slot *slot)
+UNWIND_INLINE void copy_stacks(uint32_t slot_id, struct sr_slot *slot)
 {
     const struct unwind_thread *thread = &slot->state.thread;
     uint64_t sp = slot->late.frame.registers.value[ARCH.sp];
@@ -122,13 +122,13 @@ UNWIND_INLINE void copy_stacks(uint32_t cpu, struct sr_slot *slot)
     uint64_t top = unwind_stack_top(thread, sp), ids = bpf_get_current_pid_tgid();
 
     /* A stack of unknown extent is a coroutine's. It is small, and the heap around it is not. */
-    sr_copy(cpu, start, top ? top + 1 - start : config.snapshot_size / 8, SR_BLOCK, top ? top : sp);
+    sr_copy(slot_id, start, top ? top + 1 - start : config.snapshot_size / 8, SR_BLOCK, top ? top : sp);
     slot->late.copied_start = start;
     slot->late.copied_end = slot->copy_at;
     /* Where on its own stack the thread was interrupted is not known, so start from the top. */
     if (sp - thread->signal_stack < thread->signal_stack_size)
-        sr_copy(cpu, (uint32_t)ids == ids >> 32 ? thread->initial_sp : thread->thread_pointer,
+        sr_copy(slot_id, (uint32_t)ids == ids >> 32 ? thread->initial_sp : thread->thread_pointer,
                 UINT64_MAX, -(uint64_t)SR_BLOCK, 0);
     else
-        sr_copy_linked_stack(cpu);
+        sr_copy_linked_stack(slot_id);
 }

@@ -103,6 +103,11 @@ GLOBAL int sr_filter(uint32_t pid, uint64_t cgroup)
     return (int)target.id;
 }
 
+UNWIND_INLINE bool is_target(void)
+{
+    return sr_filter(current_pid(), (uint64_t)cgroup_for_filter());
+}
+
 /* Fills in as much of `facts` as tells whether an image still describes the current task. */
 UNWIND_INLINE void identify_task(struct sr_task *facts, uint32_t pid)
 {
@@ -116,11 +121,12 @@ UNWIND_INLINE void identify_task(struct sr_task *facts, uint32_t pid)
     facts->generation = READ_ONCE(control.generations[slot]);
 }
 
-/* False if the sampler has not published the task's process as it is now. */
+/* False if the sampler has not published the task's process as it is now. `go_labels` still holds. */
 UNWIND_INLINE bool load_image(const struct sr_task *facts, union sr_image *image)
 {
     const uint32_t *published = hash_at(&sr_images, facts->pid);
 
+    image->go_labels = 0;
     if (!published)
         return false;
 
@@ -129,8 +135,11 @@ UNWIND_INLINE bool load_image(const struct sr_task *facts, union sr_image *image
 #pragma unroll
     for (uint32_t i = 0; i < SR_IMAGE_WORDS; i++)
         image->words[i] = unwind_table_word(NULL, index + i);
-    return image->pid == facts->pid && image->start_time == facts->start_time &&
-           image->exec_id == facts->exec_id && image->generation == facts->generation;
+    if (image->pid == facts->pid && image->start_time == facts->start_time &&
+        image->exec_id == facts->exec_id)
+        return image->generation == facts->generation;
+    image->go_labels = 0;
+    return false;
 }
 
 /* The part of `thread` that few walks need. */

@@ -27,10 +27,10 @@ UNWIND_INLINE uint64_t window_word(const struct sr_slot *slot, uint64_t offset)
  * Reads from a little before `address` to the end of its block. One read serves dozens of frames.
  * It fails whole if a page is missing, so it touches no page but those that the word itself is in.
  */
-GLOBAL int sr_refill(uint32_t cpu, uint64_t address)
+GLOBAL int sr_refill(uint32_t slot_id, uint64_t address)
 {
     const uint64_t saved_registers = 128;
-    struct sr_slot *slot = array_at(&sr_slots, cpu);
+    struct sr_slot *slot = array_at(&sr_slots, slot_id);
     uint64_t start =
         address - (address % SR_BLOCK < saved_registers ? address % SR_BLOCK : saved_registers);
     uint64_t size = ((address + 7) | (SR_BLOCK - 1)) + 1 - start;
@@ -48,7 +48,7 @@ GLOBAL int sr_refill(uint32_t cpu, uint64_t address)
 
 UNWIND_INLINE bool unwind_stack_word(struct unwind_env *env, uint64_t address, uint64_t *word)
 {
-    if (!window_has(env->slot, address) && !sr_refill(env->slot->sample.cpu, address))
+    if (!window_has(env->slot, address) && !sr_refill(env->slot->id, address))
         return false;
     *word = window_word(env->slot, address - env->slot->window_start);
     return true;
@@ -82,9 +82,9 @@ GLOBAL int sr_find_mapping(uint64_t mappings, uint64_t address)
 }
 
 /* Fills in `found` and caches it. With a reason for a result, `found` is the walk's last frame. */
-GLOBAL int sr_resolve(uint32_t cpu, uint64_t address)
+GLOBAL int sr_resolve(uint32_t slot_id, uint64_t address)
 {
-    struct sr_slot *slot = array_at(&sr_slots, cpu);
+    struct sr_slot *slot = array_at(&sr_slots, slot_id);
 
     if (!slot)
         return WALK_DEFER;
@@ -124,12 +124,12 @@ UNWIND_INLINE void rewind_walk(struct sr_slot *slot)
 {
     slot->state.frame = slot->late.frame;
     slot->words = slot->user_start;
-    slot->depth = 0;
+    slot->depth = slot->returns_used = 0;
 }
 
-GLOBAL int sr_step_by_rule(uint32_t cpu)
+GLOBAL int sr_step_by_rule(uint32_t slot_id)
 {
-    struct unwind_env env = {array_at(&sr_slots, cpu)};
+    struct unwind_env env = {array_at(&sr_slots, slot_id)};
     struct sr_slot *slot = env.slot;
 
     if (!slot)
@@ -150,15 +150,18 @@ GLOBAL int sr_step_by_rule(uint32_t cpu)
 }
 
 /* Emits the current frame and moves to its caller, whatever that takes. */
-GLOBAL int sr_step(uint32_t cpu)
+GLOBAL int sr_step(uint32_t slot_id)
 {
-    struct unwind_env env = {array_at(&sr_slots, cpu)};
+    struct unwind_env env = {array_at(&sr_slots, slot_id)};
     struct sr_slot *slot = env.slot;
 
     if (!slot)
         return WALK_DEFER;
 
     struct unwind_frame *frame = &slot->state.frame;
+
+    sr_restore_return(&slot->late.returns, &slot->returns_used, frame);
+
     uint64_t pc = frame->registers.value[UNWIND_PC];
     uint64_t address = unwind_lookup_address(pc, frame->exact);
     const struct sr_cache_entry *cached = cache_find(slot, address);
@@ -168,7 +171,7 @@ GLOBAL int sr_step(uint32_t cpu)
     if (cached)
         slot->found = *cached;
     else
-        verdict = sr_resolve(cpu, address);
+        verdict = sr_resolve(slot_id, address);
 
     if (verdict == WALK_DEFER) {
         slot->late.blocked_at = address;
@@ -188,23 +191,25 @@ GLOBAL int sr_step(uint32_t cpu)
     /* Mappings that are wide and have a bias are left to the sampler. */
     word[0] = sr_frame_word(slot->found.frame, frame);
     word[1] = pc;
-    slot->words += word[0] & STACKRING_FRAME_WIDE ? 2 : 1;
-    slot->depth++;
+    if (slot->found.frame) {
+        slot->words += word[0] & STACKRING_FRAME_WIDE ? 2 : 1;
+        slot->depth++;
+    }
 
     if (verdict != WALK_ON)
         return verdict;
     if (!slot->careful && unwind_step_quickly(&env, &ARCH, &slot->found.quick, &slot->state))
         return WALK_ON;
-    return sr_step_by_rule(cpu);
+    return sr_step_by_rule(slot_id);
 }
 
 /*
  * Does what sr_step() would, for as long as each frame is the common case: a cached return address
  * with a quick rule, whose slots are in the window. Nearly all frames pass through this loop.
  */
-GLOBAL int sr_run(uint32_t cpu)
+GLOBAL int sr_run(uint32_t slot_id)
 {
-    struct sr_slot *slot = array_at(&sr_slots, cpu);
+    struct sr_slot *slot = array_at(&sr_slots, slot_id);
 
     if (!slot)
         return 0;
@@ -248,19 +253,19 @@ GLOBAL int sr_run(uint32_t cpu)
 }
 
 /* Takes up to SR_STEPS_PER_PASS steps. */
-GLOBAL int sr_walk(uint32_t cpu)
+GLOBAL int sr_walk(uint32_t slot_id)
 {
-    struct sr_slot *slot = array_at(&sr_slots, cpu);
+    struct sr_slot *slot = array_at(&sr_slots, slot_id);
 
     if (!slot)
         return WALK_DEFER;
     slot->steps_left = SR_STEPS_PER_PASS;
     for (int i = 0; i < SR_STEPS_PER_PASS && slot->steps_left; i++) {
-        int verdict = sr_step(cpu);
+        int verdict = sr_step(slot_id);
 
         if (verdict != WALK_ON)
             return verdict;
-        sr_run(cpu);
+        sr_run(slot_id);
     }
     return WALK_ON;
 }

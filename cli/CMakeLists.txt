@@ -14,6 +14,7 @@ add_executable(stackring
   report.c
   serve.c
   session.c
+  shim.c
   status.c
   symbolize.c
   table.c)

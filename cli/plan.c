@@ -16,8 +16,11 @@ static const char shared_help[] =
     "      --exclude-pid PID   but not this process; 0 is the idle task\n"
     "\n"
     "Sampling:\n"
-    "  -e, --event EVENT       cpu (the default)\n"
+    "  -e, --event EVENT       may be repeated: cpu (the default), offcpu, lock, alloc,\n"
+    "                          uprobe:PATH:SYMBOL, tracepoint:GROUP:NAME or kprobe:SYMBOL\n"
     "  -F, --frequency HZ      samples a second on each CPU (999 for record, else 99)\n"
+    "      --alloc-period BYTES   between samples of alloc (256K)\n"
+    "      --wait-period SECONDS  thins out offcpu (0.00025) and lock (0.00005), without bias\n"
     "      --duration SECONDS  stop after this long, and end the command\n"
     "      --max-depth N       user frames in a sample, up to 16384 (2048)\n"
     "      --max-tail-calls N  the kernel walks 512 frames, and 512 more for each of these (32)\n"
@@ -32,6 +35,8 @@ enum {
     DESCENDANTS = FIRST_PLAN_OPTION,
     CGROUP,
     EXCLUDE_PID,
+    ALLOC_PERIOD,
+    WAIT_PERIOD,
     DURATION,
     MAX_DEPTH,
     MAX_TAIL_CALLS,
@@ -50,6 +55,8 @@ static const struct option shared_options[] = {
     {"exclude-pid", required_argument, NULL, EXCLUDE_PID},
     {"event", required_argument, NULL, 'e'},
     {"frequency", required_argument, NULL, 'F'},
+    {"alloc-period", required_argument, NULL, ALLOC_PERIOD},
+    {"wait-period", required_argument, NULL, WAIT_PERIOD},
     {"duration", required_argument, NULL, DURATION},
     {"max-depth", required_argument, NULL, MAX_DEPTH},
     {"max-tail-calls", required_argument, NULL, MAX_TAIL_CALLS},
@@ -104,6 +111,12 @@ static bool take_option(struct plan *plan, int option)
         break;
     case 'F':
         plan->frequency = (uint32_t)number_argument("-F", 1, 100000);
+        break;
+    case ALLOC_PERIOD:
+        plan->alloc_period = size_argument("--alloc-period", 1, 1 << 30);
+        break;
+    case WAIT_PERIOD:
+        plan->wait_period_ns = nanoseconds_argument("--wait-period", false);
         break;
     case DURATION:
         plan->duration_ns = nanoseconds_argument("--duration", false);
@@ -171,6 +184,22 @@ void plan_parse(struct plan *plan, const struct plan_extension *own, int argc, c
                     plan->command[0]);
 }
 
+static bool is_alloc(const char *event)
+{
+    return strcmp(event, "alloc") == 0;
+}
+
+bool plan_prepare_command(struct plan *plan)
+{
+    for (size_t i = 0; i < plan->event_count; i++) {
+        if (is_alloc(plan->events[i]) && !plan->shim.event[0] && !shim_install(&plan->shim, plan->alloc_period))
+            return false;
+        if (is_alloc(plan->events[i]))
+            plan->events[i] = plan->shim.event;
+    }
+    return true;
+}
+
 bool plan_start(const struct plan *plan, pid_t command_pid, struct stackring_sampler **sampler)
 {
     struct stackring_target_options command = {
@@ -187,7 +216,9 @@ bool plan_start(const struct plan *plan, pid_t command_pid, struct stackring_sam
     for (size_t i = 0; result >= 0 && i < plan->target_count; i++)
         result = stackring_sampler_add_target(*sampler, &plan->targets[i], &error);
     for (size_t i = 0; result >= 0 && i < plan->event_count; i++) {
-        struct stackring_event_options event = {sizeof event, plan->events[i], plan->frequency};
+        struct stackring_event_options event = {sizeof event, plan->events[i], plan->frequency,
+                                                is_alloc(plan->events[i]) ? plan->alloc_period
+                                                                          : plan->wait_period_ns};
 
         result = stackring_sampler_enable_event(*sampler, &event, &error);
     }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/naming.h"
+#include "cli/shim.h"
 
 #include <stackring/sampler.h>
 
@@ -16,10 +17,12 @@ struct plan {
     const char *events[MAX_PLANNED];
     size_t event_count;
     uint32_t frequency;
+    uint64_t alloc_period, wait_period_ns; /* 0 for the defaults */
     uint64_t duration_ns; /* 0 for no limit */
     struct stackring_target_options targets[MAX_PLANNED];
     size_t target_count;
     char **command; /* or NULL */
+    struct shim shim;
     struct naming naming;
 };
 
@@ -36,6 +39,9 @@ struct plan_extension {
 
 /* Exits on a mistake. */
 void plan_parse(struct plan *plan, const struct plan_extension *own, int argc, char **argv);
+
+/* Sets up the environment that the command is to inherit. Says what went wrong. */
+bool plan_prepare_command(struct plan *plan);
 
 /* Opens a sampler and gives it the plan's targets and events. Says what went wrong. */
 bool plan_start(const struct plan *plan, pid_t command_pid, struct stackring_sampler **sampler);

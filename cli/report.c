@@ -22,6 +22,7 @@ static const char help[] =
     "                       stats        samples taken, delivered and lost, and how walks ended\n"
     "  -o, --output OUT        write to OUT, not to standard output\n"
     "  -n, --limit N           functions that top shows (20)\n"
+    "      --in-use            only the allocations that were not freed\n"
     "      --title TEXT        of a flame graph\n"
     "  -q, --quiet             do not list the modules that could not be named\n"
     "\n"
@@ -53,6 +54,7 @@ struct request {
 
 enum {
     FORMAT = FIRST_OWN_OPTION,
+    IN_USE,
     TITLE,
     CONTAINER,
     THREAD,
@@ -66,6 +68,7 @@ static const struct option options[] = {
     {"format", required_argument, NULL, FORMAT},
     {"output", required_argument, NULL, 'o'},
     {"limit", required_argument, NULL, 'n'},
+    {"in-use", no_argument, NULL, IN_USE},
     {"title", required_argument, NULL, TITLE},
     {"quiet", no_argument, NULL, 'q'},
     {"pid", required_argument, NULL, 'p'},
@@ -94,6 +97,9 @@ static void take_option(struct request *request, int option)
         break;
     case 'n':
         report->limit = (uint32_t)number_argument("--limit", 1, INT32_MAX);
+        break;
+    case IN_USE:
+        report->flags |= STACKRING_REPORT_IN_USE;
         break;
     case TITLE:
         report->title = optarg;

@@ -103,7 +103,7 @@ static bool start(struct session *session)
     char **command = session->plan->command;
 
     if ((consumer->open && !consumer->open(consumer->context)) ||
-        (command && !child_hold(&session->child, command, consumer->keeps_standard_output)))
+        (command && !(plan_prepare_command(session->plan) && child_hold(&session->child, command, consumer->keeps_standard_output))))
         return false;
 
     /* Only now: the command must not inherit any of this. */
@@ -211,5 +211,6 @@ int session_run(struct plan *plan, const struct consumer *consumer)
         continue;
     sigprocmask(SIG_UNBLOCK, &session.signals, NULL);
     child_finish(&session.child, has_run ? session.forward : SIGTERM);
+    shim_remove(&plan->shim);
     return has_run && !(session.timed_out && was_running) ? session.child.status : status;
 }

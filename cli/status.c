@@ -59,7 +59,7 @@ void status_summarize(const struct status *status, const struct stackring_reader
     if (status->warnings > MAX_WARNINGS)
         say("%u more warnings were not shown", status->warnings - MAX_WARNINGS);
     if (totals.taken == 0)
-        say("0 samples %s: the target used too little CPU time; record for longer or raise -F",
+        say("0 samples %s: the target did too little; record for longer, or raise -F for cpu",
             where);
     else
         say("%" PRIu64 " samples %s: %.1f%% complete, %" PRIu64 " lost, "

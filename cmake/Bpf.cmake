@@ -22,7 +22,8 @@ function(stackring_add_skeleton target name source)
   set(folder ${CMAKE_CURRENT_BINARY_DIR}/skeleton)
   file(MAKE_DIRECTORY ${folder})
   file(GLOB_RECURSE headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/bpf/*.h
-       ${PROJECT_SOURCE_DIR}/unwind/*.h ${PROJECT_SOURCE_DIR}/include/stackring/format.h)
+       ${PROJECT_SOURCE_DIR}/unwind/*.h ${PROJECT_SOURCE_DIR}/shim/interval.h
+       ${PROJECT_SOURCE_DIR}/include/stackring/format.h ${PROJECT_SOURCE_DIR}/include/stackring/bpf.h)
   add_custom_command(
     OUTPUT ${folder}/${name}.skel.h
     BYPRODUCTS ${folder}/${name}.full.o ${folder}/${name}.o

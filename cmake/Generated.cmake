@@ -26,3 +26,16 @@ function(stackring_add_text target path)
   file(GENERATE OUTPUT ${folder}/${name}.h CONTENT "static const char ${identifier}[] = \"${bytes}\";\n")
   target_include_directories(${target} SYSTEM PRIVATE ${folder})
 endfunction()
+
+# Lets `target` include system_calls.h: {"NAME", NUMBER} for each that the C library knows.
+function(stackring_add_system_calls target)
+  set(folder ${CMAKE_CURRENT_BINARY_DIR}/generated)
+  execute_process(COMMAND ${CMAKE_C_COMPILER} -E -dM -include sys/syscall.h -x c /dev/null
+                  OUTPUT_VARIABLE macros)
+  string(REGEX MATCHALL "define SYS_[a-z0-9_]+" calls "${macros}")
+  list(SORT calls)
+  list(TRANSFORM calls REPLACE "define SYS_(.*)" "{\"\\1\", SYS_\\1},\n")
+  string(JOIN "" calls ${calls})
+  file(GENERATE OUTPUT ${folder}/system_calls.h CONTENT "${calls}")
+  target_include_directories(${target} SYSTEM PRIVATE ${folder})
+endfunction()

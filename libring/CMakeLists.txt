@@ -16,8 +16,10 @@ add_library(stackring_ring STATIC
   report/filter.c
   report/flamegraph.c
   report/folded.c
+  report/in_use.c
   report/json.c
   report/jsonl.c
+  report/labels.c
   report/otlp.c
   report/perf_script.c
   report/pprof.c

@@ -7,7 +7,14 @@ add_library(stackring_sampler STATIC
   doctor/lockup.c
   doctor/optional.c
   doctor/required.c
-  events.c
+  event/alloc.c
+  event/clock.c
+  event/connect.c
+  event/events.c
+  event/kernel_probes.c
+  event/tracing_code.c
+  event/uprobe.c
+  event/waits.c
   kernel/arena.c
   kernel/cpus.c
   kernel/programs.c
@@ -19,6 +26,7 @@ add_library(stackring_sampler STATIC
   module/define.c
   module/elf_table.c
   module/generated_code.c
+  module/go_labels.c
   module/kernel_code.c
   module/module.c
   module/open.c
@@ -42,3 +50,9 @@ stackring_configure(stackring_sampler)
 stackring_add_skeleton(stackring_sampler sr_programs ${PROJECT_SOURCE_DIR}/bpf/programs.bpf.c)
 target_link_libraries(stackring_sampler PUBLIC stackring_ring
                       PRIVATE PkgConfig::STACKRING_BPF PkgConfig::STACKRING_RING Threads::Threads)
+
+add_dependencies(stackring_sampler stackring_shim)
+set(shim_file ${PROJECT_BINARY_DIR}/shim/libstackring_shim.so)
+set_source_files_properties(event/alloc.c PROPERTIES OBJECT_DEPENDS ${shim_file}
+                            COMPILE_DEFINITIONS SHIM_FILE="${shim_file}")
+stackring_add_system_calls(stackring_sampler)

@@ -4,7 +4,11 @@
 const char *stackring_counter_read(const struct stackring_sampler *sampler, unsigned index,
                                       uint64_t *value)
 {
-    struct sr_counts counts = stackring_counts_read(sampler);
+    struct sr_counts counts = {0};
+
+    vector_for_each (event, &sampler->events.all)
+        stackring_event_count(*event, &counts);
+
     const struct {
         const char *name;
         uint64_t value;

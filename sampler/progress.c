@@ -84,53 +84,41 @@ void stackring_progress_aim(struct stackring_sampler *sampler)
         progress->postponed.items[i].time_ns = now;
 
     progress->horizon_ns = progress->is_stopped ? now + 1 : now - MARGIN_NS;
-    for (int cpu = 0; cpu < sampler->programs.cpu_count; cpu++) {
-        uint64_t since = load_acquire(&programs_cpu(&sampler->programs, cpu)->walking_since);
+    vector_for_each (event, &sampler->events.all) {
+        for (size_t slot = 0; slot < walker_slots(&(*event)->walker); slot++) {
+            uint64_t since = load_acquire(&walker_status(&(*event)->walker, slot)->walking_since);
 
-        if (since)
-            progress->horizon_ns = MIN(progress->horizon_ns, since);
+            if (since)
+                progress->horizon_ns = MIN(progress->horizon_ns, since);
+        }
     }
     progress->horizon_position = ring_end(&sampler->late.ring);
 }
 
-struct sr_counts stackring_counts_read(const struct stackring_sampler *sampler)
-{
-    struct sr_counts total = sampler->late.counts;
-
-    for (int cpu = 0; cpu < sampler->programs.cpu_count; cpu++) {
-        const struct sr_counts *counts = &programs_cpu(&sampler->programs, cpu)->counts;
-
-        total.written += load_acquire(&counts->written);
-        total.deferred += load_acquire(&counts->deferred);
-        for (size_t cause = 0; cause < SR_LOSS_CAUSES; cause++)
-            total.lost[cause] += load_acquire(&counts->lost[cause]);
-        /* Last, so that it is never less than the others together. */
-        total.taken += load_acquire(&counts->taken);
-    }
-    return total;
-}
-
-static void send_counts(struct stackring_sampler *sampler)
+static void send_counts(struct stackring_sampler *sampler, struct event *event)
 {
     struct encoder *encoder = &sampler->output.encoder;
-    struct sr_counts counts = stackring_counts_read(sampler);
+    struct sr_counts counts = {0};
+
+    stackring_event_count(event, &counts);
+
     struct stackring_counts head = {
-        .event = SR_EVENT_CPU,
+        .event = event->id,
         .time_ns = sampler->sideband.synced_ns,
         .taken = counts.taken,
         .written = counts.written,
         .lost = counts_lost(&counts),
-        .throttled = sampler->sideband.throttled,
+        .throttled = event->id == SR_EVENT_CPU ? sampler->sideband.throttled : 0,
     };
     uint64_t sum = head.taken + head.written + head.lost + head.throttled;
 
-    if (sum == sampler->progress.reported)
+    if (sum == event->reported)
         return;
     stackring_encode_head(encoder, STACKRING_RECORD_COUNTS, &head, sizeof head);
     stackring_encode_attribute(encoder, STACKRING_ATTRIBUTE_LOSSES, counts.lost,
                                sizeof counts.lost);
     if (stackring_output_send(sampler))
-        sampler->progress.reported = sum;
+        event->reported = sum;
 }
 
 static void send_watermark(struct stackring_sampler *sampler, bool is_last)
@@ -142,7 +130,8 @@ static void send_watermark(struct stackring_sampler *sampler, bool is_last)
                                            progress->watermark_ns + progress->wall_offset_ns};
     struct stackring_finish finish = {.time_ns = progress->watermark_ns};
 
-    send_counts(sampler);
+    vector_for_each (event, &sampler->events.all)
+        send_counts(sampler, *event);
     stackring_encode_head(encoder, STACKRING_RECORD_WATERMARK, &head, sizeof head);
     stackring_output_send(sampler);
     if (is_last) {

@@ -30,7 +30,6 @@ struct progress {
     uint64_t due_ns;   /* of the next periodic one */
     uint64_t flush_ns; /* one past this has been asked for */
     uint64_t expiry_ns;
-    uint64_t reported; /* the sum of the counts, as last sent */
     VECTOR(struct postponed) postponed;
     bool is_stopped, is_finished;
 };
@@ -48,9 +47,6 @@ void stackring_progress_advance(struct stackring_sampler *sampler);
 
 /* How long the sampler may sleep; 0 for ever. */
 uint64_t stackring_progress_delay_ns(const struct stackring_sampler *sampler);
-
-/* The kernel's counts and the sampler's together. */
-struct sr_counts stackring_counts_read(const struct stackring_sampler *sampler);
 
 static inline uint64_t counts_lost(const struct sr_counts *counts)
 {

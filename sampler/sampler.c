@@ -159,6 +159,7 @@ void stackring_sampler_close(struct stackring_sampler *sampler)
         return;
     if (sampler->has_thread)
         stop_thread(sampler);
+    stackring_events_free(sampler);
     stackring_cpus_close(&sampler->cpus);
     stackring_late_free(sampler);
     stackring_sideband_free(sampler);
@@ -202,6 +203,7 @@ static void work(struct stackring_sampler *sampler)
     stackring_progress_aim(sampler);
     if (stackring_late_work(sampler))
         stackring_sampler_wake(sampler);
+    stackring_events_publish(sampler);
     stackring_processes_publish(sampler);
     stackring_kernel_code_publish(sampler);
     stackring_progress_advance(sampler);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "sampler/cgroups.h"
+#include "sampler/event/event.h"
 #include "sampler/kernel/arena.h"
 #include "sampler/kernel/cpus.h"
 #include "sampler/kernel/programs.h"
@@ -27,6 +28,7 @@ struct stackring_sampler {
     struct arena tables, images;
     struct cpus cpus;
     struct sideband sideband;
+    struct events events;
     struct targets targets;
     struct processes processes;
     struct modules modules;
@@ -53,12 +55,6 @@ void stackring_sampler_wake(const struct stackring_sampler *sampler);
 
 /* A bounded amount of work. Does not wait. */
 int stackring_sampler_turn(struct stackring_sampler *sampler, struct stackring_error *error);
-
-/* events.c */
-int stackring_event_enable(struct stackring_sampler *sampler,
-                           const struct stackring_event_options *given, struct stackring_error *error);
-int stackring_event_disable(struct stackring_sampler *sampler, int id, struct stackring_error *error);
-void stackring_events_stop(struct stackring_sampler *sampler);
 
 /* counters.c */
 const char *stackring_counter_read(const struct stackring_sampler *sampler, unsigned index,

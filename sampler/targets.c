@@ -140,6 +140,7 @@ int stackring_target_add(struct stackring_sampler *sampler,
     if (result < 0)
         return result;
     wanted.kind = options.kind;
+    wanted.flags = options.flags;
     if (is_taken(sampler, &wanted))
         return fail(error, EEXIST, "that is a target already; remove the other one first");
 
@@ -161,6 +162,7 @@ int stackring_target_add(struct stackring_sampler *sampler,
         return fail(error, -result,
                     "cannot add a target: %m; remove some, or raise max_processes for pids");
     }
+    stackring_events_retarget(sampler);
     return (int)id;
 }
 
@@ -223,6 +225,7 @@ int stackring_target_remove(struct stackring_sampler *sampler, int id,
             stackring_process_unpublish(sampler, process);
     }
     stackring_postpone(sampler, retire, (union postponed_argument){.number = (uint64_t)id});
+    stackring_events_retarget(sampler);
     return 0;
 }
 

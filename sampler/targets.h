@@ -6,7 +6,7 @@
 #include <stackring/sampler.h>
 
 struct target {
-    uint32_t kind;
+    uint32_t kind, flags;
     uint64_t key; /* a pid, or the kernel's id for a cgroup */
     bool is_removed;
 };

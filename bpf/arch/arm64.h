@@ -9,6 +9,10 @@
 
 enum {
     RED_ZONE = 0,
+    RETURN_ADDRESS_SIZE = 0, /* on the stack */
+    GO_G_REGISTER = 28,
+    GO_G_IN_TLS = 16,
+    SYS_FUTEX = 98,
     SYS_SHMAT = 196,
     SYS_MREMAP = 216,
     SYS_EXECVE = 221,
@@ -31,6 +35,25 @@ struct saved_registers {
 #define SYSCALL_ARGUMENT_0 original_x0
 #define SYSCALL_ARGUMENT_1 x[1]
 #define SYSCALL_ARGUMENT_2 x[2]
+
+/* Of a function. */
+#define ARGUMENT_0 x[0]
+#define ARGUMENT_1 x[1]
+#define ARGUMENT_2 x[2]
+#define ARGUMENT_3 x[3]
+#define RESULT x[0]
+
+/* What a uretprobe's trampoline has pushed. */
+UNWIND_INLINE uint64_t arch_trampoline_depth(uint64_t start, uint64_t offset)
+{
+    return 0;
+}
+
+/* brk leaves the pc where it is. */
+UNWIND_INLINE bool arch_may_follow_breakpoint(const uint64_t *registers)
+{
+    return false;
+}
 
 /* The context of a perf event program starts with the interrupted registers. */
 UNWIND_INLINE bool arch_interrupted_kernel(const struct saved_registers *context)

@@ -9,11 +9,15 @@
 
 enum {
     RED_ZONE = 128, /* a leaf function may keep data this far below the stack pointer */
+    RETURN_ADDRESS_SIZE = 8, /* on the stack */
+    GO_G_REGISTER = X86_64_R14,
+    GO_G_IN_TLS = -8,
     SYS_MMAP = 9,
     SYS_MPROTECT = 10,
     SYS_MREMAP = 25,
     SYS_SHMAT = 30,
     SYS_EXECVE = 59,
+    SYS_FUTEX = 202,
     SYS_BPF = 321,
     SYS_EXECVEAT = 322,
     SYS_PKEY_MPROTECT = 329,
@@ -30,6 +34,33 @@ struct saved_registers {
 #define SYSCALL_ARGUMENT_0 di
 #define SYSCALL_ARGUMENT_1 si
 #define SYSCALL_ARGUMENT_2 dx
+
+/* Of a function. */
+#define ARGUMENT_0 di
+#define ARGUMENT_1 si
+#define ARGUMENT_2 dx
+#define ARGUMENT_3 cx
+#define RESULT ax
+
+/* What a uretprobe's trampoline has pushed: int3, or from 6.11 three registers around a system call. */
+UNWIND_INLINE uint64_t arch_trampoline_depth(uint64_t start, uint64_t offset)
+{
+    uint8_t first = 0;
+    const uint8_t int3 = 0xcc;
+
+    bpf_probe_read_user(&first, 1, (const void *)start);
+    if (first == int3 || offset == 0)
+        return 0;
+    if (offset == 1 || offset == 16)
+        return 8;
+    return offset == 2 || offset == 15 ? 16 : 24;
+}
+
+/* int3 leaves the pc a byte into the function. So does a push, but that also aligns the stack. */
+UNWIND_INLINE bool arch_may_follow_breakpoint(const uint64_t *registers)
+{
+    return registers[X86_64_RSP] % 16 == 8;
+}
 
 /* The context of a perf event program starts with the interrupted registers. */
 UNWIND_INLINE bool arch_interrupted_kernel(const struct saved_registers *context)

@@ -211,6 +211,7 @@ enum stackring_warning_code {
     STACKRING_WARNING_CPU_UNAVAILABLE = 8,
     STACKRING_WARNING_OUT_OF_MEMORY = 9,
     STACKRING_WARNING_DETACHED = 10,
+    STACKRING_WARNING_EVENT_UNAVAILABLE = 11,
 };
 
 struct stackring_warning {

@@ -14,6 +14,8 @@ struct stackring_report;
 
 enum stackring_report_flags {
     STACKRING_REPORT_GZIP = 1, /* compress "otlp", as "pprof" always is */
+    /* Only the allocations that were not freed. Not for "jsonl", "perf-script" or "stats". */
+    STACKRING_REPORT_IN_USE = 2,
 };
 
 /* What the options point to must outlive the report. */

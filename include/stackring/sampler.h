@@ -55,11 +55,20 @@ void stackring_sampler_close(struct stackring_sampler *sampler);
 /* Describes the ring for its one reader. Set `ring->size` first. The sampler owns `ring->fd`. */
 void stackring_sampler_ring(const struct stackring_sampler *sampler, struct stackring_ring *ring);
 
+/*
+ * The events, with what their period means:
+ *   cpu
+ *   offcpu      the least nanoseconds between a thread's samples, over time; 250,000
+ *   lock        shorter waits than this many nanoseconds are sampled in proportion; 50,000
+ *   alloc       bytes between samples; 256 KiB. It probes the allocators of single pids.
+ *   alloc:SHIM  the same for the processes that preload that file, at the period written into it
+ *   uprobe:PATH:SYMBOL, tracepoint:GROUP:NAME, kprobe:SYMBOL
+ */
 struct stackring_event_options {
     size_t size;        /* of this struct */
-    const char *name;   /* "cpu", the default */
-    uint32_t frequency; /* samples a second on each CPU; 99 */
-    uint64_t period;    /* for an event that does not follow the clock: its units between samples */
+    const char *name;   /* "cpu" */
+    uint32_t frequency; /* of cpu: samples a second on each CPU; 99 */
+    uint64_t period;
 };
 
 /* Turns an event on, or changes its rate. Returns its id in the stream. */
@@ -67,6 +76,31 @@ int stackring_sampler_enable_event(struct stackring_sampler *sampler,
                                    const struct stackring_event_options *options,
                                    struct stackring_error *error);
 int stackring_sampler_disable_event(struct stackring_sampler *sampler, int id,
+                                    struct stackring_error *error);
+
+/* Writes the library to name in LD_PRELOAD, and in the event alloc:SHIM, to an empty file. */
+int stackring_shim_write(int fd, uint64_t period, struct stackring_error *error);
+
+/* A BPF program of the host's that asks for stacks, as stackring/bpf.h shows. */
+struct stackring_connection {
+    size_t size;      /* of this struct */
+    const char *name; /* of its event in the stream */
+    uint32_t unit;    /* of its weights: an enum stackring_unit; a count */
+    int program_fd;   /* a uprobe, kprobe, tracepoint, raw_tracepoint or perf_event program */
+    int asked_fd, walker_fd; /* its maps stackring_asked and stackring_walker */
+    uint32_t attach_type;    /* the expected attach type that it was loaded with, if any */
+};
+
+/* Loads a walker that the program can call, and returns its event's id. Keep the maps open. */
+int stackring_sampler_connect(struct stackring_sampler *sampler,
+                              const struct stackring_connection *connection,
+                              struct stackring_error *error);
+
+/*
+ * Samples carry the trace that this BPF map has for their thread at the time; -1 ends that. It is a
+ * HASH or LRU_HASH without flags, from the kernel's own 4-byte thread id to a struct stackring_trace.
+ */
+int stackring_sampler_set_trace_map(struct stackring_sampler *sampler, int map_fd,
                                     struct stackring_error *error);
 
 enum stackring_target_flags {

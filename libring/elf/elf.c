@@ -211,6 +211,28 @@ size_t stackring_elf_read(const struct elf_file *file, uint64_t address, void *b
     return result < 0 ? 0 : (size_t)result;
 }
 
+void stackring_elf_functions(const struct elf_file *file,
+                             void (*visit)(void *context, const char *name, const GElf_Sym *symbol),
+                             void *context)
+{
+    static const char *const tables[] = {".dynsym", ".symtab"};
+
+    for (size_t table = 0; table < ARRAY_SIZE(tables); table++) {
+        GElf_Shdr header;
+        GElf_Sym symbol;
+        Elf_Data *data = stackring_elf_find_section(file, tables[table], &header)
+                             ? stackring_elf_section(file, tables[table], NULL)
+                             : NULL;
+
+        for (int i = 0; data && gelf_getsym(data, i, &symbol); i++) {
+            int type = GELF_ST_TYPE(symbol.st_info);
+
+            if ((type == STT_FUNC || type == STT_GNU_IFUNC) && symbol.st_shndx != SHN_UNDEF)
+                visit(context, elf_strptr(file->elf, header.sh_link, symbol.st_name) ?: "", &symbol);
+        }
+    }
+}
+
 int stackring_elf_open_vdso(void)
 {
     const ElfW(Ehdr) *image = (const void *)getauxval(AT_SYSINFO_EHDR);

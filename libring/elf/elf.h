@@ -70,6 +70,11 @@ Elf_Data *stackring_elf_bytes(const struct elf_file *file, uint64_t address, uin
 /* Copies the same. Returns how many bytes there were. */
 size_t stackring_elf_read(const struct elf_file *file, uint64_t address, void *buffer, size_t size);
 
+/* Visits the functions that .dynsym and .symtab define. */
+void stackring_elf_functions(const struct elf_file *file,
+                             void (*visit)(void *context, const char *name, const GElf_Sym *symbol),
+                             void *context);
+
 /* go.c. The file owns the table's bytes. */
 struct pclntab stackring_elf_pclntab(const struct elf_file *file);
 

@@ -33,9 +33,12 @@ static bool is_thread(const char *name, const char *pattern)
     return strcmp(name, pattern) == 0 || fnmatch(pattern, name, 0) == 0;
 }
 
+/* "uprobe" finds every "uprobe:PATH:SYMBOL". */
 static bool is_event(const void *event, const char *name)
 {
-    return strcmp(stackring_record_text(event, STACKRING_ATTRIBUTE_NAME) ?: "", name) == 0;
+    const char *own = stackring_record_text(event, STACKRING_ATTRIBUTE_NAME) ?: "";
+
+    return strncmp(own, name, strlen(name)) == 0 && strchr(":", own[strlen(name)]);
 }
 
 bool stackring_report_selects(const struct stackring_report *report,
@@ -44,7 +47,8 @@ bool stackring_report_selects(const struct stackring_report *report,
     const struct stackring_report_options *options = &report->options;
     const struct stackring_reader *reader = report->reader;
 
-    return (!options->from_ns || sample->time_ns >= origin(reader) + options->from_ns) &&
+    return (!reports_in_use(report) || (sample->flags & STACKRING_SAMPLE_HELD)) &&
+           (!options->from_ns || sample->time_ns >= origin(reader) + options->from_ns) &&
            (!options->until_ns || sample->time_ns < origin(reader) + options->until_ns) &&
            (!options->pid_count ||
             has_pid(options, stackring_reader_process(reader, sample->process))) &&

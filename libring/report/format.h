@@ -28,6 +28,8 @@ struct stackring_report {
     uint64_t ends[UINT8_MAX + 1]; /* and those by how their walk ended */
     VECTOR(const struct stackring_record *) selected;
     struct profile profile; /* for the formats that aggregate */
+    struct map held;        /* by pair, for STACKRING_REPORT_IN_USE */
+    word_vector early;      /* those of its pairs that are releases */
     struct map cache;       /* by location id, for the format's own use */
 };
 
@@ -60,3 +62,12 @@ struct report_period stackring_report_period(const struct stackring_report *repo
 /* filter.c */
 bool stackring_report_selects(const struct stackring_report *report,
                               const struct stackring_sample *sample);
+
+/* in_use.c: for the sample that was last added to the profile, and for any other record. */
+bool stackring_in_use_hold(struct stackring_report *report, const struct stackring_sample *sample);
+bool stackring_in_use_note(struct stackring_report *report, const struct stackring_record *record);
+
+static inline bool reports_in_use(const struct stackring_report *report)
+{
+    return report->options.flags & STACKRING_REPORT_IN_USE;
+}

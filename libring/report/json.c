@@ -7,7 +7,7 @@
 static void add(json_object **object, const char *key, json_object *value, bool is_valid)
 {
     if (*object && is_valid &&
-        json_object_object_add_ex(*object, key, value, JSON_C_OBJECT_ADD_CONSTANT_KEY) == 0)
+        json_object_object_add(*object, key, value) == 0)
         return;
     json_object_put(value);
     json_object_put(*object);

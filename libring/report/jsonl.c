@@ -1,6 +1,7 @@
 /* One JSON object for each sample, written as it is read. */
 #include "libring/report/format.h"
 #include "libring/report/json.h"
+#include "libring/report/labels.h"
 
 static json_object *describe_location(const struct stackring_location *location)
 {
@@ -62,6 +63,20 @@ static json_object *describe_frames(struct stackring_report *report, const struc
     return frames;
 }
 
+static json_object *describe_labels(const struct stackring_reader *reader,
+                                    const struct stackring_sample *sample)
+{
+    json_object *labels = json_object_new_object();
+    struct label_list list;
+    char key[256];
+
+    stackring_labels_list(reader, sample, &list);
+    for (size_t i = 0; i < list.count; i++)
+        stackring_json_add_text(&labels, stackring_text_escape(list.items[i].key, TEXT_UTF8, key, sizeof key),
+                                list.items[i].value);
+    return labels;
+}
+
 static bool add(struct stackring_report *report, const struct stackring_stack *stack)
 {
     const struct stackring_reader *reader = report->reader;
@@ -87,7 +102,7 @@ static bool add(struct stackring_report *report, const struct stackring_stack *s
     stackring_json_add_text(&line, "cgroup", stackring_record_text(cgroup, STACKRING_ATTRIBUTE_PATH));
     stackring_json_add_text(&line, "container_id",
                             stackring_record_text(cgroup, STACKRING_ATTRIBUTE_CONTAINER_ID));
-    stackring_json_add(&line, "labels", json_object_new_object());
+    stackring_json_add(&line, "labels", describe_labels(reader, sample));
     stackring_json_add(&line, "frames", describe_frames(report, stack));
     return stackring_json_print(line, report->out);
 }

@@ -2,16 +2,19 @@
  * OpenTelemetry's profiles signal: a resource for each container, and in it a profile for each
  * event. Element 0 of every table is empty, so indexes are the profile's ids plus one.
  */
+#include "libring/report/labels.h"
 #include "libring/report/protobuf.h"
 
 #include "otlp.pb-c.h"
+
+#include <stackring/bpf.h>
 
 #include <sys/random.h>
 
 struct export {
     struct stackring_report *report;
     struct profile *profile;
-    struct interner attributes;
+    struct interner attributes, links;
     byte_vector dictionary, request;
 };
 
@@ -25,7 +28,7 @@ struct attribute {
 };
 
 struct attribute_list {
-    uint32_t indices[8];
+    uint32_t indices[8 + MAX_LABELS], keys[8 + MAX_LABELS];
     size_t count;
 };
 
@@ -34,14 +37,24 @@ static ProtobufCBinaryData binary(const byte_vector *bytes)
     return (ProtobufCBinaryData){bytes->count, bytes->items};
 }
 
-static void list_attribute(struct export *export, struct attribute_list *list, const char *key,
-                           uint32_t text, uint64_t number)
+/* A key may appear only once in a list. */
+static void list_by_id(struct export *export, struct attribute_list *list, struct attribute attribute)
 {
-    struct attribute attribute = {stackring_profile_string(export->profile, key), text, number};
+    for (size_t i = 0; i < list->count; i++)
+        if (list->keys[i] == attribute.key)
+            return;
+    list->keys[list->count] = attribute.key;
+
     int id = stackring_intern(&export->attributes, &attribute, sizeof attribute);
 
     export->profile->out_of_memory |= id < 0;
     list->indices[list->count++] = (uint32_t)(id + 1);
+}
+
+static void list_attribute(struct export *export, struct attribute_list *list, const char *key,
+                           uint32_t text, uint64_t number)
+{
+    list_by_id(export, list, (struct attribute){stackring_profile_string(export->profile, key), text, number});
 }
 
 static void list_text(struct export *export, struct attribute_list *list, const char *key,
@@ -51,14 +64,18 @@ static void list_text(struct export *export, struct attribute_list *list, const 
         list_attribute(export, list, key, text, 0);
 }
 
-static void add_zero_values(struct export *export)
+static void add_link(struct export *export, struct stackring_trace *trace)
 {
-    uint8_t zeros[16] = {0};
     Stackring__Otlp__Link link = STACKRING__OTLP__LINK__INIT;
 
-    link.trace_id = (ProtobufCBinaryData){16, zeros};
-    link.span_id = (ProtobufCBinaryData){8, zeros};
+    link.trace_id = (ProtobufCBinaryData){sizeof trace->trace_id, trace->trace_id};
+    link.span_id = (ProtobufCBinaryData){sizeof trace->span_id, trace->span_id};
     ADD(link_table, &link);
+}
+
+static void add_zero_values(struct export *export)
+{
+    add_link(export, &(struct stackring_trace){0});
     ADD(mapping_table, &(Stackring__Otlp__Mapping)STACKRING__OTLP__MAPPING__INIT);
     ADD(location_table, &(Stackring__Otlp__Location)STACKRING__OTLP__LOCATION__INIT);
     ADD(function_table, &(Stackring__Otlp__Function)STACKRING__OTLP__FUNCTION__INIT);
@@ -193,6 +210,38 @@ static void start_profile(struct export *export, const struct profile_event *eve
     stackring_pack(export->profile, out, &heading.base);
 }
 
+static bool from_hex(const char *text, uint8_t *bytes, size_t size)
+{
+    if (strlen(text) != 2 * size || strspn(text, "0123456789abcdef") != 2 * size)
+        return false;
+    for (size_t i = 0; i < size; i++)
+        bytes[i] = (uint8_t)strtoul((char[]){text[2 * i], text[2 * i + 1], 0}, NULL, 16);
+    return true;
+}
+
+/* A trace and its span become a link, whose index is returned. The other labels are attributes. */
+static uint32_t list_labels(struct export *export, size_t row, struct attribute_list *list)
+{
+    struct stackring_trace trace = {0}, none = {0};
+    size_t count, known = export->links.entries.count;
+    const struct profile_label *labels = profile_labels(export->profile, row, &count);
+
+    for (size_t i = 0; i < count; i++) {
+        const char *key = profile_text(export->profile, labels[i].key);
+        const char *value = profile_text(export->profile, labels[i].value);
+
+        if (!(strcmp(key, "trace_id") == 0 && from_hex(value, trace.trace_id, sizeof trace.trace_id)) &&
+            !(strcmp(key, "span_id") == 0 && from_hex(value, trace.span_id, sizeof trace.span_id)) && *value)
+            list_by_id(export, list, (struct attribute){labels[i].key, labels[i].value});
+    }
+
+    int id = memcmp(&trace, &none, sizeof trace) ? stackring_intern(&export->links, &trace, sizeof trace) : -1;
+
+    if (id == (int)known)
+        add_link(export, &trace);
+    return id < 0 ? 0 : (uint32_t)id + 1;
+}
+
 static void add_sample(struct export *export, size_t row, byte_vector *out)
 {
     struct profile *profile = export->profile;
@@ -205,6 +254,7 @@ static void add_sample(struct export *export, size_t row, byte_vector *out)
     list_text(export, &list, "process.linux.cgroup", context->cgroup);
     list_attribute(export, &list, "thread.id", 0, context->tid);
     list_text(export, &list, "thread.name", context->thread);
+    sample.link_index = list_labels(export, row, &list);
     sample.stack_index = profile_row(profile, row)->stack + 1;
     sample.n_attribute_indices = list.count;
     sample.attribute_indices = list.indices;
@@ -277,7 +327,8 @@ static const uint32_t *add_resource(struct export *export, const uint32_t *rows,
         for (; rows < end && profile_context(profile, *rows)->container == container &&
                profile_context(profile, *rows)->event == event;
              rows++)
-            add_sample(export, *rows, &samples);
+            if (profile->counts.items[*rows])
+                add_sample(export, *rows, &samples);
         part.scope = profiles.count ? NULL : &scope;
         part.profiles = binary(&samples);
         stackring_pack(profile, &profiles, &part.base);
@@ -317,8 +368,8 @@ static bool finish(struct stackring_report *report)
     struct export export = {report, &report->profile};
     Stackring__Otlp__Request request = STACKRING__OTLP__REQUEST__INIT;
 
-    add_resources(&export);
     add_zero_values(&export);
+    add_resources(&export);
     add_mappings(&export);
     add_locations(&export);
     add_functions_and_stacks(&export);
@@ -327,6 +378,7 @@ static bool finish(struct stackring_report *report)
     stackring_pack(export.profile, &export.request, &request.base);
     vector_free(&export.dictionary);
     stackring_interner_free(&export.attributes);
+    stackring_interner_free(&export.links);
     return stackring_report_emit(report, &export.request, report->options.flags & STACKRING_REPORT_GZIP);
 }
 

@@ -1,4 +1,5 @@
 /* pprof's profile.proto, compressed. Its ids start from 1, and the profile's from 0. */
+#include "libring/report/labels.h"
 #include "libring/report/protobuf.h"
 
 #include "pprof.pb-c.h"
@@ -49,7 +50,8 @@ static void add_heading(struct stackring_report *report, byte_vector *out)
 }
 
 enum {
-    LABELS = 7
+    OWN_LABELS = 7,
+    LABELS = OWN_LABELS + MAX_LABELS
 };
 
 static size_t fill_labels(struct profile *profile, size_t row, Stackring__Pprof__Label labels[LABELS],
@@ -59,7 +61,7 @@ static size_t fill_labels(struct profile *profile, size_t row, Stackring__Pprof_
     const struct {
         const char *key;
         uint32_t text, number;
-    } all[LABELS] = {
+    } all[OWN_LABELS] = {
         {"event", profile->events.items[context->event].name},
         {"pid", 0, context->pid},
         {"process", context->process},
@@ -68,14 +70,17 @@ static size_t fill_labels(struct profile *profile, size_t row, Stackring__Pprof_
         {"container_id", context->container},
         {"cgroup", context->cgroup},
     };
-    size_t count = 0;
+    size_t count = 0, more;
+    const struct profile_label *others = profile_labels(profile, row, &more);
 
-    for (size_t i = 0; i < LABELS; i++) {
+    for (size_t i = 0; i < OWN_LABELS + more; i++) {
+        bool is_own = i < OWN_LABELS;
+
         stackring__pprof__label__init(&labels[i]);
-        labels[i].key = stackring_profile_string(profile, all[i].key);
-        labels[i].str = all[i].text;
-        labels[i].num = all[i].number;
-        if (all[i].text || all[i].number)
+        labels[i].key = is_own ? stackring_profile_string(profile, all[i].key) : others[i - OWN_LABELS].key;
+        labels[i].str = is_own ? all[i].text : others[i - OWN_LABELS].value;
+        labels[i].num = is_own ? all[i].number : 0;
+        if (labels[i].str || labels[i].num)
             pointers[count++] = &labels[i];
     }
     return count;
@@ -105,7 +110,8 @@ static void add_samples(struct profile *profile, byte_vector *out)
         sample.value = values;
         sample.n_label = fill_labels(profile, row, labels, pointers);
         sample.label = pointers;
-        ADD(sample, &sample);
+        if (values[0])
+            ADD(sample, &sample);
         *weight = 0;
     }
     vector_free(&locations);

@@ -1,6 +1,7 @@
 #include "libring/report/profile.h"
 
 #include "libring/elf/elf.h"
+#include "libring/report/labels.h"
 
 #include <inttypes.h>
 #include <limits.h>
@@ -191,6 +192,19 @@ static uint32_t add_event(struct profile *profile, const struct stackring_reader
     return (uint32_t)profile->events.count - 1;
 }
 
+static uint32_t add_labels(struct profile *profile, const struct stackring_reader *reader,
+                           const struct stackring_sample *sample)
+{
+    struct profile_label labels[MAX_LABELS];
+    struct label_list list;
+
+    stackring_labels_list(reader, sample, &list);
+    for (size_t i = 0; i < list.count; i++)
+        labels[i] = (struct profile_label){stackring_profile_string(profile, list.items[i].key),
+                                           stackring_profile_string(profile, list.items[i].value)};
+    return intern(profile, &profile->labels, labels, list.count * sizeof *labels);
+}
+
 static uint32_t add_context(struct profile *profile, const struct stackring_reader *reader,
                             const struct stackring_sample *sample)
 {
@@ -208,6 +222,7 @@ static uint32_t add_context(struct profile *profile, const struct stackring_read
             process ? stackring_reader_module(reader, process->main_module) : NULL;
 
         context.tid = sample->tid;
+        context.labels = add_labels(profile, reader, sample);
         context.process = text_of(profile, process, STACKRING_ATTRIBUTE_NAME);
         context.container = text_of(profile, cgroup, STACKRING_ATTRIBUTE_CONTAINER_ID);
         context.cgroup = text_of(profile, cgroup, STACKRING_ATTRIBUTE_PATH);
@@ -224,6 +239,9 @@ bool stackring_profile_add(struct profile *profile, const struct stackring_reade
     struct profile_row row = {add_context(profile, reader, stack->sample)};
 
     profile->scratch.count = 0;
+    /* The formats that have labels say it with one. */
+    if ((stack->sample->flags & STACKRING_SAMPLE_PREEMPTED) && profile->detail != PROFILE_ADDRESSES)
+        push(profile, add_named(profile, "[preempted]", FRAME_PREEMPTED));
     push_frames(profile, reader, stack);
     push_marker(profile, reader, stack);
     if (profile->out_of_memory || !vector_reserve(&profile->counts, 1) ||
@@ -240,6 +258,7 @@ bool stackring_profile_add(struct profile *profile, const struct stackring_reade
         profile->counts.items[profile->counts.count++] = 0;
         profile->weights.items[profile->weights.count++] = 0;
     }
+    profile->last_row = id;
     profile->counts.items[id]++;
     profile->weights.items[id] += stack->sample->weight;
     return true;
@@ -269,7 +288,7 @@ void stackring_profile_free(struct profile *profile)
 {
     struct interner *tables[] = {&profile->strings, &profile->mappings, &profile->functions,
                                  &profile->frames,  &profile->contexts, &profile->stacks,
-                                 &profile->rows};
+                                 &profile->rows, &profile->labels};
 
     for (size_t i = 0; i < ARRAY_SIZE(tables); i++)
         stackring_interner_free(tables[i]);

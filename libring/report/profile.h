@@ -13,9 +13,10 @@ enum profile_detail {
     PROFILE_ADDRESSES, /* frames are placed_frames; all of the context */
 };
 
-/* A kind for the frames that the profile adds itself, such as "[truncated: REASON]". */
+/* Kinds for the frames that the profile adds itself, such as "[truncated: REASON]". */
 enum {
-    FRAME_MARKER = 32
+    FRAME_MARKER = 32,
+    FRAME_PREEMPTED,
 };
 
 /* Below, a name or other text is the id of a string. These are keys, and so have no padding. */
@@ -43,6 +44,11 @@ struct placed_frame {
 
 struct profile_context {
     uint32_t event, pid, tid, thread, process, container, cgroup;
+    uint32_t labels; /* an array of profile_labels */
+};
+
+struct profile_label {
+    uint32_t key, value;
 };
 
 struct profile_row {
@@ -58,13 +64,14 @@ struct profile_event {
 struct profile {
     enum profile_detail detail;
     struct interner strings; /* valid UTF-8; id 0 is empty */
-    struct interner mappings, functions, frames, contexts;
+    struct interner mappings, functions, frames, contexts, labels;
     struct interner stacks; /* arrays of uint32_t frame ids, leaf first */
     struct interner rows;
     word_vector counts, weights; /* by row */
     VECTOR(struct profile_event) events;
     struct map frame_ids; /* location id to frame id + 1 */
     VECTOR(uint32_t) scratch;
+    uint32_t last_row; /* of the latest sample */
     bool out_of_memory;
 };
 
@@ -87,6 +94,15 @@ static inline const struct profile_row *profile_row(const struct profile *profil
 static inline const struct profile_context *profile_context(const struct profile *profile, size_t row)
 {
     return interned_bytes(&profile->contexts, profile_row(profile, row)->context);
+}
+
+static inline const struct profile_label *profile_labels(const struct profile *profile, size_t row,
+                                                         size_t *count)
+{
+    uint32_t id = profile_context(profile, row)->labels;
+
+    *count = interned_size(&profile->labels, id) / sizeof(struct profile_label);
+    return interned_bytes(&profile->labels, id);
 }
 
 static inline const uint32_t *profile_stack(const struct profile *profile, size_t id, size_t *depth)

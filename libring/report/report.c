@@ -40,8 +40,11 @@ static int take_options(struct stackring_report *report, const struct stackring_
 
     if (result < 0)
         return result;
-    if (options->flags & ~(uint32_t)STACKRING_REPORT_GZIP)
+    if (options->flags & ~(uint32_t)(STACKRING_REPORT_GZIP | STACKRING_REPORT_IN_USE))
         return fail(error, EINVAL, "a flag is newer than this library; upgrade stackring");
+    if (reports_in_use(report) && report->format->add != stackring_report_aggregate)
+        return fail(error, EINVAL, "%s cannot show memory in use; use a format that adds samples up",
+                    report->format->name);
     if (options->until_ns && options->until_ns <= options->from_ns)
         return fail(error, EINVAL, "the time range is empty; make it end after it starts");
     for (size_t i = 0; i < options->attribute_count; i++)
@@ -145,6 +148,9 @@ int stackring_report_add(struct stackring_report *report,
     for (int i = 0; i < named; i++)
         if (!report->format->add(report, &stacks[i]))
             return fail_no_memory(error);
+    for (size_t i = 0; named >= 0 && reports_in_use(report) && i < count; i++)
+        if (!stackring_in_use_note(report, records[i]))
+            return fail_no_memory(error);
     return named < 0 ? named : check_output(report->out, error);
 }
 
@@ -168,13 +174,16 @@ void stackring_report_close(struct stackring_report *report)
     stackring_symbolizer_close(report->own_symbolizer);
     stackring_profile_free(&report->profile);
     stackring_map_free(&report->cache, report->format->release_cached);
+    stackring_map_free(&report->held, free);
+    vector_free(&report->early);
     vector_free(&report->selected);
     free(report);
 }
 
 bool stackring_report_aggregate(struct stackring_report *report, const struct stackring_stack *stack)
 {
-    return stackring_profile_add(&report->profile, report->reader, stack);
+    return stackring_profile_add(&report->profile, report->reader, stack) &&
+           (!reports_in_use(report) || stackring_in_use_hold(report, stack->sample));
 }
 
 static int report_all(struct stackring_reader *reader, struct stackring_report *report,

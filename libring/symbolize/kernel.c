@@ -5,15 +5,7 @@
 
 #include <inttypes.h>
 
-/* A line of /proc/kallsyms: "ADDRESS TYPE NAME", then "\t[MODULE]" outside the core. */
-struct kallsym {
-    uint64_t address;
-    char type;
-    const char *name, *module;
-    char line[1024];
-};
-
-static bool next_symbol(FILE *kallsyms, struct kallsym *symbol)
+bool stackring_kernel_next_symbol(FILE *kallsyms, struct kallsym *symbol)
 {
     char *rest;
 
@@ -40,7 +32,7 @@ uint64_t stackring_kernel_base(void)
     struct kallsym symbol;
     bool found = false;
 
-    while (!found && next_symbol(kallsyms, &symbol))
+    while (!found && stackring_kernel_next_symbol(kallsyms, &symbol))
         found = strcmp(symbol.name, "_stext") == 0;
     close_file(kallsyms);
     return found ? symbol.address : 0;
@@ -81,7 +73,7 @@ bool stackring_symbols_add_kernel(struct symbol_table *table, const char *module
     struct kallsym entry;
     bool added = true;
 
-    while (added && next_symbol(kallsyms, &entry)) {
+    while (added && stackring_kernel_next_symbol(kallsyms, &entry)) {
         bool is_ours = module ? entry.module && strcmp(entry.module, module) == 0 : !entry.module;
         struct symbol symbol = {entry.address - base, largest, .is_unsized = true,
                                 .is_local = entry.type == 't'};

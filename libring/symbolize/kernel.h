@@ -12,6 +12,16 @@ uint64_t stackring_kernel_base(void);
 /* What to do if it is 0. */
 const char *stackring_kernel_base_remedy(void);
 
+/* A line of /proc/kallsyms: "ADDRESS TYPE NAME", then "\t[MODULE]" outside the core. */
+struct kallsym {
+    uint64_t address;
+    char type;
+    const char *name, *module;
+    char line[1024];
+};
+
+bool stackring_kernel_next_symbol(FILE *kallsyms, struct kallsym *symbol);
+
 struct kernel_module {
     char name[64];
     uint64_t address, size;

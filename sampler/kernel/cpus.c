@@ -93,7 +93,7 @@ static int open_cpu(struct stackring_sampler *sampler, int index)
 {
     struct cpu *cpu = &sampler->cpus.all.items[index];
 
-    cpu->hotplug_steps = load_acquire(&programs_cpu(&sampler->programs, index)->hotplug_steps);
+    cpu->hotplug_steps = load_acquire(&walker_status(&sampler->programs.clock, (size_t)index)->hotplug_steps);
 
     int result = open_log(sampler, index);
 
@@ -146,7 +146,7 @@ int stackring_cpus_set_period(struct stackring_sampler *sampler, uint64_t period
     struct cpus *cpus = &sampler->cpus;
 
     stop_clocks(cpus);
-    cpus->period_ns = sampler->programs.control->cpu_weight = period_ns;
+    cpus->period_ns = period_ns;
     for (size_t index = 0; index < cpus->all.count; index++) {
         int result = open_clock(sampler, (int)index);
 
@@ -162,7 +162,7 @@ bool stackring_cpu_follow_hotplug(struct stackring_sampler *sampler, int index)
 {
     struct cpu *cpu = &sampler->cpus.all.items[index];
 
-    if (cpu->hotplug_steps == load_acquire(&programs_cpu(&sampler->programs, index)->hotplug_steps))
+    if (cpu->hotplug_steps == load_acquire(&walker_status(&sampler->programs.clock, (size_t)index)->hotplug_steps))
         return false;
     close_cpu(&sampler->cpus, cpu);
 

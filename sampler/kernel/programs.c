@@ -50,51 +50,71 @@ static struct sr_config configure(const struct stackring_sampler_options *option
         .max_kernel_frames = (uint32_t)MIN(MAX(kernel_frames, 1), SR_KERNEL_FRAMES),
         .snapshot_size = options->snapshot_size,
         .frame_words = frame_words,
-        .staging_size = MAX(16 << 10, 8 * (frame_words + SR_SPARE_WORDS)),
+        .staging_size = MAX(16 << 10, 8 * (frame_words + SR_SPARE_WORDS + 8)),
+        .has_tail_calls = true,
+        .event = SR_EVENT_CPU,
+        .slots_per_cpu = 1, /* its interrupt does not nest */
     };
 }
 
-static void size_maps(struct programs *programs, uint32_t max_processes)
+static void size_slots(const struct programs *programs, struct sr_programs *skeleton)
+{
+    uint32_t count = (uint32_t)programs->cpu_count * skeleton->rodata->config.slots_per_cpu;
+    size_t size = sizeof(struct sr_slot) + 8 * ((size_t)programs->config.frame_words + SR_SPARE_WORDS);
+
+    bpf_map__set_max_entries(skeleton->maps.sr_statuses, count);
+    bpf_map__set_max_entries(skeleton->maps.sr_slots, count);
+    bpf_map__set_value_size(skeleton->maps.sr_slots, (uint32_t)roundup(size, 64));
+}
+
+static void size_shared_maps(const struct programs *programs)
 {
     const struct sr_config *config = &programs->config;
-    __typeof__(programs->skeleton->maps) *maps = &programs->skeleton->maps;
-    size_t slot_size = sizeof(struct sr_slot) + 8 * ((size_t)config->frame_words + SR_SPARE_WORDS);
+    __typeof__(programs->clock.skeleton->maps) *maps = &programs->clock.skeleton->maps;
 
     bpf_map__set_max_entries(maps->sr_ring, (uint32_t)config->ring_size);
     bpf_map__set_max_entries(maps->sr_late_ring, (uint32_t)config->late_ring_size);
     bpf_map__set_max_entries(maps->sr_arena, (uint32_t)(programs->arena.size / 8));
-    bpf_map__set_max_entries(maps->sr_cpus, (uint32_t)programs->cpu_count);
-    bpf_map__set_max_entries(maps->sr_slots, (uint32_t)programs->cpu_count);
-    bpf_map__set_value_size(maps->sr_slots, (uint32_t)roundup(slot_size, 64));
     bpf_map__set_max_entries(maps->sr_staging, 1);
     bpf_map__set_value_size(maps->sr_staging, config->staging_size);
-    bpf_map__set_max_entries(maps->sr_pid_targets, max_processes);
-    bpf_map__set_max_entries(maps->sr_images, max_processes);
+    bpf_map__set_max_entries(maps->sr_pid_targets, programs->max_processes);
+    bpf_map__set_max_entries(maps->sr_images, programs->max_processes);
     bpf_map__set_max_entries(maps->sr_cg_targets, 4096);
     bpf_map__set_max_entries(maps->sr_cgroups, 4096);
 }
 
-static int load(struct programs *programs, uint32_t max_processes, struct logs *logs)
+static int load_logged(struct sr_programs *skeleton, struct logs *logs)
 {
     struct bpf_program *program;
+
+    for (size_t i = 0; i < MAX_PROGRAMS; i++)
+        logs->text[i][0] = '\0';
+
     size_t count = 0;
 
-    sr_programs__destroy(programs->skeleton);
+    bpf_object__for_each_program (program, skeleton->obj) {
+        if (bpf_program__autoload(program)) {
+            bpf_program__set_log_buf(program, logs->text[count++], LOG_SIZE);
+            bpf_program__set_log_level(program, LOG_STATISTICS);
+        }
+    }
+    return sr_programs__load(skeleton);
+}
 
-    struct sr_programs *skeleton = programs->skeleton = sr_programs__open();
+static int load(struct programs *programs, struct logs *logs)
+{
+    sr_programs__destroy(programs->clock.skeleton);
+
+    struct sr_programs *skeleton = programs->clock.skeleton = sr_programs__open();
 
     if (!skeleton)
         return -errno;
     skeleton->rodata->config = programs->config;
-    size_maps(programs, max_processes);
+    size_shared_maps(programs);
+    size_slots(programs, skeleton);
     bpf_program__set_autoload(skeleton->progs.sr_on_mmap, programs->uses_fexit);
     bpf_program__set_autoload(skeleton->progs.sr_on_mremap, programs->uses_fexit);
-    bpf_object__for_each_program (program, skeleton->obj) {
-        logs->text[count][0] = '\0';
-        bpf_program__set_log_buf(program, logs->text[count++], LOG_SIZE);
-        bpf_program__set_log_level(program, LOG_STATISTICS);
-    }
-    return sr_programs__load(skeleton);
+    return load_logged(skeleton, logs);
 }
 
 /* Programs are loaded in order, so the last log is that of the one that failed. */
@@ -113,8 +133,9 @@ static void note_verified(struct programs *programs, const struct logs *logs)
     struct bpf_program *program;
     size_t index = 0;
 
-    bpf_object__for_each_program (program, programs->skeleton->obj) {
-        const char *totals = strstr(logs->text[index++], "processed ");
+    bpf_object__for_each_program (program, programs->clock.skeleton->obj) {
+        const char *totals =
+            bpf_program__autoload(program) ? strstr(logs->text[index++], "processed ") : NULL;
 
         /* NOLINTNEXTLINE(cert-err34-c): the kernel wrote these numbers. */
         if (totals && sscanf(totals, "processed %u", &verified->processed) == 1)
@@ -123,14 +144,14 @@ static void note_verified(struct programs *programs, const struct logs *logs)
 }
 
 /* Tries the programs with all that they can use, and then without what the kernel may lack. */
-static int load_best(struct programs *programs, uint32_t max_processes, struct logs *logs)
+static int load_best(struct programs *programs, struct logs *logs)
 {
     int result;
 
-    while ((result = load(programs, max_processes, logs)) < 0) {
+    while ((result = load(programs, logs)) < 0) {
         /* Without a JIT that supports it, a program cannot mix function calls and tail calls. */
-        if (programs->config.max_tail_calls && strstr(last_log(logs), "tail_call"))
-            programs->config.max_tail_calls = 0;
+        if (programs->config.has_tail_calls && strstr(last_log(logs), "tail_call"))
+            programs->config.has_tail_calls = programs->config.max_tail_calls = 0;
         else if (programs->uses_fexit)
             programs->uses_fexit = false;
         else
@@ -148,10 +169,21 @@ static bool map_shared(struct shared_memory *memory, const struct bpf_map *map)
     return memory->start;
 }
 
+static int connect_walker(struct walker *walker)
+{
+    struct sr_programs *skeleton = walker->skeleton;
+    int zero = 0, next_pass = bpf_program__fd(skeleton->progs.sr_next_pass);
+
+    walker->settings = &skeleton->data->settings;
+    walker->threads = bpf_map__fd(skeleton->maps.sr_threads);
+    if (!map_shared(&walker->statuses, skeleton->maps.sr_statuses))
+        return -errno;
+    return bpf_map_update_elem(bpf_map__fd(skeleton->maps.sr_passes), &zero, &next_pass, BPF_ANY);
+}
+
 static int connect_maps(struct programs *programs)
 {
-    struct sr_programs *skeleton = programs->skeleton;
-    int zero = 0, next_pass = bpf_program__fd(skeleton->progs.sr_next_pass);
+    struct sr_programs *skeleton = programs->clock.skeleton;
 
     programs->clock_program = bpf_program__fd(skeleton->progs.sr_on_cpu_clock);
     programs->request_program = bpf_program__fd(skeleton->progs.sr_on_request);
@@ -162,12 +194,13 @@ static int connect_maps(struct programs *programs)
     programs->cgroup_targets = bpf_map__fd(skeleton->maps.sr_cg_targets);
     programs->images = bpf_map__fd(skeleton->maps.sr_images);
     programs->cgroups = bpf_map__fd(skeleton->maps.sr_cgroups);
+    programs->traces[0] = bpf_map__fd(skeleton->maps.sr_hash_traces);
+    programs->traces[1] = bpf_map__fd(skeleton->maps.sr_lru_traces);
     programs->control = &skeleton->bss->control;
     if (!map_shared(&programs->arena, skeleton->maps.sr_arena) ||
-        !map_shared(&programs->cpus, skeleton->maps.sr_cpus) ||
         !map_shared(&programs->staging, skeleton->maps.sr_staging))
         return -errno;
-    return bpf_map_update_elem(bpf_map__fd(skeleton->maps.sr_passes), &zero, &next_pass, BPF_ANY);
+    return connect_walker(&programs->clock);
 }
 
 /* The saved registers end near the top of the kernel stack, whose size depends on the build. */
@@ -184,8 +217,8 @@ static bool find_saved_registers(const struct programs *programs)
 
 static int attach_hooks(struct programs *programs)
 {
-    __typeof__(programs->skeleton->progs) *progs = &programs->skeleton->progs;
-    __typeof__(programs->skeleton->links) *links = &programs->skeleton->links;
+    __typeof__(programs->clock.skeleton->progs) *progs = &programs->clock.skeleton->progs;
+    __typeof__(programs->clock.skeleton->links) *links = &programs->clock.skeleton->links;
 
     if (programs->uses_fexit && (links->sr_on_mmap = bpf_program__attach(progs->sr_on_mmap)))
         links->sr_on_mremap = bpf_program__attach(progs->sr_on_mremap);
@@ -215,13 +248,14 @@ static bool is_fexit_forbidden(void)
 static int start(struct programs *programs, const struct stackring_sampler_options *options,
                  struct logs *logs, struct stackring_error *error)
 {
-    struct verdict kernel = stackring_check_lockup();
+    if (!(options->flags & STACKRING_SAMPLER_UNSAFE_KERNEL)) {
+        struct verdict kernel = stackring_check_lockup();
 
-    if (kernel.health == STACKRING_HEALTH_BROKEN &&
-        !(options->flags & STACKRING_SAMPLER_UNSAFE_KERNEL))
-        return fail(error, EOPNOTSUPP, "%s; %s", kernel.detail, kernel.remedy);
+        if (kernel.health == STACKRING_HEALTH_BROKEN)
+            return fail(error, EOPNOTSUPP, "%s; %s", kernel.detail, kernel.remedy);
+    }
 
-    int result = load_best(programs, options->max_processes, logs);
+    int result = load_best(programs, logs);
 
     if (result < 0)
         return stackring_diagnose("load the BPF programs", -result, last_log(logs), error);
@@ -253,6 +287,7 @@ int stackring_programs_open(struct programs *programs,
     } else {
         programs->config = configure(options, programs->cpu_count);
         programs->arena.size = arena_size;
+        programs->max_processes = options->max_processes;
         programs->uses_fexit =
             !(options->flags & STACKRING_SAMPLER_NO_FEXIT) && !is_fexit_forbidden();
         result = start(programs, options, logs, error);
@@ -271,9 +306,91 @@ static void unmap_shared(const struct shared_memory *memory)
 void stackring_programs_close(struct programs *programs)
 {
     unmap_shared(&programs->arena);
-    unmap_shared(&programs->cpus);
     unmap_shared(&programs->staging);
-    sr_programs__destroy(programs->skeleton);
+    stackring_walker_close(&programs->clock);
+}
+
+static bool is_own(const struct sr_programs *skeleton, const struct bpf_map *map)
+{
+    const __typeof__(skeleton->maps) *maps = &skeleton->maps;
+
+    return map == maps->sr_statuses || map == maps->sr_slots || map == maps->sr_passes ||
+           map == maps->sr_threads || map == maps->sr_blocks || map == maps->sr_asked ||
+           map == maps->rodata || map == maps->data;
+}
+
+static int prepare_maps(const struct programs *programs, const struct walker_plan *plan,
+                        struct sr_programs *skeleton)
+{
+    const uint32_t most_blocks = 1 << 16;
+    struct bpf_map *map, *shared = NULL;
+    int result = plan->is_asked ? bpf_map__reuse_fd(skeleton->maps.sr_asked, plan->asked_fd) : 0;
+
+    size_slots(programs, skeleton);
+    bpf_map__set_max_entries(skeleton->maps.sr_threads, plan->has_threads ? 2 * programs->max_processes : 1);
+    bpf_map__set_max_entries(skeleton->maps.sr_blocks, plan->has_blocks ? most_blocks : 1);
+    bpf_object__for_each_map (map, skeleton->obj) {
+        shared = bpf_object__next_map(programs->clock.skeleton->obj, shared);
+        if (result == 0 && !is_own(skeleton, map))
+            result = bpf_map__reuse_fd(map, bpf_map__fd(shared));
+    }
+    return result;
+}
+
+static void prepare_programs(const struct walker_plan *plan, struct sr_programs *skeleton)
+{
+    struct bpf_program *program;
+
+    bpf_object__for_each_program (program, skeleton->obj) {
+        bool is_wanted = program == skeleton->progs.sr_next_pass;
+
+        for (size_t i = 0; i < ARRAY_SIZE(plan->programs) && plan->programs[i]; i++)
+            is_wanted |= strcmp(plan->programs[i], bpf_program__name(program)) == 0;
+        bpf_program__set_autoload(program, is_wanted);
+        if (is_wanted) {
+            bpf_program__set_type(program, plan->type);
+            bpf_program__set_expected_attach_type(program, plan->attach_type);
+        }
+    }
+}
+
+int stackring_walker_open(const struct programs *programs, const struct walker_plan *plan,
+                          struct walker *walker, struct stackring_error *error)
+{
+    struct logs *logs = calloc(1, sizeof *logs);
+    struct sr_config config = programs->config;
+
+    *walker = (struct walker){logs ? sr_programs__open() : NULL};
+    if (!walker->skeleton) {
+        free(logs);
+        return fail_no_memory(error);
+    }
+    config.event = plan->event;
+    config.slots_per_cpu = plan->never_overlaps ? 1 : SR_MAX_SLOTS / (programs->cpu_count > 16 ? 2 : 1);
+    config.probe = plan->probe;
+    config.is_asked = plan->is_asked;
+    config.system_call = plan->system_call;
+    walker->skeleton->rodata->config = config;
+    prepare_programs(plan, walker->skeleton);
+
+    int result = prepare_maps(programs, plan, walker->skeleton) ?: load_logged(walker->skeleton, logs)
+                                                                       ?: connect_walker(walker);
+
+    if (result < 0)
+        result = stackring_diagnose("load an event's BPF programs", -result, last_log(logs), error);
+    free(logs);
+    return result;
+}
+
+void stackring_walker_close(struct walker *walker)
+{
+    unmap_shared(&walker->statuses);
+    sr_programs__destroy(walker->skeleton);
+}
+
+struct bpf_program *stackring_walker_program(const struct walker *walker, const char *name)
+{
+    return bpf_object__find_program_by_name(walker->skeleton->obj, name);
 }
 
 int stackring_programs_request(const struct programs *programs, enum sr_request request,

@@ -17,9 +17,6 @@ int stackring_late_open(struct stackring_sampler *sampler, struct stackring_erro
                                   .page_size = (uint32_t)getpagesize(),
                                   .data_size = programs->config.late_ring_size};
 
-    while (late->arriving.count < (size_t)programs->cpu_count)
-        if (!vector_push(&late->arriving, (block_vector){0}))
-            return fail_no_memory(error);
     if (!vector_reserve(&late->frames, programs->config.frame_words))
         return fail_no_memory(error);
     return stackring_ring_map(&late->ring, &ring, false, error);
@@ -32,14 +29,26 @@ static void discard_parked(struct stackring_sampler *sampler, struct late_sample
     free(sample);
 }
 
+static void free_blocks(void *value)
+{
+    block_vector *blocks = value;
+
+    vector_free(blocks);
+    free(blocks);
+}
+
+/* A late sample comes only from an event that has been turned on. */
+static struct sr_counts *counts_of(struct stackring_sampler *sampler, const struct sr_late *late)
+{
+    return &stackring_event_find(&sampler->events, late->sample.event)->late;
+}
+
 void stackring_late_free(struct stackring_sampler *sampler)
 {
     struct late_samples *late = &sampler->late;
 
     stackring_ring_unmap(&late->ring);
-    vector_for_each (blocks, &late->arriving)
-        vector_free(blocks);
-    vector_free(&late->arriving);
+    stackring_map_free(&late->arriving, free_blocks);
     vector_for_each (sample, &late->parked)
         discard_parked(sampler, *sample);
     vector_free(&late->parked);
@@ -55,21 +64,26 @@ static void deliver(struct stackring_sampler *sampler, const struct late_sample 
     const word_vector *frames = &sampler->late.frames;
     struct encoder *encoder = &sampler->output.encoder;
     struct stackring_sample head = late->sample;
+    size_t dropped = 0;
 
     head.flags |= STACKRING_SAMPLE_LATE;
     head.process = sample->process->key;
     head.cgroup = sample->cgroup->id;
-    head.frame_words = (uint16_t)frames->count;
+    while ((head.flags & STACKRING_SAMPLE_HELD) && dropped < SR_INNER_ALLOCATORS &&
+           dropped + 1 < frames->count && sr_is_allocator(sampler->programs.control, frames->items[dropped + 1]))
+        dropped++;
+    head.frame_words = (uint16_t)(frames->count - dropped);
     if (!map_get(&sampler->targets.by_id, head.target))
         head.target = 0;
-    sr_set_end(&head, end, late->kernel_frames >= sampler->programs.config.max_kernel_frames);
+    sr_set_end(&head, end, late->kernel_is_cut);
 
     stackring_encode_head(encoder, STACKRING_RECORD_SAMPLE, &head, sizeof head);
-    stackring_encode_bytes(encoder, frames->items, frames->count * sizeof *frames->items);
+    stackring_encode_bytes(encoder, frames->items + dropped, head.frame_words * sizeof *frames->items);
     if (memcmp(late->task.thread_name, sample->process->name, SR_NAME_SIZE) != 0)
         stackring_encode_attribute(encoder, STACKRING_ATTRIBUTE_NAME, late->task.thread_name,
                                    SR_NAME_SIZE);
-    stackring_output_sample(sampler, &sampler->late.counts);
+    stackring_encode_bytes(encoder, late->attributes, late->attribute_words * sizeof *late->attributes);
+    stackring_output_sample(sampler, counts_of(sampler, late));
     stackring_process_mark_stale(sampler, sample->process);
 }
 
@@ -118,7 +132,7 @@ static bool identify(struct stackring_sampler *sampler, struct late_sample *samp
 
 static void take_sample(struct stackring_sampler *sampler, const struct sr_late *late, size_t size)
 {
-    block_vector *blocks = &sampler->late.arriving.items[late->cpu];
+    block_vector none = {0}, *blocks = map_get(&sampler->late.arriving, late->lane) ?: &none;
     stack_copy *view = &sampler->late.view;
 
     view->count = 0;
@@ -135,7 +149,7 @@ static void take_sample(struct stackring_sampler *sampler, const struct sr_late 
         if (!sample.awaits || !park(sampler, &sample))
             deliver(sampler, &sample, end);
     } else {
-        sampler->late.counts.lost[STACKRING_LOSS_BACKLOG]++;
+        counts_of(sampler, late)->lost[STACKRING_LOSS_BACKLOG]++;
     }
     stackring_cgroup_release(sampler, sample.cgroup);
     blocks->count = 0;
@@ -143,8 +157,13 @@ static void take_sample(struct stackring_sampler *sampler, const struct sr_late 
 
 static void take_block(struct stackring_sampler *sampler, const struct sr_block *block)
 {
-    block_vector *blocks = &sampler->late.arriving.items[block->cpu];
+    block_vector *blocks = map_get(&sampler->late.arriving, block->lane);
 
+    if (!blocks && !allocated(sampler, (blocks = calloc(1, sizeof *blocks)) &&
+                                           map_put(&sampler->late.arriving, block->lane, blocks))) {
+        free(blocks);
+        return;
+    }
     /* These belong to a sample that did not fit the ring. */
     if (blocks->count && blocks->items[0].time_ns != block->time_ns)
         blocks->count = 0;

@@ -17,12 +17,11 @@ struct late_sample {
 
 struct late_samples {
     struct ring ring;
-    VECTOR(block_vector) arriving; /* by CPU: the blocks of the sample that comes next */
+    struct map arriving; /* by lane, a block_vector: the blocks of the sample that comes next */
     VECTOR(struct late_sample *) parked;
     struct block_store store;
     stack_copy view; /* of the blocks that have just arrived */
     word_vector frames;
-    struct sr_counts counts; /* of what became of them */
 };
 
 static inline size_t late_parked_bytes(const struct late_samples *late)

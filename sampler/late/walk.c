@@ -71,7 +71,9 @@ static uint8_t walk_user_stack(struct stackring_sampler *sampler, struct late_sa
     struct unwind_state state = {.frame = sample->late.frame, .thread = sample->late.thread};
     const struct unwind_frame *frame = &state.frame;
 
-    for (uint32_t depth = 0;; depth++) {
+    for (uint32_t depth = 0, returns_used = 0, steps = 0;; steps++) {
+        sr_restore_return(&sample->late.returns, &returns_used, &state.frame);
+
         uint64_t pc = frame->registers.value[UNWIND_PC];
         uint64_t address = unwind_lookup_address(pc, frame->exact);
         union sr_mapping mapping = resolve(sampler, sample, address);
@@ -85,10 +87,12 @@ static uint8_t walk_user_stack(struct stackring_sampler *sampler, struct late_sa
             return sr_planted_end(env->arch, &state, found.quick.kind);
         if (!is_known && !frame->interrupted)
             return mapping.reason;
-        if (depth == sampler->options.max_depth)
+        if (depth == sampler->options.max_depth || steps == 2 * STACKRING_MAX_DEPTH)
             return STACKRING_END_DEPTH_LIMIT;
 
-        frames->items[frames->count++] = sr_frame_word(found.frame, frame);
+        depth += found.frame != 0;
+        if (found.frame)
+            frames->items[frames->count++] = sr_frame_word(found.frame, frame);
         if (found.frame & STACKRING_FRAME_WIDE)
             frames->items[frames->count++] = pc - mapping.bias;
         if (mapping.state == SR_MAPPING_STOP)
@@ -114,7 +118,7 @@ uint8_t stackring_late_walk(struct stackring_sampler *sampler, struct late_sampl
     for (frames->count = 0; frames->count < late->kernel_frames; frames->count++)
         frames->items[frames->count] =
             stackring_kernel_frame(sampler, late->data[frames->count], late->sample.time_ns) |
-            (frames->count ? 0 : STACKRING_FRAME_EXACT);
+            (frames->count || !late->kernel_is_exact ? 0 : STACKRING_FRAME_EXACT);
     if (late->sample.end != STACKRING_END_COMPLETE ||
         (late->sample.flags & STACKRING_SAMPLE_NO_USER_CONTEXT))
         return late->sample.end;

@@ -38,6 +38,7 @@ static void *work(void *argument)
         pthread_mutex_unlock(&compiler->lock);
         job->result = stackring_compile_file(job->fd, "the file", UNWIND_NATIVE.machine,
                                              &job->table, &job->error);
+        job->go_labels = stackring_find_go_labels(job->fd);
         fstat(job->fd, &job->status);
         close_fd(&job->fd);
         pthread_mutex_lock(&compiler->lock);

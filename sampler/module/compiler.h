@@ -12,6 +12,12 @@ enum {
     COMPILER_THREADS = 2
 };
 
+/* An offset of 0 means that the file sets no pprof labels. */
+struct go_labels {
+    uint32_t offset;
+    bool are_listed; /* and not in a map */
+};
+
 struct job {
     struct job *next;
     void *owner;
@@ -19,6 +25,7 @@ struct job {
     int result;
     struct stackring_error error;
     struct unwind_table table;
+    struct go_labels go_labels;
     struct stat status; /* of the file, once it had been read */
 };
 
@@ -46,3 +53,6 @@ void stackring_job_free(struct job *job);
 /* elf_table.c: the work of one job. `machine` is the e_machine to insist on, or 0. */
 int stackring_compile_file(int fd, const char *name, uint16_t machine, struct unwind_table *table,
                            struct stackring_error *error);
+
+/* go_labels.c */
+struct go_labels stackring_find_go_labels(int fd);

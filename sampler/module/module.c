@@ -56,6 +56,7 @@ void stackring_modules_free(struct stackring_sampler *sampler)
 
 static void retire(struct stackring_sampler *sampler, struct module *module)
 {
+    stackring_allocators_forget(sampler, module);
     stackring_table_release(sampler, module);
     stackring_output_retire(sampler, STACKRING_RECORD_MODULE, module->id);
     destroy(&sampler->modules, module);
@@ -197,7 +198,10 @@ static struct module *add(struct stackring_sampler *sampler, const struct mapped
         module->status = *status;
         module->segments = elf->code;
         elf->code = (segment_vector){0};
+        module->is_hidden = status->st_ino == sampler->events.shim_inode &&
+                            status->st_dev == sampler->events.shim_device;
         keep_file(sampler, module, fd);
+        stackring_allocators_note(sampler, module);
     }
     if (!allocated(sampler, map_put(&sampler->modules.by_identity, module->key, module)) ||
         !stackring_module_define(sampler, module, fd >= 0 ? elf : NULL)) {

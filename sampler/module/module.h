@@ -36,6 +36,8 @@ struct module {
     struct stat status;
     segment_vector segments;
     union sr_span table;
+    bool is_hidden; /* the shim */
+    struct go_labels go_labels;
     size_t table_words; /* 0 until it has been compiled once */
     char path[];
 };

@@ -70,6 +70,7 @@ void stackring_tables_collect(struct stackring_sampler *sampler)
     for (struct job *job; (job = stackring_compiler_collect(&sampler->modules.compiler));) {
         struct module *module = job->owner;
 
+        module->go_labels = job->go_labels;
         if (job->result == -ENOMEM)
             stackring_module_uncache(&sampler->modules, module);
         if (job->result < 0)

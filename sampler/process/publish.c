@@ -96,7 +96,7 @@ union sr_mapping stackring_mapping_describe(const struct mapping *mapping)
     }
     described.module = module->id;
     if (module->state == MODULE_READY) {
-        described.state = SR_MAPPING_TABLE;
+        described.state = module->is_hidden ? SR_MAPPING_HIDDEN : SR_MAPPING_TABLE;
         described.table = module->table.first;
     } else if (module->state != MODULE_NO_TABLE && module->state != MODULE_COMPILING) {
         described.state = SR_MAPPING_STOP;
@@ -145,6 +145,11 @@ static void write_image(struct stackring_sampler *sampler, struct process *proce
         .is_exhaustive = process->space.is_exhaustive,
         .fallback_rule = stackring_process_fallback_rule(process),
     };
+
+    if (process->main_module) {
+        image.go_labels = process->main_module->go_labels.offset;
+        image.go_labels_are_listed = process->main_module->go_labels.are_listed;
+    }
 
     words = mempcpy(words, image.words, sizeof image.words);
     vector_for_each (mapping, &process->space.live) {

@@ -126,6 +126,9 @@ static bool pass(struct feed *feed, const struct stackring_record *record)
     case STACKRING_RECORD_WARNING:
         /* A stalled client can do without these. */
         return !has_room_for(feed, record) || stackring_relay_pass(&feed->relay, record);
+    case STACKRING_RECORD_COMPLETION:
+    case STACKRING_RECORD_RELEASE:
+        return feed->queue.count || stackring_relay_pass(&feed->relay, record);
     default:
         return stackring_relay_pass(&feed->relay, record);
     }

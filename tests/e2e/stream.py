@@ -6,7 +6,8 @@ from collections import Counter, namedtuple
 MAGIC = b"\x89STKRNG\n"
 HEADER, EVENT, TARGET, PROCESS, CGROUP, MODULE, SYMBOL = range(1, 8)
 WARNING, SAMPLE, COMPLETION, COUNTS, WATERMARK, RETIREMENT, FINISH = range(8, 15)
-STRING, SOURCE = 15, 16
+STRING, SOURCE, RELEASE = 15, 16, 17
+PAIR_KEY, COOKIE = 14, 19
 NAME, PATH, MESSAGE, CONTAINER_ID, LOSSES, LINES = 1, 2, 3, 7, 13, 16
 KINDS = {1: "kernel", 2: "native", 3: "jit"}
 ENDS = """complete depth_limit tail_call_limit no_unwind_info unsupported_rule read_fault
@@ -82,8 +83,7 @@ class Stream:
         self.live = {kind: {} for kind in (EVENT, TARGET, PROCESS, CGROUP, MODULE)}
         self.samples, self.warnings, self.watermarks, self.modules = [], [], [0], []
         self.types, self.retired = Counter(), Counter()
-        self.taken = self.written = self.lost = 0
-        self.losses = ()
+        self.counts, self.pairs, self.completions = {}, {}, {}
         for record in split_records(data):
             kind, head = struct.unpack_from("<HH", record, 8)
             assert (kind == HEADER) == (not self.types), "the header comes first, once"
@@ -94,8 +94,14 @@ class Stream:
             else:
                 self.add_other(kind, record, read_attributes(record, head))
         assert self.types[FINISH]
-        assert self.written == len(self.samples)
-        assert self.taken == len(self.samples) + self.lost
+        delivered = Counter(sample.event_id for sample in self.samples)
+        assert delivered.keys() <= self.counts.keys()
+        for event, (taken, written, lost, _) in self.counts.items():
+            assert written == delivered[event] and taken == written + lost
+        self.taken, self.lost = (sum(counts[i] for counts in self.counts.values()) for i in (0, 2))
+        self.losses = tuple(map(sum, zip(*(c[3] for c in self.counts.values()), strict=False)))
+        for pair in self.pairs.keys() & self.completions.keys():
+            self.pairs[pair].weight = self.completions[pair]
 
     def define(self, kind, key, value):
         assert key and key not in self.live[kind], "an id is retired before it is used again"
@@ -135,9 +141,14 @@ class Stream:
         elif kind == WARNING:
             self.warnings.append(text(attributes, MESSAGE))
         elif kind == COUNTS:
-            self.taken, self.written, self.lost = fields("12xQQQ")
-            self.losses = tuple(memoryview(attributes[LOSSES]).cast("Q"))
-            assert sum(self.losses) == self.lost <= self.taken - self.written
+            event, taken, written, lost = fields("H10xQQQ")
+            losses = tuple(memoryview(attributes[LOSSES]).cast("Q"))
+            assert event in self.live[EVENT] and sum(losses) == lost <= taken - written
+            self.counts[event] = taken, written, lost, losses
+        elif kind == COMPLETION:
+            event, weight, key = fields("H10xQQ")
+            assert event in self.live[EVENT] and (event, key) not in self.completions
+            self.completions[event, key] = weight
         elif kind == WATERMARK:
             assert fields("4xQ")[0] >= self.watermarks[-1]
             self.watermarks.append(fields("4xQ")[0])
@@ -170,7 +181,12 @@ class Stream:
         sample.process = self.live[PROCESS][process]
         sample.cgroup = self.live[CGROUP][cgroup]
         sample.tag = self.live[TARGET][target] if target else None
-        name = text(read_attributes(record, head + 8 * count), NAME)
+        sample.event_id, sample.is_preempted = event, bool(flags & 32)
+        sample.attributes = read_attributes(record, head + 8 * count)
+        if PAIR_KEY in sample.attributes:
+            pair = event, int.from_bytes(sample.attributes[PAIR_KEY], "little")
+            assert self.pairs.setdefault(pair, sample) is sample, "a pair key is not reused"
+        name = text(sample.attributes, NAME)
         sample.comm = sample.process.name if name is None else name
         words = iter(struct.unpack_from(f"<{count}Q", record, head))
         sample.frames = [self.decode_frame(w, next(words) if w >> 58 & 1 else None) for w in words]

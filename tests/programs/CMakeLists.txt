@@ -16,7 +16,7 @@ function(sampled target source)
   target_link_libraries(${target} PRIVATE Threads::Threads ${CMAKE_DL_LIBS} ${arg_LINK})
 endfunction()
 
-foreach(name brief calls confine coroutine corrupt crowd deep handler inlined launch lifetime moved
+foreach(name brief calls confine coroutine corrupt crowd deep everything handler inlined known launch lifetime moved
         reads spawns split swap thread_root threads)
   sampled(${name} ${name}.c)
 endforeach()
@@ -38,5 +38,6 @@ endif()
 if(NOT CMAKE_CROSSCOMPILING)
   enable_language(CXX)
   sampled(medley medley.c)
+  add_executable(news news.cc)
   add_executable(throws throws.cc)
 endif()

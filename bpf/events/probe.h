@@ -1,0 +1,43 @@
+/* Probes, and other people's programs: a sample for each hit. */
+#pragma once
+
+#include "bpf/hooks.h"
+#include "bpf/sample.h"
+
+/* Which of these holds is fixed at loading, so the verifier sees only what suits the program's type. */
+UNWIND_INLINE enum origin probe_origin(void *context)
+{
+    if (config.probe == SR_PROBE_REGISTERS)
+        return arch_interrupted_kernel(context) ? FROM_KERNEL : FROM_USER;
+    return FROM_TRACEPOINT;
+}
+
+UNWIND_INLINE void on_probe(void *context)
+{
+    const uint64_t *arguments = context;
+    struct stackring_asker asker = {bpf_get_current_pid_tgid(), bpf_get_smp_processor_id()};
+    struct stackring_asked asked = {.weight = 1};
+
+    if (config.probe == SR_PROBE_SYSTEM_CALL &&
+        SAVED((const struct saved_registers *)arguments[0], SYSCALL_NUMBER) != config.system_call)
+        return;
+    if (config.is_asked) {
+        const struct stackring_asked *found = bpf_map_lookup_elem(&sr_asked, &asker);
+
+        if (!found) {
+            if (is_target())
+                count_no_slot();
+            return;
+        }
+        asked = *found;
+        bpf_map_delete_elem(&sr_asked, &asker);
+    }
+
+    struct sr_slot *slot = begin_sample(asked.weight, probe_origin(context));
+
+    if (!slot)
+        return;
+    if (config.is_asked)
+        add_word(slot, STACKRING_ATTRIBUTE_COOKIE, asked.cookie);
+    finish_sample(context, slot);
+}

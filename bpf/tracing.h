@@ -1,0 +1,82 @@
+/* Takes out of a stack what only tracing has put there. */
+#pragma once
+
+#include "bpf/walker.h"
+
+/* The kernel's stack starts with this program, and with the functions that call it. */
+GLOBAL int sr_drop_tracing_frames(uint32_t slot_id)
+{
+    const uint64_t most = 8;
+    struct sr_slot *slot = array_at(&sr_slots, slot_id);
+    uint64_t ranges = READ_ONCE(control.tracing_code), dropped = 0;
+
+    if (!slot || !ranges)
+        return 0;
+    for (uint64_t i = 0; i < most && i < slot->late.kernel_frames; i++) {
+        uint64_t address = slot->late.data[i];
+        union sr_mapping range = sr_mapping_at(NULL, (uint32_t)sr_find_mapping(ranges, address));
+
+        if (address >= range.start && address < range.end)
+            dropped = i + 1;
+    }
+    slot->late.kernel_frames -= (uint32_t)dropped;
+    for (uint64_t i = 0; dropped && i < SR_KERNEL_FRAMES && i < READ_ONCE(slot->late.kernel_frames); i++)
+        slot->late.data[i] = slot->late.data[i + dropped];
+    return 0;
+}
+
+UNWIND_INLINE uint64_t *probed_entry(uint64_t address)
+{
+    return &control.probed[address / 16 % SR_PROBED];
+}
+
+UNWIND_INLINE void note_probed(const struct saved_registers *context)
+{
+    if (!arch_interrupted_kernel(context) && *probed_entry(context->pc) != context->pc)
+        *probed_entry(context->pc) = context->pc;
+}
+
+/* Puts a thread that is in the middle of a uprobe back in its own code. */
+GLOBAL int sr_undo_uprobes(uint32_t slot_id)
+{
+    const uint64_t slot_size = 128;
+    struct sr_slot *slot = array_at(&sr_slots, slot_id);
+    struct task_struct *task = current_task();
+
+    if (!slot || !bpf_core_field_exists(task->utask))
+        return 0;
+
+    struct uprobe_task *probing = BPF_CORE_READ(task, utask);
+    struct sr_returns *returns = &slot->late.returns;
+    uint64_t *registers = slot->late.frame.registers.value, pc = registers[UNWIND_PC];
+
+    if (!probing)
+        return 0;
+    /* The instruction that a breakpoint has replaced is run from a copy. */
+    if (BPF_CORE_READ(probing, active_uprobe) && pc - BPF_CORE_READ(probing, xol_vaddr) < slot_size)
+        registers[UNWIND_PC] = BPF_CORE_READ(probing, vaddr) + pc - BPF_CORE_READ(probing, xol_vaddr);
+    else if (*probed_entry(pc - 1) == pc - 1 && arch_may_follow_breakpoint(registers))
+        registers[UNWIND_PC] = pc - 1;
+
+    struct return_instance *pending = BPF_CORE_READ(probing, return_instances);
+
+    returns->trampoline = BPF_CORE_READ(task, mm, uprobes_state.xol_area, vaddr);
+    if (returns->trampoline && pc - returns->trampoline < slot_size) {
+        uint64_t sp = registers[ARCH.sp] + arch_trampoline_depth(returns->trampoline, pc - returns->trampoline);
+
+        registers[UNWIND_PC] = returns->trampoline;
+        registers[ARCH.sp] = sp;
+        /* Once the kernel has dealt with it, the true address is where the trampoline's was. */
+        if (!pending || BPF_CORE_READ(pending, stack) + RETURN_ADDRESS_SIZE > sp)
+            bpf_probe_read_user(&registers[UNWIND_PC], RETURN_ADDRESS_SIZE,
+                                (const void *)(sp - RETURN_ADDRESS_SIZE));
+        slot->late.frame.exact = slot->late.frame.interrupted = false;
+    }
+    /* One that was reached by a tail call shares its caller's. */
+    for (uint32_t i = 0; i < 2 * SR_RETURNS && pending; i++) {
+        if (!BPF_CORE_READ(pending, chained) && returns->count < SR_RETURNS)
+            returns->addresses[returns->count++ % SR_RETURNS] = BPF_CORE_READ(pending, orig_ret_vaddr);
+        pending = BPF_CORE_READ(pending, next);
+    }
+    return 0;
+}

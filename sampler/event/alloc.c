@@ -1,0 +1,210 @@
+/* alloc: through the shim that its argument names, or else by probing each process's allocator. */
+#include "libring/base/file.h"
+#include "sampler/sampler.h"
+#include "shim/shim.h"
+
+#include <bpf/bpf.h>
+#include <inttypes.h>
+
+__asm__(".section .rodata; shim_start: .incbin \"" SHIM_FILE "\"; shim_end: .previous");
+__attribute__((visibility("hidden"))) extern const uint8_t shim_start[], shim_end[];
+
+static const struct {
+    const char *name, *program;
+} allocators[] = {
+    {"malloc", "sr_on_malloc"},         {"calloc", "sr_on_calloc"},
+    {"realloc", "sr_on_realloc"},       {"aligned_alloc", "sr_on_memalign"},
+    {"memalign", "sr_on_memalign"},     {"posix_memalign", "sr_on_posix"},
+};
+
+static off_t period_offset(void)
+{
+    const uint64_t mark = SHIM_PERIOD_MARK;
+
+    return (const uint8_t *)memmem(shim_start, (size_t)(shim_end - shim_start), &mark, sizeof mark) -
+           shim_start;
+}
+
+int stackring_shim_write(int fd, uint64_t period, struct stackring_error *error)
+{
+    ssize_t size = shim_end - shim_start;
+
+    period = period ?: stackring_event_alloc.period;
+    if (period < stackring_event_alloc.least_period || period > UINT32_MAX / 2)
+        return fail(error, ERANGE, "the period of alloc is %" PRIu64 " bytes; use 1 to 2 GiB", period);
+    errno = ENOSPC;
+    if (pwrite(fd, shim_start, (size_t)size, 0) != size ||
+        pwrite(fd, &period, sizeof period, period_offset()) != sizeof period)
+        return fail(error, errno, "cannot write the shim: %m; make room, or write it elsewhere");
+    return 0;
+}
+
+static bool is_allocator(const char *name)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(allocators); i++)
+        if (strcmp(name, allocators[i].name) == 0)
+            return true;
+    return strncmp(name, "_Znwm", 5) == 0 || strncmp(name, "_Znam", 5) == 0 ||
+           strcmp(name, "reallocarray") == 0;
+}
+
+struct noting {
+    struct sr_control *control;
+    uint16_t module;
+};
+
+static void note(void *context, const char *name, const GElf_Sym *symbol)
+{
+    const struct noting *noting = context;
+    /* It is return addresses that are looked for. */
+    uint64_t first = STACKRING_FRAME_OF(STACKRING_FRAME_NATIVE, noting->module) + symbol->st_value + 1;
+
+    if (!is_allocator(name) || symbol->st_value >= STACKRING_FRAME_ADDRESS_MASK ||
+        symbol->st_size > UINT16_MAX || sr_is_allocator(noting->control, first))
+        return;
+    for (size_t i = 0; i < SR_ALLOCATORS; i++) {
+        struct sr_allocator *place = &noting->control->allocators[i];
+
+        if (!place->size) {
+            place->first = first;
+            store_release(&place->size, symbol->st_size);
+            return;
+        }
+    }
+}
+
+void stackring_allocators_note(struct stackring_sampler *sampler, const struct module *module)
+{
+    struct noting noting = {sampler->programs.control, module->id};
+    struct elf_file file = {0};
+
+    if (sampler->events.wants_allocators && module->fd >= 0 && !module->is_hidden &&
+        stackring_elf_open(&file, module->fd, "", NULL) == 0)
+        stackring_elf_functions(&file, note, &noting);
+    stackring_elf_close(&file);
+}
+
+void stackring_allocators_forget(struct stackring_sampler *sampler, const struct module *module)
+{
+    for (size_t i = 0; sampler->events.wants_allocators && i < SR_ALLOCATORS; i++)
+        if ((uint16_t)(sampler->programs.control->allocators[i].first >> STACKRING_BIT_MODULE) == module->id)
+            store_release(&sampler->programs.control->allocators[i].size, 0);
+}
+
+static int plan(struct event *event, struct walker_plan *plan, struct stackring_error *error)
+{
+    *plan = event->argument ? (struct walker_plan){plan->event, .programs = {"sr_on_free", "sr_on_shim"}}
+                            : (struct walker_plan){plan->event,
+                                                   .programs = {"sr_on_free", "sr_on_malloc", "sr_on_calloc",
+                                                                "sr_on_realloc", "sr_on_memalign",
+                                                                "sr_on_posix", "sr_on_allocated"},
+                                                   .has_threads = true};
+    plan->type = BPF_PROG_TYPE_KPROBE;
+    plan->has_blocks = true;
+    return 0;
+}
+
+static int attach_to_shim(struct stackring_sampler *sampler, struct event *event,
+                          struct stackring_error *error)
+{
+    struct probed_file file = {.elf.fd = stackring_open_regular("%s", event->argument), .path = event->argument};
+    struct stat status;
+    int result = 0;
+
+    if (file.elf.fd < 0 || fstat(file.elf.fd, &status) != 0 || status.st_size != shim_end - shim_start ||
+        pread(file.elf.fd, &event->period, sizeof event->period, period_offset()) <= 0 || !event->period)
+        result = fail(error, EINVAL, "%s is not this library's shim; write it with stackring_shim_write()",
+                      event->argument);
+    else
+        result = stackring_elf_open(&file.elf, file.elf.fd, file.path, error);
+    if (result == 0) {
+        sampler->events.shim_device = status.st_dev;
+        sampler->events.shim_inode = status.st_ino;
+        result = stackring_uprobe_attach(event, &file, SHIM_FREED, "sr_on_free", NULL, -1, error);
+    }
+    if (result >= 0)
+        result = stackring_uprobe_attach(event, &file, SHIM_SAMPLED, "sr_on_shim", NULL, -1, error);
+    stackring_elf_close(&file.elf);
+    close_fd(&file.elf.fd);
+    return result < 0 ? result : 0;
+}
+
+/* Not operator new: an exception cannot pass a uretprobe. Returns whether the file has a heap. */
+static int attach_to_file(struct event *event, const struct probed_file *file, int pid,
+                          struct stackring_error *error)
+{
+    int found = 0;
+
+    for (size_t i = 0; i < ARRAY_SIZE(allocators); i++) {
+        int result = stackring_uprobe_attach(event, file, allocators[i].name, allocators[i].program,
+                                             "sr_on_allocated", pid, error);
+
+        if (result < 0)
+            return result;
+        found += result;
+    }
+    return found ? stackring_uprobe_attach(event, file, "free", "sr_on_free", NULL, pid, error) : 0;
+}
+
+static int attach_to_process(struct stackring_sampler *sampler, struct event *event, int pid,
+                             struct stackring_error *error)
+{
+    const struct process *process = map_get(&sampler->processes.latest, (uint64_t)pid);
+    int found = 0, result = 0;
+    struct stat status;
+
+    for (size_t i = 0; process && i < process->space.live.count && result >= 0; i++) {
+        const struct mapping *mapping = &process->space.live.items[i];
+
+        if (!mapping->file || (i && mapping[-1].file && mapping[-1].file->identity.inode ==
+                                                           mapping->file->identity.inode))
+            continue;
+
+        struct probed_file file = {.elf.fd = stackring_mapping_open(sampler, process, mapping, &status),
+ .path = mapping->file->path};
+
+        if (file.elf.fd >= 0 && stackring_elf_open(&file.elf, file.elf.fd, "", NULL) == 0)
+            found += result = attach_to_file(event, &file, pid, error);
+        stackring_elf_close(&file.elf);
+        close_fd(&file.elf.fd);
+    }
+    if (result < 0 || found)
+        return result < 0 ? result : 0;
+    return fail(error, ENOENT, "process %d has no function named malloc; alloc cannot sample it", pid);
+}
+
+static int attach(struct stackring_sampler *sampler, struct event *event, struct stackring_error *error)
+{
+    pid_vector pids = {0};
+    int result = 0;
+
+    if (!sampler->events.wants_allocators) {
+        sampler->events.wants_allocators = true;
+        vector_for_each (module, &sampler->modules.by_id)
+            if (*module)
+                stackring_allocators_note(sampler, *module);
+    }
+    if (event->argument)
+        return event->attachments.count ? 0 : attach_to_shim(sampler, event, error);
+    if (!stackring_uprobe_pids(sampler, event, &pids))
+        result = fail_no_memory(error);
+    vector_for_each (pid, &pids) {
+        if (result == 0 && *pid < 0)
+            result = fail(error, EOPNOTSUPP,
+                          "alloc would slow every process on the machine; give a command, or single pids");
+        result = result ?: attach_to_process(sampler, event, *pid, error);
+    }
+    vector_free(&pids);
+    return result;
+}
+
+/* A thread that was inside its allocator will not be seen to leave. */
+static void forget_threads(struct stackring_sampler *sampler, struct event *event)
+{
+    for (uint64_t tid; bpf_map_get_next_key(event->walker.threads, NULL, &tid) == 0 &&
+                       bpf_map_delete_elem(event->walker.threads, &tid) == 0;)
+        continue;
+}
+
+const struct event_kind stackring_event_alloc = {
+    "alloc", "alloc[:SHIM]", STACKRING_UNIT_BYTES, 256 << 10, 1, plan, attach, forget_threads, true};

@@ -1,0 +1,107 @@
+/* Events: what causes samples. Each kind says which programs it loads, and where they attach. */
+#pragma once
+
+#include "libring/elf/elf.h"
+#include "sampler/kernel/programs.h"
+
+struct event;
+struct module;
+
+struct event_kind {
+    const char *name;
+    const char *usage; /* if the name is followed by a colon and an argument */
+    uint16_t unit;
+    uint64_t period, least_period; /* the first by default */
+    int (*plan)(struct event *event, struct walker_plan *plan, struct stackring_error *error);
+    int (*attach)(struct stackring_sampler *sampler, struct event *event, struct stackring_error *error);
+    /* Optional. The event has just been turned off, and its links destroyed. */
+    void (*after_detaching)(struct stackring_sampler *sampler, struct event *event);
+    bool follows_targets; /* `attach` is called again whenever they change */
+};
+
+struct attachment {
+    struct bpf_link *link;
+    int pid; /* of a uprobe; -1 for every process */
+};
+
+struct event {
+    uint16_t id;
+    const struct event_kind *kind;
+    uint64_t period;
+    bool is_on;
+    struct walker walker;
+    VECTOR(struct attachment) attachments;
+    struct sr_counts late; /* of the samples that the sampler finishes */
+    uint64_t reported;     /* the sum of the counts, as last sent */
+    const char *argument;  /* within `name`, or NULL */
+    char name[];
+};
+
+struct events {
+    VECTOR(struct event *) all; /* in order of id */
+    bool wants_allocators;
+    uint64_t shim_device, shim_inode;
+};
+
+extern const struct event_kind stackring_event_cpu, stackring_event_offcpu, stackring_event_lock,
+    stackring_event_alloc, stackring_event_uprobe, stackring_event_kprobe, stackring_event_tracepoint;
+
+/* events.c */
+int stackring_event_enable(struct stackring_sampler *sampler,
+                           const struct stackring_event_options *given, struct stackring_error *error);
+int stackring_event_disable(struct stackring_sampler *sampler, int id, struct stackring_error *error);
+
+/* Loads and turns on a new event of a kind that has no name to be asked for by. */
+int stackring_event_add(struct stackring_sampler *sampler, const struct event_kind *kind,
+                        const char *name, struct walker_plan *plan, struct stackring_error *error);
+
+/* NULL for an id that is not one. */
+struct event *stackring_event_find(const struct events *events, unsigned id);
+
+void stackring_events_retarget(struct stackring_sampler *sampler);
+
+/* Tells the kernel which events' definitions have reached the ring. */
+void stackring_events_publish(struct stackring_sampler *sampler);
+
+void stackring_events_stop(struct stackring_sampler *sampler);
+void stackring_events_free(struct stackring_sampler *sampler);
+
+/* The kernel's counts and the sampler's, added to `total`. */
+void stackring_event_count(const struct event *event, struct sr_counts *total);
+
+/* Keeps what an attaching call of libbpf has returned. `what` completes "cannot attach to". */
+int stackring_event_keep(struct event *event, struct bpf_link *link, int pid, const char *what,
+                         struct stackring_error *error);
+int stackring_event_attach_tracepoint(struct event *event, const char *program, const char *name,
+                                      struct stackring_error *error);
+
+/* uprobe.c */
+struct probed_file {
+    struct elf_file elf;
+    const char *path; /* for messages */
+};
+
+/* At each function of that name. Returns how many there are. `exit_program` may be NULL. */
+int stackring_uprobe_attach(struct event *event, const struct probed_file *file, const char *symbol,
+                            const char *program, const char *exit_program, int pid,
+                            struct stackring_error *error);
+
+/*
+ * Drops the attachments that the targets no longer need, and lists the pids that lack one. A uprobe
+ * slows every process that it is in, so it goes into all, as pid -1, only if the targets are not a
+ * fixed set. False when out of memory.
+ */
+typedef VECTOR(int) pid_vector;
+bool stackring_uprobe_pids(struct stackring_sampler *sampler, struct event *event, pid_vector *lacking);
+
+/* alloc.c: tells the kernel where a module's allocating functions are, or that they have gone. */
+void stackring_allocators_note(struct stackring_sampler *sampler, const struct module *module);
+void stackring_allocators_forget(struct stackring_sampler *sampler, const struct module *module);
+
+/* connect.c */
+int stackring_event_connect(struct stackring_sampler *sampler,
+                            const struct stackring_connection *given, struct stackring_error *error);
+int stackring_trace_map_set(struct stackring_sampler *sampler, int fd, struct stackring_error *error);
+
+/* tracing_code.c: tells the kernel, once, which of its functions only serve tracepoints. */
+void stackring_tracing_code_publish(struct stackring_sampler *sampler);

@@ -1,0 +1,257 @@
+/* Turns events on and off. One that is off stays loaded, and keeps its id and its counts. */
+#include "sampler/sampler.h"
+
+#include <bpf/libbpf.h>
+#include <inttypes.h>
+
+enum {
+    MAX_EVENTS = 64,
+    MAX_NAME = 1024,
+    DEFAULT_FREQUENCY = 99,
+};
+
+static const struct event_kind *const kinds[] = {
+    &stackring_event_cpu,    &stackring_event_offcpu, &stackring_event_lock,       &stackring_event_alloc,
+    &stackring_event_uprobe, &stackring_event_kprobe, &stackring_event_tracepoint,
+};
+
+static const struct event_kind *find_kind(const char *name)
+{
+    size_t length = strcspn(name, ":");
+
+    for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
+        if (strlen(kinds[i]->name) == length && strncmp(kinds[i]->name, name, length) == 0 &&
+            (kinds[i]->usage || !name[length]))
+            return kinds[i];
+    return NULL;
+}
+
+struct event *stackring_event_find(const struct events *events, unsigned id)
+{
+    vector_for_each (event, &events->all)
+        if ((*event)->id == id)
+            return *event;
+    return NULL;
+}
+
+static bool define(struct stackring_sampler *sampler, const struct event *event)
+{
+    struct stackring_event head = {
+        .id = event->id, .unit = event->kind->unit, .period = event->is_on ? event->period : 0};
+
+    stackring_encode_head(&sampler->output.encoder, STACKRING_RECORD_EVENT, &head, sizeof head);
+    /* The shim's path is only how it is done. */
+    stackring_encode_text(&sampler->output.encoder, STACKRING_ATTRIBUTE_NAME,
+                          event->kind == &stackring_event_alloc ? event->kind->name : event->name);
+    return stackring_output_send(sampler);
+}
+
+void stackring_events_publish(struct stackring_sampler *sampler)
+{
+    vector_for_each (event, &sampler->events.all)
+        if (output_is_idle(&sampler->output))
+            store_release(&(*event)->walker.settings->is_defined, true);
+}
+
+int stackring_event_keep(struct event *event, struct bpf_link *link, int pid, const char *what,
+                         struct stackring_error *error)
+{
+    int code = errno;
+
+    if (!link)
+        return fail(error, code, "cannot attach to %s: %m; %s", what,
+                    code == EPERM || code == EACCES ? "run as root"
+                                                    : "check its name, and that this kernel has it");
+    if (vector_push(&event->attachments, (struct attachment){link, pid}))
+        return 0;
+    bpf_link__destroy(link);
+    return fail_no_memory(error);
+}
+
+int stackring_event_attach_tracepoint(struct event *event, const char *program, const char *name,
+                                      struct stackring_error *error)
+{
+    char what[128];
+
+    snprintf(what, sizeof what, "the tracepoint %s", name);
+    return stackring_event_keep(
+        event, bpf_program__attach_raw_tracepoint(stackring_walker_program(&event->walker, program), name),
+        -1, what, error);
+}
+
+static void turn_off(struct stackring_sampler *sampler, struct event *event)
+{
+    event->is_on = false;
+    __atomic_store_n(&event->walker.settings->is_on, false, __ATOMIC_SEQ_CST);
+    vector_for_each (attachment, &event->attachments)
+        bpf_link__destroy(attachment->link);
+    vector_free(&event->attachments);
+    if (event->kind->after_detaching)
+        event->kind->after_detaching(sampler, event);
+}
+
+/* Samples start only once all of its programs are attached, and it is defined. */
+static int turn_on(struct stackring_sampler *sampler, struct event *event, uint64_t period,
+                   struct stackring_error *error)
+{
+    int result = 0;
+
+    event->period = period;
+    if (!event->is_on || event->kind == &stackring_event_cpu)
+        result = event->kind->attach(sampler, event, error);
+    event->is_on = result == 0;
+    if (result == 0 && !define(sampler, event))
+        result = fail_no_memory(error);
+    if (result < 0) {
+        turn_off(sampler, event);
+        return result;
+    }
+    event->walker.settings->period = event->period;
+    store_release(&event->walker.settings->is_defined, output_is_idle(&sampler->output));
+    store_release(&event->walker.settings->is_on, true);
+    return event->id;
+}
+
+static void destroy(struct event *event)
+{
+    if (event->id != SR_EVENT_CPU)
+        stackring_walker_close(&event->walker);
+    free(event);
+}
+
+static int add(struct stackring_sampler *sampler, const struct event_kind *kind, const char *name,
+               uint64_t period, struct walker_plan *plan, struct stackring_error *error)
+{
+    struct events *events = &sampler->events;
+    bool is_clock = kind == &stackring_event_cpu;
+
+    if (events->all.count == MAX_EVENTS || strlen(name) > MAX_NAME)
+        return fail(error, E2BIG, "a sampler takes %d events, with names of %d bytes; open another",
+                    MAX_EVENTS, MAX_NAME);
+
+    struct event *event = calloc(1, sizeof *event + strlen(name) + 1);
+
+    if (!event || !vector_reserve(&events->all, 1)) {
+        free(event);
+        return fail_no_memory(error);
+    }
+    memcpy(event->name, name, strlen(name));
+    event->argument = strchr(name, ':') ? strchr(event->name, ':') + 1 : NULL;
+    event->kind = kind;
+    event->id = plan->event = is_clock ? SR_EVENT_CPU : (uint16_t)(SR_EVENT_CPU + 1 + events->all.count);
+    if (is_clock)
+        event->walker = sampler->programs.clock;
+
+    int result = kind->plan ? kind->plan(event, plan, error) : 0;
+
+    if (result == 0 && !is_clock)
+        result = stackring_walker_open(&sampler->programs, plan, &event->walker, error);
+    if (result == 0 && plan->probe != SR_PROBE_REGISTERS)
+        stackring_tracing_code_publish(sampler);
+    if (result == 0)
+        result = turn_on(sampler, event, period, error);
+    if (result < 0)
+        destroy(event);
+    else
+        events->all.items[events->all.count++] = event;
+    return result;
+}
+
+static int check_running(const struct stackring_sampler *sampler, struct stackring_error *error)
+{
+    return sampler->progress.is_stopped
+               ? fail(error, ESHUTDOWN, "this sampler has been stopped; open another")
+               : 0;
+}
+
+int stackring_event_add(struct stackring_sampler *sampler, const struct event_kind *kind,
+                        const char *name, struct walker_plan *plan, struct stackring_error *error)
+{
+    return check_running(sampler, error) ?: add(sampler, kind, name, 1, plan, error);
+}
+
+int stackring_event_enable(struct stackring_sampler *sampler,
+                           const struct stackring_event_options *given, struct stackring_error *error)
+{
+    const uint64_t longest_period = UINT32_MAX;
+    struct stackring_event_options options;
+    int result = stackring_options_read(&options, sizeof options, given, error) ?: check_running(sampler, error);
+    const char *name = options.name ?: "cpu";
+    const struct event_kind *kind = find_kind(name);
+
+    if (result < 0)
+        return result;
+    if (!kind)
+        return fail(error, EINVAL,
+                    "there is no event '%.64s'; use cpu, offcpu, lock, alloc, uprobe:PATH:SYMBOL, "
+                    "tracepoint:GROUP:NAME or kprobe:SYMBOL",
+                    name);
+
+    uint64_t period = kind->least_period && options.period ? options.period : kind->period;
+
+    if (kind == &stackring_event_cpu)
+        period = 1000000000 / (options.frequency ?: DEFAULT_FREQUENCY);
+    else if (period < kind->least_period || period > longest_period)
+        return fail(error, ERANGE, "the period of %s is %" PRIu64 " %s; use %" PRIu64 " to %" PRIu64,
+                    kind->name, period, stackring_unit_name(kind->unit), kind->least_period,
+                    longest_period);
+    vector_for_each (event, &sampler->events.all)
+        if ((*event)->kind == kind && strcmp((*event)->name, name) == 0)
+            return turn_on(sampler, *event, period, error);
+    return add(sampler, kind, name, period, &(struct walker_plan){0}, error);
+}
+
+int stackring_event_disable(struct stackring_sampler *sampler, int id, struct stackring_error *error)
+{
+    struct event *event = stackring_event_find(&sampler->events, (unsigned)id);
+
+    if (!event || !event->is_on)
+        return fail(error, ENOENT, "event %d is not on; give an id from enabling one", id);
+    turn_off(sampler, event);
+    return define(sampler, event) ? 0 : fail_no_memory(error);
+}
+
+void stackring_events_retarget(struct stackring_sampler *sampler)
+{
+    struct stackring_error error;
+
+    vector_for_each (event, &sampler->events.all)
+        if ((*event)->is_on && (*event)->kind->follows_targets &&
+            (*event)->kind->attach(sampler, *event, &error) < 0)
+            stackring_output_warn(sampler, STACKRING_WARNING_EVENT_UNAVAILABLE, 0, "%s", error.message);
+}
+
+void stackring_events_stop(struct stackring_sampler *sampler)
+{
+    /* All at once, since taking out a uprobe is slow. */
+    vector_for_each (event, &sampler->events.all)
+        store_release(&(*event)->walker.settings->is_on, false);
+    vector_for_each (event, &sampler->events.all)
+        if ((*event)->is_on)
+            turn_off(sampler, *event);
+}
+
+void stackring_events_free(struct stackring_sampler *sampler)
+{
+    stackring_events_stop(sampler);
+    vector_for_each (event, &sampler->events.all)
+        destroy(*event);
+    vector_free(&sampler->events.all);
+}
+
+static void add_counts(struct sr_counts *total, const struct sr_counts *counts)
+{
+    total->written += load_acquire(&counts->written);
+    total->deferred += load_acquire(&counts->deferred);
+    for (size_t cause = 0; cause < SR_LOSS_CAUSES; cause++)
+        total->lost[cause] += load_acquire(&counts->lost[cause]);
+    /* Last, so that it is never less than the others together. */
+    total->taken += load_acquire(&counts->taken);
+}
+
+void stackring_event_count(const struct event *event, struct sr_counts *total)
+{
+    add_counts(total, &event->late);
+    for (size_t slot = 0; slot < walker_slots(&event->walker); slot++)
+        add_counts(total, &walker_status(&event->walker, slot)->counts);
+}
