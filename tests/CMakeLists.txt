@@ -4,6 +4,12 @@ add_executable(driver e2e/driver.c)
 stackring_configure(driver)
 target_link_libraries(driver PRIVATE stackring::sampler)
 
+add_executable(asker e2e/asker.c)
+stackring_configure(asker)
+stackring_add_skeleton(asker asks_at_uprobe ${CMAKE_CURRENT_SOURCE_DIR}/e2e/asks_at_uprobe.bpf.c)
+stackring_add_skeleton(asker asks_at_syscall ${CMAKE_CURRENT_SOURCE_DIR}/e2e/asks_at_syscall.bpf.c)
+target_link_libraries(asker PRIVATE stackring::sampler PkgConfig::STACKRING_BPF)
+
 if(NOT CMAKE_CROSSCOMPILING)
   add_subdirectory(unit)
   add_executable(conformance_reader conformance/reader.c)

@@ -34,6 +34,11 @@ int stackring_client_enable_event(struct stackring_client *client,
                                   struct stackring_error *error);
 int stackring_client_disable_event(struct stackring_client *client, int id,
                                    struct stackring_error *error);
+int stackring_client_connect(struct stackring_client *client,
+                             const struct stackring_connection *connection,
+                             struct stackring_error *error);
+int stackring_client_set_trace_map(struct stackring_client *client, int map_fd,
+                                   struct stackring_error *error);
 int stackring_client_flush(struct stackring_client *client, struct stackring_error *error);
 int stackring_client_stop(struct stackring_client *client, struct stackring_error *error);
 

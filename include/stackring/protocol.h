@@ -22,6 +22,8 @@ enum stackring_operation {
     STACKRING_OPERATION_SET_NAMES = 7,
     STACKRING_OPERATION_FLUSH = 8,
     STACKRING_OPERATION_STOP = 9,
+    STACKRING_OPERATION_CONNECT = 10,
+    STACKRING_OPERATION_SET_TRACE_MAP = 11,
 };
 
 struct stackring_request {
@@ -30,7 +32,7 @@ struct stackring_request {
     uint16_t operation;
     uint64_t amount; /* a ring's size, a target's tag or an event's period */
     uint32_t id;     /* of a target or an event; a pid */
-    uint32_t kind;   /* of target; which names */
+    uint32_t kind;   /* of target; which names; a unit */
     uint32_t flags;
     uint32_t frequency;
 };

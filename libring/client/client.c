@@ -11,6 +11,7 @@
 struct stackring_client {
     int socket; /* -1 once requests and replies may be out of step */
     struct encoder encoder;
+    struct descriptors sent; /* with the request; the caller's */
     union message answer;
 };
 
@@ -55,20 +56,21 @@ static void begin(struct stackring_client *client, uint16_t operation, struct st
 {
     head.version = STACKRING_FORMAT_VERSION;
     head.operation = operation;
+    client->sent.count = 0;
     stackring_encode_head(&client->encoder, STACKRING_MESSAGE_REQUEST, &head, sizeof head);
 }
 
 /* Sends what has been begun, and returns the reply's id. */
-static int exchange(struct stackring_client *client, int *fds, struct stackring_error *error)
+static int exchange(struct stackring_client *client, struct descriptors *received, struct stackring_error *error)
 {
     const struct stackring_reply *reply = &client->answer.reply;
-    int result = stackring_message_send(client->socket, stackring_encoded(&client->encoder), NULL);
+    int result = stackring_message_send(client->socket, stackring_encoded(&client->encoder), &client->sent);
 
-    if (result == -EMSGSIZE || result == -ENOMEM)
-        return fail(error, -result, "cannot make the request: %m; give a shorter name or path");
+    if (result == -EMSGSIZE || result == -ENOMEM || (result == -EBADF && client->socket >= 0))
+        return fail(error, -result, "cannot make the request: %m; check its name, path and descriptors");
     /* A server that turns a client away says why, and hangs up. */
     if (result == 0 || result == -EPIPE)
-        result = stackring_message_receive(client->socket, STACKRING_MESSAGE_REPLY, &client->answer, fds);
+        result = stackring_message_receive(client->socket, STACKRING_MESSAGE_REPLY, &client->answer, received);
     if (result < 0) {
         close_fd(&client->socket);
         return fail(error, result == -EAGAIN ? ETIMEDOUT : -result,
@@ -101,21 +103,20 @@ static bool is_sealed(const struct stackring_ring *ring)
 int stackring_client_attach(struct stackring_client *client, uint64_t ring_size,
                             struct stackring_reader **reader, struct stackring_error *error)
 {
-    int fds[RING_DESCRIPTORS] = {-1, -1};
+    struct descriptors received = {0};
 
     *reader = NULL;
     begin(client, STACKRING_OPERATION_ATTACH, (struct stackring_request){.amount = ring_size});
 
-    int result = exchange(client, fds, error);
-    struct stackring_ring ring = {sizeof ring, fds[0], client->answer.reply.page_size,
+    int result = exchange(client, &received, error);
+    struct stackring_ring ring = {sizeof ring, received.fds[0], client->answer.reply.page_size,
                                   client->answer.reply.data_size};
 
-    if (result >= 0 && (fds[1] < 0 || !is_sealed(&ring)))
+    if (result >= 0 && (received.count < 2 || !is_sealed(&ring)))
         result = fail(error, EBADMSG, "the server sent no sealed ring; raise ulimit -n, or upgrade it");
     if (result >= 0)
-        result = stackring_reader_open_served(&ring, fds[1], reader, error);
-    close_fd(&fds[0]);
-    close_fd(&fds[1]);
+        result = stackring_reader_open_served(&ring, received.fds[1], reader, error);
+    stackring_descriptors_close(&received);
     return result;
 }
 
@@ -164,6 +165,29 @@ int stackring_client_disable_event(struct stackring_client *client, int id,
 {
     return ask(client, STACKRING_OPERATION_DISABLE_EVENT,
                (struct stackring_request){.id = (uint32_t)id}, error);
+}
+
+int stackring_client_connect(struct stackring_client *client, const struct stackring_connection *given,
+                             struct stackring_error *error)
+{
+    struct stackring_connection own;
+    int result = stackring_options_read(&own, sizeof own, given, error);
+
+    if (result < 0)
+        return result;
+    begin(client, STACKRING_OPERATION_CONNECT,
+          (struct stackring_request){.kind = own.unit, .flags = own.attach_type});
+    stackring_encode_text(&client->encoder, STACKRING_ATTRIBUTE_NAME, own.name);
+    client->sent = (struct descriptors){{own.program_fd, own.asked_fd, own.walker_fd}, 3};
+    return exchange(client, NULL, error);
+}
+
+int stackring_client_set_trace_map(struct stackring_client *client, int map_fd,
+                                   struct stackring_error *error)
+{
+    begin(client, STACKRING_OPERATION_SET_TRACE_MAP, (struct stackring_request){0});
+    client->sent = (struct descriptors){{map_fd}, map_fd >= 0};
+    return exchange(client, NULL, error);
 }
 
 int stackring_client_flush(struct stackring_client *client, struct stackring_error *error)

@@ -5,10 +5,19 @@
 #include <errno.h>
 #include <sys/socket.h>
 
-union descriptors {
+/* Without CMSG_SPACE()'s padding, in which the kernel would put a fourth. */
+#define CONTROL_SIZE(count) CMSG_LEN((count) * sizeof(int))
+
+union control {
     struct cmsghdr header;
-    uint8_t bytes[CMSG_SPACE(RING_DESCRIPTORS * sizeof(int))];
+    uint8_t bytes[CMSG_SPACE(sizeof(struct descriptors))];
 };
+
+void stackring_descriptors_close(struct descriptors *descriptors)
+{
+    while (descriptors->count)
+        close_fd(&descriptors->fds[--descriptors->count]);
+}
 
 int stackring_message_socket(const char *path, struct sockaddr_un *address)
 {
@@ -24,11 +33,12 @@ int stackring_message_socket(const char *path, struct sockaddr_un *address)
     return fd < 0 ? -errno : fd;
 }
 
-int stackring_message_send(int socket, const struct stackring_record *message, const int *fds)
+int stackring_message_send(int socket, const struct stackring_record *message,
+                           const struct descriptors *descriptors)
 {
-    union descriptors control = {.header = {.cmsg_len = CMSG_LEN(RING_DESCRIPTORS * sizeof(int)),
-                                            .cmsg_level = SOL_SOCKET,
-                                            .cmsg_type = SCM_RIGHTS}};
+    size_t count = descriptors ? descriptors->count : 0;
+    union control control = {
+        .header = {.cmsg_len = CONTROL_SIZE(count), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS}};
     struct iovec part = {(void *)message, message ? record_size(message) : 0};
     struct msghdr header = {.msg_iov = &part, .msg_iovlen = 1};
 
@@ -36,30 +46,28 @@ int stackring_message_send(int socket, const struct stackring_record *message, c
         return -ENOMEM;
     if (part.iov_len > STACKRING_MAX_MESSAGE)
         return -EMSGSIZE;
-    if (fds) {
-        memcpy(CMSG_DATA(&control.header), fds, RING_DESCRIPTORS * sizeof *fds);
+    if (count) {
+        memcpy(CMSG_DATA(&control.header), descriptors->fds, count * sizeof(int));
         header.msg_control = &control;
-        header.msg_controllen = sizeof control;
+        header.msg_controllen = CONTROL_SIZE(count);
     }
     return sendmsg(socket, &header, MSG_DONTWAIT | MSG_NOSIGNAL) < 0 ? -errno : 0;
 }
 
-int stackring_message_receive(int socket, uint16_t type, union message *message, int *fds)
+int stackring_message_receive(int socket, uint16_t type, union message *message, struct descriptors *descriptors)
 {
-    union descriptors control = {0};
+    union control control = {0};
     struct iovec part = {message, sizeof *message};
     struct msghdr header = {.msg_iov = &part,
                             .msg_iovlen = 1,
-                            .msg_control = fds ? &control : NULL,
-                            .msg_controllen = fds ? sizeof control : 0};
+                            .msg_control = descriptors ? &control : NULL,
+                            .msg_controllen = descriptors ? CONTROL_SIZE(ARRAY_SIZE(descriptors->fds)) : 0};
     ssize_t size = TEMP_FAILURE_RETRY(recvmsg(socket, &header, MSG_CMSG_CLOEXEC));
     int result = size < 0 ? -errno : 0;
 
-    for (size_t i = 0; fds && i < RING_DESCRIPTORS; i++) {
-        fds[i] = -1;
-        if (control.header.cmsg_type == SCM_RIGHTS &&
-            control.header.cmsg_len >= CMSG_LEN((i + 1) * sizeof *fds))
-            memcpy(&fds[i], CMSG_DATA(&control.header) + i * sizeof *fds, sizeof *fds);
+    if (descriptors && control.header.cmsg_type == SCM_RIGHTS) {
+        descriptors->count = (control.header.cmsg_len - CONTROL_SIZE(0)) / sizeof(int);
+        memcpy(descriptors->fds, CMSG_DATA(&control.header), descriptors->count * sizeof(int));
     }
     if (size <= 0)
         return result ?: -ECONNRESET;

@@ -1,10 +1,8 @@
 /* What the host's own BPF programs and maps add: requests for stacks, and traces. */
-#include "libring/base/file.h"
 #include "sampler/sampler.h"
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
-#include <fcntl.h>
 
 static bool is_map(int fd, uint32_t key_size, uint32_t value_size, struct bpf_map_info *info)
 {

@@ -12,7 +12,7 @@ struct answer {
     struct stackring_reply head;
     struct stackring_counter counters[MAX_COUNTERS];
     size_t counter_count;
-    int fds[RING_DESCRIPTORS];
+    struct descriptors received, ring; /* the server keeps the ring's memory */
 };
 
 static void add_counter(struct answer *answer, const char *name, uint64_t value)
@@ -66,8 +66,15 @@ static int control(struct stackring_server *server, const struct stackring_reque
         .name = stackring_record_text(&request->record, STACKRING_ATTRIBUTE_NAME),
         .frequency = request->frequency,
         .period = request->amount};
+    const int *fds = answer->received.fds;
+    struct stackring_connection connection = {sizeof connection, event.name, request->kind, fds[0],
+                                              fds[1], fds[2], request->flags};
 
     switch (request->operation) {
+    case STACKRING_OPERATION_CONNECT:
+        return stackring_sampler_connect(sampler, &connection, error);
+    case STACKRING_OPERATION_SET_TRACE_MAP:
+        return stackring_sampler_set_trace_map(sampler, fds[0], error);
     case STACKRING_OPERATION_ADD_TARGET:
         return stackring_sampler_add_target(sampler, &target, error);
     case STACKRING_OPERATION_REMOVE_TARGET:
@@ -103,7 +110,8 @@ static int carry_out(struct stackring_server *server, uint32_t uid,
     if (request->operation == STACKRING_OPERATION_ATTACH) {
         answer->head.page_size = (uint32_t)getpagesize();
         answer->head.data_size = request->amount;
-        return stackring_server_attach(server, uid, &answer->head.data_size, answer->fds, error);
+        answer->ring.count = 2;
+        return stackring_server_attach(server, uid, &answer->head.data_size, answer->ring.fds, error);
     }
     if (!server_is_owner(server, uid))
         return fail(error, EPERM,
@@ -124,13 +132,16 @@ bool stackring_server_refuse(struct stackring_server *server, int fd,
 
 bool stackring_server_answer(struct stackring_server *server, const struct connection *connection)
 {
-    struct answer answer = {.fds = {-1, -1}};
+    struct answer answer = {.received.fds = {-1, -1, -1}, .ring.fds = {-1, -1}};
     struct stackring_error error;
     union message message;
-    int result = stackring_message_receive(connection->fd, STACKRING_MESSAGE_REQUEST, &message, NULL);
+    int result = stackring_message_receive(connection->fd, STACKRING_MESSAGE_REQUEST, &message,
+ server_is_owner(server, connection->uid) ? &answer.received : NULL);
 
-    if (result < 0 && result != -EBADMSG)
+    if (result < 0 && result != -EBADMSG) {
+        stackring_descriptors_close(&answer.received);
         return result == -EAGAIN;
+    }
     result = result < 0 ? fail(&error, EBADMSG, "that is no request; lay it out as SPEC.md says")
                         : carry_out(server, connection->uid, &message.request, &answer, &error);
     if (result >= 0) {
@@ -143,8 +154,9 @@ bool stackring_server_answer(struct stackring_server *server, const struct conne
     /* A client that does not take its replies is dropped. */
     bool is_sent = result < 0 ? stackring_server_refuse(server, connection->fd, &error)
                               : stackring_message_send(connection->fd, stackring_encoded(&server->encoder),
-                                                       answer.fds[1] < 0 ? NULL : answer.fds) == 0;
+                                                       &answer.ring) == 0;
 
-    close_fd(&answer.fds[1]);
+    close_fd(&answer.ring.fds[1]);
+    stackring_descriptors_close(&answer.received);
     return is_sent;
 }

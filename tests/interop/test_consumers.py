@@ -9,6 +9,7 @@ from collections import Counter
 from contextlib import contextmanager
 
 import pytest
+from asking import check_cookies
 from machines import BUILD
 from synth import HOSTILE, hostile_capture
 
@@ -131,3 +132,28 @@ def test_odd_names_reach_every_reader_as_text(shell):
     assert f"container_id:  {'ab' * 32}" in traces
     folded = shell.sh(f"stackring report out --format perf-script | {TOOLS}/inferno-collapse-perf")
     assert [line.count(";") for line in folded.stdout.splitlines()] == [2] * 6
+
+
+def test_a_program_that_cilium_loads_gets_its_stacks(host):
+    program = BUILD / "tests/skeleton/asks_at_syscall.o"
+    check_cookies(lambda socket, _: [TOOLS / "cilium", program, socket], host.folder / "out")
+
+
+def test_traces_and_units_reach_pprof_and_the_collector(host):
+    check_cookies(lambda *ids: [BUILD / "tests/asker", *ids, "uprobe"], host.folder / "out")
+    received = through_collector(host)
+    assert len(received) == 10_000 and {tuple(s["type"]) for s in received} == {("asked", "count")}
+    for sample in received:
+        assert sample["trace"] == (int(sample["attributes"]["cookie"]) + 1).to_bytes(16, "little").hex()
+    host.sh("stackring report out --format pprof -o profile")
+    focus = f"-tagfocus=trace_id=^{(2).to_bytes(16, 'little').hex()}"
+    assert re.search(r" 3 .* odd", host.sh(f"{TOOLS}/pprof -top -symbolize=none -nodefraction=0 {focus} profile").stdout)
+
+    stream = host.record("-e cpu -e offcpu -e alloc -- everything 20 2")
+    host.sh("stackring report out --format pprof -o profile")
+    for event, unit in ("offcpu", "ns"), ("alloc", "B"):
+        weight = sum(sample.weight for sample in stream.samples if sample.event == event)
+        options = f"-top -symbolize=none -sample_index={event} -unit={unit}"
+        assert f"of {weight}{unit} total" in host.sh(f"{TOOLS}/pprof {options} profile").stdout
+    kinds = {tuple(sample["type"]) for sample in through_collector(host)}
+    assert kinds == {("cpu", "nanoseconds"), ("offcpu", "nanoseconds"), ("alloc", "bytes")}

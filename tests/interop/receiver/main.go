@@ -70,6 +70,7 @@ func consume(_ context.Context, profiles pprofile.Profiles) error {
 						"time":       uint64(profile.Time()),
 						"values":     sample.Values().AsRaw(),
 						"attributes": d.attributes(sample.AttributeIndices()),
+						"trace":      d.LinkTable().At(int(sample.LinkIndex())).TraceID().String(),
 						"frames":     d.frames(sample.StackIndex()),
 					}))
 				}
