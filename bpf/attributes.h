@@ -6,10 +6,7 @@
 /* Where the next attribute goes, with room for the largest. */
 UNWIND_INLINE uint64_t *next_attribute(struct sr_slot *slot)
 {
-    uint64_t words = slot->late.attribute_words;
-
-    OPAQUE(words);
-    return words <= SR_SMALL_ATTRIBUTE_WORDS ? slot->late.attributes + words : NULL;
+    return slot->late.attributes + AT_MOST(slot->late.attribute_words, SR_SMALL_ATTRIBUTE_WORDS);
 }
 
 /* `size` is 8 or 16. */
@@ -17,8 +14,6 @@ UNWIND_INLINE void add_attribute(struct sr_slot *slot, uint16_t type, const void
 {
     uint64_t *attribute = next_attribute(slot);
 
-    if (!attribute)
-        return;
     attribute[0] = type | (uint64_t)size << 32;
     attribute[1] = ((const uint64_t *)value)[0];
     attribute[2] = size > 8 ? ((const uint64_t *)value)[1] : 0;

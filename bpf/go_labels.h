@@ -18,6 +18,10 @@ enum {
     LEAST_LIVE_TAG = 5,
 };
 
+enum {
+    LAST_LABEL_START = 8 * SR_ATTRIBUTE_WORDS - SR_LABEL_TEXT - 16
+};
+
 UNWIND_INLINE uint64_t user_word(uint64_t address)
 {
     uint64_t word;
@@ -58,23 +62,14 @@ UNWIND_INLINE uint64_t current_goroutine(const struct unwind_frame *frame)
 GLOBAL int sr_add_go_string(uint32_t slot_id, uint64_t address)
 {
     struct sr_slot *slot = array_at(&sr_slots, slot_id);
-    uint64_t length = user_word(address + 8);
+    uint64_t bytes = user_word(address), length = AT_MOST(user_word(address + 8), SR_LABEL_TEXT);
 
-    if (!slot)
+    if (!slot || slot->label_end > LAST_LABEL_START)
         return false;
 
-    uint64_t at = slot->label_end;
+    char *text = (char *)slot->late.attributes + AT_MOST(slot->label_end, LAST_LABEL_START);
 
-    if (length > SR_LABEL_TEXT)
-        length = SR_LABEL_TEXT;
-    OPAQUE(at);
-    OPAQUE(length);
-    if (length > SR_LABEL_TEXT || at > sizeof slot->late.attributes - SR_LABEL_TEXT - 16)
-        return false;
-
-    char *text = (char *)slot->late.attributes + at;
-
-    if (length && bpf_probe_read_user(text, (uint32_t)length, (const void *)user_word(address)) != 0)
+    if (length && bpf_probe_read_user(text, (uint32_t)length, (const void *)bytes) != 0)
         return false;
     __builtin_memset(text + length, 0, 8);
     slot->label_end += length + 1;
@@ -94,11 +89,11 @@ GLOBAL int sr_add_go_label(uint32_t slot_id, uint64_t key, uint64_t value)
 GLOBAL int sr_add_go_labels(uint32_t slot_id)
 {
     struct sr_slot *slot = array_at(&sr_slots, slot_id);
-    uint64_t *attribute = slot ? next_attribute(slot) : NULL;
 
-    if (!attribute)
+    if (!slot)
         return 0;
 
+    uint64_t *attribute = next_attribute(slot);
     uint64_t goroutine = current_goroutine(&slot->late.frame);
     uint64_t labels = goroutine ? user_word(goroutine + slot->image.go_labels) : 0;
     uint64_t first = user_word(labels), start = 8 * (slot->late.attribute_words + 1ULL);

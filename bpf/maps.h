@@ -18,6 +18,14 @@
 /* Makes the compiler forget what it knows of a value, so that a check for the verifier stays. */
 #define OPAQUE(value) __asm__ volatile("" : "+r"(value))
 
+/* A bound on a 64-bit value that the compiler can neither drop nor move past the value's use. */
+#define AT_MOST(value, most)                                                                       \
+    ({                                                                                             \
+        uint64_t bounded_ = (value);                                                               \
+        __asm__ volatile("if %0 <= %1 goto +1; %0 = %1" : "+r"(bounded_) : "i"(most));             \
+        bounded_;                                                                                  \
+    })
+
 #define READ_ONCE(place) (*(volatile __typeof__(place) *)&(place))
 #define WRITE_ONCE(place, value) (*(volatile __typeof__(place) *)&(place) = (value))
 

@@ -83,9 +83,8 @@ GLOBAL int sr_deliver(uint32_t slot_id, uint32_t end)
         attribute += 3;
         words += 3;
     }
-    OPAQUE(own);
-    if (own && own <= SR_ATTRIBUTE_WORDS)
-        bpf_probe_read_kernel(attribute, (uint32_t)own * 8, slot->late.attributes);
+    if (own)
+        bpf_probe_read_kernel(attribute, (uint32_t)AT_MOST(own * 8, SR_ATTRIBUTE_WORDS * 8), slot->late.attributes);
     while ((slot->sample.flags & STACKRING_SAMPLE_HELD) && dropped < SR_INNER_ALLOCATORS &&
            dropped + 1 < slot->words && sr_is_allocator_frame(slot->frames[dropped + 1]))
         dropped++;

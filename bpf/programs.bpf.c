@@ -41,18 +41,33 @@ int sr_on_syscall(uint64_t *arguments)
     return 0;
 }
 
+UNWIND_INLINE struct sr_slot *begin_tick(void *context)
+{
+    return begin_sample(settings.period, arch_interrupted_kernel(context) ? FROM_KERNEL : FROM_USER);
+}
+
 SEC("perf_event")
 int sr_on_cpu_clock(void *context)
 {
-    struct sr_slot *slot =
-        begin_sample(settings.period, arch_interrupted_kernel(context) ? FROM_KERNEL : FROM_USER);
+    struct sr_slot *slot = begin_tick(context);
+
+    if (slot)
+        finish_sample(context, slot);
+    return 0;
+}
+
+/* Stands in for the programs above and below, on a kernel without tail calls. */
+SEC("perf_event")
+int sr_on_lone_tick(void *context)
+{
+    struct sr_slot *slot = begin_tick(context);
 
     if (slot)
         run_pass(context, slot);
     return 0;
 }
 
-/* A tail call needs a program of the caller's type, so the sampler sets that for each event. */
+/* The walker. A tail call needs a program of the caller's type, so the sampler sets that for each event. */
 SEC("perf_event")
 int sr_next_pass(void *context)
 {

@@ -97,10 +97,11 @@ GLOBAL int sr_conclude(uint32_t slot_id, uint32_t verdict)
         return 0;
     if (verdict != WALK_DEFER) {
         uint32_t result = (uint32_t)sr_deliver(slot_id, verdict);
-        uint64_t cause = result - 1;
 
-        OPAQUE(cause);
-        count(cause < SR_LOSS_CAUSES ? &status->counts.lost[cause] : &status->counts.written);
+        if (result == DELIVERED)
+            count(&status->counts.written);
+        else
+            count(&status->counts.lost[AT_MOST(result - 1, SR_LOSS_CAUSES - 1)]);
     } else {
         count(sr_defer(slot_id) ? &status->counts.deferred : &status->counts.lost[STACKRING_LOSS_BACKLOG]);
     }
@@ -205,15 +206,16 @@ UNWIND_INLINE struct sr_slot *begin_sample(uint64_t weight, enum origin origin)
     return array_at(&sr_slots, (uint32_t)sr_begin(weight, origin));
 }
 
-/* Leaves the walk to the one program that has it, so that an entry point is quick to verify. */
+/*
+ * Leaves the walk to the one program that has it. Before 6.8 the verifier checks every function that
+ * a program links, so a walker in each entry point would take that much longer to load.
+ */
 UNWIND_INLINE void finish_sample(void *context, struct sr_slot *slot)
 {
     struct sr_status *status = array_at(&sr_statuses, slot->id);
 
-    if (!config.has_tail_calls) {
-        run_pass(context, slot);
-    } else if (status) {
-        pass_on(context, slot);
+    pass_on(context, slot);
+    if (status) {
         count(&status->counts.lost[STACKRING_LOSS_NO_SLOT]);
         release_slot(status);
     }

@@ -92,6 +92,5 @@ UNWIND_INLINE void pass_on(void *context, struct sr_slot *slot)
  */
 UNWIND_INLINE void keep_own_stack(void *context)
 {
-    if (config.has_tail_calls)
-        bpf_tail_call(context, &sr_passes, 1);
+    bpf_tail_call(context, &sr_passes, 1);
 }

@@ -3,25 +3,32 @@
 
 #include "bpf/walker.h"
 
+enum {
+    MOST_TRACING_FRAMES = 8
+};
+
+GLOBAL int sr_is_tracing_code(uint64_t ranges, uint64_t address)
+{
+    union sr_mapping range = sr_mapping_at(NULL, (uint32_t)sr_find_mapping(ranges, address));
+
+    return address >= range.start && address < range.end;
+}
+
 /* The kernel's stack starts with this program, and with the functions that call it. */
 GLOBAL int sr_drop_tracing_frames(uint32_t slot_id)
 {
-    const uint64_t most = 8;
     struct sr_slot *slot = array_at(&sr_slots, slot_id);
-    uint64_t ranges = READ_ONCE(control.tracing_code), dropped = 0;
+    uint64_t ranges = READ_ONCE(control.tracing_code), dropped = MOST_TRACING_FRAMES;
 
     if (!slot || !ranges)
         return 0;
-    for (uint64_t i = 0; i < most && i < slot->late.kernel_frames; i++) {
-        uint64_t address = slot->late.data[i];
-        union sr_mapping range = sr_mapping_at(NULL, (uint32_t)sr_find_mapping(ranges, address));
-
-        if (address >= range.start && address < range.end)
-            dropped = i + 1;
-    }
+    while (dropped && (dropped > slot->late.kernel_frames ||
+                       !sr_is_tracing_code(ranges, slot->late.data[dropped - 1])))
+        dropped--;
     slot->late.kernel_frames -= (uint32_t)dropped;
-    for (uint64_t i = 0; dropped && i < SR_KERNEL_FRAMES && i < READ_ONCE(slot->late.kernel_frames); i++)
-        slot->late.data[i] = slot->late.data[i + dropped];
+    /* This copies upwards a word at a time, so the two may overlap. */
+    bpf_probe_read_kernel(slot->late.data, (uint32_t)AT_MOST(slot->late.kernel_frames, SR_KERNEL_FRAMES) * 8,
+                          slot->late.data + dropped);
     return 0;
 }
 

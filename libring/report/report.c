@@ -45,6 +45,8 @@ static int take_options(struct stackring_report *report, const struct stackring_
     if (reports_in_use(report) && report->format->add != stackring_report_aggregate)
         return fail(error, EINVAL, "%s cannot show memory in use; use a format that adds samples up",
                     report->format->name);
+    options->from_ns = MIN(options->from_ns, INT64_MAX - 1);
+    options->until_ns = MIN(options->until_ns, INT64_MAX);
     if (options->until_ns && options->until_ns <= options->from_ns)
         return fail(error, EINVAL, "the time range is empty; make it end after it starts");
     for (size_t i = 0; i < options->attribute_count; i++)

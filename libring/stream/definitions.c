@@ -54,6 +54,7 @@ static bool add_symbol(struct definitions *definitions, const struct stackring_s
     if (!kept)
         return false;
     kept->range = range;
+    names->changes++;
     memcpy(kept->bytes, symbol, record_size(&symbol->record));
     return stackring_ranges_replace(&names->symbols, &kept->range);
 }

@@ -9,6 +9,7 @@
 struct kept_names {
     struct range_set symbols;
     struct map strings, sources;
+    uint64_t changes; /* to the symbols */
 };
 
 struct definition {

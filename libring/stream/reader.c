@@ -176,11 +176,14 @@ static int take_wake_ups(struct stackring_reader *reader, const struct stackring
                          int capacity, struct stackring_error *error)
 {
     char bytes[512];
-    ssize_t size = recv(reader->fd, bytes, sizeof bytes, MSG_PEEK | MSG_DONTWAIT);
-    int count = take_batch(reader, records, capacity, error);
+    ssize_t size;
+    int count;
 
-    if (count == 0 && size > 0)
-        recv(reader->fd, bytes, (size_t)size, MSG_DONTWAIT);
+    /* To the end, for a host that is told only of what is new. */
+    do {
+        size = recv(reader->fd, bytes, sizeof bytes, MSG_PEEK | MSG_DONTWAIT);
+        count = take_batch(reader, records, capacity, error);
+    } while (count == 0 && size > 0 && recv(reader->fd, bytes, (size_t)size, MSG_DONTWAIT) > 0);
     if (count == 0 && size == 0)
         return fail(error, ENODATA,
                     "the server has gone without ending the stream, and all of it was read; "
@@ -193,6 +196,8 @@ int stackring_reader_read(struct stackring_reader *reader, const struct stackrin
 {
     int limit = capacity < INT_MAX ? (int)capacity : INT_MAX;
 
+    if (joiner_has_more(&reader->joiner))
+        return fail(error, EBUSY, "joined records are waiting; read this reader in only one way");
     stackring_definitions_retire(&reader->definitions);
     if (reader->ring.mapping) {
         ring_release(&reader->ring);

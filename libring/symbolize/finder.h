@@ -64,13 +64,15 @@ void stackring_find_lines(struct finder *finder, const struct stackring_sample *
                           const struct stackring_frame *frame, enum lines_effort effort,
                           struct source_lines *lines);
 
+static inline const struct definition *finder_module(const struct finder *finder, size_t id)
+{
+    return definitions_find(stackring_reader_definitions(finder->reader), STACKRING_RECORD_MODULE, id);
+}
+
 /* The serial of a module's definition; 0 if the id names nothing. */
 static inline uint64_t finder_serial(const struct finder *finder, size_t id)
 {
-    const struct definition *definition = definitions_find(
-        stackring_reader_definitions(finder->reader), STACKRING_RECORD_MODULE, id);
-
-    return definition ? definition->serial : 0;
+    return finder_module(finder, id) ? finder_module(finder, id)->serial : 0;
 }
 
 /* Takes note that an address has no name. */

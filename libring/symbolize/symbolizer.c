@@ -15,6 +15,8 @@ enum {
 /* The locations of a frame. Those in a list have the same address. */
 struct named {
     struct named *next;
+    const struct name *symbol;
+    uint64_t changes; /* to its module's symbols, when it was last known to be right */
     size_t count;
     struct stackring_location locations[];
 };
@@ -211,6 +213,8 @@ static struct named *name_frame(struct stackring_symbolizer *symbolizer,
     struct named *named =
         allocate(symbolizer, results, sizeof *named + lines->count * sizeof *named->locations);
 
+    if (named)
+        named->symbol = symbol;
     for (size_t i = 0; named && i < lines->count; i++) {
         const struct source_line *line = &lines->items[i];
         struct stackring_location *location = &named->locations[named->count++];
@@ -236,28 +240,33 @@ static struct named *name_frame(struct stackring_symbolizer *symbolizer,
     return named;
 }
 
-/* A JIT frame's name depends on its process and its time as well. */
-static bool is_same(struct stackring_symbolizer *symbolizer, const struct named *named,
+/* A later symbol may rename an address. A JIT frame's name depends on its process and time too. */
+static bool is_same(struct stackring_symbolizer *symbolizer, struct named *named, uint64_t changes,
                     const struct stackring_sample *sample, const struct stackring_frame *frame)
 {
-    const struct stackring_location *known = named->locations;
+    const struct stackring_location *known = &named->locations[named->count - 1];
 
     if (known->frame.kind != frame->kind || known->frame.exact != frame->exact ||
         known->frame.guessed != frame->guessed)
         return false;
-    if (frame->module)
+    if (frame->module && named->changes == changes)
         return true;
 
     struct function now = stackring_find_function(&symbolizer->finder, sample, frame);
 
-    return strncmp(now.name ?: "", known->linker_name ?: "", MAX_SYMBOL_NAME) == 0;
+    if (now.name ? !named->symbol || strncmp(now.name, named->symbol->text, MAX_SYMBOL_NAME) != 0
+                 : named->symbol != NULL)
+        return false;
+    named->changes = changes;
+    return true;
 }
 
 static const struct named *locate(struct stackring_symbolizer *symbolizer,
                                   const struct stackring_sample *sample,
                                   const struct stackring_frame *frame)
 {
-    uint64_t serial = finder_serial(&symbolizer->finder, frame->module);
+    const struct definition *module = finder_module(&symbolizer->finder, frame->module);
+    uint64_t serial = module ? module->serial : 0, changes = module ? module->names.changes : 0;
 
     while (symbolizer->modules.count <= frame->module)
         if (!vector_push(&symbolizer->modules, (struct module_results){0}))
@@ -272,7 +281,7 @@ static const struct named *locate(struct stackring_symbolizer *symbolizer,
     struct named *first = map_get(&results->by_address, frame->address), *named;
 
     for (named = first; named; named = named->next)
-        if (is_same(symbolizer, named, sample, frame))
+        if (is_same(symbolizer, named, changes, sample, frame))
             return named;
     named = name_frame(symbolizer, results, sample, frame);
     if (!named || symbolizer->finder.out_of_memory ||
@@ -281,6 +290,7 @@ static const struct named *locate(struct stackring_symbolizer *symbolizer,
         return NULL;
     }
     named->next = first;
+    named->changes = changes;
     return named;
 }
 

@@ -23,7 +23,7 @@ static void account(struct sink *sink, ssize_t result)
 {
     if (result > 0)
         sink->written += (size_t)result;
-    else if (result != -EINTR)
+    else if (result != -EINTR && result != -ECANCELED) /* when the thread that began it exits */
         sink->failure = result ? (int)-result : EIO;
 }
 

@@ -114,6 +114,9 @@ static int load(struct programs *programs, struct logs *logs)
     size_slots(programs, skeleton);
     bpf_program__set_autoload(skeleton->progs.sr_on_mmap, programs->uses_fexit);
     bpf_program__set_autoload(skeleton->progs.sr_on_mremap, programs->uses_fexit);
+    bpf_program__set_autoload(skeleton->progs.sr_on_cpu_clock, programs->config.has_tail_calls);
+    bpf_program__set_autoload(skeleton->progs.sr_next_pass, programs->config.has_tail_calls);
+    bpf_program__set_autoload(skeleton->progs.sr_on_lone_tick, !programs->config.has_tail_calls);
     return load_logged(skeleton, logs);
 }
 
@@ -178,6 +181,8 @@ static int connect_walker(struct walker *walker)
     walker->threads = bpf_map__fd(skeleton->maps.sr_threads);
     if (!map_shared(&walker->statuses, skeleton->maps.sr_statuses))
         return -errno;
+    if (!bpf_program__autoload(skeleton->progs.sr_next_pass))
+        return 0;
     return bpf_map_update_elem(bpf_map__fd(skeleton->maps.sr_passes), &zero, &next_pass, BPF_ANY);
 }
 
@@ -185,7 +190,7 @@ static int connect_maps(struct programs *programs)
 {
     struct sr_programs *skeleton = programs->clock.skeleton;
 
-    programs->clock_program = bpf_program__fd(skeleton->progs.sr_on_cpu_clock);
+    programs->clock_program = bpf_program__fd(programs->config.has_tail_calls ? skeleton->progs.sr_on_cpu_clock : skeleton->progs.sr_on_lone_tick);
     programs->request_program = bpf_program__fd(skeleton->progs.sr_on_request);
     programs->ring = bpf_map__fd(skeleton->maps.sr_ring);
     programs->late_ring = bpf_map__fd(skeleton->maps.sr_late_ring);
@@ -357,8 +362,14 @@ static void prepare_programs(const struct walker_plan *plan, struct sr_programs 
 int stackring_walker_open(const struct programs *programs, const struct walker_plan *plan,
                           struct walker *walker, struct stackring_error *error)
 {
-    struct logs *logs = calloc(1, sizeof *logs);
     struct sr_config config = programs->config;
+
+    if (!config.has_tail_calls)
+        return fail(error, EOPNOTSUPP,
+                    "this kernel has no tail calls, which all events but cpu need; "
+                    "turn the BPF JIT on and, on arm64, use Linux 6.0 or later");
+
+    struct logs *logs = calloc(1, sizeof *logs);
 
     *walker = (struct walker){logs ? sr_programs__open() : NULL};
     if (!walker->skeleton) {

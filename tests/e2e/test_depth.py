@@ -14,7 +14,7 @@ def warm(machine, options, depth):
 
 @pytest.mark.parametrize(
     "depth",
-    [1, 127, 128, 256, 512, *(pytest.param(d, marks=pytest.mark.short) for d in (100, 2000))],
+    [1, 100, 127, 128, 256, 512, pytest.param(2000, marks=pytest.mark.short)],
 )
 def test_every_sample_has_exactly_the_true_frames(machine, depth):
     _, samples = warm(machine, "", depth)
@@ -23,7 +23,6 @@ def test_every_sample_has_exactly_the_true_frames(machine, depth):
         assert [frame.exact for frame in sample.user] == [True] + [False] * (depth + LIBC_FRAMES)
 
 
-@pytest.mark.short
 def test_depth_limit_keeps_the_innermost_frames(machine):
     for sample in warm(machine, "", 5000)[1]:
         assert (sample.end, sample.names) == ("depth_limit", deep_stack(5000)[:2048])
@@ -37,7 +36,6 @@ def test_depth_limit_is_exact(machine, limit, end):
         assert (sample.end, len(sample.user)) == (end, limit)
 
 
-@pytest.mark.short
 def test_largest_depth_is_reached_although_no_copy_holds_the_stack(machine):
     in_kernel, samples = warm(
         machine, "--max-depth 16384 --ring-size 64M --snapshot-size 512K", 16000
@@ -50,7 +48,7 @@ def test_largest_depth_is_reached_although_no_copy_holds_the_stack(machine):
         assert sample.names == expected[: len(sample.user)]
 
 
-@pytest.mark.parametrize("tail_calls", [0, pytest.param(2, marks=pytest.mark.short)])
+@pytest.mark.parametrize("tail_calls", [0, 2])
 def test_too_few_tail_calls_say_so(machine, tail_calls):
     for sample in warm(machine, f"--max-tail-calls {tail_calls}", 2000)[0]:
         assert sample.end == "tail_call_limit"

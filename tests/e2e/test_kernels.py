@@ -45,7 +45,6 @@ def test_the_verifier_has_room_to_spare(machine, capsys):
     assert "can walk 16384 frames" in report
 
 
-@pytest.mark.short
 def test_an_ordinary_user_is_told_what_is_missing(machine):
     folder = "chmod 777 .; cp $(command -v stackring) .; PATH=.:$PATH"
     assert_diagnosed(machine, f"{folder} confine user -", "capabilities", "CAP_BPF", "setcap")
@@ -85,7 +84,6 @@ def test_debians_strictest_perf_setting(guest, setting):
         assert guest.stream("first").lost == 0
 
 
-@pytest.mark.short
 def test_locked_memory_matters_only_before_5_11(guest, setting):
     setting("kernel.perf_event_paranoid", 2)
     limited = "ulimit -l 8192; confine user"
@@ -97,7 +95,6 @@ def test_locked_memory_matters_only_before_5_11(guest, setting):
     guest.sh(f"{limited} {needed} stackring record -o out -- true")
 
 
-@pytest.mark.short
 def test_hidden_kernel_addresses_give_one_warning_and_no_names(guest, setting):
     setting("kernel.kptr_restrict", 2)
     stream = guest.record("-- reads 1")

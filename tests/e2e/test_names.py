@@ -271,7 +271,6 @@ def test_node_s_functions_are_named(host, need):
     assert any("hot" in (f["function"] or "") for f in frames)
 
 
-@pytest.mark.short
 def test_frames_in_bpf_programs_are_named(machine):
     """The sampler's own hook on system calls is one."""
     seconds = 3 if machine.is_guest else 1

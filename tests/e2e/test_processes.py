@@ -57,7 +57,6 @@ def test_a_reused_pid_is_a_new_process(host):
     assert not any(sample.comm == "reads" for sample in stream.samples)
 
 
-@pytest.mark.short
 def test_code_moved_by_mremap(machine):
     libraries = "$PROGRAMS/libtwin-a.so $PROGRAMS/libtwin-b.so"
     stream = machine.record(f"-- moved {200 * machine.turns} {libraries}")

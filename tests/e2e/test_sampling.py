@@ -6,7 +6,6 @@ import pytest
 from oracle import assert_whole, below_main, deep_stack, sampling_error
 
 
-@pytest.mark.short
 def test_kernel_frames_are_followed_by_whole_user_frames(machine):
     samples = [
         s for s in machine.record(f"-- reads {0.6 * machine.slowness}").where("read") if s.kernel
