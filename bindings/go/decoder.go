@@ -1,0 +1,212 @@
+package stackring
+
+import (
+	"fmt"
+	"io"
+)
+
+// A decoder turns batches of bytes into Records. It does no I/O, and sees only private memory.
+type decoder struct {
+	batch  []byte // what is left of the current one
+	offset uint64 // of batch[0] in the stream
+
+	record Record // what step found last
+	lent   body   // of record's sample
+	queued any    // a record that follows the samples in pairs.ready
+
+	header      Header
+	definitions definitions
+	pairs       pairs
+	counts      map[uint16]Totals // by event
+	delivered   uint64
+	threadNames map[string]string
+}
+
+func newDecoder() decoder {
+	return decoder{
+		definitions: newDefinitions(), pairs: newPairs(),
+		counts: map[uint16]Totals{}, threadNames: map[string]string{},
+	}
+}
+
+// step decodes until it has set d.record, or reports false if the batch runs out first. The finish
+// record is io.EOF.
+func (d *decoder) step() (found bool, err error) {
+	for !found && err == nil {
+		switch {
+		case len(d.pairs.ready) > 0:
+			d.lend(d.pairs.pop())
+			return true, nil
+		case d.queued != nil:
+			d.record, d.queued = Record{other: d.queued}, nil
+			return true, nil
+		case len(d.batch) == 0:
+			return false, nil
+		}
+		// The source has checked this, but a ring's writer could have changed it during the copy.
+		size, ok := recordSize(le.Uint32(d.batch))
+		if !ok || size > len(d.batch) {
+			return false, damaged(d.offset, "the record's length is impossible")
+		}
+		found, err = d.decode(d.batch[:size])
+		d.batch, d.offset = d.batch[size:], d.offset+uint64(size)
+	}
+	return found, err
+}
+
+// end drops what is left of the input, and makes the samples that were waiting ready.
+func (d *decoder) end() {
+	d.batch = nil
+	d.pairs.abandon(func(*openSample) bool { return true })
+}
+
+func (d *decoder) lend(o *openSample) {
+	generation := d.lent.generation
+	d.lent = o.body
+	d.lent.generation = generation
+	d.record = Record{sample: o.sample}
+	d.record.sample.loan = loan{&d.lent, generation}
+}
+
+func (d *decoder) decode(f fields) (found bool, err error) {
+	kind := int(f.u16(8))
+	if kind >= len(headSizes) || headSizes[kind] == 0 {
+		return false, nil
+	}
+	// Another version may have another head, so this comes before any other check.
+	if kind == typeHeader && f.u16(12) != formatVersion {
+		detail := fmt.Sprintf("it is %d, and this reader knows %d", f.u16(12), formatVersion)
+		return false, &StreamError{Err: ErrVersion, Offset: d.offset, Detail: detail}
+	}
+	rest, ok := afterHead(f, headSizes[kind])
+	if !ok {
+		return false, damaged(d.offset, "the record's head has an impossible size")
+	}
+	var words []byte
+	if kind == typeSample {
+		size := int(f.u16(54)) * wordSize
+		if size > len(rest) {
+			return false, damaged(d.offset, "the sample's frames run past its end")
+		}
+		words, rest = rest[:size], rest[size:]
+	}
+	if len(rest) > 0 && !attributes(rest).whole() {
+		return false, damaged(d.offset, "an attribute runs past the record's end")
+	}
+	if kind == typeSample {
+		return d.decodeSample(f, words, rest), nil
+	}
+	return false, d.decodeOther(kind, f, rest)
+}
+
+// decodeSample reports false if the sample has to wait for its completion.
+func (d *decoder) decodeSample(f fields, words []byte, attrs attributes) bool {
+	defs, b, s := &d.definitions, &d.lent, &d.record.sample
+	d.delivered++
+	d.record.other = nil
+
+	// Assigning to each field is measurably faster than copying a literal.
+	b.words, b.attrs, b.modules, b.names, b.process = words, attrs, defs.modules, &defs.names, f.u64(32)
+	s.loan = loan{b, b.generation}
+	s.Event = defs.events.get(uint64(f.u16(12)))
+	s.End, s.Flags = End(f[14]), SampleFlags(f[15])
+	s.Time, s.Weight = f.time(16), f.u64(24)
+	s.Process = defs.processes.get(b.process)
+	s.TID, s.CPU = int(f.u32(40)), int(f.u16(52))
+	s.Cgroup = defs.cgroups.get(uint64(f.u32(44)))
+	s.Target = defs.targets.get(uint64(f.u32(48)))
+	s.Thread = s.Process.Name
+	if len(attrs) == 0 {
+		return true
+	}
+	if name, ok := attrs.textBytes(attrName); ok {
+		s.Thread = d.intern(name)
+	}
+	if s.Flags&SampleOpen == 0 {
+		return true
+	}
+	key, ok := attrs.u64(attrPairKey)
+	return !ok || !d.pairs.hold(pairID{f.u16(12), key}, s)
+}
+
+// intern allocates a thread's name once, and not for each of its samples.
+func (d *decoder) intern(text []byte) string {
+	const maxNames, maxLength = 1 << 14, 64
+
+	name, ok := d.threadNames[string(text)]
+	if ok {
+		return name
+	}
+	if len(d.threadNames) == maxNames {
+		clear(d.threadNames)
+	}
+	if name = string(text); len(name) <= maxLength {
+		d.threadNames[name] = name
+	}
+	return name
+}
+
+func (d *decoder) decodeOther(kind int, f fields, attrs attributes) error {
+	defs := &d.definitions
+	switch kind {
+	case typeHeader:
+		d.header = Header{
+			Machine: f.u16(14), Time: f.time(16), Wall: f.wall(24), MaxDepth: int(f.u32(36)),
+			Host: attrs.text(attrHost), KernelRelease: attrs.text(attrKernelRelease),
+			BootID: attrs.text(attrBootID),
+		}
+	case typeEvent:
+		defs.defineEvent(f, attrs)
+	case typeTarget:
+		defs.defineTarget(f, attrs)
+	case typeProcess:
+		defs.defineProcess(f, attrs)
+	case typeCgroup:
+		defs.defineCgroup(f, attrs)
+	case typeModule:
+		defs.defineModule(f, attrs)
+	case typeSymbol:
+		defs.defineSymbol(f, attrs)
+	case typeString:
+		defs.defineString(f, attrs)
+	case typeSource:
+		defs.defineSource(f, attrs)
+	case typeCompletion:
+		d.pairs.complete(pairID{f.u16(12), f.u64(32)}, completion{f.time(16), f.u64(24)})
+	case typeWarning:
+		d.queued = Warning{
+			Code: WarningCode(f.u16(12)), Module: defs.module(f.u16(14)),
+			Process: defs.processes.byID[f.u64(16)], Message: attrs.text(attrMessage),
+		}
+	case typeCounts:
+		d.queued = d.decodeCounts(f, attrs)
+	case typeWatermark:
+		d.pairs.expire(f.time(16))
+		d.queued = Watermark{Time: f.time(16), Wall: f.wall(24)}
+	case typeRelease:
+		d.queued = Release{Event: defs.events.get(uint64(f.u16(12))), Time: f.time(16), PairKey: f.u64(24)}
+	case typeRetirement:
+		if retirement, ok := defs.retire(f); ok {
+			d.pairs.retire(retirement)
+			d.queued = retirement
+		}
+	case typeFinish:
+		return io.EOF
+	}
+	return nil
+}
+
+func (d *decoder) decodeCounts(f fields, attrs attributes) Counts {
+	c := Counts{
+		Event: d.definitions.events.get(uint64(f.u16(12))), Time: f.time(16), Taken: f.u64(24),
+		Written: f.u64(32), Lost: f.u64(40), Throttled: f.u64(48), Losses: map[Loss]uint64{},
+	}
+	losses := fields(attrs.find(attrLosses))
+	for cause := range len(losses) / wordSize {
+		if count := losses.u64(cause * wordSize); count != 0 {
+			c.Losses[Loss(cause)] = count
+		}
+	}
+	d.counts[f.u16(12)] = Totals{Taken: c.Taken, Lost: c.Lost, Throttled: c.Throttled}
+	return c
+}

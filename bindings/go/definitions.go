@@ -1,0 +1,209 @@
+package stackring
+
+import (
+	"bytes"
+	"slices"
+	"time"
+)
+
+// An EventID names an event, to the sampler and in its stream.
+type EventID uint16
+
+// A TargetID names a target, to the sampler and in its stream.
+type TargetID uint32
+
+// An Event is what causes samples.
+type Event struct {
+	ID     EventID
+	Name   string // "cpu" for the CPU clock
+	Unit   Unit
+	Period uint64 // the mean number of units between samples; 0 while the event is off
+}
+
+// A Target is something that the sampler's owner asked to have sampled.
+type Target struct {
+	ID   TargetID
+	Tag  uint64 // from TargetSpec.Tag
+	Kind TargetKind
+	PID  int    // of a TargetPID
+	Path string // of a TargetCgroup
+}
+
+// A Process is one program image of one process. It is defined anew when its program becomes known,
+// so compare keys and not pointers.
+type Process struct {
+	Key       uint64 // never reused; exec gives a pid a new one
+	PID       int    // in the sampler's pid namespace
+	InnerPID  int    // in its own pid namespace
+	ParentPID int    // 0 if the parent is outside the sampler's namespace
+	UID       uint32
+	Name      string        // of its main thread, when it was first sampled
+	Start     time.Duration // when it was forked
+	Program   *Module       // nil if it is not known
+}
+
+// A Cgroup belongs to the v2 hierarchy.
+type Cgroup struct {
+	KernelID    uint64 // the inode number of its directory
+	Path        string // from the root of the hierarchy
+	ContainerID string
+}
+
+// A Module holds code. The stream reuses ids, so a module has none here: its pointer identifies it.
+type Module struct {
+	Kind       ModuleKind
+	Opaque     bool   // it could not be inspected, and addresses in it are file offsets
+	Path       string // as its process sees it, or a name in brackets such as "[vdso]"
+	Name       string // of a kernel module
+	Size       uint64
+	ModTime    time.Time // zero if it is not known
+	GNUBuildID []byte
+	GoBuildID  string
+	FileHash   []byte // OpenTelemetry's htlhash: 16 bytes, or none
+	DebugLink  []byte // the contents of .gnu_debuglink
+	Segments   []Segment
+}
+
+// A Segment is an executable PT_LOAD of a module.
+type Segment struct {
+	Address, FileOffset, FileSize uint64
+}
+
+// A table holds the live definitions of one type. Neighbouring samples mostly refer to the same
+// ones, so it remembers its last answer.
+type table[T any] struct {
+	byID   map[uint64]*T
+	lastID uint64
+	last   *T
+	absent *T // what an id that is not defined stands for
+}
+
+func newTable[T any]() table[T] { return table[T]{byID: map[uint64]*T{}, absent: new(T)} }
+
+func (t *table[T]) get(id uint64) *T {
+	if t.last == nil || t.lastID != id {
+		t.load(id)
+	}
+	return t.last
+}
+
+func (t *table[T]) load(id uint64) {
+	t.lastID, t.last = id, t.byID[id]
+	if t.last == nil {
+		t.last = t.absent
+	}
+}
+
+func (t *table[T]) define(id uint64, definition *T) {
+	if id != 0 {
+		t.byID[id], t.last = definition, nil
+	}
+}
+
+func (t *table[T]) retire(id uint64) *T {
+	definition := t.byID[id]
+	delete(t.byID, id)
+	t.last = nil
+	return definition
+}
+
+// definitions is all that the records of a stream can refer to by id.
+type definitions struct {
+	events    table[Event]
+	targets   table[Target]
+	processes table[Process]
+	cgroups   table[Cgroup]
+	modules   []*Module // by id, since every frame looks here
+	names     names
+}
+
+func newDefinitions() definitions {
+	return definitions{
+		events: newTable[Event](), targets: newTable[Target](),
+		processes: newTable[Process](), cgroups: newTable[Cgroup](),
+		names: names{modules: map[*Module]*moduleNames{}, jit: map[uint64]*symbolTree{}},
+	}
+}
+
+func (d *definitions) module(id uint16) *Module {
+	if int(id) < len(d.modules) {
+		return d.modules[id]
+	}
+	return nil
+}
+
+func (d *definitions) defineEvent(f fields, attrs attributes) {
+	d.events.define(uint64(f.u16(12)), &Event{
+		ID: EventID(f.u16(12)), Unit: Unit(f.u16(14)), Period: f.u64(16), Name: attrs.text(attrName),
+	})
+}
+
+func (d *definitions) defineTarget(f fields, attrs attributes) {
+	d.targets.define(uint64(f.u32(12)), &Target{
+		ID: TargetID(f.u32(12)), Tag: f.u64(16), Kind: TargetKind(f.u32(24)), PID: int(f.u32(28)),
+		Path: attrs.text(attrPath),
+	})
+}
+
+func (d *definitions) defineProcess(f fields, attrs attributes) {
+	d.processes.define(f.u64(16), &Process{
+		PID: int(f.u32(12)), Key: f.u64(16), Start: f.time(24), InnerPID: int(f.u32(32)),
+		ParentPID: int(f.u32(36)), Program: d.module(f.u16(40)), UID: f.u32(44),
+		Name: attrs.text(attrName),
+	})
+}
+
+func (d *definitions) defineCgroup(f fields, attrs attributes) {
+	d.cgroups.define(uint64(f.u32(12)), &Cgroup{
+		KernelID: f.u64(16), Path: attrs.text(attrPath), ContainerID: attrs.text(attrContainerID),
+	})
+}
+
+func (d *definitions) defineModule(f fields, attrs attributes) {
+	const flagOpaque, hashSize, segmentSize = 1, 16, 24
+
+	id := f.u16(12)
+	if id == 0 {
+		return
+	}
+	m := &Module{
+		Kind: ModuleKind(f[14]), Opaque: f[15]&flagOpaque != 0, Size: f.u64(16),
+		Path: attrs.text(attrPath), Name: attrs.text(attrName), GoBuildID: attrs.text(attrGoBuildID),
+		GNUBuildID: bytes.Clone(attrs.find(attrGNUBuildID)),
+		DebugLink:  bytes.Clone(attrs.find(attrDebugLink)),
+	}
+	if f.u64(24) != 0 {
+		m.ModTime = f.wall(24)
+	}
+	if hash := attrs.find(attrFileHash); len(hash) >= hashSize {
+		m.FileHash = bytes.Clone(hash[:hashSize])
+	}
+	for s := fields(attrs.find(attrSegments)); len(s) >= segmentSize; s = s[segmentSize:] {
+		m.Segments = append(m.Segments, Segment{s.u64(0), s.u64(8), s.u64(16)})
+	}
+	if missing := int(id) + 1 - len(d.modules); missing > 0 {
+		d.modules = slices.Grow(d.modules, missing)[:int(id)+1]
+	}
+	delete(d.names.modules, d.modules[id])
+	d.modules[id] = m
+}
+
+// retire forgets a definition. It reports false if there was none.
+func (d *definitions) retire(f fields) (Retirement, bool) {
+	var r Retirement
+	switch id := f.u64(16); f.u16(12) {
+	case typeTarget:
+		r.Target = d.targets.retire(id)
+	case typeCgroup:
+		r.Cgroup = d.cgroups.retire(id)
+	case typeProcess:
+		r.Process = d.processes.retire(id)
+		delete(d.names.jit, id)
+	case typeModule:
+		if id < uint64(len(d.modules)) {
+			r.Module, d.modules[id] = d.modules[id], nil
+			delete(d.names.modules, r.Module)
+		}
+	}
+	return r, r != Retirement{}
+}

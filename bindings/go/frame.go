@@ -1,0 +1,114 @@
+package stackring
+
+import "iter"
+
+// A Frame is one entry of a call stack.
+type Frame struct {
+	// The compiler keeps a struct in registers only if it has at most four fields, hence Flags.
+
+	Module  *Module // nil for JIT code, and for code in no known module
+	Address uint64  // relative to Module, if there is one
+	Kind    FrameKind
+	Flags   FrameFlags
+}
+
+// FrameFlags says how a frame was found.
+type FrameFlags uint8
+
+const (
+	// FrameExact marks an instruction that was interrupted. Any other frame is a return address.
+	FrameExact FrameFlags = 1 << iota
+	// FrameGuessed marks a frame that was found through a frame pointer. Callers of the frame before
+	// it may be missing.
+	FrameGuessed
+)
+
+// LookupAddress gives the address by which the frame is named. A return address follows its call,
+// and may belong to another line or function.
+func (f Frame) LookupAddress() uint64 {
+	if f.Flags&FrameExact != 0 {
+		return f.Address
+	}
+	return f.Address - 1
+}
+
+// A Location is a function that is active in a frame. What is not known is zero.
+type Location struct {
+	Frame
+	Function    string // demangled
+	LinkageName string // as the linker sees it
+	File        string
+	Line        int
+	Inlined     bool // into the next Location, which has the same Frame
+}
+
+// The bits of a frame's first word.
+const (
+	addressMask = 1<<moduleShift - 1
+	moduleShift = 40
+	flagsShift  = 56
+	wideBit     = 1 << 58
+	kindShift   = 59
+)
+
+// Frames yields the stack without names: leaf first, the kernel's frames before the user's.
+func (s Sample) Frames() iter.Seq[Frame] {
+	loan := s.loan
+	return func(yield func(Frame) bool) {
+		b := loan.open()
+		words, modules := b.words, b.modules
+		for at := 0; at < len(words)-(wordSize-1); at += wordSize {
+			word := le.Uint64(words[at : at+wordSize])
+			frame := Frame{
+				Address: word & addressMask,
+				Kind:    FrameKind(word >> kindShift),
+				Flags:   FrameFlags(word>>flagsShift) & (FrameExact | FrameGuessed),
+			}
+			if id := int(uint16(word >> moduleShift)); id < len(modules) {
+				frame.Module = modules[id]
+			}
+			if word&wideBit != 0 {
+				if at += wordSize; at == len(words) {
+					return
+				}
+				frame.Address = le.Uint64(words[at:])
+			}
+			if !yield(frame) {
+				return
+			}
+			b.check(loan.generation) // the loop's body may have advanced the reader
+		}
+	}
+}
+
+// Locations yields the stack with the names that the stream has given, in the order of
+// [Sample.Frames]. A frame yields one location, preceded by one for each call inlined there.
+func (s Sample) Locations() iter.Seq[Location] {
+	return func(yield func(Location) bool) {
+		index := 0
+		for frame := range s.Frames() {
+			n := s.loan.body.naming(index, frame)
+			index++
+			for i := range max(len(n.lines), 1) {
+				if !yield(n.location(frame, i)) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func (n naming) location(frame Frame, i int) Location {
+	l := Location{Frame: frame, Inlined: i < len(n.lines)-1}
+	f := n.symbol
+	if i < len(n.lines) {
+		l.File, l.Line = n.lines[i].file, int(n.lines[i].number)
+		if l.Inlined || f == nil {
+			f = n.lines[i].function
+		}
+	}
+	if f != nil {
+		l.Function, l.LinkageName = f.name, f.linkageName
+	}
+	return l
+}

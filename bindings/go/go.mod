@@ -1,0 +1,3 @@
+module github.com/stackring/stackring/bindings/go
+
+go 1.23

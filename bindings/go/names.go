@@ -1,0 +1,102 @@
+package stackring
+
+// A function is the text of a symbol or a string record. Like a line, it never changes, so a cloned
+// sample can share it.
+type function struct {
+	name, linkageName string
+}
+
+func newFunction(attrs attributes) *function {
+	f := &function{name: attrs.text(attrDemangled), linkageName: attrs.text(attrName)}
+	if f.linkageName == "" {
+		return nil
+	}
+	if f.name == "" {
+		f.name = f.linkageName
+	}
+	return f
+}
+
+// A line is one element of a source record.
+type line struct {
+	function *function
+	file     string
+	number   uint32
+}
+
+// A naming is all that the stream says about one look-up address.
+type naming struct {
+	symbol *function
+	lines  []line // innermost first
+}
+
+type moduleNames struct {
+	symbols *symbolTree
+	strings map[uint32]*function
+	sources map[uint64][]line
+}
+
+// names holds the symbol, string and source records whose owners are live.
+type names struct {
+	modules map[*Module]*moduleNames
+	jit     map[uint64]*symbolTree // by process key
+}
+
+func (n *names) find(frame Frame, process uint64) naming {
+	address := frame.LookupAddress()
+	if m := n.modules[frame.Module]; m != nil {
+		return naming{m.symbols.find(address), m.sources[address]}
+	}
+	if frame.Kind == FrameJIT {
+		return naming{symbol: n.jit[process].find(address)}
+	}
+	return naming{}
+}
+
+// namesOf gives the names of a module, to add to them. It is nil if the module is not defined.
+func (d *definitions) namesOf(id uint16) *moduleNames {
+	m := d.module(id)
+	if m != nil && d.names.modules[m] == nil {
+		d.names.modules[m] = &moduleNames{strings: map[uint32]*function{}, sources: map[uint64][]line{}}
+	}
+	return d.names.modules[m]
+}
+
+func (d *definitions) defineSymbol(f fields, attrs attributes) {
+	module, start, process := f.u16(12), f.u64(16), f.u64(32)
+	end := start + f.u64(24)
+	if end <= start {
+		return
+	}
+	if m := d.namesOf(module); m != nil {
+		m.symbols = m.symbols.replace(start, end, newFunction(attrs))
+	} else if module == 0 && d.processes.byID[process] != nil {
+		d.names.jit[process] = d.names.jit[process].replace(start, end, newFunction(attrs))
+	}
+}
+
+func (d *definitions) defineString(f fields, attrs attributes) {
+	m, id := d.namesOf(f.u16(12)), f.u32(16)
+	if m != nil && id != 0 && m.strings[id] == nil {
+		m.strings[id] = newFunction(attrs)
+	}
+}
+
+func (d *definitions) defineSource(f fields, attrs attributes) {
+	const lineSize, maxLines = 16, 256
+
+	m, address := d.namesOf(f.u16(12)), f.u64(16)
+	if m == nil || m.sources[address] != nil {
+		return
+	}
+	elements := attrs.find(attrLines)
+	lines := make([]line, min(len(elements)/lineSize, maxLines))
+	for i := range lines {
+		element := fields(elements[i*lineSize:])
+		lines[i] = line{function: m.strings[element.u32(0)], number: element.u32(8)}
+		if file := m.strings[element.u32(4)]; file != nil {
+			lines[i].file = file.linkageName
+		}
+	}
+	m.sources[address] = lines
+}

@@ -1,0 +1,148 @@
+package stackring
+
+import (
+	"context"
+	"io"
+	"iter"
+	"sync/atomic"
+)
+
+// A source carries a stream. Its close may be called while either of the others runs.
+type source interface {
+	// fill gives one or more whole records and the offset of the first, or ErrEmpty. They are in
+	// private memory, which the next call may reuse.
+	fill() (batch []byte, offset uint64, err error)
+	// wait returns once fill is worth calling again, ctx is done or the source is closed.
+	wait(ctx context.Context) error
+	close() error
+}
+
+// batchSize is large enough to spread the cost of locking, and small enough to stay in the cache.
+const batchSize = 32 << 10
+
+// A Reader decodes a stream. It tracks definitions and names, and holds each open sample back until
+// its completion has given it a weight.
+//
+// One goroutine at a time may use it, except that any may call Close.
+type Reader struct {
+	source  source
+	decoder decoder
+	err     error // why the stream has ended
+	closed  atomic.Bool
+}
+
+func newReader(s source) *Reader { return &Reader{source: s, decoder: newDecoder()} }
+
+// Next gives the next record, and waits for it if need be.
+//
+// The error is io.EOF if the stream ended in good order, and a [*StreamError] if it is malformed or
+// cut short. These, and errors of I/O, are final. After the error of a done ctx, nothing has been lost
+// and the reader can go on; a few records that were already buffered may come before it.
+func (r *Reader) Next(ctx context.Context) (Record, error) {
+	if err := r.advance(ctx); err != nil {
+		return Record{}, err
+	}
+	return r.decoder.record, nil
+}
+
+// TryNext is like [Reader.Next], but returns [ErrEmpty] where that would wait.
+func (r *Reader) TryNext() (Record, error) {
+	if err := r.tryAdvance(context.Background()); err != nil {
+		return Record{}, err
+	}
+	return r.decoder.record, nil
+}
+
+// Records yields what [Reader.Next] gives. It stops at the end of the stream, or after yielding an
+// error other than io.EOF. A loop that was left can be resumed with another call.
+func (r *Reader) Records(ctx context.Context) iter.Seq2[Record, error] {
+	return func(yield func(Record, error) bool) {
+		for {
+			record, err := r.Next(ctx)
+			if err == io.EOF || !yield(record, err) || err != nil {
+				return
+			}
+		}
+	}
+}
+
+// Samples is like [Reader.Records], but skips all except samples.
+func (r *Reader) Samples(ctx context.Context) iter.Seq2[Sample, error] {
+	return func(yield func(Sample, error) bool) {
+		for {
+			err := r.advance(ctx)
+			for err == nil && r.decoder.record.other != nil {
+				err = r.advance(ctx)
+			}
+			if err != nil {
+				r.decoder.record = Record{}
+			}
+			if err == io.EOF || !yield(r.decoder.record.sample, err) || err != nil {
+				return
+			}
+		}
+	}
+}
+
+// Header describes the stream. It is zero until the first record has been read.
+func (r *Reader) Header() Header { return r.decoder.header }
+
+// Totals gives the counts so far.
+func (r *Reader) Totals() Totals {
+	sum := Totals{Delivered: r.decoder.delivered}
+	for _, c := range r.decoder.counts {
+		sum.Taken += c.Taken
+		sum.Lost += c.Lost
+		sum.Throttled += c.Throttled
+	}
+	return sum
+}
+
+// Close frees the reader. Reads then fail with [io/fs.ErrClosed], including one that is waiting.
+// Closing it again does nothing.
+func (r *Reader) Close() error {
+	if r.closed.Swap(true) {
+		return nil
+	}
+	return r.source.close()
+}
+
+func (r *Reader) advance(ctx context.Context) error {
+	for {
+		err := r.tryAdvance(ctx)
+		if err != ErrEmpty {
+			return err
+		}
+		if err := r.source.wait(ctx); err != nil {
+			return err
+		}
+	}
+}
+
+func (r *Reader) tryAdvance(ctx context.Context) error {
+	d := &r.decoder
+	d.lent.generation++
+	for !r.closed.Load() {
+		found, err := d.step()
+		if found {
+			return nil
+		}
+		if r.err != nil {
+			return r.err
+		}
+		if err == nil {
+			// Once a batch is enough to notice cancellation on a stream that never runs dry.
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+			if d.batch, d.offset, err = r.source.fill(); err == ErrEmpty {
+				return err
+			}
+		}
+		if err != nil {
+			r.err = err
+			d.end()
+		}
+	}
+	return errClosed
+}
