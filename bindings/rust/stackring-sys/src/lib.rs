@@ -1,0 +1,48 @@
+//! Raw declarations of the stackring C library. Most programs want the `stackring` crate instead.
+//!
+//! Every item has its C name, and the header that declares it is its documentation. A constant has
+//! the type of the field that holds it. The headers' inline functions and function-like macros
+//! have no symbol to link to, and are left out.
+//!
+//! The build links the stackring that `pkg-config` finds. If there is none, or if
+//! `STACKRING_NO_PKG_CONFIG` is set, it builds the C libraries of the checkout that it is in.
+
+#![allow(missing_docs, non_camel_case_types)]
+
+/// Declares a type that only the library can make, move or look into.
+macro_rules! opaque {
+    ($name:ident) => {
+        #[repr(C)]
+        #[derive(Debug)]
+        pub struct $name {
+            _data: [u8; 0],
+            _marker: std::marker::PhantomData<(*mut u8, std::marker::PhantomPinned)>,
+        }
+    };
+}
+
+mod client;
+mod doctor;
+mod error;
+mod format;
+mod protocol;
+mod reader;
+mod report;
+mod sampler;
+mod server;
+mod symbolizer;
+mod table;
+mod writer;
+
+pub use client::*;
+pub use doctor::*;
+pub use error::*;
+pub use format::*;
+pub use protocol::*;
+pub use reader::*;
+pub use report::*;
+pub use sampler::*;
+pub use server::*;
+pub use symbolizer::*;
+pub use table::*;
+pub use writer::*;
