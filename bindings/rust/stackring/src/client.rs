@@ -1,0 +1,153 @@
+//! Talks to `stackring serve`.
+
+use std::collections::BTreeMap;
+use std::ffi::c_int;
+use std::path::Path;
+use std::ptr;
+
+use stackring_sys as sys;
+
+use crate::ffi::{array, call, Handle, Strings};
+use crate::{Event, EventId, Names, Reader, Result, Target, TargetId, Text};
+
+/// A connection to `stackring serve`, which samples on behalf of unprivileged programs.
+///
+/// Any client may [attach](Self::attach). The other requests are for the server's owner, and give
+/// anyone else [`PermissionDenied`](crate::ErrorKind::PermissionDenied). Each waits for the reply,
+/// for up to 30 seconds. Readers, targets and events all outlast the connection.
+///
+/// ```
+/// # use stackring::{Client, Target};
+/// # if !testkit::can_sample() { return Ok(()); }
+/// # let (server, process) = (testkit::Server::start(), testkit::deep(3));
+/// # let (socket, pid) = (server.socket(), process.pid());
+/// let mut client = Client::connect(socket)?;
+/// let mut reader = client.attach()?;
+/// client.add_target(&Target::pid(pid))?;
+///
+/// while let Some(batch) = reader.read()? {
+///     if let Some(sample) = batch.samples().next() {
+///         println!("{} is running", sample.thread_name());
+/// #       assert_eq!(sample.thread_name(), "deep");
+///         break;
+///     };
+/// }
+/// # Ok::<(), stackring::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct Client(Handle<sys::stackring_client>);
+
+impl Client {
+    /// Connects to the server's Unix socket.
+    ///
+    /// Connect only to a server that you trust as you would a library. Its records are checked,
+    /// but then used in place, in memory that it could still write to.
+    pub fn connect(socket: impl AsRef<Path>) -> Result<Self> {
+        let mut strings = Strings::default();
+        let socket = strings.add(socket.as_ref())?;
+
+        // SAFETY: These are the client's own calls, and `strings` outlives the first.
+        let handle = unsafe {
+            Handle::open(
+                |client, error| sys::stackring_client_open(socket, client, error),
+                sys::stackring_client_close,
+            )
+        };
+        handle.map(Self)
+    }
+
+    /// Opens a reader on a new ring of its own, of 4 MiB.
+    pub fn attach(&mut self) -> Result<Reader> {
+        self.attach_with_size(0)
+    }
+
+    /// The same, with at least `ring_size` bytes: up to 16 MiB, or 1 GiB for the owner.
+    pub fn attach_with_size(&mut self, ring_size: u64) -> Result<Reader> {
+        let client = self.0.as_ptr();
+
+        // SAFETY: The client is open, and the call makes a reader that does not depend on it.
+        unsafe {
+            Reader::new(None, |reader, error| {
+                sys::stackring_client_attach(client, ring_size, reader, error)
+            })
+        }
+    }
+
+    /// Adds a target, at once. A pid is in the server's namespace, and a path must be absolute.
+    pub fn add_target(&mut self, target: &Target) -> Result<TargetId> {
+        let mut strings = Strings::default();
+        let options = target.options(&mut strings)?;
+
+        // SAFETY: The client is open, and `strings` outlives the call.
+        call(|error| unsafe { sys::stackring_client_add_target(self.0.as_ptr(), &options, error) })
+            .map(TargetId)
+    }
+
+    /// Removes a target.
+    pub fn remove_target(&mut self, id: TargetId) -> Result<()> {
+        let id = id.0 as c_int;
+
+        // SAFETY: The client is open.
+        call(|error| unsafe { sys::stackring_client_remove_target(self.0.as_ptr(), id, error) })
+            .map(drop)
+    }
+
+    /// Turns an event on, or changes its rate.
+    pub fn enable_event(&mut self, event: &Event) -> Result<EventId> {
+        let mut strings = Strings::default();
+        let options = event.options(&mut strings)?;
+
+        // SAFETY: The client is open, and `strings` outlives the call.
+        call(|error| unsafe {
+            sys::stackring_client_enable_event(self.0.as_ptr(), &options, error)
+        })
+        .map(|id| EventId(id as u16))
+    }
+
+    /// Turns an event off.
+    pub fn disable_event(&mut self, id: EventId) -> Result<()> {
+        let id = id.0.into();
+
+        // SAFETY: The client is open.
+        call(|error| unsafe { sys::stackring_client_disable_event(self.0.as_ptr(), id, error) })
+            .map(drop)
+    }
+
+    /// Chooses the names that go into every client's stream from now on.
+    pub fn set_names(&mut self, names: Names) -> Result<()> {
+        let names = names.to_c();
+
+        // SAFETY: The client is open.
+        call(|error| unsafe { sys::stackring_client_set_names(self.0.as_ptr(), names, error) })
+            .map(drop)
+    }
+
+    /// Asks for a [watermark](crate::record::Watermark) later than now.
+    pub fn flush(&mut self) -> Result<()> {
+        // SAFETY: The client is open.
+        call(|error| unsafe { sys::stackring_client_flush(self.0.as_ptr(), error) }).map(drop)
+    }
+
+    /// Ends every stream in good order, and then the server.
+    pub fn stop(&mut self) -> Result<()> {
+        // SAFETY: The client is open.
+        call(|error| unsafe { sys::stackring_client_stop(self.0.as_ptr(), error) }).map(drop)
+    }
+
+    /// The server's counters by name, such as `taken` and `table_bytes`.
+    pub fn counters(&mut self) -> Result<BTreeMap<String, u64>> {
+        let (client, mut first) = (self.0.as_ptr(), ptr::null());
+        // SAFETY: The client is open.
+        let count =
+            call(|error| unsafe { sys::stackring_client_counters(client, &mut first, error) })?;
+        // SAFETY: They last until the client's next call.
+        let counters = unsafe { array(first, count as usize) };
+        let entry = |counter: &sys::stackring_counter| {
+            // SAFETY: The library has terminated each name.
+            let name = unsafe { Text::from_ptr(counter.name.as_ptr()) };
+            (name.unwrap_or_default().to_string(), counter.value)
+        };
+
+        Ok(counters.iter().map(entry).collect())
+    }
+}

@@ -1,0 +1,184 @@
+//! The stream's enumerations.
+//!
+//! Each is a number with named values, not an `enum`: a stream from a later version may have more,
+//! and they can still be told apart.
+
+use std::fmt;
+
+use stackring_sys as sys;
+
+macro_rules! codes {
+    ($(#[$doc:meta])* $name:ident($int:ty) { $($(#[$about:meta])* $code:ident = $c:ident,)+ }) => {
+        $(#[$doc])*
+        ///
+        /// It holds the number that SPEC.md gives it, and displays as its name there, or as
+        /// `unknown` if it is from a later version.
+        #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $name(pub $int);
+
+        impl $name {
+            $($(#[$about])* pub const $code: Self = Self(sys::$c);)+
+
+            fn constant(self) -> Option<&'static str> {
+                match self {
+                    $(Self::$code => Some(stringify!($code)),)+
+                    _ => None,
+                }
+            }
+
+            /// Whether it is one of the constants here.
+            pub fn is_known(self) -> bool {
+                self.constant().is_some()
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.pad(&self.constant().unwrap_or("unknown").to_ascii_lowercase())
+            }
+        }
+
+        impl fmt::Debug for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                match self.constant() {
+                    Some(constant) => f.write_str(constant),
+                    None => f.debug_tuple(stringify!($name)).field(&self.0).finish(),
+                }
+            }
+        }
+    };
+}
+
+codes! {
+    /// How the walk of a stack ended.
+    End(u8) {
+        /// It reached a real root, such as a program's or a thread's entry.
+        COMPLETE = STACKRING_END_COMPLETE,
+        /// There are more than `max_depth` user frames; these are the innermost.
+        DEPTH_LIMIT = STACKRING_END_DEPTH_LIMIT,
+        /// The kernel ran out of tail calls.
+        TAIL_CALL_LIMIT = STACKRING_END_TAIL_CALL_LIMIT,
+        /// Nothing describes the last frame's code.
+        NO_UNWIND_INFO = STACKRING_END_NO_UNWIND_INFO,
+        /// Its unwind data is damaged, or needs a register that has been lost.
+        UNSUPPORTED_RULE = STACKRING_END_UNSUPPORTED_RULE,
+        /// The stack could not be read there.
+        READ_FAULT = STACKRING_END_READ_FAULT,
+        /// The rule leads to a caller below its callee.
+        NO_PROGRESS = STACKRING_END_NO_PROGRESS,
+        /// The next address is not in executable memory.
+        UNMAPPED = STACKRING_END_UNMAPPED,
+        /// A late sample needs more of the stack than was copied.
+        SNAPSHOT_LIMIT = STACKRING_END_SNAPSHOT_LIMIT,
+        /// The last frame's unwind table does not fit the budget.
+        TABLE_BUDGET = STACKRING_END_TABLE_BUDGET,
+        /// The last frame's file could not be opened, or is not the one that was mapped.
+        MODULE_UNAVAILABLE = STACKRING_END_MODULE_UNAVAILABLE,
+        /// A language runtime had not been recognized yet.
+        RUNTIME_NOT_READY = STACKRING_END_RUNTIME_NOT_READY,
+        /// It is not known what was mapped at the next address.
+        MAPPINGS_LOST = STACKRING_END_MAPPINGS_LOST,
+        /// The table was still being built, and too many samples were waiting.
+        TABLE_NOT_READY = STACKRING_END_TABLE_NOT_READY,
+        /// A 32-bit process: kernel frames only.
+        UNSUPPORTED_ABI = STACKRING_END_UNSUPPORTED_ABI,
+        /// The user frames are whole, but the outer kernel frames may be missing.
+        KERNEL_DEPTH_LIMIT = STACKRING_END_KERNEL_DEPTH_LIMIT,
+        /// The next return address is one that no call leaves.
+        BAD_RETURN_ADDRESS = STACKRING_END_BAD_RETURN_ADDRESS,
+    }
+}
+
+codes! {
+    /// What code a frame is in.
+    FrameKind(u8) {
+        /// The kernel's.
+        KERNEL = STACKRING_FRAME_KERNEL,
+        /// A program's or a library's.
+        NATIVE = STACKRING_FRAME_NATIVE,
+        /// Code that no ELF file holds. The address is absolute.
+        JIT = STACKRING_FRAME_JIT,
+    }
+}
+
+codes! {
+    /// Why a sample was lost.
+    Loss(u32) {
+        /// The reader was too slow.
+        RING_FULL = STACKRING_LOSS_RING_FULL,
+        /// The sample would not fit even an empty ring.
+        TOO_LARGE = STACKRING_LOSS_TOO_LARGE,
+        /// Another writer held the ring's lock, or took the last room.
+        RING_BUSY = STACKRING_LOSS_RING_BUSY,
+        /// The sampler was too slow to finish a late sample.
+        BACKLOG = STACKRING_LOSS_BACKLOG,
+        /// Too many walks were under way at once on one CPU.
+        NO_SLOT = STACKRING_LOSS_NO_SLOT,
+    }
+}
+
+codes! {
+    /// What a module is, and so what its frames' addresses count from.
+    ModuleKind(u8) {
+        /// An ELF file; addresses are as in its symbol table.
+        FILE = STACKRING_MODULE_FILE,
+        /// The vDSO; addresses are as for a file.
+        VDSO = STACKRING_MODULE_VDSO,
+        /// The kernel; addresses count from `_stext`.
+        KERNEL = STACKRING_MODULE_KERNEL,
+        /// A kernel module; addresses count from its own in `/proc/modules`.
+        KERNEL_MODULE = STACKRING_MODULE_KERNEL_MODULE,
+        /// One function of a BPF program; addresses count from its start.
+        BPF = STACKRING_MODULE_BPF,
+    }
+}
+
+codes! {
+    /// What a target selects by.
+    TargetKind(u32) {
+        /// A process.
+        PID = STACKRING_TARGET_PID,
+        /// A cgroup, with all below it.
+        CGROUP = STACKRING_TARGET_CGROUP,
+        /// Everything on the machine.
+        ALL = STACKRING_TARGET_ALL,
+    }
+}
+
+codes! {
+    /// The unit of an event's weights.
+    Unit(u16) {
+        /// Occurrences.
+        COUNT = STACKRING_UNIT_COUNT,
+        /// Time.
+        NANOSECONDS = STACKRING_UNIT_NANOSECONDS,
+        /// Memory.
+        BYTES = STACKRING_UNIT_BYTES,
+    }
+}
+
+codes! {
+    /// What a warning is about.
+    WarningCode(u16) {
+        /// A mapped file could not be opened or read.
+        MODULE_UNAVAILABLE = STACKRING_WARNING_MODULE_UNAVAILABLE,
+        /// A module's unwind table does not fit.
+        TABLE_BUDGET = STACKRING_WARNING_TABLE_BUDGET,
+        /// Part of a module's unwind data is unusable.
+        DAMAGED_UNWIND_INFO = STACKRING_WARNING_DAMAGED_UNWIND_INFO,
+        /// Changes of mappings went unrecorded; sent once.
+        MAPPINGS_LOST = STACKRING_WARNING_MAPPINGS_LOST,
+        /// The kernel hides its addresses, so its frames have no names.
+        KERNEL_HIDDEN = STACKRING_WARNING_KERNEL_HIDDEN,
+        /// There are more processes than the sampler was sized for.
+        PROCESS_LIMIT = STACKRING_WARNING_PROCESS_LIMIT,
+        /// The tail calls allowed do not reach `max_depth`.
+        DEPTH_UNREACHABLE = STACKRING_WARNING_DEPTH_UNREACHABLE,
+        /// A CPU came online and is not sampled.
+        CPU_UNAVAILABLE = STACKRING_WARNING_CPU_UNAVAILABLE,
+        /// An allocation failed in the sampler; any sample that it cost is counted.
+        OUT_OF_MEMORY = STACKRING_WARNING_OUT_OF_MEMORY,
+        /// The server is ending this stream, whose reader fell too far behind.
+        DETACHED = STACKRING_WARNING_DETACHED,
+    }
+}

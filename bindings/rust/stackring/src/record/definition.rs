@@ -1,0 +1,339 @@
+//! The records that define what others refer to by id.
+
+use std::marker::PhantomData;
+
+use stackring_sys as sys;
+
+use super::{ModuleKind, TargetKind, Unit, View};
+use crate::debug::debug_by;
+use crate::{EventId, TargetId, Text};
+
+/// Looks up ids in a reader that cannot read on during `'a`.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Definitions<'a> {
+    pub(super) reader: *const sys::stackring_reader,
+    borrow: PhantomData<&'a sys::stackring_reader>,
+}
+
+impl<'a> Definitions<'a> {
+    /// # Safety
+    ///
+    /// During `'a`, the reader must be open, must not read, and must be used by no other thread.
+    #[inline]
+    pub(crate) unsafe fn new(reader: *const sys::stackring_reader) -> Self {
+        Self { reader, borrow: PhantomData }
+    }
+
+    pub(crate) fn header(self) -> Option<Header<'a>> {
+        // SAFETY: The reader is open, and has just looked the record up.
+        unsafe { View::new(sys::stackring_reader_header(self.reader), self) }.map(Header)
+    }
+
+    pub(crate) fn event(self, id: u16) -> Option<Event<'a>> {
+        // SAFETY: As for the header.
+        unsafe { View::new(sys::stackring_reader_event(self.reader, id), self) }.map(Event)
+    }
+
+    pub(crate) fn target(self, id: u32) -> Option<Target<'a>> {
+        // SAFETY: As for the header.
+        unsafe { View::new(sys::stackring_reader_target(self.reader, id), self) }.map(Target)
+    }
+
+    pub(crate) fn process(self, key: u64) -> Option<Process<'a>> {
+        // SAFETY: As for the header.
+        unsafe { View::new(sys::stackring_reader_process(self.reader, key), self) }.map(Process)
+    }
+
+    pub(crate) fn cgroup(self, id: u32) -> Option<Cgroup<'a>> {
+        // SAFETY: As for the header.
+        unsafe { View::new(sys::stackring_reader_cgroup(self.reader, id), self) }.map(Cgroup)
+    }
+
+    pub(crate) fn module(self, id: u16) -> Option<Module<'a>> {
+        // SAFETY: As for the header.
+        unsafe { View::new(sys::stackring_reader_module(self.reader, id), self) }.map(Module)
+    }
+}
+
+/// The first record of a stream: where and when it was taken.
+#[derive(Clone, Copy)]
+pub struct Header<'a>(pub(super) View<'a, sys::stackring_header>);
+
+impl<'a> Header<'a> {
+    /// The architecture, as ELF's `e_machine`: 62 for x86-64, 183 for arm64.
+    #[inline]
+    pub fn machine(self) -> u16 {
+        self.0.head().machine
+    }
+
+    /// When the stream began.
+    #[inline]
+    pub fn time_ns(self) -> u64 {
+        self.0.head().time_ns
+    }
+
+    /// The same instant, since the Unix epoch.
+    #[inline]
+    pub fn wall_ns(self) -> u64 {
+        self.0.head().wall_ns
+    }
+
+    /// The most user frames that a sample has.
+    #[inline]
+    pub fn max_depth(self) -> u32 {
+        self.0.head().max_depth
+    }
+
+    /// The host name.
+    pub fn host(self) -> Option<&'a Text> {
+        self.0.text(sys::STACKRING_ATTRIBUTE_HOST)
+    }
+
+    /// The kernel's release, as `uname -r` prints it.
+    pub fn kernel_release(self) -> Option<&'a Text> {
+        self.0.text(sys::STACKRING_ATTRIBUTE_KERNEL_RELEASE)
+    }
+
+    /// A UUID that changes at each boot.
+    pub fn boot_id(self) -> Option<&'a Text> {
+        self.0.text(sys::STACKRING_ATTRIBUTE_BOOT_ID)
+    }
+}
+
+debug_by!(Header: time_ns, host);
+
+/// What causes samples.
+#[derive(Clone, Copy)]
+pub struct Event<'a>(pub(super) View<'a, sys::stackring_event>);
+
+impl<'a> Event<'a> {
+    /// Its id, which is never retired.
+    #[inline]
+    pub fn id(self) -> EventId {
+        EventId(self.0.head().id)
+    }
+
+    /// Its name, such as `cpu`.
+    pub fn name(self) -> Option<&'a Text> {
+        self.0.text(sys::STACKRING_ATTRIBUTE_NAME)
+    }
+
+    /// The unit of its samples' weights.
+    #[inline]
+    pub fn unit(self) -> Unit {
+        Unit(self.0.head().unit)
+    }
+
+    /// The mean number of units between samples; 0 while it is off.
+    #[inline]
+    pub fn period(self) -> u64 {
+        self.0.head().period
+    }
+}
+
+debug_by!(Event: id, name, unit, period);
+
+/// What the sampler's owner asked to have sampled, or excluded.
+#[derive(Clone, Copy)]
+pub struct Target<'a>(pub(super) View<'a, sys::stackring_target>);
+
+impl<'a> Target<'a> {
+    /// Its id, which is never reused.
+    #[inline]
+    pub fn id(self) -> TargetId {
+        TargetId(self.0.head().id)
+    }
+
+    /// What it selects by.
+    #[inline]
+    pub fn kind(self) -> TargetKind {
+        TargetKind(self.0.head().kind)
+    }
+
+    /// The owner's [own number](crate::Target::tag).
+    #[inline]
+    pub fn tag(self) -> u64 {
+        self.0.head().tag
+    }
+
+    /// The process, of a pid target.
+    pub fn pid(self) -> Option<u32> {
+        (self.kind() == TargetKind::PID).then(|| self.0.head().pid)
+    }
+
+    /// The directory, of a cgroup target.
+    pub fn path(self) -> Option<&'a Text> {
+        self.0.text(sys::STACKRING_ATTRIBUTE_PATH)
+    }
+}
+
+debug_by!(Target: id, kind, tag);
+
+/// One program image of one process: `exec` starts another. A kernel thread is a process too.
+#[derive(Clone, Copy)]
+pub struct Process<'a>(pub(super) View<'a, sys::stackring_process>);
+
+impl<'a> Process<'a> {
+    /// Identifies it in the stream. Unlike a pid, it is never reused.
+    #[inline]
+    pub fn key(self) -> u64 {
+        self.0.head().key
+    }
+
+    /// Its pid in the sampler's namespace.
+    #[inline]
+    pub fn pid(self) -> u32 {
+        self.0.head().pid
+    }
+
+    /// Its pid in its own namespace.
+    #[inline]
+    pub fn inner_pid(self) -> u32 {
+        self.0.head().inner_pid
+    }
+
+    /// Its parent's pid; 0 if that is outside the sampler's namespace.
+    #[inline]
+    pub fn parent_pid(self) -> u32 {
+        self.0.head().parent_pid
+    }
+
+    /// Its real user when it was first sampled, in the initial user namespace.
+    #[inline]
+    pub fn uid(self) -> u32 {
+        self.0.head().uid
+    }
+
+    /// When it was forked.
+    #[inline]
+    pub fn start_ns(self) -> u64 {
+        self.0.head().start_ns
+    }
+
+    /// Its main thread's name when it was first sampled.
+    pub fn name(self) -> Option<&'a Text> {
+        self.0.text(sys::STACKRING_ATTRIBUTE_NAME)
+    }
+
+    /// Its program, if that is known yet.
+    pub fn main_module(self) -> Option<Module<'a>> {
+        self.0.definitions.module(self.0.head().main_module)
+    }
+}
+
+debug_by!(Process: key, pid, name);
+
+/// A cgroup of the v2 hierarchy.
+#[derive(Clone, Copy)]
+pub struct Cgroup<'a>(pub(super) View<'a, sys::stackring_cgroup>);
+
+impl<'a> Cgroup<'a> {
+    /// Identifies it in the stream. Once retired, it may return under another id.
+    #[inline]
+    pub fn id(self) -> u32 {
+        self.0.head().id
+    }
+
+    /// The inode number of its directory.
+    #[inline]
+    pub fn kernel_id(self) -> u64 {
+        self.0.head().kernel_id
+    }
+
+    /// Its path from the hierarchy's root.
+    pub fn path(self) -> Option<&'a Text> {
+        self.0.text(sys::STACKRING_ATTRIBUTE_PATH)
+    }
+
+    /// The last run of exactly 64 hexadecimal digits in its path.
+    pub fn container_id(self) -> Option<&'a Text> {
+        self.0.text(sys::STACKRING_ATTRIBUTE_CONTAINER_ID)
+    }
+}
+
+debug_by!(Cgroup: id, path);
+
+/// Something that holds code: a file, the vDSO, or a part of the kernel.
+#[derive(Clone, Copy)]
+pub struct Module<'a>(pub(super) View<'a, sys::stackring_module>);
+
+impl<'a> Module<'a> {
+    /// Identifies it in the stream until it is retired, after which the id is reused.
+    #[inline]
+    pub fn id(self) -> u16 {
+        self.0.head().id
+    }
+
+    /// What it is, and so what its frames' addresses count from.
+    #[inline]
+    pub fn kind(self) -> ModuleKind {
+        ModuleKind(self.0.head().kind)
+    }
+
+    /// Whether it could not be inspected, so that no symbol table fits its frames' addresses.
+    pub fn is_opaque(self) -> bool {
+        self.0.head().flags & sys::STACKRING_MODULE_OPAQUE != 0
+    }
+
+    /// A file's path as its process sees it, or a name in brackets such as `[vdso]`.
+    pub fn path(self) -> Option<&'a Text> {
+        self.0.text(sys::STACKRING_ATTRIBUTE_PATH)
+    }
+
+    /// The size of the file.
+    #[inline]
+    pub fn size(self) -> u64 {
+        self.0.head().size
+    }
+
+    /// When the file was changed, since the Unix epoch.
+    #[inline]
+    pub fn mtime_ns(self) -> u64 {
+        self.0.head().mtime_ns
+    }
+
+    /// The bytes of its GNU build id.
+    pub fn gnu_build_id(self) -> Option<&'a [u8]> {
+        self.0.bytes(sys::STACKRING_ATTRIBUTE_GNU_BUILD_ID)
+    }
+
+    /// Its Go build id.
+    pub fn go_build_id(self) -> Option<&'a Text> {
+        self.0.text(sys::STACKRING_ATTRIBUTE_GO_BUILD_ID)
+    }
+
+    /// A hash of the file's ends and length: OpenTelemetry's `htlhash`.
+    pub fn file_hash(self) -> Option<[u8; 16]> {
+        self.0.fixed(sys::STACKRING_ATTRIBUTE_FILE_HASH)
+    }
+
+    /// The bytes of its `.gnu_debuglink` section.
+    pub fn debug_link(self) -> Option<&'a [u8]> {
+        self.0.bytes(sys::STACKRING_ATTRIBUTE_DEBUG_LINK)
+    }
+
+    /// Its executable segments.
+    pub fn segments(self) -> impl Iterator<Item = Segment> + 'a {
+        let words = self.0.words(sys::STACKRING_ATTRIBUTE_SEGMENTS);
+
+        words.chunks_exact(3).map(|word| Segment {
+            address: word[0],
+            offset: word[1],
+            size: word[2],
+        })
+    }
+}
+
+debug_by!(Module: id, kind, path);
+
+/// An executable `PT_LOAD` of a [`Module`], which relates its addresses to its file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Segment {
+    /// Its virtual address.
+    pub address: u64,
+    /// Its offset in the file.
+    pub offset: u64,
+    /// Its size in the file.
+    pub size: u64,
+}

@@ -1,0 +1,307 @@
+//! Turns a stream into a profile.
+
+mod format;
+mod spool;
+
+use std::ffi::{c_char, OsString};
+use std::io::Write;
+use std::mem::size_of;
+use std::time::Duration;
+
+use stackring_sys as sys;
+
+pub use format::Format;
+use spool::Spool;
+
+use crate::ffi::{call, flag_if, Handle, Strings};
+use crate::symbolizer::SymbolizerLoan;
+use crate::{Batch, Reader, Result, Symbolizer};
+
+/// Writes a profile of the batches that are added to it, in one of the [`Format`]s.
+///
+/// For the whole of a stream, [`ReportBuilder::export`] is shorter. For a profile of each minute
+/// of a live one, finish a report and open the next: the symbolizer keeps what it has loaded.
+///
+/// ```
+/// # use stackring::{Format, Reader, Report, Symbolizer};
+/// # let path = testkit::capture("sources");
+/// let mut reader = Reader::open(&path)?;
+/// let mut symbolizer = Symbolizer::open(&reader)?;
+/// let mut report = Report::builder(Format::Folded).open(&reader, &mut symbolizer, Vec::new())?;
+///
+/// while let Some(batch) = reader.read()? {
+///     report.add(&batch)?;
+/// }
+/// let folded = report.finish(&reader)?;
+/// assert_eq!(folded, b"outer;bare;outer;inner() 1\n");
+/// # Ok::<(), stackring::Error>(())
+/// ```
+///
+/// The symbolizer cannot go first:
+///
+/// ```compile_fail,E0505
+/// # use stackring::{Format, Reader, Report, Symbolizer};
+/// # fn early(reader: &Reader, mut symbolizer: Symbolizer) {
+/// let report = Report::builder(Format::Top).open(reader, &mut symbolizer, Vec::new());
+/// drop(symbolizer);
+/// # }
+/// ```
+#[derive(Debug)]
+pub struct Report<'s, W> {
+    // Fields are dropped in order, and the C report points into the next three.
+    handle: Handle<sys::stackring_report>,
+    spool: Spool,
+    _arguments: Arguments,
+    symbolizer: SymbolizerLoan<'s>,
+    out: W,
+}
+
+/// What the options point to. The library does not copy it.
+#[derive(Debug, Default)]
+struct Arguments {
+    strings: Strings,
+    attributes: Vec<*const c_char>,
+    pids: Vec<u32>,
+}
+
+// SAFETY: The pointers lead only into `strings`.
+unsafe impl Send for Arguments {}
+
+// The placeholder lets `Report::builder` be called before there is an output to infer `W` from.
+impl Report<'_, ()> {
+    /// Starts from the default options, and no filters.
+    pub fn builder(format: Format) -> ReportBuilder {
+        ReportBuilder {
+            format,
+            limit: 0,
+            gzip: false,
+            title: None,
+            attributes: Vec::new(),
+            pids: Vec::new(),
+            container: None,
+            thread: None,
+            event: None,
+            since: Duration::ZERO,
+            until: None,
+        }
+    }
+}
+
+impl<W: Write> Report<'_, W> {
+    /// Adds a batch's samples. The formats that list each sample write them now.
+    ///
+    /// # Panics
+    ///
+    /// If the batch is not from the reader that the report was opened on.
+    #[track_caller]
+    pub fn add(&mut self, batch: &Batch<'_>) -> Result<()> {
+        self.symbolizer.0.assert_reads(batch.reader());
+
+        let (report, records) = (self.handle.as_ptr(), batch.reader().records());
+        // SAFETY: The records are the current batch of the report's reader.
+        call(|error| unsafe {
+            sys::stackring_report_add(report, records.as_ptr(), records.len(), error)
+        })?;
+        Ok(self.spool.drain(&mut self.out)?)
+    }
+
+    /// How many samples have passed the filters.
+    pub fn samples(&self) -> u64 {
+        // SAFETY: The report is open.
+        unsafe { sys::stackring_report_samples(self.handle.as_ptr()) }
+    }
+
+    /// Writes what has not been written yet, flushes the output, and gives it back.
+    ///
+    /// # Panics
+    ///
+    /// If `reader` is not the one that the report was opened on.
+    #[track_caller]
+    pub fn finish(mut self, reader: &Reader) -> Result<W> {
+        self.symbolizer.0.assert_reads(reader);
+        // SAFETY: The report is open, its reader is borrowed, and `self` makes this the only call.
+        call(|error| unsafe { sys::stackring_report_finish(self.handle.as_ptr(), error) })?;
+        self.spool.drain(&mut self.out)?;
+        self.out.flush()?;
+        Ok(self.out)
+    }
+}
+
+/// The options of a [`Report`]. A sample counts if it passes each filter that is set.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct ReportBuilder {
+    format: Format,
+    limit: u32,
+    gzip: bool,
+    title: Option<String>,
+    attributes: Vec<String>,
+    pids: Vec<u32>,
+    container: Option<String>,
+    thread: Option<OsString>,
+    event: Option<String>,
+    since: Duration,
+    until: Option<Duration>,
+}
+
+impl ReportBuilder {
+    /// Functions in [`Format::Top`], which shows a quarter as many stacks. The default, or 0, is 20.
+    pub fn limit(self, limit: u32) -> Self {
+        Self { limit, ..self }
+    }
+
+    /// Whether to compress [`Format::Otlp`]; false.
+    pub fn gzip(self, gzip: bool) -> Self {
+        Self { gzip, ..self }
+    }
+
+    /// The title of a [`Format::Flamegraph`].
+    pub fn title(self, title: impl Into<String>) -> Self {
+        Self { title: Some(title.into()), ..self }
+    }
+
+    /// Adds an attribute to the resources of [`Format::Otlp`]. The key ends at its first `=`.
+    pub fn attribute(mut self, key: &str, value: &str) -> Self {
+        self.attributes.push(format!("{key}={value}"));
+        self
+    }
+
+    /// Filters by process. If this is called again, any of the pids passes.
+    pub fn pid(mut self, pid: u32) -> Self {
+        self.pids.push(pid);
+        self
+    }
+
+    /// Filters by the start of a container's id.
+    pub fn container(self, prefix: impl Into<String>) -> Self {
+        Self { container: Some(prefix.into()), ..self }
+    }
+
+    /// Filters by the thread's name, with a pattern as for `fnmatch`.
+    pub fn thread(self, pattern: impl Into<OsString>) -> Self {
+        Self { thread: Some(pattern.into()), ..self }
+    }
+
+    /// Filters by the event's name.
+    pub fn event(self, name: impl Into<String>) -> Self {
+        Self { event: Some(name.into()), ..self }
+    }
+
+    /// Leaves out samples before this time, counted from the stream's header.
+    pub fn since(self, since: Duration) -> Self {
+        Self { since, ..self }
+    }
+
+    /// Leaves out samples from this time on, counted from the stream's header.
+    pub fn until(self, until: Duration) -> Self {
+        Self { until: Some(until), ..self }
+    }
+
+    /// Starts a report on `out` of what `reader` reads from now on.
+    ///
+    /// # Panics
+    ///
+    /// If `symbolizer` was not opened on `reader`.
+    #[track_caller]
+    pub fn open<'s, W: Write>(
+        &self,
+        reader: &Reader,
+        symbolizer: &'s mut Symbolizer,
+        out: W,
+    ) -> Result<Report<'s, W>> {
+        symbolizer.assert_reads(reader);
+
+        let mut arguments = Arguments::default();
+        let options = self.options(symbolizer, &mut arguments)?;
+        let (spool, reader) = (Spool::open()?, reader.stream.as_ptr());
+        // SAFETY: These are the report's own calls. It owns or borrows all that it is given here,
+        // and the symbolizer keeps the reader alive.
+        let handle = unsafe {
+            Handle::open(
+                |report, error| {
+                    sys::stackring_report_open(reader, spool.as_ptr(), &options, report, error)
+                },
+                sys::stackring_report_close,
+            )
+        }?;
+
+        Ok(Report {
+            handle,
+            spool,
+            _arguments: arguments,
+            symbolizer: SymbolizerLoan(symbolizer),
+            out,
+        })
+    }
+
+    /// Writes a report of the rest of a stream.
+    ///
+    /// ```
+    /// # use std::fs::File;
+    /// # use stackring::{Format, Reader, Report, Symbolizer};
+    /// # let (input, output) = (testkit::capture("sources"), testkit::scratch());
+    /// let mut reader = Reader::open(&input)?;
+    /// let mut symbolizer = Symbolizer::open(&reader)?;
+    /// let out = File::create(&output)?;
+    /// Report::builder(Format::Pprof).thread("app*").export(&mut reader, &mut symbolizer, out)?;
+    /// # assert!(std::fs::read(&output)?.starts_with(b"\x1f\x8b"));
+    /// # Ok::<(), stackring::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If the stream is damaged or cut short, all before that is still reported.
+    ///
+    /// # Panics
+    ///
+    /// If `symbolizer` was not opened on `reader`.
+    #[track_caller]
+    pub fn export(
+        &self,
+        reader: &mut Reader,
+        symbolizer: &mut Symbolizer,
+        out: impl Write,
+    ) -> Result<()> {
+        let mut report = self.open(reader, symbolizer, out)?;
+        let ending = loop {
+            match reader.read() {
+                Ok(Some(batch)) => report.add(&batch)?,
+                Ok(None) => break Ok(()),
+                Err(error) => break Err(error),
+            }
+        };
+
+        report.finish(reader).and(ending)
+    }
+
+    fn options(
+        &self,
+        symbolizer: &Symbolizer,
+        arguments: &mut Arguments,
+    ) -> Result<sys::stackring_report_options> {
+        // The library adds the header's time, which must not wrap around.
+        let nanoseconds = |time: Duration| time.as_nanos().min(i64::MAX as u128) as u64;
+        let Arguments { strings, attributes, pids } = arguments;
+
+        *attributes = strings.add_all(&self.attributes)?;
+        pids.clone_from(&self.pids);
+        Ok(sys::stackring_report_options {
+            size: size_of::<sys::stackring_report_options>(),
+            format: strings.add(self.format.name())?,
+            limit: self.limit,
+            flags: flag_if(self.gzip, sys::STACKRING_REPORT_GZIP),
+            symbolizer: symbolizer.as_ptr(),
+            title: strings.add_optional(self.title.as_ref())?,
+            attributes: attributes.as_ptr(),
+            attribute_count: attributes.len(),
+            pids: pids.as_ptr(),
+            pid_count: pids.len(),
+            container: strings.add_optional(self.container.as_ref())?,
+            thread: strings.add_optional(self.thread.as_ref())?,
+            event: strings.add_optional(self.event.as_ref())?,
+            from_ns: nanoseconds(self.since),
+            // To the library, 0 is no limit.
+            until_ns: self.until.map_or(0, |until| nanoseconds(until).max(1)),
+        })
+    }
+}

@@ -1,0 +1,286 @@
+//! Takes samples in this process.
+
+use std::collections::BTreeMap;
+use std::ffi::c_int;
+use std::mem::size_of;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
+use std::sync::Arc;
+use std::time::Duration;
+
+use stackring_sys as sys;
+
+use crate::ffi::{call, flag_if, Handle, Strings};
+use crate::{Event, EventId, Reader, Result, Target, TargetId, Text};
+
+/// The C sampler. Its stream shares it, because symbolizers ask it for files.
+#[derive(Debug)]
+pub(crate) struct SharedSampler(pub(crate) Handle<sys::stackring_sampler>);
+
+// SAFETY: sampler.h lets several threads use a sampler at once.
+unsafe impl Sync for SharedSampler {}
+
+/// Takes samples, and writes them to the ring of its one [`Reader`].
+///
+/// It needs root, or `CAP_BPF` and `CAP_PERFMON`. Nothing is sampled until there is a target and
+/// an event, and both can change at any time, from any thread.
+///
+/// Dropping it [stops](Self::stop) it. Its memory and BPF programs go once its reader and that
+/// reader's symbolizers have been dropped too.
+///
+/// ```
+/// # use stackring::{Event, Sampler, Target};
+/// # if !testkit::can_sample() { return Ok(()); }
+/// # let process = testkit::deep(3);
+/// # let pid = process.pid();
+/// let (sampler, mut reader) = Sampler::builder().max_depth(128).open()?;
+/// sampler.add_target(&Target::pid(pid))?;
+/// sampler.enable_event(&Event::cpu().frequency(999))?;
+/// std::thread::sleep(std::time::Duration::from_millis(50));
+/// sampler.stop();
+///
+/// while reader.read()?.is_some() {}
+/// let totals = reader.totals();
+/// assert_eq!(totals.taken, totals.delivered + totals.lost);
+/// # Ok::<(), stackring::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct Sampler(Arc<SharedSampler>);
+
+impl Sampler {
+    /// Opens a sampler with the default options, and the reader of its ring.
+    pub fn open() -> Result<(Self, Reader)> {
+        Self::builder().open()
+    }
+
+    /// Starts from the default options.
+    pub fn builder() -> SamplerBuilder {
+        SamplerBuilder::default()
+    }
+
+    fn as_ptr(&self) -> *mut sys::stackring_sampler {
+        self.0 .0.as_ptr()
+    }
+
+    /// Adds a target, at once.
+    pub fn add_target(&self, target: &Target) -> Result<TargetId> {
+        let mut strings = Strings::default();
+        let options = target.options(&mut strings)?;
+
+        // SAFETY: The sampler is open, and `strings` outlives the call.
+        call(|error| unsafe { sys::stackring_sampler_add_target(self.as_ptr(), &options, error) })
+            .map(TargetId)
+    }
+
+    /// Removes a target.
+    pub fn remove_target(&self, id: TargetId) -> Result<()> {
+        let id = id.0 as c_int;
+
+        // SAFETY: The sampler is open, and checks the id.
+        call(|error| unsafe { sys::stackring_sampler_remove_target(self.as_ptr(), id, error) })
+            .map(drop)
+    }
+
+    /// Turns an event on, or changes its rate.
+    pub fn enable_event(&self, event: &Event) -> Result<EventId> {
+        let mut strings = Strings::default();
+        let options = event.options(&mut strings)?;
+
+        // SAFETY: The sampler is open, and `strings` outlives the call.
+        call(|error| unsafe { sys::stackring_sampler_enable_event(self.as_ptr(), &options, error) })
+            .map(|id| EventId(id as u16))
+    }
+
+    /// Turns an event off.
+    pub fn disable_event(&self, id: EventId) -> Result<()> {
+        let id = id.0.into();
+
+        // SAFETY: The sampler is open, and checks the id.
+        call(|error| unsafe { sys::stackring_sampler_disable_event(self.as_ptr(), id, error) })
+            .map(drop)
+    }
+
+    /// Asks for a [watermark](crate::record::Watermark) later than now.
+    pub fn flush(&self) {
+        // SAFETY: The sampler is open.
+        unsafe { sys::stackring_sampler_flush(self.as_ptr()) }
+    }
+
+    /// Stops sampling for good. Read on to the end: by then, taken = delivered + lost.
+    pub fn stop(&self) {
+        // SAFETY: The sampler is open.
+        unsafe { sys::stackring_sampler_stop(self.as_ptr()) }
+    }
+
+    /// The sampler's counters by name, such as `taken` and `table_bytes`.
+    pub fn counters(&self) -> BTreeMap<String, u64> {
+        let counter = |index| {
+            let mut value = 0;
+            // SAFETY: The sampler is open, and the names of its counters are static.
+            let name = unsafe {
+                Text::from_ptr(sys::stackring_sampler_counter(self.as_ptr(), index, &mut value))
+            };
+            Some((name?.to_string(), value))
+        };
+        (0..).map_while(counter).collect()
+    }
+
+    /// Does a bounded amount of work, after waiting up to `timeout` for some (`None`: no limit).
+    ///
+    /// Only a sampler without its [own thread](SamplerBuilder::own_thread) needs this.
+    pub fn poll(&self, timeout: Option<Duration>) -> Result<()> {
+        let timeout = timeout.map_or(-1, milliseconds);
+
+        // SAFETY: The sampler is open.
+        call(|error| unsafe { sys::stackring_sampler_poll(self.as_ptr(), timeout, error) })
+            .map(drop)
+    }
+}
+
+impl Drop for Sampler {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}
+
+/// Readable while [`Sampler::poll`] has work, which may take more than one call.
+impl AsFd for Sampler {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        // SAFETY: The descriptor is open for as long as the sampler is.
+        unsafe { BorrowedFd::borrow_raw(sys::stackring_sampler_fd(self.as_ptr())) }
+    }
+}
+
+impl AsRawFd for Sampler {
+    fn as_raw_fd(&self) -> RawFd {
+        self.as_fd().as_raw_fd()
+    }
+}
+
+/// Rounds up, because zero means something else to the library.
+fn milliseconds(duration: Duration) -> c_int {
+    duration.as_nanos().div_ceil(1_000_000).try_into().unwrap_or(c_int::MAX)
+}
+
+/// The options of a [`Sampler`]. Unless it says otherwise, 0 selects an option's default.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct SamplerBuilder {
+    ring_size: u64,
+    table_budget: u64,
+    max_depth: u32,
+    max_tail_calls: Option<u32>,
+    snapshot_size: u32,
+    latency: Duration,
+    max_processes: u32,
+    max_files: u32,
+    no_fexit: bool,
+    unsafe_kernel: bool,
+    host_polls: bool,
+}
+
+impl SamplerBuilder {
+    /// Bytes in the ring, rounded up to a power of two of pages; 8 MiB.
+    pub fn ring_size(self, ring_size: u64) -> Self {
+        Self { ring_size, ..self }
+    }
+
+    /// Bytes for unwind tables; 32 MiB.
+    pub fn table_budget(self, table_budget: u64) -> Self {
+        Self { table_budget, ..self }
+    }
+
+    /// User frames in a sample, up to 16,384; 2,048.
+    pub fn max_depth(self, max_depth: u32) -> Self {
+        Self { max_depth, ..self }
+    }
+
+    /// Each tail call lets the kernel walk 512 more frames; 32, also the most. 0 is none.
+    pub fn max_tail_calls(self, max_tail_calls: u32) -> Self {
+        Self { max_tail_calls: Some(max_tail_calls), ..self }
+    }
+
+    /// Bytes of stack copied for a sample that the kernel cannot finish; 2 MiB, also the most.
+    pub fn snapshot_size(self, snapshot_size: u32) -> Self {
+        Self { snapshot_size, ..self }
+    }
+
+    /// The time between watermarks, which also wake the reader; 100 ms.
+    pub fn latency(self, latency: Duration) -> Self {
+        Self { latency, ..self }
+    }
+
+    /// Processes followed at one time; 16,384.
+    pub fn max_processes(self, max_processes: u32) -> Self {
+        Self { max_processes, ..self }
+    }
+
+    /// Descriptors held on sampled files; 256.
+    pub fn max_files(self, max_files: u32) -> Self {
+        Self { max_files, ..self }
+    }
+
+    /// Whether to watch for new code with fexit, where the kernel has it; true. The alternative is
+    /// the system call tracepoint, which slows every call a little.
+    pub fn fexit(self, fexit: bool) -> Self {
+        Self { no_fexit: !fexit, ..self }
+    }
+
+    /// Whether to run even on a kernel on which sampling can lock up a CPU; false.
+    pub fn unsafe_kernel(self, unsafe_kernel: bool) -> Self {
+        Self { unsafe_kernel, ..self }
+    }
+
+    /// Whether the sampler does its work on a thread of its own; true.
+    ///
+    /// Without one, call [`Sampler::poll`] promptly whenever the sampler's descriptor is readable,
+    /// until the reader has finished. The stream stalls otherwise, so the thread that polls must
+    /// use [`Reader::try_read`], which does not wait.
+    pub fn own_thread(self, own_thread: bool) -> Self {
+        Self { host_polls: !own_thread, ..self }
+    }
+
+    /// Loads the BPF programs, and opens the reader of their ring.
+    pub fn open(&self) -> Result<(Sampler, Reader)> {
+        let options = self.options();
+        // SAFETY: These are the sampler's own calls, and the options hold no pointer.
+        let handle = unsafe {
+            Handle::open(
+                |sampler, error| sys::stackring_sampler_open(&options, sampler, error),
+                sys::stackring_sampler_close,
+            )
+        }?;
+        let size = size_of::<sys::stackring_ring>();
+        let mut ring = sys::stackring_ring { size, fd: -1, page_size: 0, data_size: 0 };
+
+        // SAFETY: The sampler is open, and `ring` states its size.
+        unsafe { sys::stackring_sampler_ring(handle.as_ptr(), &mut ring) };
+
+        let shared = Arc::new(SharedSampler(handle));
+        // SAFETY: The kernel writes this ring, and nothing hands it to a second reader.
+        let reader = unsafe { Reader::on_ring(&ring, Some(Arc::clone(&shared))) }?;
+
+        Ok((Sampler(shared), reader))
+    }
+
+    fn options(&self) -> sys::stackring_sampler_options {
+        sys::stackring_sampler_options {
+            size: size_of::<sys::stackring_sampler_options>(),
+            ring_size: self.ring_size,
+            table_budget: self.table_budget,
+            max_depth: self.max_depth,
+            max_tail_calls: match self.max_tail_calls {
+                None => 0,
+                Some(0) => sys::STACKRING_NO_TAIL_CALLS,
+                // The highest number must be refused like its neighbours, not taken for none.
+                Some(count) => count.min(sys::STACKRING_NO_TAIL_CALLS - 1),
+            },
+            snapshot_size: self.snapshot_size,
+            latency_ms: milliseconds(self.latency).unsigned_abs(),
+            max_processes: self.max_processes,
+            max_files: self.max_files,
+            flags: flag_if(self.no_fexit, sys::STACKRING_SAMPLER_NO_FEXIT)
+                | flag_if(self.unsafe_kernel, sys::STACKRING_SAMPLER_UNSAFE_KERNEL)
+                | flag_if(!self.host_polls, sys::STACKRING_SAMPLER_OWN_THREAD),
+        }
+    }
+}
