@@ -2,7 +2,6 @@ package stackring
 
 import (
 	"context"
-	"fmt"
 	"io"
 	"os"
 	"strings"
@@ -85,7 +84,7 @@ func (c *capture) fill() ([]byte, uint64, error) {
 		case c.err == io.EOF:
 			return nil, 0, c.endError()
 		case c.err != nil:
-			return nil, 0, fmt.Errorf("stackring: reading the capture: %w", c.err)
+			return nil, 0, c.err
 		}
 		c.startRead()
 	}

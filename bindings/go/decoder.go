@@ -10,9 +10,10 @@ type decoder struct {
 	batch  []byte // what is left of the current one
 	offset uint64 // of batch[0] in the stream
 
-	record Record // what step found last
-	lent   body   // of record's sample
-	queued any    // a record that follows the samples in pairs.ready
+	sample Sample // what step found last, unless other is set
+	lent   body   // of sample
+	other  any
+	queued any // a record that follows the samples in pairs.ready
 
 	header      Header
 	definitions definitions
@@ -29,16 +30,17 @@ func newDecoder() decoder {
 	}
 }
 
-// step decodes until it has set d.record, or reports false if the batch runs out first. The finish
+// step decodes until it has found a record, or reports false if the batch runs out first. The finish
 // record is io.EOF.
 func (d *decoder) step() (found bool, err error) {
+	d.other = nil
 	for !found && err == nil {
 		switch {
 		case len(d.pairs.ready) > 0:
 			d.lend(d.pairs.pop())
 			return true, nil
 		case d.queued != nil:
-			d.record, d.queued = Record{other: d.queued}, nil
+			d.other, d.queued = d.queued, nil
 			return true, nil
 		case len(d.batch) == 0:
 			return false, nil
@@ -54,6 +56,13 @@ func (d *decoder) step() (found bool, err error) {
 	return found, err
 }
 
+func (d *decoder) record() Record {
+	if d.other != nil {
+		return Record{other: d.other}
+	}
+	return Record{sample: &d.sample, generation: d.lent.generation}
+}
+
 // end drops what is left of the input, and makes the samples that were waiting ready.
 func (d *decoder) end() {
 	d.batch = nil
@@ -64,8 +73,8 @@ func (d *decoder) lend(o *openSample) {
 	generation := d.lent.generation
 	d.lent = o.body
 	d.lent.generation = generation
-	d.record = Record{sample: o.sample}
-	d.record.sample.loan = loan{&d.lent, generation}
+	d.sample = o.sample
+	d.sample.loan = loan{&d.lent, generation}
 }
 
 func (d *decoder) decode(f fields) (found bool, err error) {
@@ -101,12 +110,10 @@ func (d *decoder) decode(f fields) (found bool, err error) {
 
 // decodeSample reports false if the sample has to wait for its completion.
 func (d *decoder) decodeSample(f fields, words []byte, attrs attributes) bool {
-	defs, b, s := &d.definitions, &d.lent, &d.record.sample
+	defs, b, s := &d.definitions, &d.lent, &d.sample
 	d.delivered++
-	d.record.other = nil
 
-	// Assigning to each field is measurably faster than copying a literal.
-	b.words, b.attrs, b.modules, b.names, b.process = words, attrs, defs.modules, &defs.names, f.u64(32)
+	b.words, b.attrs, b.modules, b.names, b.process = asWords(words), attrs, defs.modules, &defs.names, f.u64(32)
 	s.loan = loan{b, b.generation}
 	s.Event = defs.events.get(uint64(f.u16(12)))
 	s.End, s.Flags = End(f[14]), SampleFlags(f[15])

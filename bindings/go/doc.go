@@ -7,7 +7,7 @@
 //
 // # Lifetimes
 //
-// Only a [Sample] borrows from its reader, and only for its frames and optional attributes. All
+// A [Sample] borrows its frames and optional attributes from its reader, and a [Record] its sample. All
 // else that a reader returns may be kept, and shared between goroutines. Definitions, such as a
 // [Process] or a [Module], are shared between samples and must not be changed.
 //

@@ -1,6 +1,9 @@
 package stackring
 
-import "iter"
+import (
+	"iter"
+	"unsafe"
+)
 
 // A Frame is one entry of a call stack.
 type Frame struct {
@@ -42,6 +45,19 @@ type Location struct {
 	Inlined     bool // into the next Location, which has the same Frame
 }
 
+// A word is 8 bytes of frames. Indexing these, and not bytes, rids the loop over frames of its
+// bounds checks.
+type word [wordSize]byte
+
+func (w *word) value() uint64 { return le.Uint64(w[:]) }
+
+func asWords(bytes []byte) []word {
+	if len(bytes) < wordSize {
+		return nil
+	}
+	return unsafe.Slice((*word)(bytes), len(bytes)/wordSize)
+}
+
 // The bits of a frame's first word.
 const (
 	addressMask = 1<<moduleShift - 1
@@ -57,8 +73,9 @@ func (s Sample) Frames() iter.Seq[Frame] {
 	return func(yield func(Frame) bool) {
 		b := loan.open()
 		words, modules := b.words, b.modules
-		for at := 0; at < len(words)-(wordSize-1); at += wordSize {
-			word := le.Uint64(words[at : at+wordSize])
+		for next := uint(0); next < uint(len(words)); {
+			word := words[next].value()
+			next++
 			frame := Frame{
 				Address: word & addressMask,
 				Kind:    FrameKind(word >> kindShift),
@@ -68,10 +85,11 @@ func (s Sample) Frames() iter.Seq[Frame] {
 				frame.Module = modules[id]
 			}
 			if word&wideBit != 0 {
-				if at += wordSize; at == len(words) {
+				if next >= uint(len(words)) {
 					return
 				}
-				frame.Address = le.Uint64(words[at:])
+				frame.Address = words[next].value()
+				next++
 			}
 			if !yield(frame) {
 				return

@@ -31,7 +31,9 @@ type openSample struct {
 	body   body
 }
 
-func (o *openSample) size() int { return headSizes[typeSample] + cap(o.body.words) + cap(o.body.attrs) }
+func (o *openSample) size() int {
+	return headSizes[typeSample] + wordSize*cap(o.body.words) + cap(o.body.attrs)
+}
 
 // pairs joins open samples with their completions. See "Completion" in SPEC.md.
 type pairs struct {

@@ -42,7 +42,7 @@ func (r *Reader) Next(ctx context.Context) (Record, error) {
 	if err := r.advance(ctx); err != nil {
 		return Record{}, err
 	}
-	return r.decoder.record, nil
+	return r.decoder.record(), nil
 }
 
 // TryNext is like [Reader.Next], but returns [ErrEmpty] where that would wait.
@@ -50,7 +50,7 @@ func (r *Reader) TryNext() (Record, error) {
 	if err := r.tryAdvance(context.Background()); err != nil {
 		return Record{}, err
 	}
-	return r.decoder.record, nil
+	return r.decoder.record(), nil
 }
 
 // Records yields what [Reader.Next] gives. It stops at the end of the stream, or after yielding an
@@ -71,13 +71,13 @@ func (r *Reader) Samples(ctx context.Context) iter.Seq2[Sample, error] {
 	return func(yield func(Sample, error) bool) {
 		for {
 			err := r.advance(ctx)
-			for err == nil && r.decoder.record.other != nil {
-				err = r.advance(ctx)
-			}
 			if err != nil {
-				r.decoder.record = Record{}
+				if err != io.EOF {
+					yield(Sample{}, err)
+				}
+				return
 			}
-			if err == io.EOF || !yield(r.decoder.record.sample, err) || err != nil {
+			if r.decoder.other == nil && !yield(r.decoder.sample, nil) {
 				return
 			}
 		}

@@ -7,12 +7,20 @@ import "time"
 //
 // It is not an interface because putting each sample into one would allocate.
 type Record struct {
-	sample Sample
-	other  any // nil for a sample
+	sample     *Sample // the reader's own, which it overwrites
+	generation uint64
+	other      any
 }
 
-// Sample gives the record's sample, which is valid until the reader advances.
-func (r Record) Sample() (Sample, bool) { return r.sample, r.other == nil && r.sample.Event != nil }
+// Sample gives the record's sample. Like the methods of that sample, it panics once the reader has
+// advanced. Records of the other kinds may be kept.
+func (r Record) Sample() (Sample, bool) {
+	if r.sample == nil {
+		return Sample{}, false
+	}
+	r.sample.loan.body.check(r.generation)
+	return *r.sample, true
+}
 
 // Warning gives the record's warning.
 func (r Record) Warning() (Warning, bool) { return as[Warning](r.other) }

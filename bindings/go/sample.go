@@ -100,11 +100,11 @@ func (s Sample) cloneInto(b *body) Sample {
 	// The stream will reuse its module ids, so each frame's id becomes its own index instead.
 	words := b.words
 	for frame := range s.Frames() {
-		le.PutUint16(words[moduleShift/8:], uint16(len(b.modules)))
-		if le.Uint64(words)&wideBit != 0 {
-			words = words[wordSize:]
+		le.PutUint16(words[0][moduleShift/8:], uint16(len(b.modules)))
+		if words[0].value()&wideBit != 0 {
+			words = words[1:]
 		}
-		words = words[wordSize:]
+		words = words[1:]
 		b.namings = append(b.namings, from.naming(len(b.modules), frame))
 		b.modules = append(b.modules, frame.Module)
 	}
@@ -116,7 +116,7 @@ func (s Sample) cloneInto(b *body) Sample {
 // in turn. A clone has its own.
 type body struct {
 	generation uint64
-	words      []byte
+	words      []word
 	attrs      attributes
 	modules    []*Module // by the ids in words
 

@@ -1,0 +1,231 @@
+//go:build linux
+
+package native
+
+// #include <stackring/sampler.h>
+import "C"
+
+import (
+	"cmp"
+	"io"
+	"math"
+	"sync"
+	"syscall"
+	"time"
+
+	stackring "github.com/stackring/stackring/bindings/go"
+)
+
+// SamplerOptions configures [NewSampler]. Nil or zero asks for the defaults, given last.
+type SamplerOptions struct {
+	RingSize     uint64        // bytes, rounded up to a power of two of pages; 8 MiB
+	TableBudget  uint64        // bytes for unwind tables; 32 MiB
+	MaxDepth     uint32        // user frames in a sample, up to 16,384; 2,048
+	MaxTailCalls uint32        // each lets the kernel walk 512 more frames; 32. See NoTailCalls.
+	SnapshotSize uint32        // bytes of stack copied for a late sample; 2 MiB, also the most
+	MaxProcesses uint32        // followed at one time; 16,384
+	MaxFiles     uint32        // descriptors held on modules; 256
+	Latency      time.Duration // between watermarks, which also wake the reader; 100 ms
+	NoFexit      bool          // watch for new code from the system call tracepoint
+	UnsafeKernel bool          // run even on a kernel that sampling is known to lock up
+}
+
+// NoTailCalls is the value of MaxTailCalls that allows none.
+const NoTailCalls = math.MaxUint32
+
+// A Sampler takes samples and writes them to a ring. It does its work on threads of its own, and is
+// safe for concurrent use.
+//
+// To get every sample, call Stop, read to the end of the stream, and only then call Close.
+type Sampler struct {
+	mutex  sync.Mutex
+	c      *C.struct_stackring_sampler // nil once closed
+	reader io.Closer                   // the ring's one reader, once there is one
+}
+
+// NewSampler loads the BPF programs, which needs root, or CAP_BPF and CAP_PERFMON. Nothing is sampled
+// until there is an event and a target.
+func NewSampler(options *SamplerOptions) (*Sampler, error) {
+	o := cmp.Or(options, &SamplerOptions{})
+	if o.Latency < 0 || o.Latency.Milliseconds() >= math.MaxUint32 {
+		return nil, invalid("the latency is out of range")
+	}
+	c := C.struct_stackring_sampler_options{
+		size:           C.sizeof_struct_stackring_sampler_options,
+		ring_size:      C.uint64_t(o.RingSize),
+		table_budget:   C.uint64_t(o.TableBudget),
+		max_depth:      C.uint32_t(o.MaxDepth),
+		max_tail_calls: C.uint32_t(o.MaxTailCalls),
+		snapshot_size:  C.uint32_t(o.SnapshotSize),
+		max_processes:  C.uint32_t(o.MaxProcesses),
+		max_files:      C.uint32_t(o.MaxFiles),
+		latency_ms:     C.uint32_t((o.Latency + time.Millisecond - 1).Milliseconds()),
+		flags: C.STACKRING_SAMPLER_OWN_THREAD |
+			flagIf[C.uint64_t](o.NoFexit, C.STACKRING_SAMPLER_NO_FEXIT) |
+			flagIf[C.uint64_t](o.UnsafeKernel, C.STACKRING_SAMPLER_UNSAFE_KERNEL),
+	}
+	var handle *C.struct_stackring_sampler
+	var e C.struct_stackring_error
+	if err := check(C.stackring_sampler_open(&c, &handle, &e), &e); err != nil {
+		return nil, err
+	}
+	return &Sampler{c: handle}, nil
+}
+
+// Close detaches the sampler, and closes the reader or Stream of its ring.
+func (s *Sampler) Close() (err error) {
+	s.mutex.Lock()
+	handle, reader := s.c, s.reader
+	s.c, s.reader = nil, nil
+	s.mutex.Unlock()
+
+	// A Stream's symbolizer calls into the sampler, and any reader would wait for it in vain.
+	if reader != nil {
+		err = reader.Close()
+	}
+	C.stackring_sampler_close(handle)
+	return err
+}
+
+// use runs f unless the sampler is closed.
+func (s *Sampler) use(f func() error) error {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if s.c == nil {
+		return errClosed
+	}
+	return f()
+}
+
+// call is use for one C call, and gives its result if that is not an error.
+func (s *Sampler) call(f func(*C.struct_stackring_error) C.int) (result C.int, err error) {
+	err = s.use(func() error {
+		var e C.struct_stackring_error
+		result = f(&e)
+		return check(result, &e)
+	})
+	return max(result, 0), err
+}
+
+// OpenRing hands the ring to the pure Go reader. That is the cheapest way to get samples, but their
+// frames have only modules and addresses. The ring has one reader ever: this or [Sampler.OpenStream].
+func (s *Sampler) OpenRing() (*stackring.Reader, error) {
+	return claimRing(s, func(ring *C.struct_stackring_ring) (*stackring.Reader, error) {
+		return stackring.OpenRing(stackring.Ring{
+			FD: int(ring.fd), PageSize: int(ring.page_size), DataSize: int(ring.data_size),
+		})
+	})
+}
+
+// OpenStream hands the ring to the C reader. Its symbolizer gets files from the sampler, so it can name
+// frames in containers and in deleted files.
+func (s *Sampler) OpenStream(options *SymbolOptions) (*Stream, error) {
+	return claimRing(s, func(ring *C.struct_stackring_ring) (*Stream, error) {
+		var reader *C.struct_stackring_reader
+		var e C.struct_stackring_error
+		if err := check(C.stackring_reader_open_ring(ring, &reader, &e), &e); err != nil {
+			return nil, err
+		}
+		return newStream(reader, s.c, options)
+	})
+}
+
+func claimRing[T io.Closer](s *Sampler, open func(*C.struct_stackring_ring) (T, error)) (reader T, err error) {
+	err = s.use(func() error {
+		if s.reader != nil {
+			return &stackring.Error{Errno: syscall.EBUSY, Message: "the sampler's ring already has its one reader"}
+		}
+		ring := C.struct_stackring_ring{size: C.sizeof_struct_stackring_ring}
+		C.stackring_sampler_ring(s.c, &ring)
+		if reader, err = open(&ring); err == nil {
+			s.reader = reader
+		}
+		return err
+	})
+	return reader, err
+}
+
+// AddTarget starts to sample, or to exclude, some threads. The narrowest target decides for a thread:
+// its pid, its innermost cgroup, then everything.
+func (s *Sampler) AddTarget(target stackring.TargetSpec) (stackring.TargetID, error) {
+	kind, err := target.Kind()
+	if err != nil {
+		return 0, err
+	}
+	var memory arena
+	defer memory.free()
+	c := C.struct_stackring_target_options{
+		size:   C.sizeof_struct_stackring_target_options,
+		kind:   C.uint32_t(kind),
+		pid:    C.int32_t(target.PID),
+		cgroup: memory.optional(target.Cgroup),
+		tag:    C.uint64_t(target.Tag),
+		flags: flagIf[C.uint32_t](target.Exclude, C.STACKRING_TARGET_EXCLUDE) |
+			flagIf[C.uint32_t](target.Descendants, C.STACKRING_TARGET_DESCENDANTS) |
+			flagIf[C.uint32_t](target.AfterExec, C.STACKRING_TARGET_AFTER_EXEC),
+	}
+	if memory.err != nil {
+		return 0, memory.err
+	}
+	id, err := s.call(func(e *C.struct_stackring_error) C.int { return C.stackring_sampler_add_target(s.c, &c, e) })
+	return stackring.TargetID(id), err
+}
+
+// RemoveTarget undoes [Sampler.AddTarget].
+func (s *Sampler) RemoveTarget(id stackring.TargetID) error {
+	_, err := s.call(func(e *C.struct_stackring_error) C.int {
+		return C.stackring_sampler_remove_target(s.c, C.int(id), e)
+	})
+	return err
+}
+
+// EnableEvent turns an event on, or changes its rate.
+func (s *Sampler) EnableEvent(event stackring.EventSpec) (stackring.EventID, error) {
+	var memory arena
+	defer memory.free()
+	c := C.struct_stackring_event_options{
+		size:      C.sizeof_struct_stackring_event_options,
+		name:      memory.optional(event.Name),
+		frequency: C.uint32_t(event.Frequency),
+		period:    C.uint64_t(event.Period),
+	}
+	if memory.err != nil {
+		return 0, memory.err
+	}
+	id, err := s.call(func(e *C.struct_stackring_error) C.int { return C.stackring_sampler_enable_event(s.c, &c, e) })
+	return stackring.EventID(id), err
+}
+
+// DisableEvent turns an event off.
+func (s *Sampler) DisableEvent(id stackring.EventID) error {
+	_, err := s.call(func(e *C.struct_stackring_error) C.int {
+		return C.stackring_sampler_disable_event(s.c, C.int(id), e)
+	})
+	return err
+}
+
+// Counters gives the sampler's own statistics, by name.
+func (s *Sampler) Counters() (counters map[string]uint64, err error) {
+	err = s.use(func() error {
+		counters = map[string]uint64{}
+		for index := C.uint(0); ; index++ {
+			var value C.uint64_t
+			name := C.stackring_sampler_counter(s.c, index, &value)
+			if name == nil {
+				return nil
+			}
+			counters[C.GoString(name)] = uint64(value)
+		}
+	})
+	return counters, err
+}
+
+// Flush asks for a watermark later than now. It does not wait for it.
+func (s *Sampler) Flush() error {
+	return s.use(func() error { C.stackring_sampler_flush(s.c); return nil })
+}
+
+// Stop ends sampling for good. The stream ends once all samples have been delivered or counted as lost.
+func (s *Sampler) Stop() error {
+	return s.use(func() error { C.stackring_sampler_stop(s.c); return nil })
+}
