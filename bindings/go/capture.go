@@ -117,7 +117,7 @@ func (c *capture) soundPrefix() (total int, err error) {
 		size, ok := recordSize(le.Uint32(rest))
 		switch {
 		case !ok:
-			return total, damaged(offset, "the record's length is impossible")
+			return total, damaged(offset, badLength)
 		case size > len(rest):
 			return total, nil
 		case checksum(rest[:size]) != le.Uint32(rest[4:]):

@@ -5,6 +5,12 @@ import (
 	"io"
 )
 
+const (
+	badLength    = "the record's length is impossible"
+	badHead      = "the record's head has an impossible size"
+	badAttribute = "an attribute runs past the record's end"
+)
+
 // A decoder turns batches of bytes into Records. It does no I/O, and sees only private memory.
 type decoder struct {
 	batch  []byte // what is left of the current one
@@ -48,9 +54,14 @@ func (d *decoder) step() (found bool, err error) {
 		// The source has checked this, but a ring's writer could have changed it during the copy.
 		size, ok := recordSize(le.Uint32(d.batch))
 		if !ok || size > len(d.batch) {
-			return false, damaged(d.offset, "the record's length is impossible")
+			return false, damaged(d.offset, badLength)
 		}
-		found, err = d.decode(d.batch[:size])
+		f := fields(d.batch[:size])
+		if kind := int(f.u16(8)); kind == typeSample {
+			found, err = d.decodeSample(f)
+		} else if kind < len(headSizes) && headSizes[kind] != 0 {
+			err = d.decodeOther(kind, f)
+		}
 		d.batch, d.offset = d.batch[size:], d.offset+uint64(size)
 	}
 	return found, err
@@ -77,42 +88,24 @@ func (d *decoder) lend(o *openSample) {
 	d.sample.loan = loan{&d.lent, generation}
 }
 
-func (d *decoder) decode(f fields) (found bool, err error) {
-	kind := int(f.u16(8))
-	if kind >= len(headSizes) || headSizes[kind] == 0 {
-		return false, nil
-	}
-	// Another version may have another head, so this comes before any other check.
-	if kind == typeHeader && f.u16(12) != formatVersion {
-		detail := fmt.Sprintf("it is %d, and this reader knows %d", f.u16(12), formatVersion)
-		return false, &StreamError{Err: ErrVersion, Offset: d.offset, Detail: detail}
-	}
-	rest, ok := afterHead(f, headSizes[kind])
-	if !ok {
-		return false, damaged(d.offset, "the record's head has an impossible size")
-	}
-	var words []byte
-	if kind == typeSample {
-		size := int(f.u16(54)) * wordSize
-		if size > len(rest) {
-			return false, damaged(d.offset, "the sample's frames run past its end")
-		}
-		words, rest = rest[:size], rest[size:]
-	}
-	if len(rest) > 0 && !attributes(rest).whole() {
-		return false, damaged(d.offset, "an attribute runs past the record's end")
-	}
-	if kind == typeSample {
-		return d.decodeSample(f, words, rest), nil
-	}
-	return false, d.decodeOther(kind, f, rest)
-}
-
 // decodeSample reports false if the sample has to wait for its completion.
-func (d *decoder) decodeSample(f fields, words []byte, attrs attributes) bool {
+func (d *decoder) decodeSample(f fields) (found bool, err error) {
+	rest, ok := afterHead(f, sampleHeadSize)
+	if !ok {
+		return false, damaged(d.offset, badHead)
+	}
+	f = f[:sampleHeadSize] // one bounds check for all fields
+	size := int(f.u16(54)) * wordSize
+	if size > len(rest) {
+		return false, damaged(d.offset, "the sample's frames run past its end")
+	}
+	words, attrs := rest[:size], rest[size:]
+	if len(attrs) > 0 && !attrs.whole() {
+		return false, damaged(d.offset, badAttribute)
+	}
+
 	defs, b, s := &d.definitions, &d.lent, &d.sample
 	d.delivered++
-
 	b.words, b.attrs, b.modules, b.names, b.process = asWords(words), attrs, defs.modules, &defs.names, f.u64(32)
 	s.loan = loan{b, b.generation}
 	s.Event = defs.events.get(uint64(f.u16(12)))
@@ -124,16 +117,16 @@ func (d *decoder) decodeSample(f fields, words []byte, attrs attributes) bool {
 	s.Target = defs.targets.get(uint64(f.u32(48)))
 	s.Thread = s.Process.Name
 	if len(attrs) == 0 {
-		return true
+		return true, nil
 	}
 	if name, ok := attrs.textBytes(attrName); ok {
 		s.Thread = d.intern(name)
 	}
 	if s.Flags&SampleOpen == 0 {
-		return true
+		return true, nil
 	}
 	key, ok := attrs.u64(attrPairKey)
-	return !ok || !d.pairs.hold(pairID{f.u16(12), key}, s)
+	return !ok || !d.pairs.hold(pairID{f.u16(12), key}, s), nil
 }
 
 // intern allocates a thread's name once, and not for each of its samples.
@@ -153,7 +146,19 @@ func (d *decoder) intern(text []byte) string {
 	return name
 }
 
-func (d *decoder) decodeOther(kind int, f fields, attrs attributes) error {
+func (d *decoder) decodeOther(kind int, f fields) error {
+	// Another version may have another head, so this comes before any other check.
+	if kind == typeHeader && f.u16(12) != formatVersion {
+		detail := fmt.Sprintf("it is %d, and this reader knows %d", f.u16(12), formatVersion)
+		return &StreamError{Err: ErrVersion, Offset: d.offset, Detail: detail}
+	}
+	attrs, ok := afterHead(f, headSizes[kind])
+	if !ok {
+		return damaged(d.offset, badHead)
+	} else if !attrs.whole() {
+		return damaged(d.offset, badAttribute)
+	}
+
 	defs := &d.definitions
 	switch kind {
 	case typeHeader:

@@ -78,10 +78,13 @@ type table[T any] struct {
 	absent *T // what an id that is not defined stands for
 }
 
-func newTable[T any]() table[T] { return table[T]{byID: map[uint64]*T{}, absent: new(T)} }
+func newTable[T any]() table[T] {
+	absent := new(T)
+	return table[T]{byID: map[uint64]*T{}, last: absent, absent: absent}
+}
 
 func (t *table[T]) get(id uint64) *T {
-	if t.last == nil || t.lastID != id {
+	if t.lastID != id {
 		t.load(id)
 	}
 	return t.last
@@ -96,14 +99,15 @@ func (t *table[T]) load(id uint64) {
 
 func (t *table[T]) define(id uint64, definition *T) {
 	if id != 0 {
-		t.byID[id], t.last = definition, nil
+		t.byID[id] = definition
+		t.load(id)
 	}
 }
 
 func (t *table[T]) retire(id uint64) *T {
 	definition := t.byID[id]
 	delete(t.byID, id)
-	t.last = nil
+	t.load(id)
 	return definition
 }
 

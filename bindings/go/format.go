@@ -11,11 +11,12 @@ import (
 var le = binary.LittleEndian
 
 const (
-	formatVersion = 1
-	wordSize      = 8
-	framingSize   = 8
-	minRecordSize = 16
-	maxRecordSize = 1 << 20
+	formatVersion  = 1
+	wordSize       = 8
+	framingSize    = 8
+	minRecordSize  = 16
+	maxRecordSize  = 1 << 20
+	sampleHeadSize = 56
 )
 
 const (
@@ -41,7 +42,7 @@ const (
 // headSizes has the least head of each record type. Zero marks a type that is not known.
 var headSizes = [...]int{
 	typeHeader: 40, typeEvent: 24, typeTarget: 32, typeProcess: 48, typeCgroup: 24, typeModule: 32,
-	typeSymbol: 40, typeWarning: 24, typeSample: 56, typeCompletion: 40, typeCounts: 56,
+	typeSymbol: 40, typeWarning: 24, typeSample: sampleHeadSize, typeCompletion: 40, typeCounts: 56,
 	typeWatermark: 32, typeRetirement: 24, typeFinish: 24, typeString: 24, typeSource: 24,
 	typeRelease: 32,
 }
@@ -83,15 +84,15 @@ func recordSize(length uint32) (size int, ok bool) {
 // the offsets in SPEC.md's tables.
 type fields []byte
 
-func (f fields) u16(at int) uint16         { return le.Uint16(f[at:]) }
-func (f fields) u32(at int) uint32         { return le.Uint32(f[at:]) }
-func (f fields) u64(at int) uint64         { return le.Uint64(f[at:]) }
+func (f fields) u16(at int) uint16         { return le.Uint16(f[at : at+2]) }
+func (f fields) u32(at int) uint32         { return le.Uint32(f[at : at+4]) }
+func (f fields) u64(at int) uint64         { return le.Uint64(f[at : at+8]) }
 func (f fields) time(at int) time.Duration { return time.Duration(f.u64(at)) }
 func (f fields) wall(at int) time.Time     { return time.Unix(0, int64(f.u64(at))) }
 
 // afterHead gives what follows the head of a record, if that head has at least the given size.
-func afterHead(record []byte, least int) (rest []byte, ok bool) {
-	size := int(le.Uint16(record[10:]))
+func afterHead(record []byte, least int) (rest attributes, ok bool) {
+	size := int(fields(record).u16(10))
 	if size < least || size > len(record) || size%wordSize != 0 {
 		return nil, false
 	}

@@ -124,7 +124,7 @@ func (m *mapping) nextRun() (run uint64, err error) {
 		case size > end-at:
 			return run, damaged(at, "the record runs past the producer's position")
 		case length&discardBit == 0 && size > maxRecordSize:
-			return run, damaged(at, "the record's length is impossible")
+			return run, damaged(at, badLength)
 		case length&discardBit == 0:
 			run += size
 		case run == 0:

@@ -78,8 +78,7 @@ func decodeReply(f fields) (reply, error) {
 	if len(f) < replyHeadSize || int(f.u32(0)) != len(f)-framingSize || f.u16(8) != typeReply {
 		return reply{}, errBadReply
 	}
-	rest, ok := afterHead(f, replyHeadSize)
-	attrs := attributes(rest)
+	attrs, ok := afterHead(f, replyHeadSize)
 	if !ok || !attrs.whole() {
 		return reply{}, errBadReply
 	}

@@ -17,7 +17,7 @@ type source interface {
 	close() error
 }
 
-// batchSize is large enough to spread the cost of locking, and small enough to stay in the cache.
+// batchSize is large enough to spread the cost of locking, and small enough to stay in a cache.
 const batchSize = 32 << 10
 
 // A Reader decodes a stream. It tracks definitions and names, and holds each open sample back until
