@@ -26,8 +26,7 @@ UNWIND_INLINE int output_sample(void *payload, uint64_t size)
 /* A completion or a release. It may use the headroom: without it, its sample would be wrong. */
 UNWIND_INLINE void output_second_half(void *record, uint64_t size)
 {
-    if (READ_ONCE(settings.is_defined))
-        bpf_ringbuf_output(&sr_ring, (char *)record + STACKRING_FRAMING_SIZE,
+    bpf_ringbuf_output(&sr_ring, (char *)record + STACKRING_FRAMING_SIZE,
                            size - STACKRING_FRAMING_SIZE, BPF_RB_NO_WAKEUP);
 }
 

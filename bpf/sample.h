@@ -143,7 +143,7 @@ UNWIND_INLINE int start_walk(void *context, struct sr_slot *slot)
             sr_add_go_labels(slot_id);
         rewind_walk(slot);
     }
-    return is_known && READ_ONCE(settings.is_defined) && sr_encode_kernel_frames(slot_id) ? verdict
+    return is_known && sr_encode_kernel_frames(slot_id) ? verdict
                                                                                           : WALK_DEFER;
 }
 

@@ -60,8 +60,7 @@ struct sr_config {
 /* An event's, while it runs. */
 struct sr_settings {
     uint64_t period; /* never 0 */
-    uint32_t is_on;
-    uint32_t is_defined; /* in the ring */
+    uint64_t is_on;  /* only once the event's definition is in the ring */
 };
 
 /* A sample may be followed by the thread's name and attributes, and the innermost loop checks its room once. */

@@ -15,17 +15,34 @@
 #define PREFIX "alloc:"
 
 /* The loader has to be able to run it, and splits LD_PRELOAD at colons and spaces. */
+static bool suits(const char *folder, bool may_be_shared)
+{
+    struct statvfs filesystem;
+    struct stat status;
+
+    return folder && *folder == '/' && !strpbrk(folder, ": ") && statvfs(folder, &filesystem) == 0 &&
+           !(filesystem.f_flag & ST_NOEXEC) && stat(folder, &status) == 0 &&
+           (status.st_uid == 0 || status.st_uid == geteuid()) &&
+           (!(status.st_mode & (S_IWGRP | S_IWOTH)) || (may_be_shared && (status.st_mode & S_ISVTX)));
+}
+
+/*
+ * A descendant may outlive us with the path in its environment. So where another user could put a
+ * library of their own at that path, the file has to stay.
+ */
 static int create(struct shim *shim)
 {
-    const char *folders[] = {secure_getenv("TMPDIR") ?: "", "/tmp", "/dev/shm", "/var/tmp"};
-    struct statvfs status;
+    const char *folders[] = {"/var/cache", "/run", secure_getenv("XDG_RUNTIME_DIR"),
+                             secure_getenv("TMPDIR"), "/tmp"};
     int fd = -1;
 
-    for (size_t i = 0; i < COUNT(folders) && fd < 0; i++) {
-        if (*folders[i] != '/' || strpbrk(folders[i], ": ") || statvfs(folders[i], &status) != 0 ||
-            (status.f_flag & ST_NOEXEC))
+    for (size_t i = 0; i < 2 * COUNT(folders) && fd < 0; i++) {
+        const char *folder = folders[i % COUNT(folders)];
+
+        shim->must_stay = i >= COUNT(folders);
+        if (!suits(folder, shim->must_stay))
             continue;
-        snprintf(shim->event, sizeof shim->event, PREFIX "%s/stackring-shim-XXXXXX.so", folders[i]);
+        snprintf(shim->event, sizeof shim->event, PREFIX "%s/stackring-shim-XXXXXX.so", folder);
         fd = mkostemps(shim->event + strlen(PREFIX), strlen(".so"), O_CLOEXEC);
     }
     if (fd < 0) {
@@ -58,6 +75,6 @@ bool shim_install(struct shim *shim, uint64_t period)
 
 void shim_remove(struct shim *shim)
 {
-    if (shim->event[0])
+    if (shim->event[0] && !shim->must_stay)
         unlink(shim->event + strlen(PREFIX));
 }

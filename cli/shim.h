@@ -7,6 +7,7 @@
 
 struct shim {
     char event[PATH_MAX]; /* "alloc:PATH"; empty until there is a file */
+    bool must_stay;
 };
 
 /* Writes it to a temporary file, and puts that first in LD_PRELOAD. Says what went wrong. */

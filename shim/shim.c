@@ -11,7 +11,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
-#include <stdlib.h>
+#include <string.h>
 #include <time.h>
 
 #define EXPORT __attribute__((visibility("default")))
@@ -73,27 +73,32 @@ static void after_fork(void)
     chance = 0;
 }
 
-__attribute__((constructor)) static void start(void)
-{
-    pthread_atfork(NULL, NULL, after_fork);
-}
+#define FUNCTIONS(each)                                                                            \
+    each(malloc) each(calloc) each(realloc) each(memalign) each(aligned_alloc) each(posix_memalign) \
+        each(valloc) each(pvalloc) each(free)
 
-/* dlsym() may allocate, and copes with getting nothing. */
-static RARE function *resolve(function **real, const char *name)
+#define DECLARE(name) static function *real_##name;
+#define RESOLVE(name) real_##name = (function *)dlsym(RTLD_NEXT, #name);
+
+FUNCTIONS(DECLARE)
+
+/*
+ * All at once, and early: dlsym() takes the loader's lock, and frees the text that dlerror() may be
+ * in the middle of. It may allocate too, and copes with getting nothing.
+ */
+static RARE void resolve(void)
 {
     int saved = errno;
 
-    if (is_inside && *name != '_')
-        return NULL;
-
-    bool was_inside = is_inside;
-
+    if (is_inside || real_free)
+        return;
     is_inside = true;
-    *real = (function *)dlsym(RTLD_NEXT, name);
-    is_inside = was_inside;
+    FUNCTIONS(RESOLVE)
+    is_inside = false;
     errno = saved;
-    return *real;
 }
+
+#define REAL(name) (resolve(), real_##name)
 
 enum outcome {
     RETURNS_BLOCK,
@@ -140,11 +145,6 @@ static inline bool is_skipped(size_t size)
 
 #define STAND_IN(name) EXPORT function shim_##name __asm__(#name); void *shim_##name(uintptr_t a, uintptr_t b, uintptr_t c)
 
-static function *real_malloc, *real_calloc, *real_realloc, *real_memalign, *real_aligned_alloc,
-    *real_posix_memalign, *real_valloc, *real_pvalloc, *real_free;
-
-#define REAL(name) (real_##name ?: resolve(&real_##name, #name))
-
 #define ALLOCATING(name, size, outcome, before)                                                    \
     static RARE void *slow_##name(uintptr_t a, uintptr_t b, uintptr_t c)                           \
     {                                                                                              \
@@ -183,52 +183,84 @@ STAND_IN(free)
  * The C++ library's operators call the functions above. Those of an allocator such as jemalloc do
  * not, so its own are counted here.
  */
-struct replaced
-{
+#define OPERATORS(each, makes, ends)                                                               \
+    each(makes##m, true) each(makes##mRKSt9nothrow_t, true) each(makes##mSt11align_val_t, true)    \
+    each(makes##mSt11align_val_tRKSt9nothrow_t, true) each(ends##Pv, false) each(ends##Pvm, false) \
+    each(ends##PvRKSt9nothrow_t, false) each(ends##PvSt11align_val_t, false)                       \
+    each(ends##PvmSt11align_val_t, false) each(ends##PvSt11align_val_tRKSt9nothrow_t, false)
+#define ALL_OPERATORS(each) OPERATORS(each, _Znw, _Zdl) OPERATORS(each, _Zna, _Zda)
+
+struct replaced {
     function *real;
     bool is_counted;
 };
 
-/* A plug-in may have a C++ library that the program does not, and that RTLD_NEXT leaves out. */
-static RARE void find_operator(struct replaced *replaced, const char *name, const void *caller)
+#define DECLARE_OPERATOR(name, is_new) static struct replaced replaced##name;
+ALL_OPERATORS(DECLARE_OPERATOR)
+
+static bool has_operators;
+
+/* Where there is no C++ library at all, as behind a plug-in that links its own statically. */
+static void *plain_new(uintptr_t size, uintptr_t alignment, uintptr_t unused)
 {
-    function *real = NULL;
+    return shim_malloc(size ?: 1, 0, 0);
+}
+
+static void *aligned_new(uintptr_t size, uintptr_t alignment, uintptr_t unused)
+{
+    return shim_memalign(alignment, size ?: 1, 0);
+}
+
+static void find_operator(struct replaced *replaced, void *library, const char *name, bool is_new)
+{
+    function *real = library ? (function *)dlsym(library, name) : NULL;
     Dl_info own, allocator;
 
-    if (!resolve(&real, name) && dladdr(caller, &own)) {
-        void *plug_in = dlopen(own.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
-
-        real = plug_in ? (function *)dlsym(plug_in, name) : NULL;
+    if (real && dladdr((void *)real, &own) && dladdr((void *)real_malloc, &allocator)) {
+        dlopen(own.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+        replaced->is_counted = own.dli_fbase == allocator.dli_fbase;
     }
-    if (!real)
-        real = (function *)dlsym(dlopen("libstdc++.so.6", RTLD_LAZY), name);
-    replaced->is_counted = dladdr((void *)real, &own) && dladdr((void *)REAL(malloc), &allocator) &&
-                           own.dli_fbase == allocator.dli_fbase;
-    __atomic_store_n(&replaced->real, real, __ATOMIC_RELEASE);
+    if (!real && is_new)
+        real = strstr(name, "align_val_t") ? aligned_new : plain_new;
+    replaced->real = real ?: shim_free;
+}
+
+/*
+ * From one library, so that every delete suits every new. RTLD_NEXT leaves out one that only a plug-in
+ * has loaded.
+ */
+static RARE void find_operators(void)
+{
+    int saved = errno;
+    void *library = dlsym(RTLD_NEXT, "_Znwm") ? RTLD_NEXT
+                                              : dlopen("libstdc++.so.6", RTLD_LAZY | RTLD_NOLOAD)
+                                                    ?: dlopen("libc++.so.1", RTLD_LAZY | RTLD_NOLOAD);
+
+    resolve();
+#define FIND_OPERATOR(name, is_new) find_operator(&replaced##name, library, #name, is_new);
+    ALL_OPERATORS(FIND_OPERATOR)
+    __atomic_store_n(&has_operators, true, __ATOMIC_RELEASE);
+    errno = saved;
 }
 
 #define OPERATOR(name, is_new)                                                                     \
     STAND_IN(name)                                                                                 \
     {                                                                                              \
-        static struct replaced own;                                                                \
+        const struct replaced *own = &replaced##name;                                              \
                                                                                                    \
-        if (!__atomic_load_n(&own.real, __ATOMIC_ACQUIRE))                                         \
-            find_operator(&own, #name, __builtin_return_address(0));                               \
-        if (own.is_counted && (is_new) && !is_skipped(a))                                          \
-            return allocate(a, b, c, own.real, a, MAY_THROW);                                      \
-        if (own.is_counted && !(is_new) && may_be_sampled((void *)a))                              \
+        if (!__atomic_load_n(&has_operators, __ATOMIC_ACQUIRE))                                    \
+            find_operators();                                                                      \
+        if (own->is_counted && (is_new) && !is_skipped(a))                                         \
+            return allocate(a, b, c, own->real, a, MAY_THROW);                                     \
+        if (own->is_counted && !(is_new) && may_be_sampled((void *)a))                             \
             forget(a);                                                                             \
-        return own.real(a, b, c);                                                                  \
+        return own->real(a, b, c);                                                                 \
     }
 
-#define OPERATORS(makes, ends)                                                                     \
-    OPERATOR(makes##m, true)                                                                         \
-    OPERATOR(makes##mRKSt9nothrow_t, true)                                                           \
-    OPERATOR(makes##mSt11align_val_t, true)                                                          \
-    OPERATOR(ends##Pv, false)                                                                    \
-    OPERATOR(ends##Pvm, false)                                                                   \
-    OPERATOR(ends##PvSt11align_val_t, false)                                                     \
-    OPERATOR(ends##PvmSt11align_val_t, false)
+ALL_OPERATORS(OPERATOR)
 
-OPERATORS(_Znw, _Zdl)
-OPERATORS(_Zna, _Zda)
+__attribute__((constructor)) static void start(void)
+{
+    resolve();
+    pthread_atfork(NULL, NULL, after_fork);
+}

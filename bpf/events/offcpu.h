@@ -15,7 +15,7 @@ UNWIND_INLINE void after_waking(struct task_struct *task, uint64_t now)
 {
     struct sr_thread *thread = hash_at(&sr_threads, (uint32_t)BPF_CORE_READ(task, pid));
 
-    if (!thread || !thread->pair_key || !READ_ONCE(settings.is_on))
+    if (!thread || !thread->pair_key)
         return;
 
     struct stackring_completion completion = {
@@ -58,6 +58,9 @@ UNWIND_INLINE void on_switch(void *context, bool is_preempted, struct task_struc
     uint64_t now = bpf_ktime_get_ns(), tid = (uint32_t)bpf_get_current_pid_tgid();
     uint64_t state = state_of(current_task());
 
+    /* The sampler now completes whoever is asleep, from what is here. */
+    if (!READ_ONCE(settings.is_on))
+        return;
     after_waking(next, now);
     if (state & TASK_DEAD) {
         bpf_map_delete_elem(&sr_threads, &tid);

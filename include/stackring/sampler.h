@@ -78,7 +78,10 @@ int stackring_sampler_enable_event(struct stackring_sampler *sampler,
 int stackring_sampler_disable_event(struct stackring_sampler *sampler, int id,
                                     struct stackring_error *error);
 
-/* Writes the library to name in LD_PRELOAD, and in the event alloc:SHIM, to an empty file. */
+/*
+ * Writes the library to name in LD_PRELOAD, and in the event alloc:SHIM, to an empty file. While any
+ * process has that path in its environment, no other user must be able to create a file there.
+ */
 int stackring_shim_write(int fd, uint64_t period, struct stackring_error *error);
 
 /* A BPF program of the host's that asks for stacks, as stackring/bpf.h shows. */

@@ -42,6 +42,7 @@ struct indexing {
     const struct split_unit *split;
     uint32_t parent;
     int tag; /* of the scopes to collect */
+    const void *last; /* entry: a sibling that is not beyond it would be visited twice */
 };
 
 static bool spend(struct debug_budget *budget, size_t bytes)
@@ -142,10 +143,11 @@ static bool collect(struct indexing *indexing, Dwarf_Die *parent, int nesting)
 {
     Dwarf_Die die;
 
-    for (int end = nesting < MAX_NESTING ? dwarf_child(parent, &die) : 1; !end;
+    for (int end = nesting < MAX_NESTING ? dwarf_child(parent, &die) : 1; !end && die.addr > indexing->last;
          end = dwarf_siblingof(&die, &die)) {
         int tag = dwarf_tag(&die);
 
+        indexing->last = die.addr;
         if ((tag == indexing->tag && !add_scope(indexing, &die)) ||
             (may_hold(tag, indexing->tag) && !collect(indexing, &die, nesting + 1)))
             return false;

@@ -1,6 +1,7 @@
 #include "libring/symbolize/perf_map.h"
 
 #include "libring/base/file.h"
+#include "libring/base/map.h"
 
 #include <stdio.h>
 #include <sys/param.h>
@@ -57,6 +58,15 @@ static bool add_line(struct perf_map *map, const char *line, uint64_t latest_ns)
     return stackring_ranges_add(&map->live, &code->range);
 }
 
+static uint64_t hash_before_offset(const struct perf_map *map)
+{
+    char bytes[256];
+    off_t wanted = MIN(map->offset, (off_t)sizeof bytes);
+    ssize_t size = pread(map->fd, bytes, (size_t)wanted, map->offset - wanted);
+
+    return stackring_map_hash(bytes, (size_t)MAX(size, 0));
+}
+
 bool stackring_perf_map_read(struct perf_map *map, size_t limit)
 {
     char text[MAX_LINE];
@@ -67,7 +77,7 @@ bool stackring_perf_map_read(struct perf_map *map, size_t limit)
     if (map->fd < 0 || fstat(map->fd, &status) != 0)
         return true;
     /* A JVM writes the whole file anew. */
-    if (status.st_size < map->offset)
+    if (hash_before_offset(map) != map->last_hash)
         map->offset = 0;
     while (map->offset < MIN(status.st_size, MAX_FILE_SIZE) && map->bytes < limit) {
         ssize_t size = pread(map->fd, text, MIN(sizeof text, (size_t)(status.st_size - map->offset)),
@@ -85,6 +95,7 @@ bool stackring_perf_map_read(struct perf_map *map, size_t limit)
             break;
         map->offset += line == text ? size : line - text;
     }
+    map->last_hash = hash_before_offset(map);
     map->read_ns = timespec_ns(now);
     return true;
 }

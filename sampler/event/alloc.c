@@ -168,8 +168,8 @@ static int attach_to_process(struct stackring_sampler *sampler, struct event *ev
         stackring_elf_close(&file.elf);
         close_fd(&file.elf.fd);
     }
-    if (result < 0 || found)
-        return result < 0 ? result : 0;
+    if (result < 0 || found || !process)
+        return result < 0 && result != -ESRCH ? result : 0;
     return fail(error, ENOENT, "process %d has no function named malloc; alloc cannot sample it", pid);
 }
 
@@ -186,13 +186,12 @@ static int attach(struct stackring_sampler *sampler, struct event *event, struct
     }
     if (event->argument)
         return event->attachments.count ? 0 : attach_to_shim(sampler, event, error);
-    if (!stackring_uprobe_pids(sampler, event, &pids))
-        result = fail_no_memory(error);
+    result = stackring_uprobe_pids(sampler, event, false, &pids, error);
+    /* One process that cannot be probed does not stand in the way of the others. */
     vector_for_each (pid, &pids) {
-        if (result == 0 && *pid < 0)
-            result = fail(error, EOPNOTSUPP,
-                          "alloc would slow every process on the machine; give a command, or single pids");
-        result = result ?: attach_to_process(sampler, event, *pid, error);
+        int own = attach_to_process(sampler, event, *pid, result ? NULL : error);
+
+        result = result ?: own;
     }
     vector_free(&pids);
     return result;

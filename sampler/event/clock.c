@@ -2,24 +2,30 @@
 #include "libring/base/file.h"
 #include "sampler/sampler.h"
 
-#include <inttypes.h>
-
 enum {
+    DEFAULT_FREQUENCY = 99,
     MAX_FREQUENCY = 100000
 };
 
-static int attach(struct stackring_sampler *sampler, struct event *event, struct stackring_error *error)
+int stackring_clock_period(uint32_t frequency, uint64_t *period, struct stackring_error *error)
 {
     long allowed = stackring_read_number("/proc/sys/kernel/perf_event_max_sample_rate", MAX_FREQUENCY);
 
-    if (event->period < 1000000000 / MAX_FREQUENCY)
-        return fail(error, ERANGE, "that is more than the CPU clock can do; use at most %d Hz",
+    frequency = frequency ?: DEFAULT_FREQUENCY;
+    if (frequency > MAX_FREQUENCY)
+        return fail(error, ERANGE, "%u Hz is more than the CPU clock can do; use at most %d", frequency,
                     MAX_FREQUENCY);
-    if (event->period < 1000000000 / (uint64_t)(allowed > 0 ? allowed : 1))
+    if (frequency > allowed)
         return fail(error, ERANGE,
-                    "%" PRIu64 " Hz is above the kernel's limit of %ld; lower it, "
-                    "or raise kernel.perf_event_max_sample_rate with sysctl",
-                    1000000000 / event->period, allowed);
+                    "%u Hz is above the kernel's limit of %ld; lower it, "
+                    "or run 'sysctl kernel.perf_event_max_sample_rate=%u'",
+                    frequency, allowed, frequency);
+    *period = 1000000000 / frequency;
+    return 0;
+}
+
+static int attach(struct stackring_sampler *sampler, struct event *event, struct stackring_error *error)
+{
     event->walker.settings->period = event->period;
     return stackring_cpus_set_period(sampler, event->period, error);
 }

@@ -60,7 +60,7 @@ struct event *stackring_event_find(const struct events *events, unsigned id);
 
 void stackring_events_retarget(struct stackring_sampler *sampler);
 
-/* Tells the kernel which events' definitions have reached the ring. */
+/* Starts the events whose definitions have had to wait for room in the ring. */
 void stackring_events_publish(struct stackring_sampler *sampler);
 
 void stackring_events_stop(struct stackring_sampler *sampler);
@@ -74,6 +74,9 @@ int stackring_event_keep(struct event *event, struct bpf_link *link, int pid, co
                          struct stackring_error *error);
 int stackring_event_attach_tracepoint(struct event *event, const char *program, const char *name,
                                       struct stackring_error *error);
+
+/* clock.c */
+int stackring_clock_period(uint32_t frequency, uint64_t *period, struct stackring_error *error);
 
 /* uprobe.c */
 struct probed_file {
@@ -89,10 +92,11 @@ int stackring_uprobe_attach(struct event *event, const struct probed_file *file,
 /*
  * Drops the attachments that the targets no longer need, and lists the pids that lack one. A uprobe
  * slows every process that it is in, so it goes into all, as pid -1, only if the targets are not a
- * fixed set. False when out of memory.
+ * fixed set. Without `may_be_all`, that gives -EOPNOTSUPP and the single pids.
  */
 typedef VECTOR(int) pid_vector;
-bool stackring_uprobe_pids(struct stackring_sampler *sampler, struct event *event, pid_vector *lacking);
+int stackring_uprobe_pids(struct stackring_sampler *sampler, struct event *event, bool may_be_all,
+ pid_vector *lacking, struct stackring_error *error);
 
 /* alloc.c: tells the kernel where a module's allocating functions are, or that they have gone. */
 void stackring_allocators_note(struct stackring_sampler *sampler, const struct module *module);

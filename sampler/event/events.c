@@ -7,7 +7,6 @@
 enum {
     MAX_EVENTS = 64,
     MAX_NAME = 1024,
-    DEFAULT_FREQUENCY = 99,
 };
 
 static const struct event_kind *const kinds[] = {
@@ -49,8 +48,8 @@ static bool define(struct stackring_sampler *sampler, const struct event *event)
 void stackring_events_publish(struct stackring_sampler *sampler)
 {
     vector_for_each (event, &sampler->events.all)
-        if (output_is_idle(&sampler->output))
-            store_release(&(*event)->walker.settings->is_defined, true);
+        if ((*event)->is_on && !(*event)->walker.settings->is_on && output_is_idle(&sampler->output))
+            store_release(&(*event)->walker.settings->is_on, true);
 }
 
 int stackring_event_keep(struct event *event, struct bpf_link *link, int pid, const char *what,
@@ -90,25 +89,26 @@ static void turn_off(struct stackring_sampler *sampler, struct event *event)
         event->kind->after_detaching(sampler, event);
 }
 
-/* Samples start only once all of its programs are attached, and it is defined. */
+/* Samples start only once all of its programs are attached, and its definition is in the ring. */
 static int turn_on(struct stackring_sampler *sampler, struct event *event, uint64_t period,
                    struct stackring_error *error)
 {
-    int result = 0;
+    bool was_on = event->is_on;
 
     event->period = period;
-    if (!event->is_on || event->kind == &stackring_event_cpu)
-        result = event->kind->attach(sampler, event, error);
+
+    int result = was_on && event->attachments.count ? 0 : event->kind->attach(sampler, event, error);
+
     event->is_on = result == 0;
-    if (result == 0 && !define(sampler, event))
+    if ((event->is_on || was_on) && !define(sampler, event))
         result = fail_no_memory(error);
     if (result < 0) {
         turn_off(sampler, event);
         return result;
     }
     event->walker.settings->period = event->period;
-    store_release(&event->walker.settings->is_defined, output_is_idle(&sampler->output));
-    store_release(&event->walker.settings->is_on, true);
+    if (output_is_idle(&sampler->output))
+        store_release(&event->walker.settings->is_on, true);
     return event->id;
 }
 
@@ -189,9 +189,9 @@ int stackring_event_enable(struct stackring_sampler *sampler,
 
     uint64_t period = kind->least_period && options.period ? options.period : kind->period;
 
-    if (kind == &stackring_event_cpu)
-        period = 1000000000 / (options.frequency ?: DEFAULT_FREQUENCY);
-    else if (period < kind->least_period || period > longest_period)
+    if (kind == &stackring_event_cpu && (result = stackring_clock_period(options.frequency, &period, error)) < 0)
+        return result;
+    if (period < kind->least_period || period > longest_period)
         return fail(error, ERANGE, "the period of %s is %" PRIu64 " %s; use %" PRIu64 " to %" PRIu64,
                     kind->name, period, stackring_unit_name(kind->unit), kind->least_period,
                     longest_period);

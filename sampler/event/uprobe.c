@@ -72,7 +72,8 @@ static bool is_listed(const pid_vector *pids, int pid)
     return false;
 }
 
-bool stackring_uprobe_pids(struct stackring_sampler *sampler, struct event *event, pid_vector *lacking)
+int stackring_uprobe_pids(struct stackring_sampler *sampler, struct event *event, bool may_be_all,
+ pid_vector *lacking, struct stackring_error *error)
 {
     bool is_open_ended = false;
 
@@ -81,14 +82,15 @@ bool stackring_uprobe_pids(struct stackring_sampler *sampler, struct event *even
 
         if (target->is_removed || (target->flags & STACKRING_TARGET_EXCLUDE))
             continue;
-        is_open_ended |= target->kind != STACKRING_TARGET_PID || target->flags;
-        if (target->key && !vector_push(lacking, (int)target->key))
-            return false;
+        if (target->kind != STACKRING_TARGET_PID || target->flags)
+            is_open_ended = true;
+        else if (target->key && !vector_push(lacking, (int)target->key))
+            return fail_no_memory(error);
     }
-    if (is_open_ended) {
+    if (is_open_ended && may_be_all) {
         lacking->count = 0;
         if (!vector_push(lacking, -1))
-            return false;
+            return fail_no_memory(error);
     }
     for (size_t i = event->attachments.count; i--;) {
         if (!is_listed(lacking, event->attachments.items[i].pid)) {
@@ -100,7 +102,10 @@ bool stackring_uprobe_pids(struct stackring_sampler *sampler, struct event *even
         for (size_t i = lacking->count; i--;)
             if (lacking->items[i] == attachment->pid)
                 vector_remove(lacking, i, 1);
-    return true;
+    if (is_open_ended && !may_be_all)
+        return fail(error, EOPNOTSUPP,
+                    "%s would slow every process on the machine; give a command, or single pids", event->name);
+    return 0;
 }
 
 /* A path or a symbol may have colons too, so the path ends at the first that leaves a file. */
@@ -141,8 +146,8 @@ static int attach(struct stackring_sampler *sampler, struct event *event, struct
     if (result == 0 && lookup.count == 0)
         result = fail(error, ENOENT, "%s names no function of that file; give a name that 'nm' lists for it",
                       event->name);
-    if (result == 0 && !stackring_uprobe_pids(sampler, event, &pids))
-        result = fail_no_memory(error);
+    if (result == 0)
+        result = stackring_uprobe_pids(sampler, event, true, &pids, error);
     vector_for_each (pid, &pids)
         if (result >= 0 || result == -ESRCH)
             result = stackring_uprobe_attach(event, &file, lookup.name, "sr_on_probe", NULL, *pid, error);

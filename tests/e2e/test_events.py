@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 from collections import Counter
+from pathlib import Path
 
 import pytest
 from machines import BUILD, ROOT
@@ -269,3 +270,24 @@ def test_the_example_traces_slow_writes(host):
 )
 def test_a_wrong_event_is_refused_before_the_command_runs(host, event, word):
     assert_one_line(host.sh(f"stackring record -e {event} -- echo ran", check=False), word)
+
+
+def test_the_shim_leaves_the_loader_and_plug_ins_as_they_were(host):
+    """The first realloc is dlerror's own, and only the plug-in has a C++ library."""
+    host.sh(f"g++ -O2 -shared -fPIC {ROOT}/tests/programs/news.cc -o news.so")
+    (host.folder / "host.c").write_text("""
+        #include <dlfcn.h>
+        #include <stdio.h>
+        #include <stdlib.h>
+        int main(void)
+        {
+            char name[300] = "";
+            sprintf(name, "/%0250d", 0);
+            printf("%s\\n%s\\n", dlopen(name, RTLD_NOW) ? "" : dlerror(), getenv("LD_PRELOAD"));
+            return ((int (*)(void))dlsym(dlopen("./news.so", RTLD_NOW), "main"))();
+        }
+    """)
+    error, shim = host.sh("cc host.c; stackring record -o out -e alloc -- ./a.out").stdout.splitlines()
+    assert "No such file" in error
+    assert weights(host.stream().samples, "array")["array"] == pytest.approx(64e6, rel=0.1)
+    assert not Path(shim).exists() and not Path(shim).parent.stat().st_mode & 0o022

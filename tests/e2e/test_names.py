@@ -290,3 +290,20 @@ def test_a_kernel_module_that_comes_and_goes_is_named(guest):
     assert ("[wp512]", "wp512_process_buffer") in names
     assert ("[rmd160]", "rmd160_transform") in names
     assert not any(name and name.startswith("rmd") for module, name in names if module == "[wp512]")
+
+
+def test_entries_that_are_their_own_siblings_cause_no_hang(shell):
+    """Each of 100 nested blocks names its first child as its sibling: 2^100 ways to reach the last."""
+    blocks = "".join(f".byte 2; .long .L{i} - unit; .L{i}:\n" for i in range(100))
+    (shell.folder / "loop.s").write_text(f"""
+        .text; .globl main; .type main, @function; main: ret; .size main, 1
+        .section .debug_abbrev; .byte 1, 0x11, 1, 0x11, 1, 0x12, 0x0b, 0, 0, 2, 0x0b, 1, 1, 0x13, 0, 0, 0
+        .section .debug_info; unit: .long end - unit - 4; .short 4; .long .debug_abbrev
+        .byte 8, 1; .quad main; .byte 1
+        {blocks} .zero 101; end:
+    """)
+    shell.sh("cc loop.s -o loop")
+    capture = Capture()
+    capture.sample([frame(capture.module(shell.folder / "loop"), symbols_of(shell, "loop")["main"])])
+    capture.save(shell.folder / "out")
+    assert report(shell)[0][0]["frames"][0]["function"] == "main"

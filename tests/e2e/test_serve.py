@@ -74,6 +74,7 @@ def test_the_owner_steers_the_sampler(host):
             client = Client(process.socket)
         ring = client.attach()
         event = client.ask(served.ENABLE_EVENT, frequency=500)
+        pytest.raises(OSError, client.ask, served.ENABLE_EVENT, frequency=10**6)
         first = client.ask(served.ADD_TARGET, amount=7, kind=1, id=target.pid)
         run_until(client, [ring], 150)
         client.ask(served.REMOVE_TARGET, id=first)
