@@ -53,7 +53,7 @@ int stackring_reader_read(struct stackring_reader *reader, const struct stackrin
 /*
  * The same, but a sample whose weight comes later is held back until it has it, and completion
  * records are left out. Such a sample can be older than the watermark. It is still `open` if no
- * completion came. Use one of the two calls on a reader: this for profiles, the first for a writer
+ * completion came. JIT code in it has the names of the time at which it is given. Use one of the two calls on a reader: this for profiles, the first for a writer
  * or a server.
  */
 int stackring_reader_read_joined(struct stackring_reader *reader,
@@ -147,7 +147,7 @@ static inline bool stackring_frames_next(struct stackring_frames *frames,
     frame->kind = (uint8_t)(word >> STACKRING_BIT_KIND);
     frame->exact = (word & STACKRING_FRAME_EXACT) != 0;
     frame->guessed = (word & STACKRING_FRAME_GUESSED) != 0;
-    if (word & STACKRING_FRAME_WIDE) {
+    if (__builtin_expect((word & STACKRING_FRAME_WIDE) != 0, 0)) {
         if (frames->next == frames->end)
             return false;
         frame->address = *frames->next++;

@@ -49,7 +49,7 @@ enum stackring_sampler_flags {
 int stackring_sampler_open(const struct stackring_sampler_options *options,
                            struct stackring_sampler **sampler, struct stackring_error *error);
 
-/* Detaches everything. A reader can still read what its ring holds. */
+/* Detaches everything. A reader can still read what its ring holds, but nothing ends its stream. */
 void stackring_sampler_close(struct stackring_sampler *sampler);
 
 /* Describes the ring for its one reader. Set `ring->size` first. The sampler owns `ring->fd`. */

@@ -143,6 +143,37 @@ static int admit(struct stackring_reader *reader, const struct stackring_record 
     return stackring_definitions_add(&reader->definitions, record) ? 0 : fail_no_memory(error);
 }
 
+/* The usual case, in a loop of its own: whole samples in a ring, without attributes. */
+static int take_plain_samples(struct stackring_reader *reader, uint64_t end,
+                              const struct stackring_record **records, int capacity)
+{
+    const size_t ahead = 2048, line = 64;
+    struct ring *ring = &reader->ring;
+    uint64_t position = ring->position, complete = 0, late = 0;
+    int count = 0;
+
+    for (; count < capacity && end - position >= sizeof(struct stackring_sample) && end - position <= ring->size; count++) {
+        const struct stackring_sample *sample = (const void *)(ring->data + (position & (ring->size - 1)));
+        uint64_t size = (uint64_t)load_acquire(&sample->record.length) + STACKRING_FRAMING_SIZE;
+
+        if (size != sizeof *sample + sample->frame_words * sizeof(uint64_t) || size > end - position ||
+            sample->record.type != STACKRING_RECORD_SAMPLE || sample->record.head_size != sizeof *sample)
+            break;
+        /* Each length leads to the next, so the processor cannot get ahead by itself. */
+        for (size_t at = 0; at < size && at < ahead; at += line)
+            __builtin_prefetch((const uint8_t *)sample + ahead + at);
+        complete += sample->end == STACKRING_END_COMPLETE;
+        late += (sample->flags & STACKRING_SAMPLE_LATE) != 0;
+        records[count] = &sample->record;
+        position += size;
+    }
+    ring->position = position;
+    reader->delivered += (uint64_t)count;
+    reader->complete += complete;
+    reader->late += late;
+    return count;
+}
+
 /* Takes what is at hand. An error after the first record is met again by the next call. */
 static int take_batch(struct stackring_reader *reader, const struct stackring_record **records,
                       int capacity, struct stackring_error *error)
@@ -153,6 +184,10 @@ static int take_batch(struct stackring_reader *reader, const struct stackring_re
 
     while (count < capacity && !reader->finished && !reader->definitions.retiring.record.type) {
         const struct stackring_record *record = NULL;
+
+        if (is_ring && (count += take_plain_samples(reader, end, records + count, capacity - count)) == capacity)
+            break;
+
         int result = is_ring ? ring_peek(&reader->ring, end, &record)
                              : stackring_capture_peek(&reader->capture, &record);
 
