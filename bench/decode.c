@@ -75,7 +75,8 @@ int main(int argc, char **argv)
 
     struct stackring_ring ring = {sizeof ring, open(argv[2], O_RDWR | O_CLOEXEC),
                                   (uint32_t)getpagesize(), strtoull(argv[3], NULL, 10)};
-    const uint64_t *data = mmap(NULL, ring.data_size, PROT_READ, MAP_SHARED, ring.fd, 2L * ring.page_size);
+    const uint64_t *data =
+        mmap(NULL, ring.data_size, PROT_READ, MAP_SHARED, ring.fd, 2L * ring.page_size);
     uint64_t rounds = strtoull(argv[4], NULL, 10), sum = 0;
     struct stackring_reader *reader;
     double start = 0;
@@ -91,9 +92,11 @@ int main(int argc, char **argv)
         }
         if (pwrite(ring.fd, &producer, sizeof producer, ring.page_size) < 0)
             return 1;
-        sum += strcmp(argv[1], "bare") == 0 ? sum_words(data, ring.data_size / 8) : visit_frames(reader);
+        sum += strcmp(argv[1], "bare") == 0 ? sum_words(data, ring.data_size / 8)
+                                            : visit_frames(reader);
     }
 
     uint64_t samples = rounds * (ring.data_size / (sizeof(struct stackring_sample) + 50 * 8));
-    printf("%.2f %" PRIu64 " %" PRIu64 "\n", (now_ns() - start) / (double)samples, sum, allocations);
+    printf("%.2f %" PRIu64 " %" PRIu64 "\n", (now_ns() - start) / (double)samples, sum,
+           allocations);
 }

@@ -58,7 +58,9 @@ def main() -> None:
         base = "bare C loop" if "C" in name else "C"
         ratios = [ours / theirs for ours, theirs in zip(own, times[base], strict=True)]
         spread = f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
-        print(f"| {name} | {statistics.median(own):.1f} | {spread} | {base} | {allocations[name]} |")
+        print(
+            f"| {name} | {statistics.median(own):.1f} | {spread} | {base} | {allocations[name]} |"
+        )
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Times work alone and under each event, in turns. The work times itself, so start-up is left out."""
+"""Times work alone and under each event, in turns. Start-up is left out of the time."""
 
 import statistics
 import subprocess
@@ -10,7 +10,7 @@ from workloads import FILES, ROOT
 REPEATS = 7
 RECORD = f"{ROOT}/build/stackring record -o capture"
 PROGRAMS = f"{ROOT}/build/tests/programs"
-PERL = 'perl -e \'for (1..12) { my %h; $h{$_} = [$_, "x" x ($_ % 90)] for 1..100000 }\''
+PERL = "perl -e 'for (1..12) { my %h; $h{$_} = [$_, \"x\" x ($_ % 90)] for 1..100000 }'"
 PYTHON = "env PYTHONMALLOC=malloc /usr/bin/python3 work.py"
 SWITCHES = "perf bench sched pipe -T -l 50000"
 FUTEXES = "/usr/bin/python3 locks.py"
@@ -35,7 +35,12 @@ CASES = [
     ("alloc", "python3 on malloc", PYTHON, {"shim": f"{RECORD} -e alloc --", "heaptrack": ""}),
     ("alloc", "100,000 mallocs", f"{PROGRAMS}/known alloc 4800000", {"-p": "attach"}),
     ("uprobe", "100,000 hits", PROBES, {"": f"{RECORD} -e uprobe:{PROGRAMS}/known:probed --"}),
-    ("tracepoint", "100,000 hits", PROBES, {"": f"{RECORD} -e tracepoint:syscalls:sys_enter_pwrite64 --"}),
+    (
+        "tracepoint",
+        "100,000 hits",
+        PROBES,
+        {"": f"{RECORD} -e tracepoint:syscalls:sys_enter_pwrite64 --"},
+    ),
 ]
 
 
@@ -67,7 +72,9 @@ def main() -> None:
         for name, text in ("work.py", FILES["work.py"]), ("locks.py", LOCKS):
             with open(f"{folder}/{name}", "w") as file:
                 file.write(text)
-        for event, name, work, ways in (case for case in CASES if case[0] in (sys.argv[1:] or case)):
+        for event, name, work, ways in (
+            case for case in CASES if case[0] in (sys.argv[1:] or case)
+        ):
             for way, watcher in ways.items():
                 pairs = [
                     (seconds(folder, work, "", ""), seconds(folder, work, way, watcher))
@@ -76,7 +83,10 @@ def main() -> None:
                 ratios = [watched / alone for alone, watched in pairs]
                 spread = f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
                 alone = statistics.median(pair[0] for pair in pairs)
-                print(f"| {f'`{event}` {way}'.strip()} | {name} | {alone:.3f} s | {spread} |", flush=True)
+                print(
+                    f"| {f'`{event}` {way}'.strip()} | {name} | {alone:.3f} s | {spread} |",
+                    flush=True,
+                )
 
 
 if __name__ == "__main__":

@@ -80,7 +80,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         Path("count.rs").write_text(FILES["count.rs"])
-        print("| work | | stackring | perf script | times faster |\n| --- | --- | --- | --- | --- |")
+        print(
+            "| work | | stackring | perf script | times faster |\n| --- | --- | --- | --- | --- |"
+        )
         for program in sys.argv[1:] or ["clang", "rustc"]:
             compare(program)
 

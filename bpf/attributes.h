@@ -10,7 +10,8 @@ UNWIND_INLINE uint64_t *next_attribute(struct sr_slot *slot)
 }
 
 /* `size` is 8 or 16. */
-UNWIND_INLINE void add_attribute(struct sr_slot *slot, uint16_t type, const void *value, uint32_t size)
+UNWIND_INLINE void add_attribute(struct sr_slot *slot, uint16_t type, const void *value,
+                                 uint32_t size)
 {
     uint64_t *attribute = next_attribute(slot);
 

@@ -1,4 +1,5 @@
-/* The pprof labels of the running goroutine. All of this is the process's own memory, and untrusted. */
+/* The pprof labels of the running goroutine. All of this is the process's own memory, and
+ * untrusted. */
 #pragma once
 
 #include "bpf/attributes.h"
@@ -38,7 +39,8 @@ UNWIND_INLINE bool runs_on(uint64_t goroutine, uint64_t sp)
 /* The runtime, and C code, work for a goroutine on the stack of another: its m's g0. */
 UNWIND_INLINE uint64_t current_goroutine(const struct unwind_frame *frame)
 {
-    uint64_t sp = frame->registers.value[ARCH.sp], goroutine = frame->registers.value[GO_G_REGISTER];
+    uint64_t sp = frame->registers.value[ARCH.sp],
+             goroutine = frame->registers.value[GO_G_REGISTER];
 
     if (!runs_on(goroutine, sp))
         goroutine = user_word(arch_thread_pointer(current_task()) + GO_G_IN_TLS);
@@ -81,7 +83,8 @@ GLOBAL int sr_add_go_label(uint32_t slot_id, uint64_t key, uint64_t value)
     struct sr_slot *slot = array_at(&sr_slots, slot_id);
     uint64_t before = slot ? slot->label_end : 0;
 
-    if (slot && !(user_word(key + 8) && sr_add_go_string(slot_id, key) && sr_add_go_string(slot_id, value)))
+    if (slot &&
+        !(user_word(key + 8) && sr_add_go_string(slot_id, key) && sr_add_go_string(slot_id, value)))
         slot->label_end = before;
     return 0;
 }
@@ -109,7 +112,8 @@ GLOBAL int sr_add_go_labels(uint32_t slot_id)
 
         for (uint64_t i = 0; i < SR_LABELS; i++)
             if ((user_word(bucket + i) & 0xff) >= LEAST_LIVE_TAG)
-                sr_add_go_label(slot_id, bucket + BUCKET_KEYS + 16 * i, bucket + BUCKET_VALUES + 16 * i);
+                sr_add_go_label(slot_id, bucket + BUCKET_KEYS + 16 * i,
+                                bucket + BUCKET_VALUES + 16 * i);
     }
     if (slot->label_end > start) {
         attribute[0] = STACKRING_ATTRIBUTE_LABELS | (slot->label_end - start) << 32;

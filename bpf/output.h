@@ -27,7 +27,7 @@ UNWIND_INLINE int output_sample(void *payload, uint64_t size)
 UNWIND_INLINE void output_second_half(void *record, uint64_t size)
 {
     bpf_ringbuf_output(&sr_ring, (char *)record + STACKRING_FRAMING_SIZE,
-                           size - STACKRING_FRAMING_SIZE, BPF_RB_NO_WAKEUP);
+                       size - STACKRING_FRAMING_SIZE, BPF_RB_NO_WAKEUP);
 }
 
 GLOBAL int sr_encode_kernel_frame(uint32_t slot_id, uint64_t index)
@@ -41,7 +41,8 @@ GLOBAL int sr_encode_kernel_frame(uint32_t slot_id, uint64_t index)
     uint64_t address = slot->late.data[index];
     union sr_mapping mapping = sr_mapping_at(NULL, (uint32_t)sr_find_mapping(mappings, address));
 
-    slot->frames[index] = sr_kernel_frame(&mapping, address) | (index || !slot->late.kernel_is_exact ? 0 : STACKRING_FRAME_EXACT);
+    slot->frames[index] = sr_kernel_frame(&mapping, address) |
+                          (index || !slot->late.kernel_is_exact ? 0 : STACKRING_FRAME_EXACT);
     return address >= mapping.start && address < mapping.end;
 }
 
@@ -50,7 +51,8 @@ GLOBAL int sr_encode_kernel_frames(uint32_t slot_id)
 {
     struct sr_slot *slot = array_at(&sr_slots, slot_id);
 
-    for (uint64_t i = 0; slot && i < SR_KERNEL_FRAMES && i < READ_ONCE(slot->late.kernel_frames); i++)
+    for (uint64_t i = 0; slot && i < SR_KERNEL_FRAMES && i < READ_ONCE(slot->late.kernel_frames);
+         i++)
         if (!sr_encode_kernel_frame(slot_id, i))
             return false;
     return true;
@@ -83,7 +85,8 @@ GLOBAL int sr_deliver(uint32_t slot_id, uint32_t end)
         words += 3;
     }
     if (own)
-        bpf_probe_read_kernel(attribute, (uint32_t)AT_MOST(own * 8, SR_ATTRIBUTE_WORDS * 8), slot->late.attributes);
+        bpf_probe_read_kernel(attribute, (uint32_t)AT_MOST(own * 8, SR_ATTRIBUTE_WORDS * 8),
+                              slot->late.attributes);
     while ((slot->sample.flags & STACKRING_SAMPLE_HELD) && dropped < SR_INNER_ALLOCATORS &&
            dropped + 1 < slot->words && sr_is_allocator_frame(slot->frames[dropped + 1]))
         dropped++;
@@ -98,5 +101,6 @@ GLOBAL int sr_deliver(uint32_t slot_id, uint32_t end)
     OPAQUE(words);
     if (words > config.frame_words + 3 + SR_ATTRIBUTE_WORDS)
         return 1 + STACKRING_LOSS_TOO_LARGE;
-    return output_sample(head + dropped + 1, sizeof slot->sample - STACKRING_FRAMING_SIZE + words * 8);
+    return output_sample(head + dropped + 1,
+                         sizeof slot->sample - STACKRING_FRAMING_SIZE + words * 8);
 }

@@ -43,7 +43,8 @@ int sr_on_syscall(uint64_t *arguments)
 
 UNWIND_INLINE struct sr_slot *begin_tick(void *context)
 {
-    return begin_sample(settings.period, arch_interrupted_kernel(context) ? FROM_KERNEL : FROM_USER);
+    return begin_sample(settings.period,
+                        arch_interrupted_kernel(context) ? FROM_KERNEL : FROM_USER);
 }
 
 SEC("perf_event")
@@ -67,7 +68,8 @@ int sr_on_lone_tick(void *context)
     return 0;
 }
 
-/* The walker. A tail call needs a program of the caller's type, so the sampler sets that for each event. */
+/* The walker. A tail call needs a program of the caller's type, so the sampler sets that for each
+ * event. */
 SEC("perf_event")
 int sr_next_pass(void *context)
 {

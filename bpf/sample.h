@@ -103,7 +103,8 @@ GLOBAL int sr_conclude(uint32_t slot_id, uint32_t verdict)
         else
             count(&status->counts.lost[AT_MOST(result - 1, SR_LOSS_CAUSES - 1)]);
     } else {
-        count(sr_defer(slot_id) ? &status->counts.deferred : &status->counts.lost[STACKRING_LOSS_BACKLOG]);
+        count(sr_defer(slot_id) ? &status->counts.deferred
+                                : &status->counts.lost[STACKRING_LOSS_BACKLOG]);
     }
     release_slot(status);
     return 0;
@@ -143,8 +144,7 @@ UNWIND_INLINE int start_walk(void *context, struct sr_slot *slot)
             sr_add_go_labels(slot_id);
         rewind_walk(slot);
     }
-    return is_known && sr_encode_kernel_frames(slot_id) ? verdict
-                                                                                          : WALK_DEFER;
+    return is_known && sr_encode_kernel_frames(slot_id) ? verdict : WALK_DEFER;
 }
 
 /* Walks for one pass, then concludes or calls the program for the next. */
@@ -207,8 +207,8 @@ UNWIND_INLINE struct sr_slot *begin_sample(uint64_t weight, enum origin origin)
 }
 
 /*
- * Leaves the walk to the one program that has it. Before 6.8 the verifier checks every function that
- * a program links, so a walker in each entry point would take that much longer to load.
+ * Leaves the walk to the one program that has it. Before 6.8 the verifier checks every function
+ * that a program links, so a walker in each entry point would take that much longer to load.
  */
 UNWIND_INLINE void finish_sample(void *context, struct sr_slot *slot)
 {
@@ -221,7 +221,8 @@ UNWIND_INLINE void finish_sample(void *context, struct sr_slot *slot)
     }
 }
 
-/* What the event remembers of the current thread. If there is no room for that, a sample is lost. */
+/* What the event remembers of the current thread. If there is no room for that, a sample is lost.
+ */
 UNWIND_INLINE struct sr_thread *own_thread(void)
 {
     struct sr_thread fresh = {0};

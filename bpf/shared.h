@@ -63,7 +63,8 @@ struct sr_settings {
     uint64_t is_on;  /* only once the event's definition is in the ring */
 };
 
-/* A sample may be followed by the thread's name and attributes, and the innermost loop checks its room once. */
+/* A sample may be followed by the thread's name and attributes, and the innermost loop checks its
+ * room once. */
 enum {
     SR_SPARE_WORDS = SR_RUN_FRAMES + 4 + SR_ATTRIBUTE_WORDS
 };
@@ -91,7 +92,8 @@ struct sr_control {
     uint32_t cgroup_targets;
     uint32_t has_traces;
     uint64_t kernel_mappings, tracing_code; /* each a union sr_span of mappings */
-    /* The functions that programs call to allocate, as encoded frames; a size of 0 is a free place. */
+    /* The functions that programs call to allocate, as encoded frames; a size of 0 is a free place.
+     */
     struct sr_allocator {
         uint64_t first, size;
     } allocators[SR_ALLOCATORS];
@@ -159,8 +161,8 @@ enum sr_mapping_state {
     SR_MAPPING_PENDING, /* only the sampler can go on */
     SR_MAPPING_TABLE,
     SR_MAPPING_HIDDEN, /* has a table, but its frames are ours and are left out */
-    SR_MAPPING_JIT,  /* `table` is the one rule for all of it */
-    SR_MAPPING_STOP, /* a frame here ends the walk */
+    SR_MAPPING_JIT,    /* `table` is the one rule for all of it */
+    SR_MAPPING_STOP,   /* a frame here ends the walk */
 };
 
 enum {
@@ -194,7 +196,8 @@ union sr_image {
         uint32_t pid, target;
         uint32_t is_exhaustive; /* no executable mapping is missing */
         uint32_t fallback_rule; /* for code that has none */
-        uint32_t go_labels, go_labels_are_listed; /* their offset in a goroutine, or 0; not in a map */
+        uint32_t go_labels,
+            go_labels_are_listed; /* their offset in a goroutine, or 0; not in a map */
     };
     uint64_t words[SR_IMAGE_WORDS];
 };
@@ -338,7 +341,8 @@ UNWIND_INLINE void sr_describe(const struct unwind_env *env, const union sr_mapp
     /* The innermost loop writes one word a frame. */
     if (mapping->state == SR_MAPPING_HIDDEN)
         entry->frame = 0;
-    if ((!entry->frame || (entry->frame & STACKRING_FRAME_WIDE)) && entry->quick.kind > UNWIND_RULE_GENERAL)
+    if ((!entry->frame || (entry->frame & STACKRING_FRAME_WIDE)) &&
+        entry->quick.kind > UNWIND_RULE_GENERAL)
         entry->quick.kind = UNWIND_RULE_GENERAL;
 
     /* A signal handler returns to the first instruction of its trampoline, which nothing calls. */

@@ -122,7 +122,8 @@ UNWIND_INLINE void copy_stacks(uint32_t slot_id, struct sr_slot *slot)
     uint64_t top = unwind_stack_top(thread, sp), ids = bpf_get_current_pid_tgid();
 
     /* A stack of unknown extent is a coroutine's. It is small, and the heap around it is not. */
-    sr_copy(slot_id, start, top ? top + 1 - start : config.snapshot_size / 8, SR_BLOCK, top ? top : sp);
+    sr_copy(slot_id, start, top ? top + 1 - start : config.snapshot_size / 8, SR_BLOCK,
+            top ? top : sp);
     slot->late.copied_start = start;
     slot->late.copied_end = slot->copy_at;
     /* Where on its own stack the thread was interrupted is not known, so start from the top. */

@@ -121,7 +121,8 @@ UNWIND_INLINE void identify_task(struct sr_task *facts, uint32_t pid)
     facts->generation = READ_ONCE(control.generations[slot]);
 }
 
-/* False if the sampler has not published the task's process as it is now. `go_labels` still holds. */
+/* False if the sampler has not published the task's process as it is now. `go_labels` still holds.
+ */
 UNWIND_INLINE bool load_image(const struct sr_task *facts, union sr_image *image)
 {
     const uint32_t *published = hash_at(&sr_images, facts->pid);

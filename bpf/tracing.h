@@ -27,7 +27,8 @@ GLOBAL int sr_drop_tracing_frames(uint32_t slot_id)
         dropped--;
     slot->late.kernel_frames -= (uint32_t)dropped;
     /* This copies upwards a word at a time, so the two may overlap. */
-    bpf_probe_read_kernel(slot->late.data, (uint32_t)AT_MOST(slot->late.kernel_frames, SR_KERNEL_FRAMES) * 8,
+    bpf_probe_read_kernel(slot->late.data,
+                          (uint32_t)AT_MOST(slot->late.kernel_frames, SR_KERNEL_FRAMES) * 8,
                           slot->late.data + dropped);
     return 0;
 }
@@ -61,7 +62,8 @@ GLOBAL int sr_undo_uprobes(uint32_t slot_id)
         return 0;
     /* The instruction that a breakpoint has replaced is run from a copy. */
     if (BPF_CORE_READ(probing, active_uprobe) && pc - BPF_CORE_READ(probing, xol_vaddr) < slot_size)
-        registers[UNWIND_PC] = BPF_CORE_READ(probing, vaddr) + pc - BPF_CORE_READ(probing, xol_vaddr);
+        registers[UNWIND_PC] =
+            BPF_CORE_READ(probing, vaddr) + pc - BPF_CORE_READ(probing, xol_vaddr);
     else if (*probed_entry(pc - 1) == pc - 1 && arch_may_follow_breakpoint(registers))
         registers[UNWIND_PC] = pc - 1;
 
@@ -69,7 +71,8 @@ GLOBAL int sr_undo_uprobes(uint32_t slot_id)
 
     returns->trampoline = BPF_CORE_READ(task, mm, uprobes_state.xol_area, vaddr);
     if (returns->trampoline && pc - returns->trampoline < slot_size) {
-        uint64_t sp = registers[ARCH.sp] + arch_trampoline_depth(returns->trampoline, pc - returns->trampoline);
+        uint64_t sp = registers[ARCH.sp] +
+                      arch_trampoline_depth(returns->trampoline, pc - returns->trampoline);
 
         registers[UNWIND_PC] = returns->trampoline;
         registers[ARCH.sp] = sp;
@@ -82,7 +85,8 @@ GLOBAL int sr_undo_uprobes(uint32_t slot_id)
     /* One that was reached by a tail call shares its caller's. */
     for (uint32_t i = 0; i < 2 * SR_RETURNS && pending; i++) {
         if (!BPF_CORE_READ(pending, chained) && returns->count < SR_RETURNS)
-            returns->addresses[returns->count++ % SR_RETURNS] = BPF_CORE_READ(pending, orig_ret_vaddr);
+            returns->addresses[returns->count++ % SR_RETURNS] =
+                BPF_CORE_READ(pending, orig_ret_vaddr);
         pending = BPF_CORE_READ(pending, next);
     }
     return 0;

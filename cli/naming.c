@@ -24,7 +24,8 @@ bool naming_open(struct naming *naming, const struct stackring_reader *reader,
 
     naming->options.size = sizeof naming->options;
     naming->options.folders = naming->folders;
-    return succeeded(stackring_symbolizer_open(reader, &naming->options, symbolizer, &error), &error);
+    return succeeded(stackring_symbolizer_open(reader, &naming->options, symbolizer, &error),
+                     &error);
 }
 
 static int compare(const void *left, const void *right)

@@ -156,7 +156,8 @@ void plan_parse(struct plan *plan, const struct plan_extension *own, int argc, c
     bool descendants = false, has_target = false;
     char letters[32], help[8192];
 
-    memcpy(mempcpy(options, shared_options, sizeof shared_options), own->options, sizeof own->options);
+    memcpy(mempcpy(options, shared_options, sizeof shared_options), own->options,
+           sizeof own->options);
     snprintf(letters, sizeof letters, "+:hp:ae:F:%s", own->letters ?: "");
     snprintf(help, sizeof help, "%s\n%s\nExamples:\n%s", own->help, shared_help, own->examples);
     *plan = (struct plan){.sampler = {sizeof plan->sampler, .flags = STACKRING_SAMPLER_OWN_THREAD},
@@ -192,7 +193,8 @@ static bool is_alloc(const char *event)
 bool plan_prepare_command(struct plan *plan)
 {
     for (size_t i = 0; i < plan->event_count; i++) {
-        if (is_alloc(plan->events[i]) && !plan->shim.event[0] && !shim_install(&plan->shim, plan->alloc_period))
+        if (is_alloc(plan->events[i]) && !plan->shim.event[0] &&
+            !shim_install(&plan->shim, plan->alloc_period))
             return false;
         if (is_alloc(plan->events[i]))
             plan->events[i] = plan->shim.event;

@@ -70,7 +70,8 @@ static bool open_output(void *context)
         snprintf(recording->path, sizeof recording->path, "%s.%06u", recording->name,
                  ++recording->number);
     while (rotates(recording) && access(recording->path, F_OK) == 0);
-    if (!output_open(&recording->output, rotates(recording) ? recording->path : recording->name, 0600))
+    if (!output_open(&recording->output, rotates(recording) ? recording->path : recording->name,
+                     0600))
         return false;
     if (isatty(recording->output.fd))
         say("a capture is binary, and %s is a terminal; give a file with -o", recording->name);
@@ -178,8 +179,9 @@ int run_record(int argc, char **argv)
 
     plan_parse(&plan, &own, argc, argv);
 
-    struct consumer consumer = {&recording, strcmp(recording.name, "-") == 0, open_output, begin,
-                                .take = take, .end = end, .close = close_recording};
+    struct consumer consumer = {
+        &recording, strcmp(recording.name, "-") == 0, open_output, begin, .take = take,
+        .end = end, .close = close_recording};
 
     if (consumer.keeps_standard_output && rotates(&recording))
         usage_error("standard output cannot be rotated; give a file with -o");

@@ -33,8 +33,7 @@ static const char help[] =
     "  -e, --event EVENT       this event\n"
     "      --from SECONDS      from this long after the capture's start\n"
     "      --until SECONDS     and before this\n"
-    "\n" NAMING_HELP
-    "      --no-inline         functions only: no files, lines or inlined calls\n"
+    "\n" NAMING_HELP "      --no-inline         functions only: no files, lines or inlined calls\n"
     "      --mangled           leave C++ and Rust names mangled\n"
     "Files are also fetched from the debuginfod servers in DEBUGINFOD_URLS, if that is set.\n"
     "\n"

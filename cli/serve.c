@@ -8,8 +8,10 @@
 #include <string.h>
 
 static const char help[] =
-    "Usage: stackring serve --socket PATH [OPTION]... [-p PID | --cgroup PATH | -a | -- COMMAND...]\n"
-    "Samples call stacks, and gives each reader that connects a ring of its own. Without a target,\n"
+    "Usage: stackring serve --socket PATH [OPTION]... [-p PID | --cgroup PATH | -a | -- "
+    "COMMAND...]\n"
+    "Samples call stacks, and gives each reader that connects a ring of its own. Without a "
+    "target,\n"
     "it samples nothing until its owner adds one.\n"
     "\n"
     "      --socket PATH       the Unix socket to listen on\n"
@@ -119,7 +121,8 @@ int run_serve(int argc, char **argv)
         .frequency = 99,
         .may_have_no_target = true,
     };
-    struct consumer consumer = {&serving, .open = open_server, begin, on_readable, take, end, close_server};
+    struct consumer consumer = {&serving, .open = open_server, begin, on_readable, take,
+                                end,      close_server};
     struct plan plan;
 
     plan_parse(&plan, &own, argc, argv);

@@ -103,7 +103,8 @@ static bool start(struct session *session)
     char **command = session->plan->command;
 
     if ((consumer->open && !consumer->open(consumer->context)) ||
-        (command && !(plan_prepare_command(session->plan) && child_hold(&session->child, command, consumer->keeps_standard_output))))
+        (command && !(plan_prepare_command(session->plan) &&
+                      child_hold(&session->child, command, consumer->keeps_standard_output))))
         return false;
 
     /* Only now: the command must not inherit any of this. */
@@ -157,7 +158,8 @@ static int turn(struct session *session)
     if (session->waits[WAIT_CONSUMER].revents && !consumer->on_readable(consumer->context))
         return -1;
 
-    int count = (consumer->wants_weights ? stackring_reader_read_joined : stackring_reader_read)(session->streams.reader, batch, BATCH_SIZE, &error);
+    int count = (consumer->wants_weights ? stackring_reader_read_joined : stackring_reader_read)(
+        session->streams.reader, batch, BATCH_SIZE, &error);
 
     if (!succeeded(count, &error) || count == 0)
         return count < 0 ? -1 : 0;
@@ -172,7 +174,8 @@ static bool run(struct session *session)
     int count = 0;
 
     while (count >= 0 && !stackring_reader_finished(session->streams.reader)) {
-        if (poll(session->waits, is_stopping ? WAIT_SIGNAL : session->wait_count, count ? 0 : -1) < 0)
+        if (poll(session->waits, is_stopping ? WAIT_SIGNAL : session->wait_count, count ? 0 : -1) <
+            0)
             continue;
         if (!is_stopping && take_notices(session)) {
             is_stopping = true;

@@ -20,10 +20,11 @@ static bool suits(const char *folder, bool may_be_shared)
     struct statvfs filesystem;
     struct stat status;
 
-    return folder && *folder == '/' && !strpbrk(folder, ": ") && statvfs(folder, &filesystem) == 0 &&
-           !(filesystem.f_flag & ST_NOEXEC) && stat(folder, &status) == 0 &&
-           (status.st_uid == 0 || status.st_uid == geteuid()) &&
-           (!(status.st_mode & (S_IWGRP | S_IWOTH)) || (may_be_shared && (status.st_mode & S_ISVTX)));
+    return folder && *folder == '/' && !strpbrk(folder, ": ") &&
+           statvfs(folder, &filesystem) == 0 && !(filesystem.f_flag & ST_NOEXEC) &&
+           stat(folder, &status) == 0 && (status.st_uid == 0 || status.st_uid == geteuid()) &&
+           (!(status.st_mode & (S_IWGRP | S_IWOTH)) ||
+            (may_be_shared && (status.st_mode & S_ISVTX)));
 }
 
 /*
@@ -46,7 +47,8 @@ static int create(struct shim *shim)
         fd = mkostemps(shim->event + strlen(PREFIX), strlen(".so"), O_CLOEXEC);
     }
     if (fd < 0) {
-        say("there is nowhere to put the shim for alloc; set TMPDIR to a folder that can hold programs");
+        say("there is nowhere to put the shim for alloc; set TMPDIR to a folder that can hold "
+            "programs");
         shim->event[0] = '\0';
     }
     return fd;
@@ -63,7 +65,8 @@ bool shim_install(struct shim *shim, uint64_t period)
         return false;
 
     /* The command may change its user. */
-    bool done = succeeded(stackring_shim_write(fd, period, &error), &error) && fchmod(fd, 0444) == 0 &&
+    bool done = succeeded(stackring_shim_write(fd, period, &error), &error) &&
+                fchmod(fd, 0444) == 0 &&
                 asprintf(&preload, "%s%s%s", shim->event + strlen(PREFIX), others ? ":" : "",
                          others ?: "") > 0 &&
                 setenv("LD_PRELOAD", preload, true) == 0;

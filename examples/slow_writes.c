@@ -1,4 +1,5 @@
-/* Prints a process's slow write() calls, with their stacks. Usage: slow_writes PID MILLISECONDS COUNT */
+/* Prints a process's slow write() calls, with their stacks. Usage: slow_writes PID MILLISECONDS
+ * COUNT */
 #include "slow_writes.skel.h"
 
 #include <stackring/sampler.h>
@@ -21,13 +22,15 @@ static int check(int result)
 
 static void print(const struct stackring_stack *stack)
 {
-    const uint64_t *fd = stackring_record_attribute(&stack->sample->record, STACKRING_ATTRIBUTE_COOKIE, NULL);
+    const uint64_t *fd =
+        stackring_record_attribute(&stack->sample->record, STACKRING_ATTRIBUTE_COOKIE, NULL);
     char name[256];
 
     printf("%.1f ms on descriptor %" PRIu64 ":", (double)stack->sample->weight / 1e6, *fd);
     for (size_t i = 0; i < stack->depth; i++)
         if (stack->locations[i]->frame.kind != STACKRING_FRAME_KERNEL)
-            printf(" %s", stackring_escape(stack->locations[i]->function ?: "?", name, sizeof name));
+            printf(" %s",
+                   stackring_escape(stack->locations[i]->function ?: "?", name, sizeof name));
     putchar('\n');
 }
 
@@ -59,7 +62,8 @@ int main(int argc, char **argv)
     if (argc != 4)
         return fputs("Usage: slow_writes PID MILLISECONDS COUNT\n", stderr), EXIT_FAILURE;
 
-    struct stackring_sampler_options options = {sizeof options, .flags = STACKRING_SAMPLER_OWN_THREAD};
+    struct stackring_sampler_options options = {sizeof options,
+                                                .flags = STACKRING_SAMPLER_OWN_THREAD};
     struct stackring_target_options target = {sizeof target, STACKRING_TARGET_PID,
                                               .pid = (int)strtol(argv[1], NULL, 10)};
     struct stackring_ring ring = {sizeof ring};

@@ -2,7 +2,7 @@
 #include "sampler/sampler.h"
 
 const char *stackring_counter_read(const struct stackring_sampler *sampler, unsigned index,
-                                      uint64_t *value)
+                                   uint64_t *value)
 {
     struct sr_counts counts = {0};
 

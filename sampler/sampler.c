@@ -38,7 +38,8 @@ static int settle_options(struct stackring_sampler_options *options, struct stac
         options->max_tail_calls = 0;
     else
         SETTLE(max_tail_calls, STACKRING_MAX_TAIL_CALLS, 1, STACKRING_MAX_TAIL_CALLS);
-    if (options->flags & ~(uint64_t)(STACKRING_SAMPLER_NO_FEXIT | STACKRING_SAMPLER_UNSAFE_KERNEL | STACKRING_SAMPLER_OWN_THREAD))
+    if (options->flags & ~(uint64_t)(STACKRING_SAMPLER_NO_FEXIT | STACKRING_SAMPLER_UNSAFE_KERNEL |
+                                     STACKRING_SAMPLER_OWN_THREAD))
         return fail(error, EINVAL, "a flag is newer than this library; upgrade stackring");
     return 0;
 }
@@ -123,7 +124,8 @@ static int start(struct stackring_sampler *sampler, struct stackring_error *erro
         stackring_programs_now(&sampler->programs);
     stackring_kernel_code_publish(sampler);
     if (options->flags & STACKRING_SAMPLER_OWN_THREAD) {
-        result = stackring_thread_start(&sampler->thread, "stackring-poll", keep_polling, sampler, error);
+        result = stackring_thread_start(&sampler->thread, "stackring-poll", keep_polling, sampler,
+                                        error);
         sampler->has_thread = result == 0;
     }
     return result;

@@ -128,8 +128,8 @@ static void study(struct stackring_sampler *sampler, uint32_t pid)
 }
 
 int stackring_target_add(struct stackring_sampler *sampler,
-                                 const struct stackring_target_options *given,
-                                 struct stackring_error *error)
+                         const struct stackring_target_options *given,
+                         struct stackring_error *error)
 {
     struct stackring_target_options options;
     struct target wanted = {0};
@@ -198,7 +198,7 @@ static void retire(struct stackring_sampler *sampler, union postponed_argument i
 }
 
 int stackring_target_remove(struct stackring_sampler *sampler, int id,
-                                    struct stackring_error *error)
+                            struct stackring_error *error)
 {
     struct sr_control *control = sampler->programs.control;
     struct target *target = map_get(&sampler->targets.by_id, (uint64_t)id);

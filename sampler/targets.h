@@ -18,8 +18,10 @@ struct targets {
 };
 
 int stackring_target_add(struct stackring_sampler *sampler,
-                         const struct stackring_target_options *given, struct stackring_error *error);
-int stackring_target_remove(struct stackring_sampler *sampler, int id, struct stackring_error *error);
+                         const struct stackring_target_options *given,
+                         struct stackring_error *error);
+int stackring_target_remove(struct stackring_sampler *sampler, int id,
+                            struct stackring_error *error);
 
 /* Drops a pid from the filter if no process has it, and says whether that is so. */
 bool stackring_targets_forget_if_dead(struct stackring_sampler *sampler, uint32_t pid);

@@ -10,8 +10,9 @@ static inline __attribute__((always_inline)) int64_t draw_interval(uint64_t peri
 }
 
 /*
- * The weight of an allocation smaller than the period: one period for each interval that ends within
- * it, which is mostly none. An allocation that is not smaller is always sampled, at its own size.
+ * The weight of an allocation smaller than the period: one period for each interval that ends
+ * within it, which is mostly none. An allocation that is not smaller is always sampled, at its own
+ * size.
  */
 static inline __attribute__((always_inline)) uint64_t count_down(int64_t *left, uint64_t size,
                                                                  uint64_t period, uint32_t chance)

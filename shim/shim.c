@@ -1,7 +1,8 @@
 /*
  * Preloaded in front of a program's allocator. It counts bytes, and for the few allocations that it
- * samples, it jumps to a function that the sampler has probed. Every call out of an exported function
- * here must be a jump: the sampler then sees the stack as it was at the program's own call.
+ * samples, it jumps to a function that the sampler has probed. Every call out of an exported
+ * function here must be a jump: the sampler then sees the stack as it was at the program's own
+ * call.
  */
 #include "shim/shim.h"
 
@@ -20,18 +21,20 @@
 
 static const volatile uint64_t period = SHIM_PERIOD_MARK;
 
-LOCAL int64_t left;   /* bytes until the next sample; 0 in a new thread */
+LOCAL int64_t left;    /* bytes until the next sample; 0 in a new thread */
 LOCAL uint64_t chance; /* 0 in a new thread */
 LOCAL bool is_inside;  /* of a sampled call, or of dlsym() */
 
 /* The kernel emulates a first instruction that is a nop, which saves it a second trap. */
 #ifdef __x86_64__
-#define PROBED(name) ".globl " name "; .type " name ", @function; " name ": .cfi_startproc; nop; mov %rdi, %rax; "
+#define PROBED(name)                                                                               \
+    ".globl " name "; .type " name ", @function; " name ": .cfi_startproc; nop; mov %rdi, %rax; "
 #else
 #define PROBED(name) ".globl " name "; .type " name ", %function; " name ": .cfi_startproc; nop; "
 #endif
 #define END(name) "ret; .cfi_endproc; .size " name ", . - " name ";"
-__asm__(".text; .balign 16;" PROBED(SHIM_SAMPLED) END(SHIM_SAMPLED) ".balign 16;" PROBED(SHIM_FREED) END(SHIM_FREED));
+__asm__(".text; .balign 16;" PROBED(SHIM_SAMPLED) END(SHIM_SAMPLED) ".balign 16;" PROBED(SHIM_FREED)
+            END(SHIM_FREED));
 
 __attribute__((visibility("protected"))) void *stackring_shim_sampled(void *result, void *block,
                                                                       uint64_t weight, void *entry);
@@ -53,7 +56,9 @@ static void start_thread(void)
     int64_t interval;
 
     clock_gettime(CLOCK_MONOTONIC, &now);
-    chance = ((uint64_t)now.tv_nsec << 32 ^ (uint64_t)now.tv_sec ^ (uintptr_t)&left) * 0x9e3779b97f4a7c15 | 1;
+    chance = ((uint64_t)now.tv_nsec << 32 ^ (uint64_t)now.tv_sec ^ (uintptr_t)&left) *
+                 0x9e3779b97f4a7c15 |
+             1;
     do
         interval = draw_interval(period, draw());
     while ((int64_t)(draw() % (period * 3 / 2)) > interval);
@@ -74,8 +79,8 @@ static void after_fork(void)
 }
 
 #define FUNCTIONS(each)                                                                            \
-    each(malloc) each(calloc) each(realloc) each(memalign) each(aligned_alloc) each(posix_memalign) \
-        each(valloc) each(pvalloc) each(free)
+    each(malloc) each(calloc) each(realloc) each(memalign) each(aligned_alloc)                     \
+        each(posix_memalign) each(valloc) each(pvalloc) each(free)
 
 #define DECLARE(name) static function *real_##name;
 #define RESOLVE(name) real_##name = (function *)dlsym(RTLD_NEXT, #name);
@@ -126,7 +131,8 @@ static RARE void *allocate(uintptr_t a, uintptr_t b, uintptr_t c, function *real
     if (!block)
         return result;
     /* A block that cannot be followed is not left to look like a leak. */
-    return stackring_shim_sampled(result, exchange(block, true) ? block : NULL, weight, (void *)real);
+    return stackring_shim_sampled(result, exchange(block, true) ? block : NULL, weight,
+                                  (void *)real);
 }
 
 static RARE void forget(uintptr_t block)
@@ -143,7 +149,9 @@ static inline bool is_skipped(size_t size)
     return true;
 }
 
-#define STAND_IN(name) EXPORT function shim_##name __asm__(#name); void *shim_##name(uintptr_t a, uintptr_t b, uintptr_t c)
+#define STAND_IN(name)                                                                             \
+    EXPORT function shim_##name __asm__(#name);                                                    \
+    void *shim_##name(uintptr_t a, uintptr_t b, uintptr_t c)
 
 #define ALLOCATING(name, size, outcome, before)                                                    \
     static RARE void *slow_##name(uintptr_t a, uintptr_t b, uintptr_t c)                           \
@@ -185,9 +193,10 @@ STAND_IN(free)
  */
 #define OPERATORS(each, makes, ends)                                                               \
     each(makes##m, true) each(makes##mRKSt9nothrow_t, true) each(makes##mSt11align_val_t, true)    \
-    each(makes##mSt11align_val_tRKSt9nothrow_t, true) each(ends##Pv, false) each(ends##Pvm, false) \
-    each(ends##PvRKSt9nothrow_t, false) each(ends##PvSt11align_val_t, false)                       \
-    each(ends##PvmSt11align_val_t, false) each(ends##PvSt11align_val_tRKSt9nothrow_t, false)
+        each(makes##mSt11align_val_tRKSt9nothrow_t, true) each(ends##Pv, false)                    \
+            each(ends##Pvm, false) each(ends##PvRKSt9nothrow_t, false)                             \
+                each(ends##PvSt11align_val_t, false) each(ends##PvmSt11align_val_t, false)         \
+                    each(ends##PvSt11align_val_tRKSt9nothrow_t, false)
 #define ALL_OPERATORS(each) OPERATORS(each, _Znw, _Zdl) OPERATORS(each, _Zna, _Zda)
 
 struct replaced {
@@ -226,8 +235,8 @@ static void find_operator(struct replaced *replaced, void *library, const char *
 }
 
 /*
- * From one library, so that every delete suits every new. RTLD_NEXT leaves out one that only a plug-in
- * has loaded.
+ * From one library, so that every delete suits every new. RTLD_NEXT leaves out one that only a
+ * plug-in has loaded.
  */
 static RARE void find_operators(void)
 {

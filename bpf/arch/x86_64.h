@@ -8,7 +8,7 @@
 #define ARCH UNWIND_X86_64
 
 enum {
-    RED_ZONE = 128, /* a leaf function may keep data this far below the stack pointer */
+    RED_ZONE = 128,          /* a leaf function may keep data this far below the stack pointer */
     RETURN_ADDRESS_SIZE = 8, /* on the stack */
     GO_G_REGISTER = X86_64_R14,
     GO_G_IN_TLS = -8,
@@ -42,7 +42,8 @@ struct saved_registers {
 #define ARGUMENT_3 cx
 #define RESULT ax
 
-/* What a uretprobe's trampoline has pushed: int3, or from 6.11 three registers around a system call. */
+/* What a uretprobe's trampoline has pushed: int3, or from 6.11 three registers around a system
+ * call. */
 UNWIND_INLINE uint64_t arch_trampoline_depth(uint64_t start, uint64_t offset)
 {
     uint8_t first = 0;

@@ -1,4 +1,5 @@
-/* alloc: a held sample for an allocation that is chosen, and the release when its block is freed. */
+/* alloc: a held sample for an allocation that is chosen, and the release when its block is freed.
+ */
 #pragma once
 
 #include "bpf/go_labels.h"
@@ -44,7 +45,8 @@ UNWIND_INLINE void remember_block(uint64_t address, uint64_t pair_key)
         send_release(pair_key);
 }
 
-/* The shim has jumped to its probe, so the stack is as it would be at `entry`, the real function. */
+/* The shim has jumped to its probe, so the stack is as it would be at `entry`, the real function.
+ */
 UNWIND_INLINE void on_shim_sample(void *context, uint64_t block, uint64_t weight, uint64_t entry)
 {
     struct sr_slot *slot = begin_sample(weight, FROM_USER);
@@ -68,7 +70,8 @@ UNWIND_INLINE uint64_t weigh(uint64_t size)
     return count_down(&status->bytes_left, size, period, bpf_get_prandom_u32());
 }
 
-/* At the entry of an allocating function. `place` is where it leaves the block, if not in a register. */
+/* At the entry of an allocating function. `place` is where it leaves the block, if not in a
+ * register. */
 UNWIND_INLINE void on_allocation(struct saved_registers *context, uint64_t size, uint64_t place)
 {
     struct sr_thread *thread = is_target() ? own_thread() : NULL;

@@ -1,4 +1,5 @@
-/* lock: a sample when a futex wait returns, since the user's stack is then as it was at the start. */
+/* lock: a sample when a futex wait returns, since the user's stack is then as it was at the start.
+ */
 #pragma once
 
 #include "bpf/hooks.h"
@@ -13,9 +14,9 @@ enum {
 };
 
 /*
- * The word of a contended lock is 2 (mutexes of glibc, C++ and Rust), 2 or 3 (glibc's rwlock), or has
- * a flag for waiters in its top bits (robust mutexes, musl's, Rust's RwLock). Condition variables,
- * semaphores, joins and parked threads wait on 0, -1, a tid or a counter.
+ * The word of a contended lock is 2 (mutexes of glibc, C++ and Rust), 2 or 3 (glibc's rwlock), or
+ * has a flag for waiters in its top bits (robust mutexes, musl's, Rust's RwLock). Condition
+ * variables, semaphores, joins and parked threads wait on 0, -1, a tid or a counter.
  */
 UNWIND_INLINE bool is_contention(uint64_t operation, uint32_t expected)
 {
@@ -29,7 +30,8 @@ UNWIND_INLINE bool is_contention(uint64_t operation, uint32_t expected)
 
 UNWIND_INLINE void before_futex(const struct saved_registers *call)
 {
-    if (!is_contention(SAVED(call, SYSCALL_ARGUMENT_1), (uint32_t)SAVED(call, SYSCALL_ARGUMENT_2)) ||
+    if (!is_contention(SAVED(call, SYSCALL_ARGUMENT_1),
+                       (uint32_t)SAVED(call, SYSCALL_ARGUMENT_2)) ||
         !is_target())
         return;
 

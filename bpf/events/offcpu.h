@@ -31,9 +31,9 @@ UNWIND_INLINE void after_waking(struct task_struct *task, uint64_t now)
 }
 
 /*
- * Each sample puts its thread a period into debt, which time pays off. Past a burst, only one switch
- * in 2^n is sampled, and weighs as much more. That is decided before the sleep's length is known, so
- * totals have no bias.
+ * Each sample puts its thread a period into debt, which time pays off. Past a burst, only one
+ * switch in 2^n is sampled, and weighs as much more. That is decided before the sleep's length is
+ * known, so totals have no bias.
  */
 UNWIND_INLINE bool is_chosen(struct sr_thread *thread, uint64_t now)
 {
@@ -70,7 +70,8 @@ UNWIND_INLINE void on_switch(void *context, bool is_preempted, struct task_struc
         return;
 
     struct sr_thread *thread = own_thread();
-    struct sr_slot *slot = thread && is_chosen(thread, now) ? begin_sample(0, FROM_TRACEPOINT) : NULL;
+    struct sr_slot *slot =
+        thread && is_chosen(thread, now) ? begin_sample(0, FROM_TRACEPOINT) : NULL;
 
     if (!slot)
         return;

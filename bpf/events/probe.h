@@ -4,7 +4,8 @@
 #include "bpf/hooks.h"
 #include "bpf/sample.h"
 
-/* Which of these holds is fixed at loading, so the verifier sees only what suits the program's type. */
+/* Which of these holds is fixed at loading, so the verifier sees only what suits the program's
+ * type. */
 UNWIND_INLINE enum origin probe_origin(void *context)
 {
     if (config.probe == SR_PROBE_REGISTERS)

@@ -140,7 +140,8 @@ bool exporter_start(struct exporter *exporter, const struct settings *settings, 
                                   .changed = PTHREAD_COND_INITIALIZER,
                                   .deadline_ms = INT64_MAX};
     STAILQ_INIT(&exporter->queue);
-    if (exporter->curl && (errno = pthread_create(&exporter->thread, NULL, keep_sending, exporter)) == 0)
+    if (exporter->curl &&
+        (errno = pthread_create(&exporter->thread, NULL, keep_sending, exporter)) == 0)
         return true;
     say("cannot start the exporter: %m; raise ulimit -u");
     curl_easy_cleanup(exporter->curl);
@@ -148,7 +149,8 @@ bool exporter_start(struct exporter *exporter, const struct settings *settings, 
     return false;
 }
 
-struct export_counts exporter_add(struct exporter *exporter, char *body, size_t size, uint64_t samples)
+struct export_counts exporter_add(struct exporter *exporter, char *body, size_t size,
+                                  uint64_t samples)
 {
     bool fits = size <= MIN(exporter->limit, MAX_REQUEST);
     struct export *export = fits ? malloc(sizeof *export) : NULL;

@@ -1,4 +1,5 @@
-/* Sends profiles in order, on a thread of its own. Nobody who adds one ever waits for the network. */
+/* Sends profiles in order, on a thread of its own. Nobody who adds one ever waits for the network.
+ */
 #pragma once
 
 #include "cli/push/request.h"
@@ -6,7 +7,8 @@
 #include <pthread.h>
 #include <sys/queue.h>
 
-struct export {
+struct export
+{
     STAILQ_ENTRY(export) link;
     char *body;
     size_t size;
@@ -35,7 +37,8 @@ struct exporter {
 bool exporter_start(struct exporter *exporter, const struct settings *settings, size_t limit);
 
 /* Takes over `body`. Returns the counts so far. */
-struct export_counts exporter_add(struct exporter *exporter, char *body, size_t size, uint64_t samples);
+struct export_counts exporter_add(struct exporter *exporter, char *body, size_t size,
+                                  uint64_t samples);
 
 /* Gives what is queued this much more time, and drops the rest. May be called again. */
 struct export_counts exporter_finish(struct exporter *exporter, int64_t patience_ms);

@@ -15,7 +15,8 @@ static const char help[] =
     "      --interval SECONDS  between profiles (10)\n"
     "      --queue-size BYTES  profiles that may wait; past it the oldest are dropped (32M)\n"
     "      --no-inline         functions only: no files, lines or inlined calls\n"
-    "It also reads OTEL_SERVICE_NAME, OTEL_RESOURCE_ATTRIBUTES, and OTEL_EXPORTER_OTLP_ followed by\n"
+    "It also reads OTEL_SERVICE_NAME, OTEL_RESOURCE_ATTRIBUTES, and OTEL_EXPORTER_OTLP_ followed "
+    "by\n"
     "ENDPOINT, HEADERS, TIMEOUT, COMPRESSION, CERTIFICATE, CLIENT_CERTIFICATE or CLIENT_KEY.\n";
 
 static const char examples[] =
@@ -68,9 +69,10 @@ static bool start_profile(struct pushing *pushing)
     pushing->out = open_memstream(&pushing->body, &pushing->size);
     if (!pushing->out)
         say("cannot start a profile: %m; free some memory");
-    return pushing->out && succeeded(stackring_report_open(pushing->reader, pushing->out,
-                                                           &pushing->options, &pushing->report, &error),
-                                     &error);
+    return pushing->out &&
+           succeeded(stackring_report_open(pushing->reader, pushing->out, &pushing->options,
+                                           &pushing->report, &error),
+                     &error);
 }
 
 static void close_profile(struct pushing *pushing)
@@ -141,8 +143,8 @@ static bool end(void *context, char *where, size_t size)
 
     if (!send_profile(pushing))
         return false;
-    pushing->counts = exporter_finish(&pushing->exporter,
-                                      timeout_ms && timeout_ms < longest_ms ? timeout_ms : longest_ms);
+    pushing->counts = exporter_finish(
+        &pushing->exporter, timeout_ms && timeout_ms < longest_ms ? timeout_ms : longest_ms);
     snprintf(where, size, "(%" PRIu64 " exported, %" PRIu64 " dropped)", pushing->counts.exported,
              pushing->counts.dropped);
     return true;
@@ -175,8 +177,8 @@ int run_push(int argc, char **argv)
         &pushing,
         .frequency = 99,
     };
-    struct consumer consumer = {&pushing, .begin = begin, .take = take, .end = end,
-                                .close = close_pushing, .wants_weights = true};
+    struct consumer consumer = {&pushing,   .begin = begin,         .take = take,
+                                .end = end, .close = close_pushing, .wants_weights = true};
     struct plan plan;
 
     plan_parse(&plan, &own, argc, argv);
@@ -187,5 +189,6 @@ int run_push(int argc, char **argv)
     int status = session_run(&plan, &consumer);
 
     /* A command's own status stands. Otherwise, to have delivered nothing at all is a failure. */
-    return !plan.command && pushing.counts.dropped && !pushing.counts.exported ? EXIT_FAILURE : status;
+    return !plan.command && pushing.counts.dropped && !pushing.counts.exported ? EXIT_FAILURE
+                                                                               : status;
 }

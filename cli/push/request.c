@@ -74,7 +74,8 @@ static void read_success(const struct transfer *transfer, struct answer *answer)
         stackring__reply__response__free_unpacked(response, NULL);
 }
 
-static void read_failure(CURL *curl, long code, const struct transfer *transfer, struct answer *answer)
+static void read_failure(CURL *curl, long code, const struct transfer *transfer,
+                         struct answer *answer)
 {
     Stackring__Reply__Status *status =
         stackring__reply__status__unpack(NULL, transfer->size, transfer->response);
@@ -84,7 +85,8 @@ static void read_failure(CURL *curl, long code, const struct transfer *transfer,
     if (code == 404 && !*message)
         message = "check the URL, and that the collector has a pipeline for profiles";
     curl_easy_getinfo(curl, CURLINFO_RETRY_AFTER, &seconds);
-    answer->outcome = code == 429 || (code >= 502 && code <= 504) ? OUTCOME_RETRY : OUTCOME_REJECTED;
+    answer->outcome =
+        code == 429 || (code >= 502 && code <= 504) ? OUTCOME_RETRY : OUTCOME_REJECTED;
     answer->retry_after_ms = seconds > 0 ? 1000 * (seconds < 3600 ? seconds : 3600) : 0;
     snprintf(answer->complaint, sizeof answer->complaint, "HTTP %ld%s%.400s", code,
              *message ? ": " : "", message);
@@ -92,8 +94,8 @@ static void read_failure(CURL *curl, long code, const struct transfer *transfer,
         stackring__reply__status__free_unpacked(status, NULL);
 }
 
-struct answer request_post(CURL *curl, const struct settings *settings, const void *body, size_t size,
-                           int (*is_cancelled)(void *context), void *context)
+struct answer request_post(CURL *curl, const struct settings *settings, const void *body,
+                           size_t size, int (*is_cancelled)(void *context), void *context)
 {
     struct transfer transfer = {.is_cancelled = is_cancelled, .context = context};
     struct answer answer = {OUTCOME_RETRY};

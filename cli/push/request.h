@@ -18,5 +18,5 @@ struct answer {
 };
 
 /* `is_cancelled` is asked at least once a second. */
-struct answer request_post(CURL *curl, const struct settings *settings, const void *body, size_t size,
-                           int (*is_cancelled)(void *context), void *context);
+struct answer request_post(CURL *curl, const struct settings *settings, const void *body,
+                           size_t size, int (*is_cancelled)(void *context), void *context);

@@ -60,8 +60,8 @@ static void read_pairs(struct settings *settings, const char *name, const char *
         char *key = trimmed(strsep(&value, "="));
 
         if (!value || !*key)
-            usage_error("entry %d of %s is not KEY=VALUE; write a comma in a value as %%2C", position,
-                        name);
+            usage_error("entry %d of %s is not KEY=VALUE; write a comma in a value as %%2C",
+                        position, name);
         key = needed(curl_easy_unescape(NULL, key, 0, NULL));
         value = needed(curl_easy_unescape(NULL, trimmed(value), 0, NULL));
         take(settings, key, value);
@@ -74,7 +74,8 @@ static void read_pairs(struct settings *settings, const char *name, const char *
 static void add_header(struct settings *settings, const char *key, const char *value)
 {
     if (strpbrk(key, ": \r\n") || strpbrk(value, "\r\n"))
-        usage_error("the header '%s' has a character that HTTP forbids; mend " PREFIX "HEADERS", key);
+        usage_error("the header '%s' has a character that HTTP forbids; mend " PREFIX "HEADERS",
+                    key);
 
     char *line = joined(key, *value ? ": " : ";", value);
 
@@ -85,7 +86,8 @@ static void add_header(struct settings *settings, const char *key, const char *v
 static void add_attribute(struct settings *settings, const char *key, const char *value)
 {
     if (settings->attribute_count == MAX_ATTRIBUTES)
-        usage_error("OTEL_RESOURCE_ATTRIBUTES has more than %d entries; give fewer", MAX_ATTRIBUTES);
+        usage_error("OTEL_RESOURCE_ATTRIBUTES has more than %d entries; give fewer",
+                    MAX_ATTRIBUTES);
     settings->attributes[settings->attribute_count++] = joined(key, "=", value);
 }
 
@@ -166,7 +168,8 @@ void settings_read(struct settings *settings, const char *url)
     /* This tells libcurl not to wait for leave to send a large body. */
     settings->headers = needed(curl_slist_append(settings->headers, "Expect:"));
     read_pairs(settings, PREFIX "HEADERS", SETTING("HEADERS"), add_header);
-    read_pairs(settings, "OTEL_RESOURCE_ATTRIBUTES", getenv("OTEL_RESOURCE_ATTRIBUTES"), add_attribute);
+    read_pairs(settings, "OTEL_RESOURCE_ATTRIBUTES", getenv("OTEL_RESOURCE_ATTRIBUTES"),
+               add_attribute);
     if (variable("OTEL_SERVICE_NAME"))
         add_attribute(settings, "service.name", variable("OTEL_SERVICE_NAME"));
 }

@@ -1,7 +1,7 @@
 /*
  * For a BPF program of your own that wants the current stack. Include it after <bpf/bpf_helpers.h>,
- * load the program, and pass it and these two maps to stackring_sampler_connect(). SPEC.md describes
- * the same for other languages and loaders.
+ * load the program, and pass it and these two maps to stackring_sampler_connect(). SPEC.md
+ * describes the same for other languages and loaders.
  */
 #ifndef STACKRING_BPF_H
 #define STACKRING_BPF_H
@@ -36,8 +36,8 @@ struct {
 } stackring_walker SEC(".maps");
 
 /*
- * Has a sample of the current thread written to the ring, with this cookie and weight, if the thread
- * is a target. It is a tail call, so do it last: it returns only if no sampler is connected.
+ * Has a sample of the current thread written to the ring, with this cookie and weight, if the
+ * thread is a target. It is a tail call, so do it last: it returns only if no sampler is connected.
  */
 static inline __attribute__((always_inline)) void
 stackring_take_stack(void *context, unsigned long long cookie, unsigned long long weight)

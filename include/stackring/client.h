@@ -23,7 +23,8 @@ void stackring_client_close(struct stackring_client *client);
 int stackring_client_attach(struct stackring_client *client, uint64_t ring_size,
                             struct stackring_reader **reader, struct stackring_error *error);
 
-/* The rest are for the server's owner, and give others -EPERM. They do as the sampler's calls do. */
+/* The rest are for the server's owner, and give others -EPERM. They do as the sampler's calls do.
+ */
 int stackring_client_add_target(struct stackring_client *client,
                                 const struct stackring_target_options *options,
                                 struct stackring_error *error);

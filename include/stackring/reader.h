@@ -45,7 +45,8 @@ int stackring_reader_fd(const struct stackring_reader *reader);
  * Returns how many there are. 0 means that a ring is empty for now, or that a capture has ended.
  * Damage gives -EBADMSG, after all whole records before it. A capture that stops short of its
  * finish record gives -ENODATA; if it is still being written, call again later. So does a served
- * ring whose server has died. On a pipe it waits, unless a signal or O_NONBLOCK gives -EINTR or -EAGAIN.
+ * ring whose server has died. On a pipe it waits, unless a signal or O_NONBLOCK gives -EINTR or
+ * -EAGAIN.
  */
 int stackring_reader_read(struct stackring_reader *reader, const struct stackring_record **records,
                           size_t capacity, struct stackring_error *error);
@@ -53,8 +54,8 @@ int stackring_reader_read(struct stackring_reader *reader, const struct stackrin
 /*
  * The same, but a sample whose weight comes later is held back until it has it, and completion
  * records are left out. Such a sample can be older than the watermark. It is still `open` if no
- * completion came. JIT code in it has the names of the time at which it is given. Use one of the two calls on a reader: this for profiles, the first for a writer
- * or a server.
+ * completion came. JIT code in it has the names of the time at which it is given. Use one of the
+ * two calls on a reader: this for profiles, the first for a writer or a server.
  */
 int stackring_reader_read_joined(struct stackring_reader *reader,
                                  const struct stackring_record **records, size_t capacity,
@@ -140,7 +141,7 @@ static inline bool stackring_frames_next(struct stackring_frames *frames,
     if (frames->next == frames->end)
         return false;
 
-    uint64_t word = *frames->next++;
+    uint64_t word = *frames->next;
 
     frame->address = word & STACKRING_FRAME_ADDRESS_MASK;
     frame->module = (uint16_t)(word >> STACKRING_BIT_MODULE);
@@ -148,10 +149,11 @@ static inline bool stackring_frames_next(struct stackring_frames *frames,
     frame->exact = (word & STACKRING_FRAME_EXACT) != 0;
     frame->guessed = (word & STACKRING_FRAME_GUESSED) != 0;
     if (__builtin_expect((word & STACKRING_FRAME_WIDE) != 0, 0)) {
-        if (frames->next == frames->end)
+        if (++frames->next == frames->end)
             return false;
-        frame->address = *frames->next++;
+        frame->address = *frames->next;
     }
+    frames->next++;
     return true;
 }
 

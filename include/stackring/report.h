@@ -1,4 +1,5 @@
-/* Turns a stream into a profile. Links against the symbolizer's libraries, json-c and protobuf-c. */
+/* Turns a stream into a profile. Links against the symbolizer's libraries, json-c and protobuf-c.
+ */
 #ifndef STACKRING_REPORT_H
 #define STACKRING_REPORT_H
 

@@ -79,8 +79,8 @@ int stackring_sampler_disable_event(struct stackring_sampler *sampler, int id,
                                     struct stackring_error *error);
 
 /*
- * Writes the library to name in LD_PRELOAD, and in the event alloc:SHIM, to an empty file. While any
- * process has that path in its environment, no other user must be able to create a file there.
+ * Writes the library to name in LD_PRELOAD, and in the event alloc:SHIM, to an empty file. While
+ * any process has that path in its environment, no other user must be able to create a file there.
  */
 int stackring_shim_write(int fd, uint64_t period, struct stackring_error *error);
 
@@ -101,7 +101,8 @@ int stackring_sampler_connect(struct stackring_sampler *sampler,
 
 /*
  * Samples carry the trace that this BPF map has for their thread at the time; -1 ends that. It is a
- * HASH or LRU_HASH without flags, from the kernel's own 4-byte thread id to a struct stackring_trace.
+ * HASH or LRU_HASH without flags, from the kernel's own 4-byte thread id to a struct
+ * stackring_trace.
  */
 int stackring_sampler_set_trace_map(struct stackring_sampler *sampler, int map_fd,
                                     struct stackring_error *error);

@@ -52,7 +52,8 @@ void stackring_client_close(struct stackring_client *client)
     free(client);
 }
 
-static void begin(struct stackring_client *client, uint16_t operation, struct stackring_request head)
+static void begin(struct stackring_client *client, uint16_t operation,
+                  struct stackring_request head)
 {
     head.version = STACKRING_FORMAT_VERSION;
     head.operation = operation;
@@ -61,16 +62,20 @@ static void begin(struct stackring_client *client, uint16_t operation, struct st
 }
 
 /* Sends what has been begun, and returns the reply's id. */
-static int exchange(struct stackring_client *client, struct descriptors *received, struct stackring_error *error)
+static int exchange(struct stackring_client *client, struct descriptors *received,
+                    struct stackring_error *error)
 {
     const struct stackring_reply *reply = &client->answer.reply;
-    int result = stackring_message_send(client->socket, stackring_encoded(&client->encoder), &client->sent);
+    int result =
+        stackring_message_send(client->socket, stackring_encoded(&client->encoder), &client->sent);
 
     if (result == -EMSGSIZE || result == -ENOMEM || (result == -EBADF && client->socket >= 0))
-        return fail(error, -result, "cannot make the request: %m; check its name, path and descriptors");
+        return fail(error, -result,
+                    "cannot make the request: %m; check its name, path and descriptors");
     /* A server that turns a client away says why, and hangs up. */
     if (result == 0 || result == -EPIPE)
-        result = stackring_message_receive(client->socket, STACKRING_MESSAGE_REPLY, &client->answer, received);
+        result = stackring_message_receive(client->socket, STACKRING_MESSAGE_REPLY, &client->answer,
+                                           received);
     if (result < 0) {
         close_fd(&client->socket);
         return fail(error, result == -EAGAIN ? ETIMEDOUT : -result,
@@ -113,7 +118,8 @@ int stackring_client_attach(struct stackring_client *client, uint64_t ring_size,
                                   client->answer.reply.data_size};
 
     if (result >= 0 && (received.count < 2 || !is_sealed(&ring)))
-        result = fail(error, EBADMSG, "the server sent no sealed ring; raise ulimit -n, or upgrade it");
+        result =
+            fail(error, EBADMSG, "the server sent no sealed ring; raise ulimit -n, or upgrade it");
     if (result >= 0)
         result = stackring_reader_open_served(&ring, received.fds[1], reader, error);
     stackring_descriptors_close(&received);
@@ -167,7 +173,8 @@ int stackring_client_disable_event(struct stackring_client *client, int id,
                (struct stackring_request){.id = (uint32_t)id}, error);
 }
 
-int stackring_client_connect(struct stackring_client *client, const struct stackring_connection *given,
+int stackring_client_connect(struct stackring_client *client,
+                             const struct stackring_connection *given,
                              struct stackring_error *error)
 {
     struct stackring_connection own;
@@ -203,21 +210,23 @@ int stackring_client_stop(struct stackring_client *client, struct stackring_erro
 int stackring_client_set_names(struct stackring_client *client, uint32_t names,
                                struct stackring_error *error)
 {
-    return ask(client, STACKRING_OPERATION_SET_NAMES, (struct stackring_request){.kind = names}, error);
+    return ask(client, STACKRING_OPERATION_SET_NAMES, (struct stackring_request){.kind = names},
+               error);
 }
 
 int stackring_client_counters(struct stackring_client *client,
                               const struct stackring_counter **counters,
                               struct stackring_error *error)
 {
-    int result = ask(client, STACKRING_OPERATION_READ_COUNTERS, (struct stackring_request){0}, error);
+    int result =
+        ask(client, STACKRING_OPERATION_READ_COUNTERS, (struct stackring_request){0}, error);
     size_t size;
 
     if (result < 0)
         return result;
 
-    struct stackring_counter *all =
-        (void *)stackring_record_attribute(&client->answer.record, STACKRING_ATTRIBUTE_COUNTERS, &size);
+    struct stackring_counter *all = (void *)stackring_record_attribute(
+        &client->answer.record, STACKRING_ATTRIBUTE_COUNTERS, &size);
 
     for (size_t i = 0; i < size / sizeof *all; i++)
         all[i].name[sizeof all->name - 1] = '\0';

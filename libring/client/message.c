@@ -37,8 +37,9 @@ int stackring_message_send(int socket, const struct stackring_record *message,
                            const struct descriptors *descriptors)
 {
     size_t count = descriptors ? descriptors->count : 0;
-    union control control = {
-        .header = {.cmsg_len = CONTROL_SIZE(count), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS}};
+    union control control = {.header = {.cmsg_len = CONTROL_SIZE(count),
+                                        .cmsg_level = SOL_SOCKET,
+                                        .cmsg_type = SCM_RIGHTS}};
     struct iovec part = {(void *)message, message ? record_size(message) : 0};
     struct msghdr header = {.msg_iov = &part, .msg_iovlen = 1};
 
@@ -54,14 +55,16 @@ int stackring_message_send(int socket, const struct stackring_record *message,
     return sendmsg(socket, &header, MSG_DONTWAIT | MSG_NOSIGNAL) < 0 ? -errno : 0;
 }
 
-int stackring_message_receive(int socket, uint16_t type, union message *message, struct descriptors *descriptors)
+int stackring_message_receive(int socket, uint16_t type, union message *message,
+                              struct descriptors *descriptors)
 {
     union control control = {0};
     struct iovec part = {message, sizeof *message};
     struct msghdr header = {.msg_iov = &part,
                             .msg_iovlen = 1,
                             .msg_control = descriptors ? &control : NULL,
-                            .msg_controllen = descriptors ? CONTROL_SIZE(ARRAY_SIZE(descriptors->fds)) : 0};
+                            .msg_controllen =
+                                descriptors ? CONTROL_SIZE(ARRAY_SIZE(descriptors->fds)) : 0};
     ssize_t size = TEMP_FAILURE_RETRY(recvmsg(socket, &header, MSG_CMSG_CLOEXEC));
     int result = size < 0 ? -errno : 0;
 

@@ -228,7 +228,8 @@ void stackring_elf_functions(const struct elf_file *file,
             int type = GELF_ST_TYPE(symbol.st_info);
 
             if ((type == STT_FUNC || type == STT_GNU_IFUNC) && symbol.st_shndx != SHN_UNDEF)
-                visit(context, elf_strptr(file->elf, header.sh_link, symbol.st_name) ?: "", &symbol);
+                visit(context, elf_strptr(file->elf, header.sh_link, symbol.st_name) ?: "",
+                      &symbol);
         }
     }
 }

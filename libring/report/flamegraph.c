@@ -33,7 +33,8 @@ static bool print_tables(const struct profile *profile, FILE *out)
     fputs("],\n\"kinds\":{", out);
     for (unsigned kind = 1; stackring_frame_kind_name(kind); kind++)
         fprintf(out, "\"%u\":\"%s\",", kind, stackring_frame_kind_name(kind));
-    fprintf(out, "\"%u\":\"truncated\",\"%u\":\"preempted\"},\n\"events\":[", FRAME_MARKER, FRAME_PREEMPTED);
+    fprintf(out, "\"%u\":\"truncated\",\"%u\":\"preempted\"},\n\"events\":[", FRAME_MARKER,
+            FRAME_PREEMPTED);
     vector_for_each (event, &profile->events)
         fprintf(out, "%s[%u,\"%s\"]", event == profile->events.items ? "" : ",", event->name,
                 stackring_unit_name(event->unit) ?: "count");
@@ -57,7 +58,8 @@ static size_t shared_depth(const uint32_t *a, size_t a_depth, const uint32_t *b,
 {
     size_t shared = 0;
 
-    while (shared < a_depth && shared < b_depth && a[a_depth - 1 - shared] == b[b_depth - 1 - shared])
+    while (shared < a_depth && shared < b_depth &&
+           a[a_depth - 1 - shared] == b[b_depth - 1 - shared])
         shared++;
     return shared;
 }

@@ -5,7 +5,8 @@
 
 static void print_row(const struct profile *profile, uint32_t row, FILE *out)
 {
-    const char *event = profile_text(profile, profile->events.items[profile_context(profile, row)->event].name);
+    const char *event =
+        profile_text(profile, profile->events.items[profile_context(profile, row)->event].name);
     size_t depth;
     const uint32_t *names = profile_stack(profile, profile_row(profile, row)->stack, &depth);
 
@@ -16,7 +17,8 @@ static void print_row(const struct profile *profile, uint32_t row, FILE *out)
         fputc_unlocked(depth ? ';' : ' ', out);
     }
     /* The clock's samples are customarily counted. */
-    fprintf(out, "%" PRIu64 "\n", (strcmp(event, "cpu") == 0 ? profile->counts : profile->weights).items[row]);
+    fprintf(out, "%" PRIu64 "\n",
+            (strcmp(event, "cpu") == 0 ? profile->counts : profile->weights).items[row]);
 }
 
 static bool finish(struct stackring_report *report)
@@ -28,7 +30,8 @@ static bool finish(struct stackring_report *report)
         return false;
     for (uint32_t event = 0; event < profile->events.count; event++)
         for (size_t i = 0; i < profile->counts.count; i++)
-            if (profile_context(profile, order[i])->event == event && profile->counts.items[order[i]])
+            if (profile_context(profile, order[i])->event == event &&
+                profile->counts.items[order[i]])
                 print_row(profile, order[i], report->out);
     free(order);
     return true;

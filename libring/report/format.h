@@ -22,9 +22,9 @@ struct stackring_report {
     const struct stackring_reader *reader;
     struct stackring_symbolizer *own_symbolizer;
     FILE *out;
-    struct report_totals before; /* the reader's */
-    uint64_t start_ns, end_ns;   /* on the stream's clock */
-    uint64_t samples;            /* that have passed the filters, */
+    struct report_totals before;  /* the reader's */
+    uint64_t start_ns, end_ns;    /* on the stream's clock */
+    uint64_t samples;             /* that have passed the filters, */
     uint64_t ends[UINT8_MAX + 1]; /* and those by how their walk ended */
     VECTOR(const struct stackring_record *) selected;
     struct profile profile; /* for the formats that aggregate */
@@ -47,7 +47,8 @@ extern const struct report_format stackring_format_top, stackring_format_folded,
     stackring_format_pprof, stackring_format_otlp, stackring_format_stats;
 
 /* An `add` that counts the stack in the report's profile. */
-bool stackring_report_aggregate(struct stackring_report *report, const struct stackring_stack *stack);
+bool stackring_report_aggregate(struct stackring_report *report,
+                                const struct stackring_stack *stack);
 
 /* In a stream that has not finished the counts lag, so `taken` is derived. */
 struct report_totals stackring_report_totals(const struct stackring_report *report);

@@ -44,7 +44,8 @@ bool stackring_in_use_hold(struct stackring_report *report, const struct stackri
     if (is_released)
         take_out(report, report->profile.last_row, sample->weight, sample->end);
     return is_released ||
-           keep(report, pair, (struct held){false, sample->end, report->profile.last_row, sample->weight});
+           keep(report, pair,
+                (struct held){false, sample->end, report->profile.last_row, sample->weight});
 }
 
 /* By a watermark, the sample of an earlier release has come, or has been lost or filtered out. */

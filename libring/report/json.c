@@ -6,8 +6,7 @@
 
 static void add(json_object **object, const char *key, json_object *value, bool is_valid)
 {
-    if (*object && is_valid &&
-        json_object_object_add(*object, key, value) == 0)
+    if (*object && is_valid && json_object_object_add(*object, key, value) == 0)
         return;
     json_object_put(value);
     json_object_put(*object);

@@ -47,7 +47,8 @@ static json_object *cached_frame(struct stackring_report *report,
     return cached;
 }
 
-static json_object *describe_frames(struct stackring_report *report, const struct stackring_stack *stack)
+static json_object *describe_frames(struct stackring_report *report,
+                                    const struct stackring_stack *stack)
 {
     json_object *frames = json_object_new_array();
 
@@ -72,8 +73,9 @@ static json_object *describe_labels(const struct stackring_reader *reader,
 
     stackring_labels_list(reader, sample, &list);
     for (size_t i = 0; i < list.count; i++)
-        stackring_json_add_text(&labels, stackring_text_escape(list.items[i].key, TEXT_UTF8, key, sizeof key),
-                                list.items[i].value);
+        stackring_json_add_text(
+            &labels, stackring_text_escape(list.items[i].key, TEXT_UTF8, key, sizeof key),
+            list.items[i].value);
     return labels;
 }
 
@@ -99,7 +101,8 @@ static bool add(struct stackring_report *report, const struct stackring_stack *s
     json_add_number(&line, "cpu", sample->cpu);
     json_add_bool(&line, "late", sample->flags & STACKRING_SAMPLE_LATE);
     json_add_bool(&line, "user_context", !(sample->flags & STACKRING_SAMPLE_NO_USER_CONTEXT));
-    stackring_json_add_text(&line, "cgroup", stackring_record_text(cgroup, STACKRING_ATTRIBUTE_PATH));
+    stackring_json_add_text(&line, "cgroup",
+                            stackring_record_text(cgroup, STACKRING_ATTRIBUTE_PATH));
     stackring_json_add_text(&line, "container_id",
                             stackring_record_text(cgroup, STACKRING_ATTRIBUTE_CONTAINER_ID));
     stackring_json_add(&line, "labels", describe_labels(reader, sample));
@@ -112,4 +115,5 @@ static void release_cached(void *value)
     json_object_put(value);
 }
 
-const struct report_format stackring_format_jsonl = {"jsonl", add, .release_cached = release_cached};
+const struct report_format stackring_format_jsonl = {"jsonl", add,
+                                                     .release_cached = release_cached};

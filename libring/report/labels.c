@@ -23,8 +23,8 @@ static const void *attribute(const struct stackring_sample *sample, uint16_t typ
     return size >= wanted ? value : NULL;
 }
 
-void stackring_labels_list(const struct stackring_reader *reader, const struct stackring_sample *sample,
-                           struct label_list *list)
+void stackring_labels_list(const struct stackring_reader *reader,
+                           const struct stackring_sample *sample, struct label_list *list)
 {
     const void *event = stackring_reader_event(reader, sample->event);
     const void *trace = attribute(sample, STACKRING_ATTRIBUTE_TRACE_ID, 16);

@@ -18,5 +18,5 @@ struct label_list {
     char trace_id[33], span_id[17], lock[20], cookie[24];
 };
 
-void stackring_labels_list(const struct stackring_reader *reader, const struct stackring_sample *sample,
-                           struct label_list *list);
+void stackring_labels_list(const struct stackring_reader *reader,
+                           const struct stackring_sample *sample, struct label_list *list);

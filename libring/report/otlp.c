@@ -11,14 +11,15 @@
 
 #include <sys/random.h>
 
-struct export {
+struct export
+{
     struct stackring_report *report;
     struct profile *profile;
     struct interner attributes, links;
     byte_vector dictionary, request;
 };
 
-#define ADD(table, ...)                                                                        \
+#define ADD(table, ...)                                                                            \
     PACK_ELEMENT(export->profile, &export->dictionary, Stackring__Otlp__Dictionary,                \
                  STACKRING__OTLP__DICTIONARY__INIT, table, __VA_ARGS__)
 
@@ -38,7 +39,8 @@ static ProtobufCBinaryData binary(const byte_vector *bytes)
 }
 
 /* A key may appear only once in a list. */
-static void list_by_id(struct export *export, struct attribute_list *list, struct attribute attribute)
+static void list_by_id(struct export *export, struct attribute_list *list,
+                       struct attribute attribute)
 {
     for (size_t i = 0; i < list->count; i++)
         if (list->keys[i] == attribute.key)
@@ -54,7 +56,8 @@ static void list_by_id(struct export *export, struct attribute_list *list, struc
 static void list_attribute(struct export *export, struct attribute_list *list, const char *key,
                            uint32_t text, uint64_t number)
 {
-    list_by_id(export, list, (struct attribute){stackring_profile_string(export->profile, key), text, number});
+    list_by_id(export, list,
+               (struct attribute){stackring_profile_string(export->profile, key), text, number});
 }
 
 static void list_text(struct export *export, struct attribute_list *list, const char *key,
@@ -118,10 +121,11 @@ static void add_locations(struct export *export)
             lines[i].function_index = frame->lines[i].function + 1;
             lines[i].line = frame->lines[i].line;
         }
-        /* Stores drop a frame without a type, and the conventions have none for JIT code as such. */
+        /* Stores drop a frame without a type, and the conventions have none for JIT code as such.
+         */
         list_text(export, &list, "profile.frame.type",
-                  stackring_profile_string(profile, frame->kind == STACKRING_FRAME_KERNEL ? "kernel"
-                                                                                          : "native"));
+                  stackring_profile_string(
+                      profile, frame->kind == STACKRING_FRAME_KERNEL ? "kernel" : "native"));
         location.mapping_index = frame->mapping;
         location.address = frame->address;
         location.lines = pointers;
@@ -156,7 +160,8 @@ static void add_functions_and_stacks(struct export *export)
     }
 }
 
-static Stackring__Otlp__Value value_of(const struct profile *profile, uint32_t text, uint64_t number)
+static Stackring__Otlp__Value value_of(const struct profile *profile, uint32_t text,
+                                       uint64_t number)
 {
     Stackring__Otlp__Value value = STACKRING__OTLP__VALUE__INIT;
 
@@ -185,7 +190,8 @@ static void add_attributes_and_strings(struct export *export)
         ADD(string_table, (char *)profile_text(export->profile, id));
 }
 
-static void start_profile(struct export *export, const struct profile_event *event, byte_vector *out)
+static void start_profile(struct export *export, const struct profile_event *event,
+                          byte_vector *out)
 {
     struct report_period period = stackring_report_period(export->report);
     struct report_totals totals = stackring_report_totals(export->report);
@@ -230,12 +236,17 @@ static uint32_t list_labels(struct export *export, size_t row, struct attribute_
         const char *key = profile_text(export->profile, labels[i].key);
         const char *value = profile_text(export->profile, labels[i].value);
 
-        if (!(strcmp(key, "trace_id") == 0 && from_hex(value, trace.trace_id, sizeof trace.trace_id)) &&
-            !(strcmp(key, "span_id") == 0 && from_hex(value, trace.span_id, sizeof trace.span_id)) && *value)
+        if (!(strcmp(key, "trace_id") == 0 &&
+              from_hex(value, trace.trace_id, sizeof trace.trace_id)) &&
+            !(strcmp(key, "span_id") == 0 &&
+              from_hex(value, trace.span_id, sizeof trace.span_id)) &&
+            *value)
             list_by_id(export, list, (struct attribute){labels[i].key, labels[i].value});
     }
 
-    int id = memcmp(&trace, &none, sizeof trace) ? stackring_intern(&export->links, &trace, sizeof trace) : -1;
+    int id = memcmp(&trace, &none, sizeof trace)
+                 ? stackring_intern(&export->links, &trace, sizeof trace)
+                 : -1;
 
     if (id == (int)known)
         add_link(export, &trace);
@@ -279,8 +290,8 @@ static void add_resource_attribute(struct profile *profile, struct interner *key
     value.kind_case = STACKRING__OTLP__VALUE__KIND_STRING_VALUE;
     value.string_value = stackring_text_copy(text, TEXT_UTF8);
     profile->out_of_memory |= !pair.key || !value.string_value;
-    PACK_ELEMENT(profile, out, Stackring__Otlp__Resource, STACKRING__OTLP__RESOURCE__INIT, attributes,
-                 &pair);
+    PACK_ELEMENT(profile, out, Stackring__Otlp__Resource, STACKRING__OTLP__RESOURCE__INIT,
+                 attributes, &pair);
     free(pair.key);
     free(value.string_value);
 }
@@ -300,15 +311,18 @@ static void describe_resource(struct export *export, uint32_t container, byte_ve
     for (size_t i = options->attribute_count; i--;) {
         const char *pair = options->attributes[i], *value = strchr(pair, '=');
 
-        add_resource_attribute(export->profile, &keys, pair, (size_t)(value - pair), value + 1, out);
+        add_resource_attribute(export->profile, &keys, pair, (size_t)(value - pair), value + 1,
+                               out);
     }
     for (size_t i = 0; i < ARRAY_SIZE(own); i++)
-        add_resource_attribute(export->profile, &keys, own[i][0], strlen(own[i][0]), own[i][1], out);
+        add_resource_attribute(export->profile, &keys, own[i][0], strlen(own[i][0]), own[i][1],
+                               out);
     stackring_interner_free(&keys);
 }
 
 /* Takes the rows, from `rows` on, that have the first one's container. Returns the next row. */
-static const uint32_t *add_resource(struct export *export, const uint32_t *rows, const uint32_t *end)
+static const uint32_t *add_resource(struct export *export, const uint32_t *rows,
+                                    const uint32_t *end)
 {
     struct profile *profile = export->profile;
     uint32_t container = profile_context(profile, *rows)->container;
@@ -336,8 +350,8 @@ static const uint32_t *add_resource(struct export *export, const uint32_t *rows,
     describe_resource(export, container, &resource);
     whole.resource = binary(&resource);
     whole.scope_profiles = binary(&profiles);
-    PACK_ELEMENT(profile, &export->request, Stackring__Otlp__Request, STACKRING__OTLP__REQUEST__INIT,
-                 resource_profiles, &whole);
+    PACK_ELEMENT(profile, &export->request, Stackring__Otlp__Request,
+                 STACKRING__OTLP__REQUEST__INIT, resource_profiles, &whole);
     vector_free(&resource);
     vector_free(&profiles);
     vector_free(&samples);
@@ -379,7 +393,8 @@ static bool finish(struct stackring_report *report)
     vector_free(&export.dictionary);
     stackring_interner_free(&export.attributes);
     stackring_interner_free(&export.links);
-    return stackring_report_emit(report, &export.request, report->options.flags & STACKRING_REPORT_GZIP);
+    return stackring_report_emit(report, &export.request,
+                                 report->options.flags & STACKRING_REPORT_GZIP);
 }
 
 const struct report_format stackring_format_otlp = {"otlp", stackring_report_aggregate, finish,

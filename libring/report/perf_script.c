@@ -59,7 +59,8 @@ static bool add(struct stackring_report *report, const struct stackring_stack *s
         const struct stackring_location *location = stack->locations[i];
         char *line = map_get(&report->cache, location->id);
 
-        if (!line && (!(line = describe(location)) || !map_put(&report->cache, location->id, line))) {
+        if (!line &&
+            (!(line = describe(location)) || !map_put(&report->cache, location->id, line))) {
             free(line);
             return false;
         }

@@ -44,8 +44,9 @@ static void add_heading(struct stackring_report *report, byte_vector *out)
     heading.time_nanos = (int64_t)period.wall_ns;
     heading.duration_nanos = (int64_t)period.duration_ns;
     stackring_pack(profile, out, &heading.base);
-    snprintf(comment, sizeof comment, "stackring: %" PRIu64 " taken, %" PRIu64 " delivered, %" PRIu64 " lost",
-             totals.taken, totals.delivered, totals.lost);
+    snprintf(comment, sizeof comment,
+             "stackring: %" PRIu64 " taken, %" PRIu64 " delivered, %" PRIu64 " lost", totals.taken,
+             totals.delivered, totals.lost);
     ADD(comment, stackring_profile_string(profile, comment));
 }
 
@@ -54,7 +55,8 @@ enum {
     LABELS = OWN_LABELS + MAX_LABELS
 };
 
-static size_t fill_labels(struct profile *profile, size_t row, Stackring__Pprof__Label labels[LABELS],
+static size_t fill_labels(struct profile *profile, size_t row,
+                          Stackring__Pprof__Label labels[LABELS],
                           Stackring__Pprof__Label *pointers[LABELS])
 {
     const struct profile_context *context = profile_context(profile, row);
@@ -77,7 +79,8 @@ static size_t fill_labels(struct profile *profile, size_t row, Stackring__Pprof_
         bool is_own = i < OWN_LABELS;
 
         stackring__pprof__label__init(&labels[i]);
-        labels[i].key = is_own ? stackring_profile_string(profile, all[i].key) : others[i - OWN_LABELS].key;
+        labels[i].key =
+            is_own ? stackring_profile_string(profile, all[i].key) : others[i - OWN_LABELS].key;
         labels[i].str = is_own ? all[i].text : others[i - OWN_LABELS].value;
         labels[i].num = is_own ? all[i].number : 0;
         if (labels[i].str || labels[i].num)

@@ -8,7 +8,8 @@
 #include <stdio.h>
 #include <sys/param.h>
 
-static uint32_t intern(struct profile *profile, struct interner *table, const void *bytes, size_t size)
+static uint32_t intern(struct profile *profile, struct interner *table, const void *bytes,
+                       size_t size)
 {
     int id = stackring_intern(table, bytes, size);
 
@@ -18,8 +19,9 @@ static uint32_t intern(struct profile *profile, struct interner *table, const vo
 
 uint32_t stackring_profile_string(struct profile *profile, const char *text)
 {
-    static const enum text_style styles[] = {
-        [PROFILE_NAMES] = TEXT_FOLDED, [PROFILE_THREADS] = TEXT_TERMINAL, [PROFILE_ADDRESSES] = TEXT_UTF8};
+    static const enum text_style styles[] = {[PROFILE_NAMES] = TEXT_FOLDED,
+                                             [PROFILE_THREADS] = TEXT_TERMINAL,
+                                             [PROFILE_ADDRESSES] = TEXT_UTF8};
 
     if (!profile->strings.entries.count)
         intern(profile, &profile->strings, "", 0);
@@ -45,7 +47,8 @@ static uint32_t hex_of(struct profile *profile, const void *record, uint16_t att
     size_t size;
     const void *bytes = stackring_record_attribute(record, attribute, &size);
 
-    return stackring_profile_string(profile, stackring_text_hex(bytes, MIN(size, MAX_BUILD_ID), hex));
+    return stackring_profile_string(profile,
+                                    stackring_text_hex(bytes, MIN(size, MAX_BUILD_ID), hex));
 }
 
 static uint32_t add_named(struct profile *profile, const char *name, unsigned kind)
@@ -104,7 +107,8 @@ static uint32_t place_frame(struct profile *profile, const struct stackring_read
     uint64_t words[2 + STACKRING_MAX_LINES];
     struct placed_frame *placed = (void *)words;
 
-    *placed = (struct placed_frame){frame->address ? stackring_frame_lookup_address(frame) : 0, 0, kind};
+    *placed =
+        (struct placed_frame){frame->address ? stackring_frame_lookup_address(frame) : 0, 0, kind};
     placed->mapping = module ? add_mapping(profile, module, placed->address) : 0;
     if (count == 1 && !locations[0]->function)
         count = 0;
@@ -117,7 +121,8 @@ static uint32_t place_frame(struct profile *profile, const struct stackring_read
         placed->lines[i] = (struct profile_line){
             intern(profile, &profile->functions, &function, sizeof function), locations[i]->line};
     }
-    return intern(profile, &profile->frames, placed, sizeof *placed + count * sizeof *placed->lines);
+    return intern(profile, &profile->frames, placed,
+                  sizeof *placed + count * sizeof *placed->lines);
 }
 
 static void push(struct profile *profile, uint32_t frame)
@@ -174,7 +179,8 @@ static void push_marker(struct profile *profile, const struct stackring_reader *
                           : add_named(profile, marker.function, FRAME_MARKER));
 }
 
-static uint32_t add_event(struct profile *profile, const struct stackring_reader *reader, uint16_t id)
+static uint32_t add_event(struct profile *profile, const struct stackring_reader *reader,
+                          uint16_t id)
 {
     const struct stackring_event *event = stackring_reader_event(reader, id);
 
@@ -183,9 +189,9 @@ static uint32_t add_event(struct profile *profile, const struct stackring_reader
             return i;
 
     struct profile_event added = {
-        stackring_profile_string(profile,
-                                 stackring_record_text((const void *)event, STACKRING_ATTRIBUTE_NAME)
-                                     ?: "unknown"),
+        stackring_profile_string(
+            profile,
+            stackring_record_text((const void *)event, STACKRING_ATTRIBUTE_NAME) ?: "unknown"),
         event ? id : 0, event ? event->unit : 0, event ? event->period : 0};
 
     profile->out_of_memory |= !vector_push(&profile->events, added);
@@ -288,7 +294,7 @@ void stackring_profile_free(struct profile *profile)
 {
     struct interner *tables[] = {&profile->strings, &profile->mappings, &profile->functions,
                                  &profile->frames,  &profile->contexts, &profile->stacks,
-                                 &profile->rows, &profile->labels};
+                                 &profile->rows,    &profile->labels};
 
     for (size_t i = 0; i < ARRAY_SIZE(tables); i++)
         stackring_interner_free(tables[i]);

@@ -91,7 +91,8 @@ static inline const struct profile_row *profile_row(const struct profile *profil
     return interned_bytes(&profile->rows, row);
 }
 
-static inline const struct profile_context *profile_context(const struct profile *profile, size_t row)
+static inline const struct profile_context *profile_context(const struct profile *profile,
+                                                            size_t row)
 {
     return interned_bytes(&profile->contexts, profile_row(profile, row)->context);
 }
@@ -113,8 +114,8 @@ static inline const uint32_t *profile_stack(const struct profile *profile, size_
 
 static inline const char *profile_name(const struct profile *profile, uint32_t frame)
 {
-    return profile_text(profile,
-                        ((const struct named_frame *)interned_bytes(&profile->frames, frame))->name);
+    return profile_text(
+        profile, ((const struct named_frame *)interned_bytes(&profile->frames, frame))->name);
 }
 
 static inline const struct placed_frame *profile_placed(const struct profile *profile, size_t frame,

@@ -11,11 +11,12 @@
 /* Appends the encoding. A failure sets the profile's `out_of_memory`. */
 void stackring_pack(struct profile *profile, byte_vector *out, const ProtobufCMessage *message);
 
-/* Appends a message whose repeated `field` has just one element. `init` is its type's initializer. */
-#define PACK_ELEMENT(profile, out, type, init, field, ...)                                     \
+/* Appends a message whose repeated `field` has just one element. `init` is its type's initializer.
+ */
+#define PACK_ELEMENT(profile, out, type, init, field, ...)                                         \
     do {                                                                                           \
         type whole_ = init;                                                                        \
-        __typeof__(*whole_.field) only_ = (__VA_ARGS__);                                               \
+        __typeof__(*whole_.field) only_ = (__VA_ARGS__);                                           \
         whole_.n_##field = 1;                                                                      \
         whole_.field = &only_;                                                                     \
         stackring_pack(profile, out, &whole_.base);                                                \

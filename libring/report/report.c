@@ -31,8 +31,8 @@ static int find_format(const char *name, const struct report_format **format,
     return fail(error, EINVAL, "there is no format '%.64s'; use one of %s", name, known);
 }
 
-static int take_options(struct stackring_report *report, const struct stackring_report_options *given,
-                        struct stackring_error *error)
+static int take_options(struct stackring_report *report,
+                        const struct stackring_report_options *given, struct stackring_error *error)
 {
     struct stackring_report_options *options = &report->options;
     int result = stackring_options_read(options, sizeof *options, given, error)
@@ -43,7 +43,8 @@ static int take_options(struct stackring_report *report, const struct stackring_
     if (options->flags & ~(uint32_t)(STACKRING_REPORT_GZIP | STACKRING_REPORT_IN_USE))
         return fail(error, EINVAL, "a flag is newer than this library; upgrade stackring");
     if (reports_in_use(report) && report->format->add != stackring_report_aggregate)
-        return fail(error, EINVAL, "%s cannot show memory in use; use a format that adds samples up",
+        return fail(error, EINVAL,
+                    "%s cannot show memory in use; use a format that adds samples up",
                     report->format->name);
     options->from_ns = MIN(options->from_ns, INT64_MAX - 1);
     options->until_ns = MIN(options->until_ns, INT64_MAX);
@@ -132,7 +133,8 @@ int stackring_report_add(struct stackring_report *report,
     for (size_t i = 0; i < count; i++) {
         const struct stackring_sample *sample = (const void *)records[i];
 
-        if (records[i]->type != STACKRING_RECORD_SAMPLE || !stackring_report_selects(report, sample))
+        if (records[i]->type != STACKRING_RECORD_SAMPLE ||
+            !stackring_report_selects(report, sample))
             continue;
         report->selected.items[report->selected.count++] = records[i];
         report->samples++;
@@ -182,7 +184,8 @@ void stackring_report_close(struct stackring_report *report)
     free(report);
 }
 
-bool stackring_report_aggregate(struct stackring_report *report, const struct stackring_stack *stack)
+bool stackring_report_aggregate(struct stackring_report *report,
+                                const struct stackring_stack *stack)
 {
     return stackring_profile_add(&report->profile, report->reader, stack) &&
            (!reports_in_use(report) || stackring_in_use_hold(report, stack->sample));

@@ -38,10 +38,11 @@ static void print_name(const char *name, FILE *out)
 static void print_summary(const struct stackring_report *report)
 {
     /* Rounded down, so that 100.0 means all. */
-    double complete = (double)(uint64_t)(10 * percent(report->ends[STACKRING_END_COMPLETE], report->samples));
+    double complete =
+        (double)(uint64_t)(10 * percent(report->ends[STACKRING_END_COMPLETE], report->samples));
 
-    fprintf(report->out, "%" PRIu64 " samples, %.1f%% complete, %" PRIu64 " lost\n", report->samples,
-            complete / 10, stackring_report_totals(report).lost);
+    fprintf(report->out, "%" PRIu64 " samples, %.1f%% complete, %" PRIu64 " lost\n",
+            report->samples, complete / 10, stackring_report_totals(report).lost);
     for (unsigned end = STACKRING_END_COMPLETE + 1; end < ARRAY_SIZE(report->ends); end++)
         if (report->ends[end])
             fprintf(report->out, "  %" PRIu64 " ended in %s\n", report->ends[end], end_name(end));
@@ -129,7 +130,8 @@ static bool print_stacks(const struct section *section)
 static bool finish(struct stackring_report *report)
 {
     const struct profile *profile = &report->profile;
-    struct section section = {profile, report->out, calloc(profile->counts.count + 1, sizeof(uint64_t)),
+    struct section section = {profile, report->out,
+                              calloc(profile->counts.count + 1, sizeof(uint64_t)),
                               .limit = report->options.limit ?: DEFAULT_LIMIT};
     bool printed = section.weights;
 

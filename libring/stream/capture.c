@@ -33,16 +33,19 @@ static int read_more(struct capture *capture, int fd, struct stackring_error *er
 }
 
 /* Reads until it has the magic number, and checks that. */
-static int take_magic(struct capture *capture, int fd, const char *name, struct stackring_error *error)
+static int take_magic(struct capture *capture, int fd, const char *name,
+                      struct stackring_error *error)
 {
     int result = 0;
 
     while (capture->end < MAGIC_SIZE && result == 0)
         result = read_more(capture, fd, NULL);
     if (result < 0 && result != -ENODATA)
-        return fail(error, -result, "cannot read %s: %m; give a file from 'stackring record'", name);
+        return fail(error, -result, "cannot read %s: %m; give a file from 'stackring record'",
+                    name);
     if (result < 0 || memcmp(capture->buffer, STACKRING_CAPTURE_MAGIC, MAGIC_SIZE) != 0)
-        return fail(error, EBADMSG, "%s is not a capture; give a file from 'stackring record'", name);
+        return fail(error, EBADMSG, "%s is not a capture; give a file from 'stackring record'",
+                    name);
     capture->at = capture->offset = MAGIC_SIZE;
     return 0;
 }
@@ -62,7 +65,8 @@ int stackring_capture_open(struct capture *capture, int fd, const char *name,
 
 int stackring_capture_fill(struct capture *capture, int fd, struct stackring_error *error)
 {
-    return capture->offset ? read_more(capture, fd, error) : take_magic(capture, fd, "the input", error);
+    return capture->offset ? read_more(capture, fd, error)
+                           : take_magic(capture, fd, "the input", error);
 }
 
 int stackring_capture_peek(const struct capture *capture, const struct stackring_record **record)

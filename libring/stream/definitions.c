@@ -173,9 +173,9 @@ bool stackring_definitions_would_replace(const struct definitions *definitions,
     const struct kept_names *names = names_of(definitions, symbol->module, symbol->process);
 
     /* In a process, even an address that had no name may have held other code. */
-    return names && (!symbol->module ||
-                     stackring_ranges_find(&names->symbols,
-                                           (struct range){symbol->address, symbol->size}));
+    return names &&
+           (!symbol->module ||
+            stackring_ranges_find(&names->symbols, (struct range){symbol->address, symbol->size}));
 }
 
 void stackring_definitions_retire(struct definitions *definitions)

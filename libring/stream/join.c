@@ -169,14 +169,16 @@ static void clear(struct joiner *joiner)
 }
 
 /* Most batches have nothing to join, and stay as they are. */
-static bool is_plain(const struct joiner *joiner, const struct stackring_record **records, int count)
+static bool is_plain(const struct joiner *joiner, const struct stackring_record **records,
+                     int count)
 {
     bool plain = joiner->waiting.count == 0;
 
     for (int i = 0; plain && i < count; i++)
-        plain = records[i]->type == STACKRING_RECORD_SAMPLE
-                    ? !(((const struct stackring_sample *)records[i])->flags & STACKRING_SAMPLE_OPEN)
-                    : records[i]->type != STACKRING_RECORD_COMPLETION;
+        plain =
+            records[i]->type == STACKRING_RECORD_SAMPLE
+                ? !(((const struct stackring_sample *)records[i])->flags & STACKRING_SAMPLE_OPEN)
+                : records[i]->type != STACKRING_RECORD_COMPLETION;
     return plain;
 }
 

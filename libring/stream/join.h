@@ -8,7 +8,7 @@ struct joiner {
     struct map waiting; /* by pair: a copy of whichever half came first */
     size_t bytes;       /* of those */
     VECTOR(const struct stackring_record *) ready;
-    size_t given;                           /* of `ready` */
+    size_t given;                            /* of `ready` */
     VECTOR(struct stackring_record *) owned; /* the copies among them */
 };
 

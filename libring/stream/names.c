@@ -31,10 +31,8 @@ const char *stackring_end_name(unsigned end)
 const char *stackring_loss_name(unsigned cause)
 {
     static const char *const names[] = {
-        [STACKRING_LOSS_RING_FULL] = "ring_full",
-        [STACKRING_LOSS_TOO_LARGE] = "too_large",
-        [STACKRING_LOSS_RING_BUSY] = "ring_busy",
-        [STACKRING_LOSS_BACKLOG] = "backlog",
+        [STACKRING_LOSS_RING_FULL] = "ring_full", [STACKRING_LOSS_TOO_LARGE] = "too_large",
+        [STACKRING_LOSS_RING_BUSY] = "ring_busy", [STACKRING_LOSS_BACKLOG] = "backlog",
         [STACKRING_LOSS_NO_SLOT] = "no_slot",
     };
 

@@ -50,7 +50,8 @@ int stackring_reader_open_ring(const struct stackring_ring *ring, struct stackri
     struct stackring_ring own;
 
     *reader = NULL;
-    return stackring_options_read(&own, sizeof own, ring, error) ?: open_ring(&own, own.fd, reader, error);
+    return stackring_options_read(&own, sizeof own, ring, error)
+               ?: open_ring(&own, own.fd, reader, error);
 }
 
 int stackring_reader_open_served(const struct stackring_ring *ring, int wake_fd,
@@ -152,12 +153,16 @@ static int take_plain_samples(struct stackring_reader *reader, uint64_t end,
     uint64_t position = ring->position, complete = 0, late = 0;
     int count = 0;
 
-    for (; count < capacity && end - position >= sizeof(struct stackring_sample) && end - position <= ring->size; count++) {
-        const struct stackring_sample *sample = (const void *)(ring->data + (position & (ring->size - 1)));
+    for (; count < capacity && end - position >= sizeof(struct stackring_sample) &&
+           end - position <= ring->size;
+         count++) {
+        const struct stackring_sample *sample =
+            (const void *)(ring->data + (position & (ring->size - 1)));
         uint64_t size = (uint64_t)load_acquire(&sample->record.length) + STACKRING_FRAMING_SIZE;
 
-        if (size != sizeof *sample + sample->frame_words * sizeof(uint64_t) || size > end - position ||
-            sample->record.type != STACKRING_RECORD_SAMPLE || sample->record.head_size != sizeof *sample)
+        if (size != sizeof *sample + sample->frame_words * sizeof(uint64_t) ||
+            size > end - position || sample->record.type != STACKRING_RECORD_SAMPLE ||
+            sample->record.head_size != sizeof *sample)
             break;
         /* Each length leads to the next, so the processor cannot get ahead by itself. */
         for (size_t at = 0; at < size && at < ahead; at += line)
@@ -185,7 +190,8 @@ static int take_batch(struct stackring_reader *reader, const struct stackring_re
     while (count < capacity && !reader->finished && !reader->definitions.retiring.record.type) {
         const struct stackring_record *record = NULL;
 
-        if (is_ring && (count += take_plain_samples(reader, end, records + count, capacity - count)) == capacity)
+        if (is_ring && (count += take_plain_samples(reader, end, records + count,
+                                                    capacity - count)) == capacity)
             break;
 
         int result = is_ring ? ring_peek(&reader->ring, end, &record)

@@ -121,7 +121,8 @@ const char *stackring_record_text(const struct stackring_record *record, uint16_
 struct stackring_labels stackring_sample_labels(const struct stackring_sample *sample)
 {
     size_t size;
-    const char *text = stackring_record_attribute(&sample->record, STACKRING_ATTRIBUTE_LABELS, &size);
+    const char *text =
+        stackring_record_attribute(&sample->record, STACKRING_ATTRIBUTE_LABELS, &size);
 
     return (struct stackring_labels){text, text ? text + size : NULL};
 }

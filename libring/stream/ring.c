@@ -23,8 +23,8 @@ static bool map_part(uint8_t *at, size_t size, int protection, int fd, size_t of
     return mmap(at, size, protection, MAP_SHARED | MAP_FIXED, fd, (off_t)offset) != MAP_FAILED;
 }
 
-int stackring_ring_map(struct ring *ring, const struct stackring_ring *description, bool is_producer,
-                       struct stackring_error *error)
+int stackring_ring_map(struct ring *ring, const struct stackring_ring *description,
+                       bool is_producer, struct stackring_error *error)
 {
     size_t page = description->page_size, size = description->data_size;
     int fd = description->fd, protection = PROT_READ | (is_producer ? PROT_WRITE : 0);

@@ -17,8 +17,8 @@ struct ring {
 };
 
 /* A producer in user space maps it all writable. */
-int stackring_ring_map(struct ring *ring, const struct stackring_ring *description, bool is_producer,
-                       struct stackring_error *error);
+int stackring_ring_map(struct ring *ring, const struct stackring_ring *description,
+                       bool is_producer, struct stackring_error *error);
 void stackring_ring_unmap(struct ring *ring);
 
 static inline uint64_t ring_end(const struct ring *ring)

@@ -9,7 +9,8 @@ struct debuginfod {
     debuginfod_client *client;
 };
 
-#define LOADED(debuginfod, function) ((__typeof__(function) *)dlsym((debuginfod)->library, #function))
+#define LOADED(debuginfod, function)                                                               \
+    ((__typeof__(function) *)dlsym((debuginfod)->library, #function))
 
 static struct debuginfod *load(void)
 {

@@ -41,7 +41,7 @@ struct indexing {
     struct debug_info *info;
     const struct split_unit *split;
     uint32_t parent;
-    int tag; /* of the scopes to collect */
+    int tag;          /* of the scopes to collect */
     const void *last; /* entry: a sibling that is not beyond it would be visited twice */
 };
 
@@ -115,8 +115,9 @@ static bool add_scope(struct indexing *indexing, Dwarf_Die *die)
 
     for (ptrdiff_t at = 0;
          parent->spans.count < MAX_SPANS &&
-         (at = indexing->split ? stackring_split_ranges(indexing->split, die, at, &base, &start, &end)
-                               : dwarf_ranges(die, at, &base, &start, &end)) > 0;) {
+         (at = indexing->split
+                   ? stackring_split_ranges(indexing->split, die, at, &base, &start, &end)
+                   : dwarf_ranges(die, at, &base, &start, &end)) > 0;) {
         /* A linker leaves the code that it discards at address 0 or 1. */
         if (start <= 1)
             parent->dead_end = MAX(parent->dead_end, end);
@@ -143,8 +144,8 @@ static bool collect(struct indexing *indexing, Dwarf_Die *parent, int nesting)
 {
     Dwarf_Die die;
 
-    for (int end = nesting < MAX_NESTING ? dwarf_child(parent, &die) : 1; !end && die.addr > indexing->last;
-         end = dwarf_siblingof(&die, &die)) {
+    for (int end = nesting < MAX_NESTING ? dwarf_child(parent, &die) : 1;
+         !end && die.addr > indexing->last; end = dwarf_siblingof(&die, &die)) {
         int tag = dwarf_tag(&die);
 
         indexing->last = die.addr;
@@ -338,8 +339,8 @@ static void set_place(struct source_line *line, Dwarf_Die *unit, const char *fil
     line->line = (uint32_t)number;
 }
 
-static void describe(struct debug_info *info, struct scope *unit, const uint32_t *path, size_t depth,
-                     uint64_t address, struct source_lines *lines)
+static void describe(struct debug_info *info, struct scope *unit, const uint32_t *path,
+                     size_t depth, uint64_t address, struct source_lines *lines)
 {
     Dwarf_Line *row = address >= unit->dead_end ? dwarf_getsrc_die(&unit->die, address) : NULL;
     Dwarf_Files *files = NULL;

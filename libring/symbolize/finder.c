@@ -72,7 +72,8 @@ static struct module_tables *tables_of(struct finder *finder, const struct stack
     return tables;
 }
 
-struct function stackring_find_function(struct finder *finder, const struct stackring_sample *sample,
+struct function stackring_find_function(struct finder *finder,
+                                        const struct stackring_sample *sample,
                                         const struct stackring_frame *frame)
 {
     const struct stackring_symbol *kept = stackring_reader_symbol(finder->reader, sample, frame);

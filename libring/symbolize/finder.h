@@ -20,8 +20,8 @@ struct module_tables {
     uint64_t used_ns; /* on the stream's clock */
     bool tried_symbols, tried_lines;
     bool has_skipped_lines; /* as they are not fleeting */
-    bool is_fleeting;    /* no path here leads to its debug data */
-    bool is_over_budget; /* so it is worth another try when others have gone */
+    bool is_fleeting;       /* no path here leads to its debug data */
+    bool is_over_budget;    /* so it is worth another try when others have gone */
     struct symbol_table symbols;
     struct debug_info *debug;
     size_t bytes;
@@ -51,7 +51,8 @@ struct function {
 void stackring_finder_begin(struct finder *finder);
 
 /* What these two return is valid until the next call of either. */
-struct function stackring_find_function(struct finder *finder, const struct stackring_sample *sample,
+struct function stackring_find_function(struct finder *finder,
+                                        const struct stackring_sample *sample,
                                         const struct stackring_frame *frame);
 
 enum lines_effort {
@@ -66,7 +67,8 @@ void stackring_find_lines(struct finder *finder, const struct stackring_sample *
 
 static inline const struct definition *finder_module(const struct finder *finder, size_t id)
 {
-    return definitions_find(stackring_reader_definitions(finder->reader), STACKRING_RECORD_MODULE, id);
+    return definitions_find(stackring_reader_definitions(finder->reader), STACKRING_RECORD_MODULE,
+                            id);
 }
 
 /* The serial of a module's definition; 0 if the id names nothing. */
@@ -105,5 +107,6 @@ void stackring_account_lines(struct finder *finder, const struct search *search,
 
 /* jit.c */
 struct function stackring_find_jit_function(struct finder *finder,
-                                            const struct stackring_sample *sample, uint64_t address);
+                                            const struct stackring_sample *sample,
+                                            uint64_t address);
 void stackring_perf_maps_sweep(struct finder *finder, bool all);

@@ -48,8 +48,8 @@ static int by_name(const FTSENT **left, const FTSENT **right)
 
 static void index_folder(struct search_places *places, char *folder)
 {
-    FTS *walk = fts_open((char *[]){folder, NULL}, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR,
-                         by_name);
+    FTS *walk =
+        fts_open((char *[]){folder, NULL}, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, by_name);
     const FTSENT *entry;
 
     for (int visited = 0; walk && visited < MAX_VISITED && (entry = fts_read(walk)); visited++)
@@ -67,7 +67,8 @@ const char *stackring_folders_find(struct search_places *places, const void *key
             index_folder(places, *folder);
     places->is_indexed = true;
 
-    size_t position = size ? map_get_number(&places->index, stackring_map_hash(key, size) + nth) : 0;
+    size_t position =
+        size ? map_get_number(&places->index, stackring_map_hash(key, size) + nth) : 0;
 
     return position ? places->files.items[position - 1] : NULL;
 }

@@ -23,10 +23,10 @@ int stackring_perf_map_open(int root, const struct stackring_process *process, u
     int fd = stackring_open_inside(root, path, false);
 
     /* A server may have made the file before it gave up root. An older one is another process's. */
-    if (fd >= 0 && (fstat(fd, &status) != 0 || status.st_nlink != 1 ||
-                    (status.st_uid != process->uid &&
-                     (status.st_uid != 0 || !(status.st_mode & S_IROTH))) ||
-                    timespec_ns(status.st_mtim) + FILE_TIME_SLACK_NS < started_ns))
+    if (fd >= 0 &&
+        (fstat(fd, &status) != 0 || status.st_nlink != 1 ||
+         (status.st_uid != process->uid && (status.st_uid != 0 || !(status.st_mode & S_IROTH))) ||
+         timespec_ns(status.st_mtim) + FILE_TIME_SLACK_NS < started_ns))
         close_fd(&fd);
     return fd;
 }
@@ -80,8 +80,8 @@ bool stackring_perf_map_read(struct perf_map *map, size_t limit)
     if (hash_before_offset(map) != map->last_hash)
         map->offset = 0;
     while (map->offset < MIN(status.st_size, MAX_FILE_SIZE) && map->bytes < limit) {
-        ssize_t size = pread(map->fd, text, MIN(sizeof text, (size_t)(status.st_size - map->offset)),
-                             map->offset);
+        ssize_t size = pread(map->fd, text,
+                             MIN(sizeof text, (size_t)(status.st_size - map->offset)), map->offset);
         char *line = text;
 
         for (char *end; size > 0 && (end = memchr(line, '\n', (size_t)(text + size - line)));

@@ -26,8 +26,8 @@ struct perf_map {
     int fd; /* or -1 */
     off_t offset;
     uint64_t last_hash; /* of the bytes just before that */
-    uint64_t read_ns; /* when it was last read */
-    uint64_t batch;   /* the owner's mark of the same */
+    uint64_t read_ns;   /* when it was last read */
+    uint64_t batch;     /* the owner's mark of the same */
     size_t bytes;
     struct range_set live;
     VECTOR(struct jit_code *) all;

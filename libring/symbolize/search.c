@@ -115,9 +115,9 @@ __attribute__((format(printf, 2, 3))) static bool try_path(struct quest *quest, 
     va_start(arguments, format);
     int length = vsnprintf(path, PATH_MAX, format, arguments);
     va_end(arguments);
-    return length < PATH_MAX && try_descriptor(quest, quest->root < 0
-                                                          ? stackring_open_regular("%s", path)
-                                                          : open_for_process(quest, path));
+    return length < PATH_MAX &&
+           try_descriptor(quest, quest->root < 0 ? stackring_open_regular("%s", path)
+                                                 : open_for_process(quest, path));
 }
 
 static bool try_build_id(struct quest *quest, const char *folder, const char *suffix)
@@ -297,10 +297,10 @@ static bool try_debug_paths(struct quest *quest, const char *path)
     int length = folder_length(path);
 
     return try_build_id(quest, SYSTEM_FOLDER, ".debug") ||
-           (*name && ((strcmp(name, path + length) != 0 &&
-                       try_path(quest, "%.*s%s", length, path, name)) ||
-                      try_path(quest, "%.*s.debug/%s", length, path, name) ||
-                      try_path(quest, SYSTEM_FOLDER "%.*s%s", length, path, name)));
+           (*name &&
+            ((strcmp(name, path + length) != 0 && try_path(quest, "%.*s%s", length, path, name)) ||
+             try_path(quest, "%.*s.debug/%s", length, path, name) ||
+             try_path(quest, SYSTEM_FOLDER "%.*s%s", length, path, name)));
 }
 
 bool stackring_search_debug(struct search *search, const char *section, struct found_file *file)

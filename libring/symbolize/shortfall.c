@@ -64,8 +64,8 @@ static struct shortfall *find(struct shortfalls *shortfalls, const struct stackr
     if (shortfalls->all.count == MAX_SHORTFALLS)
         return NULL;
 
-    struct shortfall added = {
-        {strdup(path), size ? strdup(hex) : NULL, 0, explain(cause, refused)}, cause};
+    struct shortfall added = {{strdup(path), size ? strdup(hex) : NULL, 0, explain(cause, refused)},
+                              cause};
 
     if (added.public.module && added.public.message && vector_reserve(&shortfalls->all, 1) &&
         stackring_map_put_number(&shortfalls->positions, key, shortfalls->all.count + 1)) {

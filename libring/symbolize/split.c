@@ -55,11 +55,12 @@ static bool has_unit(void *context, struct found_file *found)
     if (stackring_elf_section(&found->elf, ".gnu_debugaltlink", NULL))
         return false;
     attempt->result = stackring_debug_file_open(found, &budget, &split->file);
-    for (Dwarf_CU *unit = NULL; attempt->result == 0 && dwarf_get_units(split->file.dwarf, unit,
-                                                                       &unit, NULL, &type,
-                                                                       &split->die, NULL) == 0;) {
+    for (Dwarf_CU *unit = NULL;
+         attempt->result == 0 &&
+         dwarf_get_units(split->file.dwarf, unit, &unit, NULL, &type, &split->die, NULL) == 0;) {
         if (type == DW_UT_split_compile &&
-            dwarf_cu_info(unit, NULL, NULL, NULL, NULL, &id, NULL, NULL) == 0 && id == attempt->id) {
+            dwarf_cu_info(unit, NULL, NULL, NULL, NULL, &id, NULL, NULL) == 0 &&
+            id == attempt->id) {
             *attempt->budget = budget;
             return true;
         }
@@ -85,8 +86,9 @@ int stackring_split_open(struct search *search, const struct debug_file *main, D
         return attempt.result;
     stackring_found_detach(&found);
     split->is_gnu = version < 5;
-    split->addresses = section_from(
-        main, ".debug_addr", number(skeleton, split->is_gnu ? DW_AT_GNU_addr_base : DW_AT_addr_base));
+    split->addresses =
+        section_from(main, ".debug_addr",
+                     number(skeleton, split->is_gnu ? DW_AT_GNU_addr_base : DW_AT_addr_base));
     split->ranges =
         split->is_gnu ? section_from(main, ".debug_ranges", number(skeleton, DW_AT_GNU_ranges_base))
                       : section_from(&split->file, ".debug_rnglists.dwo", 0);
@@ -164,8 +166,8 @@ ptrdiff_t stackring_split_ranges(const struct split_unit *split, Dwarf_Die *die,
         *base = split->base_address;
     cursor_seek(&list, offset ? (uint64_t)offset : list_offset(split, die));
 
-    bool has_more =
-        split->is_gnu ? next_pair(&list, base, start, end) : next_entry(split, &list, base, start, end);
+    bool has_more = split->is_gnu ? next_pair(&list, base, start, end)
+                                  : next_entry(split, &list, base, start, end);
 
     return has_more && !list.failed ? (ptrdiff_t)list.at : 0;
 }

@@ -69,7 +69,8 @@ static void forget(struct stackring_symbolizer *symbolizer, struct module_result
     *results = (struct module_results){0};
 }
 
-static int take_options(struct search_places *places, const struct stackring_symbolizer_options *given,
+static int take_options(struct search_places *places,
+                        const struct stackring_symbolizer_options *given,
                         struct stackring_error *error)
 {
     struct stackring_symbolizer_options *options = &places->options;
@@ -85,7 +86,8 @@ static int take_options(struct search_places *places, const struct stackring_sym
         return fail_no_memory(error);
     for (size_t i = 0; i < options->folder_count; i++) {
         if (!(places->folders.items[i] = realpath(options->folders[i], NULL)))
-            return fail(error, errno, "cannot look for symbols in %s: %m; give a folder that exists",
+            return fail(error, errno,
+                        "cannot look for symbols in %s: %m; give a folder that exists",
                         options->folders[i]);
         places->folders.count++;
     }
@@ -194,7 +196,8 @@ static void set_function(struct stackring_symbolizer *symbolizer, struct module_
 
 /* The function that was called has its symbol's name, which is the same with or without lines. */
 static struct named *name_frame(struct stackring_symbolizer *symbolizer,
-                                struct module_results *results, const struct stackring_sample *sample,
+                                struct module_results *results,
+                                const struct stackring_sample *sample,
                                 const struct stackring_frame *frame)
 {
     struct finder *finder = &symbolizer->finder;
@@ -329,7 +332,8 @@ static int add_stack(struct stackring_symbolizer *symbolizer, const struct stack
             symbolizer->locations.items[symbolizer->locations.count++] = &named->locations[i];
     }
     if (symbolizer->locations.count > MAX_BATCH_LOCATIONS)
-        return fail(error, E2BIG, "a batch has more than %d locations; pass fewer records at a time",
+        return fail(error, E2BIG,
+                    "a batch has more than %d locations; pass fewer records at a time",
                     MAX_BATCH_LOCATIONS);
     if (!vector_push(&symbolizer->stacks,
                      (struct stackring_stack){sample, NULL, symbolizer->locations.count - before}))

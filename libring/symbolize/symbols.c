@@ -36,7 +36,8 @@ static int compare_symbols(const void *left, const void *right, void *table)
         return COMPARE(a->is_unsized, b->is_unsized);
     if (a->size != b->size)
         return COMPARE(b->size, a->size);
-    return stackring_alias_order(symbol_name(table, a), a->is_local, symbol_name(table, b), b->is_local);
+    return stackring_alias_order(symbol_name(table, a), a->is_local, symbol_name(table, b),
+                                 b->is_local);
 }
 
 /* Gives the addresses from `*at` up to `end` to the innermost open symbols. */

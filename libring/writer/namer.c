@@ -58,7 +58,8 @@ static void encode_name(struct encoder *encoder, const char *name)
 }
 
 static bool tell_function(struct namer *namer, struct told *told,
-                          const struct stackring_sample *sample, const struct stackring_frame *frame)
+                          const struct stackring_sample *sample,
+                          const struct stackring_frame *frame)
 {
     uint64_t address = stackring_frame_lookup_address(frame);
     const struct told_symbol *known = ranges_at(&told->symbols, address);
@@ -70,7 +71,8 @@ static bool tell_function(struct namer *namer, struct told *told,
     if (frame->module && !function.name)
         return true;
 
-    uint64_t hash = function.name ? stackring_map_hash(function.name, strlen(function.name)) | 1 : 0;
+    uint64_t hash =
+        function.name ? stackring_map_hash(function.name, strlen(function.name)) | 1 : 0;
 
     if (hash == (known ? known->name_hash : 0))
         return true;
@@ -108,8 +110,8 @@ static bool tell_string(struct namer *namer, struct told *told, uint16_t module,
     return put(namer);
 }
 
-static bool tell_lines(struct namer *namer, struct told *told, const struct stackring_sample *sample,
-                       const struct stackring_frame *frame)
+static bool tell_lines(struct namer *namer, struct told *told,
+                       const struct stackring_sample *sample, const struct stackring_frame *frame)
 {
     static const enum lines_effort efforts[] = {[STACKRING_NAMES_FUNCTIONS] = LINES_IF_FLEETING,
                                                 [STACKRING_NAMES_ALL] = LINES_ANYWHERE,
@@ -122,7 +124,8 @@ static bool tell_lines(struct namer *namer, struct told *told, const struct stac
     char path[PATH_MAX];
 
     stackring_find_lines(namer->finder, sample, frame, efforts[namer->names], &lines);
-    if (!symbol && namer->names != STACKRING_NAMES_NONE && (!lines.count || !lines.items[lines.count - 1].function))
+    if (!symbol && namer->names != STACKRING_NAMES_NONE &&
+        (!lines.count || !lines.items[lines.count - 1].function))
         stackring_finder_miss(namer->finder, frame);
     if (lines.count == 0)
         return true;
@@ -153,10 +156,10 @@ static bool cover_frame(struct namer *namer, const struct stackring_sample *samp
                ((told = told_of(&namer->processes, sample->process)) &&
                 tell_function(namer, told, sample, frame));
     told = told_of(&namer->modules, frame->module);
-    return told && (map_get_number(&told->addresses, address) ||
-                    (tell_function(namer, told, sample, frame) &&
-                     tell_lines(namer, told, sample, frame) &&
-                     stackring_map_put_number(&told->addresses, address, 1)));
+    return told &&
+           (map_get_number(&told->addresses, address) ||
+            (tell_function(namer, told, sample, frame) && tell_lines(namer, told, sample, frame) &&
+             stackring_map_put_number(&told->addresses, address, 1)));
 }
 
 bool stackring_namer_cover(struct namer *namer, const struct stackring_sample *sample)

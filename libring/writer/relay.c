@@ -76,7 +76,8 @@ static bool put_definitions(struct relay *relay, const struct definitions *defin
 
     for (size_t i = 0; i < ARRAY_SIZE(order); i++)
         map_for_each (entry, &definitions->by_type[order[i]])
-            if (!(definitions->retiring.type == order[i] && definitions->retiring.id == entry->key) &&
+            if (!(definitions->retiring.type == order[i] &&
+                  definitions->retiring.id == entry->key) &&
                 !put(relay, definition_record(entry->value)))
                 return false;
     return true;
@@ -90,8 +91,8 @@ bool stackring_relay_begin(struct relay *relay, struct stackring_symbolizer *sym
     struct stackring_totals totals = {.size = sizeof totals};
 
     stackring_reader_totals(finder->reader, &totals);
-    *relay = (struct relay){finder->reader, {finder, names, outlet},
-                            .is_verbatim = !totals.delivered && !totals.taken};
+    *relay = (struct relay){
+        finder->reader, {finder, names, outlet}, .is_verbatim = !totals.delivered && !totals.taken};
     map_for_each (entry, &definitions->by_type[STACKRING_RECORD_COUNTS]) {
         struct tally *tally = tally_of(relay, (uint16_t)entry->key);
 

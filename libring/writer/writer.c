@@ -61,7 +61,8 @@ int stackring_writer_open(int fd, const struct stackring_reader *reader,
     if (!writer)
         return fail_no_memory(error);
 
-    int result = stackring_sink_open(&writer->sink, fd, error) ?: start(writer, reader, options, error);
+    int result =
+        stackring_sink_open(&writer->sink, fd, error) ?: start(writer, reader, options, error);
 
     if (result < 0)
         destroy(writer);

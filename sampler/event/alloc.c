@@ -12,16 +12,17 @@ __attribute__((visibility("hidden"))) extern const uint8_t shim_start[], shim_en
 static const struct {
     const char *name, *program;
 } allocators[] = {
-    {"malloc", "sr_on_malloc"},         {"calloc", "sr_on_calloc"},
-    {"realloc", "sr_on_realloc"},       {"aligned_alloc", "sr_on_memalign"},
-    {"memalign", "sr_on_memalign"},     {"posix_memalign", "sr_on_posix"},
+    {"malloc", "sr_on_malloc"},     {"calloc", "sr_on_calloc"},
+    {"realloc", "sr_on_realloc"},   {"aligned_alloc", "sr_on_memalign"},
+    {"memalign", "sr_on_memalign"}, {"posix_memalign", "sr_on_posix"},
 };
 
 static off_t period_offset(void)
 {
     const uint64_t mark = SHIM_PERIOD_MARK;
 
-    return (const uint8_t *)memmem(shim_start, (size_t)(shim_end - shim_start), &mark, sizeof mark) -
+    return (const uint8_t *)memmem(shim_start, (size_t)(shim_end - shim_start), &mark,
+                                   sizeof mark) -
            shim_start;
 }
 
@@ -31,7 +32,8 @@ int stackring_shim_write(int fd, uint64_t period, struct stackring_error *error)
 
     period = period ?: stackring_event_alloc.period;
     if (period < stackring_event_alloc.least_period || period > UINT32_MAX / 2)
-        return fail(error, ERANGE, "the period of alloc is %" PRIu64 " bytes; use 1 to 2 GiB", period);
+        return fail(error, ERANGE, "the period of alloc is %" PRIu64 " bytes; use 1 to 2 GiB",
+                    period);
     errno = ENOSPC;
     if (pwrite(fd, shim_start, (size_t)size, 0) != size ||
         pwrite(fd, &period, sizeof period, period_offset()) != sizeof period)
@@ -57,7 +59,8 @@ static void note(void *context, const char *name, const GElf_Sym *symbol)
 {
     const struct noting *noting = context;
     /* It is return addresses that are looked for. */
-    uint64_t first = STACKRING_FRAME_OF(STACKRING_FRAME_NATIVE, noting->module) + symbol->st_value + 1;
+    uint64_t first =
+        STACKRING_FRAME_OF(STACKRING_FRAME_NATIVE, noting->module) + symbol->st_value + 1;
 
     if (!is_allocator(name) || symbol->st_value >= STACKRING_FRAME_ADDRESS_MASK ||
         symbol->st_size > UINT16_MAX || sr_is_allocator(noting->control, first))
@@ -87,18 +90,20 @@ void stackring_allocators_note(struct stackring_sampler *sampler, const struct m
 void stackring_allocators_forget(struct stackring_sampler *sampler, const struct module *module)
 {
     for (size_t i = 0; sampler->events.wants_allocators && i < SR_ALLOCATORS; i++)
-        if ((uint16_t)(sampler->programs.control->allocators[i].first >> STACKRING_BIT_MODULE) == module->id)
+        if ((uint16_t)(sampler->programs.control->allocators[i].first >> STACKRING_BIT_MODULE) ==
+            module->id)
             store_release(&sampler->programs.control->allocators[i].size, 0);
 }
 
 static int plan(struct event *event, struct walker_plan *plan, struct stackring_error *error)
 {
-    *plan = event->argument ? (struct walker_plan){plan->event, .programs = {"sr_on_free", "sr_on_shim"}}
-                            : (struct walker_plan){plan->event,
-                                                   .programs = {"sr_on_free", "sr_on_malloc", "sr_on_calloc",
-                                                                "sr_on_realloc", "sr_on_memalign",
-                                                                "sr_on_posix", "sr_on_allocated"},
-                                                   .has_threads = true};
+    *plan = event->argument
+                ? (struct walker_plan){plan->event, .programs = {"sr_on_free", "sr_on_shim"}}
+                : (struct walker_plan){plan->event,
+                                       .programs = {"sr_on_free", "sr_on_malloc", "sr_on_calloc",
+                                                    "sr_on_realloc", "sr_on_memalign",
+                                                    "sr_on_posix", "sr_on_allocated"},
+                                       .has_threads = true};
     plan->type = BPF_PROG_TYPE_KPROBE;
     plan->has_blocks = true;
     return 0;
@@ -107,13 +112,17 @@ static int plan(struct event *event, struct walker_plan *plan, struct stackring_
 static int attach_to_shim(struct stackring_sampler *sampler, struct event *event,
                           struct stackring_error *error)
 {
-    struct probed_file file = {.elf.fd = stackring_open_regular("%s", event->argument), .path = event->argument};
+    struct probed_file file = {.elf.fd = stackring_open_regular("%s", event->argument),
+                               .path = event->argument};
     struct stat status;
     int result = 0;
 
-    if (file.elf.fd < 0 || fstat(file.elf.fd, &status) != 0 || status.st_size != shim_end - shim_start ||
-        pread(file.elf.fd, &event->period, sizeof event->period, period_offset()) <= 0 || !event->period)
-        result = fail(error, EINVAL, "%s is not this library's shim; write it with stackring_shim_write()",
+    if (file.elf.fd < 0 || fstat(file.elf.fd, &status) != 0 ||
+        status.st_size != shim_end - shim_start ||
+        pread(file.elf.fd, &event->period, sizeof event->period, period_offset()) <= 0 ||
+        !event->period)
+        result = fail(error, EINVAL,
+                      "%s is not this library's shim; write it with stackring_shim_write()",
                       event->argument);
     else
         result = stackring_elf_open(&file.elf, file.elf.fd, file.path, error);
@@ -156,12 +165,13 @@ static int attach_to_process(struct stackring_sampler *sampler, struct event *ev
     for (size_t i = 0; process && i < process->space.live.count && result >= 0; i++) {
         const struct mapping *mapping = &process->space.live.items[i];
 
-        if (!mapping->file || (i && mapping[-1].file && mapping[-1].file->identity.inode ==
-                                                           mapping->file->identity.inode))
+        if (!mapping->file || (i && mapping[-1].file &&
+                               mapping[-1].file->identity.inode == mapping->file->identity.inode))
             continue;
 
-        struct probed_file file = {.elf.fd = stackring_mapping_open(sampler, process, mapping, &status),
- .path = mapping->file->path};
+        struct probed_file file = {.elf.fd =
+                                       stackring_mapping_open(sampler, process, mapping, &status),
+                                   .path = mapping->file->path};
 
         if (file.elf.fd >= 0 && stackring_elf_open(&file.elf, file.elf.fd, "", NULL) == 0)
             found += result = attach_to_file(event, &file, pid, error);
@@ -170,10 +180,12 @@ static int attach_to_process(struct stackring_sampler *sampler, struct event *ev
     }
     if (result < 0 || found || !process)
         return result < 0 && result != -ESRCH ? result : 0;
-    return fail(error, ENOENT, "process %d has no function named malloc; alloc cannot sample it", pid);
+    return fail(error, ENOENT, "process %d has no function named malloc; alloc cannot sample it",
+                pid);
 }
 
-static int attach(struct stackring_sampler *sampler, struct event *event, struct stackring_error *error)
+static int attach(struct stackring_sampler *sampler, struct event *event,
+                  struct stackring_error *error)
 {
     pid_vector pids = {0};
     int result = 0;
@@ -206,4 +218,5 @@ static void forget_threads(struct stackring_sampler *sampler, struct event *even
 }
 
 const struct event_kind stackring_event_alloc = {
-    "alloc", "alloc[:SHIM]", STACKRING_UNIT_BYTES, 256 << 10, 1, plan, attach, forget_threads, true};
+    "alloc", "alloc[:SHIM]", STACKRING_UNIT_BYTES, 256 << 10, 1,
+    plan,    attach,         forget_threads,       true};

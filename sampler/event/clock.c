@@ -9,12 +9,13 @@ enum {
 
 int stackring_clock_period(uint32_t frequency, uint64_t *period, struct stackring_error *error)
 {
-    long allowed = stackring_read_number("/proc/sys/kernel/perf_event_max_sample_rate", MAX_FREQUENCY);
+    long allowed =
+        stackring_read_number("/proc/sys/kernel/perf_event_max_sample_rate", MAX_FREQUENCY);
 
     frequency = frequency ?: DEFAULT_FREQUENCY;
     if (frequency > MAX_FREQUENCY)
-        return fail(error, ERANGE, "%u Hz is more than the CPU clock can do; use at most %d", frequency,
-                    MAX_FREQUENCY);
+        return fail(error, ERANGE, "%u Hz is more than the CPU clock can do; use at most %d",
+                    frequency, MAX_FREQUENCY);
     if (frequency > allowed)
         return fail(error, ERANGE,
                     "%u Hz is above the kernel's limit of %ld; lower it, "
@@ -24,7 +25,8 @@ int stackring_clock_period(uint32_t frequency, uint64_t *period, struct stackrin
     return 0;
 }
 
-static int attach(struct stackring_sampler *sampler, struct event *event, struct stackring_error *error)
+static int attach(struct stackring_sampler *sampler, struct event *event,
+                  struct stackring_error *error)
 {
     event->walker.settings->period = event->period;
     return stackring_cpus_set_period(sampler, event->period, error);

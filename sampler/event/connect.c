@@ -14,7 +14,8 @@ static bool is_map(int fd, uint32_t key_size, uint32_t value_size, struct bpf_ma
 }
 
 /* The caller's array has the walker from stackring_event_connect() on. */
-static int attach(struct stackring_sampler *sampler, struct event *event, struct stackring_error *error)
+static int attach(struct stackring_sampler *sampler, struct event *event,
+                  struct stackring_error *error)
 {
     return 0;
 }
@@ -41,11 +42,14 @@ static int plan_for(const struct stackring_connection *connection, struct walker
                     "tracepoint, raw_tracepoint or perf_event program",
                     libbpf_bpf_prog_type_str(program.type) ?: "unknown");
     if (!is_map(connection->walker_fd, 4, 4, &map) || map.type != BPF_MAP_TYPE_PROG_ARRAY ||
-        !is_map(connection->asked_fd, sizeof(struct stackring_asker), sizeof(struct stackring_asked), &map))
-        return fail(error, EINVAL, "a map is not as stackring/bpf.h has it; pass stackring_asked and "
-                                   "stackring_walker");
+        !is_map(connection->asked_fd, sizeof(struct stackring_asker),
+                sizeof(struct stackring_asked), &map))
+        return fail(error, EINVAL,
+                    "a map is not as stackring/bpf.h has it; pass stackring_asked and "
+                    "stackring_walker");
 
-    bool has_registers = program.type == BPF_PROG_TYPE_KPROBE || program.type == BPF_PROG_TYPE_PERF_EVENT;
+    bool has_registers =
+        program.type == BPF_PROG_TYPE_KPROBE || program.type == BPF_PROG_TYPE_PERF_EVENT;
 
     *plan = (struct walker_plan){.type = program.type,
                                  .programs = {"sr_on_probe"},
@@ -86,7 +90,8 @@ int stackring_event_connect(struct stackring_sampler *sampler,
                 "must be the one that it was loaded with");
 }
 
-int stackring_trace_map_set(struct stackring_sampler *sampler, int fd, struct stackring_error *error)
+int stackring_trace_map_set(struct stackring_sampler *sampler, int fd,
+                            struct stackring_error *error)
 {
     struct programs *programs = &sampler->programs;
     struct bpf_map_info map = {0};
@@ -94,8 +99,9 @@ int stackring_trace_map_set(struct stackring_sampler *sampler, int fd, struct st
 
     if (fd >= 0 && (!is_map(fd, sizeof(uint32_t), sizeof(struct stackring_trace), &map) ||
                     (map.type != BPF_MAP_TYPE_HASH && map.type != BPF_MAP_TYPE_LRU_HASH)))
-        return fail(error, EINVAL, "that is no map of traces; give a HASH or LRU_HASH from a 4-byte "
-                                   "thread id to a struct stackring_trace");
+        return fail(error, EINVAL,
+                    "that is no map of traces; give a HASH or LRU_HASH from a 4-byte "
+                    "thread id to a struct stackring_trace");
 
     bool is_lru = map.type == BPF_MAP_TYPE_LRU_HASH;
 

@@ -13,7 +13,8 @@ struct event_kind {
     uint16_t unit;
     uint64_t period, least_period; /* the first by default */
     int (*plan)(struct event *event, struct walker_plan *plan, struct stackring_error *error);
-    int (*attach)(struct stackring_sampler *sampler, struct event *event, struct stackring_error *error);
+    int (*attach)(struct stackring_sampler *sampler, struct event *event,
+                  struct stackring_error *error);
     /* Optional. The event has just been turned off, and its links destroyed. */
     void (*after_detaching)(struct stackring_sampler *sampler, struct event *event);
     bool follows_targets; /* `attach` is called again whenever they change */
@@ -44,12 +45,15 @@ struct events {
 };
 
 extern const struct event_kind stackring_event_cpu, stackring_event_offcpu, stackring_event_lock,
-    stackring_event_alloc, stackring_event_uprobe, stackring_event_kprobe, stackring_event_tracepoint;
+    stackring_event_alloc, stackring_event_uprobe, stackring_event_kprobe,
+    stackring_event_tracepoint;
 
 /* events.c */
 int stackring_event_enable(struct stackring_sampler *sampler,
-                           const struct stackring_event_options *given, struct stackring_error *error);
-int stackring_event_disable(struct stackring_sampler *sampler, int id, struct stackring_error *error);
+                           const struct stackring_event_options *given,
+                           struct stackring_error *error);
+int stackring_event_disable(struct stackring_sampler *sampler, int id,
+                            struct stackring_error *error);
 
 /* Loads and turns on a new event of a kind that has no name to be asked for by. */
 int stackring_event_add(struct stackring_sampler *sampler, const struct event_kind *kind,
@@ -96,7 +100,7 @@ int stackring_uprobe_attach(struct event *event, const struct probed_file *file,
  */
 typedef VECTOR(int) pid_vector;
 int stackring_uprobe_pids(struct stackring_sampler *sampler, struct event *event, bool may_be_all,
- pid_vector *lacking, struct stackring_error *error);
+                          pid_vector *lacking, struct stackring_error *error);
 
 /* alloc.c: tells the kernel where a module's allocating functions are, or that they have gone. */
 void stackring_allocators_note(struct stackring_sampler *sampler, const struct module *module);
@@ -104,8 +108,10 @@ void stackring_allocators_forget(struct stackring_sampler *sampler, const struct
 
 /* connect.c */
 int stackring_event_connect(struct stackring_sampler *sampler,
-                            const struct stackring_connection *given, struct stackring_error *error);
-int stackring_trace_map_set(struct stackring_sampler *sampler, int fd, struct stackring_error *error);
+                            const struct stackring_connection *given,
+                            struct stackring_error *error);
+int stackring_trace_map_set(struct stackring_sampler *sampler, int fd,
+                            struct stackring_error *error);
 
 /* tracing_code.c: tells the kernel, once, which of its functions only serve tracepoints. */
 void stackring_tracing_code_publish(struct stackring_sampler *sampler);

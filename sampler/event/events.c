@@ -10,8 +10,9 @@ enum {
 };
 
 static const struct event_kind *const kinds[] = {
-    &stackring_event_cpu,    &stackring_event_offcpu, &stackring_event_lock,       &stackring_event_alloc,
-    &stackring_event_uprobe, &stackring_event_kprobe, &stackring_event_tracepoint,
+    &stackring_event_cpu,        &stackring_event_offcpu, &stackring_event_lock,
+    &stackring_event_alloc,      &stackring_event_uprobe, &stackring_event_kprobe,
+    &stackring_event_tracepoint,
 };
 
 static const struct event_kind *find_kind(const char *name)
@@ -48,7 +49,8 @@ static bool define(struct stackring_sampler *sampler, const struct event *event)
 void stackring_events_publish(struct stackring_sampler *sampler)
 {
     vector_for_each (event, &sampler->events.all)
-        if ((*event)->is_on && !(*event)->walker.settings->is_on && output_is_idle(&sampler->output))
+        if ((*event)->is_on && !(*event)->walker.settings->is_on &&
+            output_is_idle(&sampler->output))
             store_release(&(*event)->walker.settings->is_on, true);
 }
 
@@ -59,8 +61,9 @@ int stackring_event_keep(struct event *event, struct bpf_link *link, int pid, co
 
     if (!link)
         return fail(error, code, "cannot attach to %s: %m; %s", what,
-                    code == EPERM || code == EACCES ? "run as root"
-                                                    : "check its name, and that this kernel has it");
+                    code == EPERM || code == EACCES
+                        ? "run as root"
+                        : "check its name, and that this kernel has it");
     if (vector_push(&event->attachments, (struct attachment){link, pid}))
         return 0;
     bpf_link__destroy(link);
@@ -74,7 +77,8 @@ int stackring_event_attach_tracepoint(struct event *event, const char *program, 
 
     snprintf(what, sizeof what, "the tracepoint %s", name);
     return stackring_event_keep(
-        event, bpf_program__attach_raw_tracepoint(stackring_walker_program(&event->walker, program), name),
+        event,
+        bpf_program__attach_raw_tracepoint(stackring_walker_program(&event->walker, program), name),
         -1, what, error);
 }
 
@@ -97,7 +101,8 @@ static int turn_on(struct stackring_sampler *sampler, struct event *event, uint6
 
     event->period = period;
 
-    int result = was_on && event->attachments.count ? 0 : event->kind->attach(sampler, event, error);
+    int result =
+        was_on && event->attachments.count ? 0 : event->kind->attach(sampler, event, error);
 
     event->is_on = result == 0;
     if ((event->is_on || was_on) && !define(sampler, event))
@@ -138,7 +143,8 @@ static int add(struct stackring_sampler *sampler, const struct event_kind *kind,
     memcpy(event->name, name, strlen(name));
     event->argument = strchr(name, ':') ? strchr(event->name, ':') + 1 : NULL;
     event->kind = kind;
-    event->id = plan->event = is_clock ? SR_EVENT_CPU : (uint16_t)(SR_EVENT_CPU + 1 + events->all.count);
+    event->id = plan->event =
+        is_clock ? SR_EVENT_CPU : (uint16_t)(SR_EVENT_CPU + 1 + events->all.count);
     if (is_clock)
         event->walker = sampler->programs.clock;
 
@@ -171,11 +177,13 @@ int stackring_event_add(struct stackring_sampler *sampler, const struct event_ki
 }
 
 int stackring_event_enable(struct stackring_sampler *sampler,
-                           const struct stackring_event_options *given, struct stackring_error *error)
+                           const struct stackring_event_options *given,
+                           struct stackring_error *error)
 {
     const uint64_t longest_period = UINT32_MAX;
     struct stackring_event_options options;
-    int result = stackring_options_read(&options, sizeof options, given, error) ?: check_running(sampler, error);
+    int result = stackring_options_read(&options, sizeof options, given, error)
+                     ?: check_running(sampler, error);
     const char *name = options.name ?: "cpu";
     const struct event_kind *kind = find_kind(name);
 
@@ -189,19 +197,21 @@ int stackring_event_enable(struct stackring_sampler *sampler,
 
     uint64_t period = kind->least_period && options.period ? options.period : kind->period;
 
-    if (kind == &stackring_event_cpu && (result = stackring_clock_period(options.frequency, &period, error)) < 0)
+    if (kind == &stackring_event_cpu &&
+        (result = stackring_clock_period(options.frequency, &period, error)) < 0)
         return result;
     if (period < kind->least_period || period > longest_period)
-        return fail(error, ERANGE, "the period of %s is %" PRIu64 " %s; use %" PRIu64 " to %" PRIu64,
-                    kind->name, period, stackring_unit_name(kind->unit), kind->least_period,
-                    longest_period);
+        return fail(error, ERANGE,
+                    "the period of %s is %" PRIu64 " %s; use %" PRIu64 " to %" PRIu64, kind->name,
+                    period, stackring_unit_name(kind->unit), kind->least_period, longest_period);
     vector_for_each (event, &sampler->events.all)
         if ((*event)->kind == kind && strcmp((*event)->name, name) == 0)
             return turn_on(sampler, *event, period, error);
     return add(sampler, kind, name, period, &(struct walker_plan){0}, error);
 }
 
-int stackring_event_disable(struct stackring_sampler *sampler, int id, struct stackring_error *error)
+int stackring_event_disable(struct stackring_sampler *sampler, int id,
+                            struct stackring_error *error)
 {
     struct event *event = stackring_event_find(&sampler->events, (unsigned)id);
 
@@ -218,7 +228,8 @@ void stackring_events_retarget(struct stackring_sampler *sampler)
     vector_for_each (event, &sampler->events.all)
         if ((*event)->is_on && (*event)->kind->follows_targets &&
             (*event)->kind->attach(sampler, *event, &error) < 0)
-            stackring_output_warn(sampler, STACKRING_WARNING_EVENT_UNAVAILABLE, 0, "%s", error.message);
+            stackring_output_warn(sampler, STACKRING_WARNING_EVENT_UNAVAILABLE, 0, "%s",
+                                  error.message);
 }
 
 void stackring_events_stop(struct stackring_sampler *sampler)

@@ -18,15 +18,20 @@ static const char *after(const char *prefix, const char *text)
 }
 
 /* Raw tracepoints need no tracefs. There is one for all system calls, not one for each. */
-static int plan_tracepoint(struct event *event, struct walker_plan *plan, struct stackring_error *error)
+static int plan_tracepoint(struct event *event, struct walker_plan *plan,
+                           struct stackring_error *error)
 {
     const char *argument = event->argument ?: "", *name = strchr(argument, ':');
-    const char *call = after("syscalls:sys_enter_", argument) ?: after("syscalls:sys_exit_", argument);
+    const char *call =
+        after("syscalls:sys_enter_", argument) ?: after("syscalls:sys_exit_", argument);
 
-    *plan = (struct walker_plan){plan->event, BPF_PROG_TYPE_RAW_TRACEPOINT, {"sr_on_probe"},
+    *plan = (struct walker_plan){plan->event,
+                                 BPF_PROG_TYPE_RAW_TRACEPOINT,
+                                 {"sr_on_probe"},
                                  .probe = call ? SR_PROBE_SYSTEM_CALL : SR_PROBE_TRACEPOINT};
     if (!name || name == argument || !name[1])
-        return fail(error, EINVAL, "'%.64s' is not whole; write %s", event->name, event->kind->usage);
+        return fail(error, EINVAL, "'%.64s' is not whole; write %s", event->name,
+                    event->kind->usage);
     for (size_t i = 0; call && i < ARRAY_SIZE(system_calls); i++) {
         /* As in sys_enter_newstat. */
         if (strcmp(system_calls[i].name, call) == 0 ||
@@ -49,7 +54,8 @@ static int attach_tracepoint(struct stackring_sampler *sampler, struct event *ev
 }
 
 const struct event_kind stackring_event_tracepoint = {
-    "tracepoint", "tracepoint:GROUP:NAME", STACKRING_UNIT_COUNT, 1, 0, plan_tracepoint, attach_tracepoint};
+    "tracepoint",    "tracepoint:GROUP:NAME", STACKRING_UNIT_COUNT, 1, 0,
+    plan_tracepoint, attach_tracepoint};
 
 static int plan_kprobe(struct event *event, struct walker_plan *plan, struct stackring_error *error)
 {
@@ -67,8 +73,8 @@ static int attach_kprobe(struct stackring_sampler *sampler, struct event *event,
 {
     struct bpf_program *program = stackring_walker_program(&event->walker, "sr_on_probe");
 
-    return stackring_event_keep(event, bpf_program__attach_kprobe(program, false, event->argument), -1,
-                                event->name, error);
+    return stackring_event_keep(event, bpf_program__attach_kprobe(program, false, event->argument),
+                                -1, event->name, error);
 }
 
 const struct event_kind stackring_event_kprobe = {

@@ -4,8 +4,9 @@
 /* Between a tracepoint's site and a BPF program. */
 static bool is_tracing(const char *name)
 {
-    static const char *const prefixes[] = {"bpf_trace_run", "__bpf_trace_", "__traceiter_", "perf_trace_",
-                                           "trace_call_bpf", "perf_syscall_e", "perf_call_bpf_"};
+    static const char *const prefixes[] = {"bpf_trace_run", "__bpf_trace_",   "__traceiter_",
+                                           "perf_trace_",   "trace_call_bpf", "perf_syscall_e",
+                                           "perf_call_bpf_"};
 
     for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++)
         if (strncmp(name, prefixes[i], strlen(prefixes[i])) == 0)
@@ -47,8 +48,10 @@ void stackring_tracing_code_publish(struct stackring_sampler *sampler)
     if (words.count)
         span = stackring_arena_take(&sampler->images, words.count);
     if (span.count && words.items) {
-        qsort(words.items, words.count / SR_MAPPING_WORDS, sizeof(union sr_mapping), compare_starts);
-        memcpy((uint64_t *)sampler->programs.arena.start + span.first, words.items, words.count * 8);
+        qsort(words.items, words.count / SR_MAPPING_WORDS, sizeof(union sr_mapping),
+              compare_starts);
+        memcpy((uint64_t *)sampler->programs.arena.start + span.first, words.items,
+               words.count * 8);
         span.count /= SR_MAPPING_WORDS;
         store_release(&sampler->programs.control->tracing_code, span.word);
     }

@@ -36,12 +36,13 @@ static int attach_at(struct event *event, const struct probed_file *file, uint64
     char path[48];
 
     if (!segment || !(segment->p_flags & PF_X))
-        return fail(error, EINVAL, "%s has no code there; give the binary, not its debug file", file->path);
+        return fail(error, EINVAL, "%s has no code there; give the binary, not its debug file",
+                    file->path);
     snprintf(path, sizeof path, "/proc/thread-self/fd/%d", file->elf.fd);
     return stackring_event_keep(
         event,
-        bpf_program__attach_uprobe(stackring_walker_program(&event->walker, program), at_exit, pid, path,
-                                   address - segment->p_vaddr + segment->p_offset),
+        bpf_program__attach_uprobe(stackring_walker_program(&event->walker, program), at_exit, pid,
+                                   path, address - segment->p_vaddr + segment->p_offset),
         pid, file->path, error);
 }
 
@@ -53,13 +54,17 @@ int stackring_uprobe_attach(struct event *event, const struct probed_file *file,
     int result = 0;
 
     if (access("/sys/bus/event_source/devices/uprobe/type", R_OK) != 0)
-        return fail(error, EOPNOTSUPP, "this kernel has no uprobes; use one with CONFIG_UPROBE_EVENTS");
+        return fail(error, EOPNOTSUPP,
+                    "this kernel has no uprobes; use one with CONFIG_UPROBE_EVENTS");
     stackring_elf_functions(&file->elf, consider, &lookup);
     if (lookup.is_indirect)
-        return fail(error, EINVAL, "%.64s only chooses an implementation at start-up; probe that one", symbol);
+        return fail(error, EINVAL,
+                    "%.64s only chooses an implementation at start-up; probe that one", symbol);
     /* An exit without its entry is harmless. The reverse would leave a thread inside for ever. */
     for (size_t i = 0; i < lookup.count && result == 0; i++)
-        result = (exit_program ? attach_at(event, file, lookup.addresses[i], exit_program, true, pid, error) : 0)
+        result = (exit_program
+                      ? attach_at(event, file, lookup.addresses[i], exit_program, true, pid, error)
+                      : 0)
                      ?: attach_at(event, file, lookup.addresses[i], program, false, pid, error);
     return result ?: (int)lookup.count;
 }
@@ -73,7 +78,7 @@ static bool is_listed(const pid_vector *pids, int pid)
 }
 
 int stackring_uprobe_pids(struct stackring_sampler *sampler, struct event *event, bool may_be_all,
- pid_vector *lacking, struct stackring_error *error)
+                          pid_vector *lacking, struct stackring_error *error)
 {
     bool is_open_ended = false;
 
@@ -104,7 +109,8 @@ int stackring_uprobe_pids(struct stackring_sampler *sampler, struct event *event
                 vector_remove(lacking, i, 1);
     if (is_open_ended && !may_be_all)
         return fail(error, EOPNOTSUPP,
-                    "%s would slow every process on the machine; give a command, or single pids", event->name);
+                    "%s would slow every process on the machine; give a command, or single pids",
+                    event->name);
     return 0;
 }
 
@@ -116,7 +122,8 @@ static int open_file(const struct event *event, struct probed_file *file, const 
     int fd = -1, code = 0;
 
     if (!colon || colon == argument || !colon[1])
-        return fail(error, EINVAL, "'%.64s' is not whole; write %s", event->name, event->kind->usage);
+        return fail(error, EINVAL, "'%.64s' is not whole; write %s", event->name,
+                    event->kind->usage);
     for (; colon && fd < 0; colon = strchr(colon + 1, ':')) {
         fd = stackring_open_regular("%.*s", (int)(colon - argument), argument);
         code = code ?: -fd;
@@ -124,7 +131,8 @@ static int open_file(const struct event *event, struct probed_file *file, const 
     }
     file->path = event->name;
     if (fd < 0)
-        return fail(error, code, "cannot open the file of %s: %m; give the path of a binary", event->name);
+        return fail(error, code, "cannot open the file of %s: %m; give the path of a binary",
+                    event->name);
     return stackring_elf_open(&file->elf, fd, event->name, error);
 }
 
@@ -134,7 +142,8 @@ static int plan(struct event *event, struct walker_plan *plan, struct stackring_
     return 0;
 }
 
-static int attach(struct stackring_sampler *sampler, struct event *event, struct stackring_error *error)
+static int attach(struct stackring_sampler *sampler, struct event *event,
+                  struct stackring_error *error)
 {
     struct probed_file file = {.elf.fd = -1};
     struct lookup lookup = {0};
@@ -144,13 +153,15 @@ static int attach(struct stackring_sampler *sampler, struct event *event, struct
     if (result == 0)
         stackring_elf_functions(&file.elf, consider, &lookup);
     if (result == 0 && lookup.count == 0)
-        result = fail(error, ENOENT, "%s names no function of that file; give a name that 'nm' lists for it",
+        result = fail(error, ENOENT,
+                      "%s names no function of that file; give a name that 'nm' lists for it",
                       event->name);
     if (result == 0)
         result = stackring_uprobe_pids(sampler, event, true, &pids, error);
     vector_for_each (pid, &pids)
         if (result >= 0 || result == -ESRCH)
-            result = stackring_uprobe_attach(event, &file, lookup.name, "sr_on_probe", NULL, *pid, error);
+            result = stackring_uprobe_attach(event, &file, lookup.name, "sr_on_probe", NULL, *pid,
+                                             error);
     vector_free(&pids);
     stackring_elf_close(&file.elf);
     close_fd(&file.elf.fd);
@@ -158,4 +169,5 @@ static int attach(struct stackring_sampler *sampler, struct event *event, struct
 }
 
 const struct event_kind stackring_event_uprobe = {
-    "uprobe", "uprobe:PATH:SYMBOL", STACKRING_UNIT_COUNT, 1, 0, plan, attach, .follows_targets = true};
+    "uprobe", "uprobe:PATH:SYMBOL",   STACKRING_UNIT_COUNT, 1, 0, plan,
+    attach,   .follows_targets = true};

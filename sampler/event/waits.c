@@ -6,8 +6,11 @@
 static int plan_offcpu(struct event *event, struct walker_plan *plan, struct stackring_error *error)
 {
     /* Interrupts are off while the scheduler switches. */
-    *plan = (struct walker_plan){plan->event, BPF_PROG_TYPE_RAW_TRACEPOINT, {"sr_on_switch"},
-                                 .probe = SR_PROBE_TRACEPOINT, .never_overlaps = true,
+    *plan = (struct walker_plan){plan->event,
+                                 BPF_PROG_TYPE_RAW_TRACEPOINT,
+                                 {"sr_on_switch"},
+                                 .probe = SR_PROBE_TRACEPOINT,
+                                 .never_overlaps = true,
                                  .has_threads = true};
     return 0;
 }
@@ -26,25 +29,30 @@ static void forget_threads(struct stackring_sampler *sampler, struct event *even
     int map = event->walker.threads;
     struct sr_thread thread;
 
-    for (uint64_t tid = 0, next, more = bpf_map_get_next_key(map, NULL, &tid) == 0; more; tid = next) {
+    for (uint64_t tid = 0, next, more = bpf_map_get_next_key(map, NULL, &tid) == 0; more;
+         tid = next) {
         more = bpf_map_get_next_key(map, &tid, &next) == 0;
         if (bpf_map_lookup_elem(map, &tid, &thread) == 0 && bpf_map_delete_elem(map, &tid) == 0 &&
             thread.pair_key && thread.since_ns < head.time_ns) {
             head.weight = sr_sleep_weight(&thread, head.time_ns);
             head.pair_key = thread.pair_key;
-            stackring_encode_head(&sampler->output.encoder, STACKRING_RECORD_COMPLETION, &head, sizeof head);
+            stackring_encode_head(&sampler->output.encoder, STACKRING_RECORD_COMPLETION, &head,
+                                  sizeof head);
             stackring_output_send(sampler);
         }
     }
 }
 
 const struct event_kind stackring_event_offcpu = {
-    "offcpu", .unit = STACKRING_UNIT_NANOSECONDS, 250000, 1, plan_offcpu, attach_offcpu, forget_threads};
+    "offcpu",      .unit = STACKRING_UNIT_NANOSECONDS, 250000, 1, plan_offcpu, attach_offcpu,
+    forget_threads};
 
 static int plan_lock(struct event *event, struct walker_plan *plan, struct stackring_error *error)
 {
-    *plan = (struct walker_plan){plan->event, BPF_PROG_TYPE_RAW_TRACEPOINT,
-                                 {"sr_on_wait", "sr_on_waited"}, .has_threads = true};
+    *plan = (struct walker_plan){plan->event,
+                                 BPF_PROG_TYPE_RAW_TRACEPOINT,
+                                 {"sr_on_wait", "sr_on_waited"},
+                                 .has_threads = true};
     return 0;
 }
 

@@ -45,7 +45,7 @@ static int open_log(struct stackring_sampler *sampler, int index)
                                                  .comm = true,
                                                  .comm_exec = true,
                                                  .task = true,
- .ksymbol = true,
+                                                 .ksymbol = true,
                                                  .watermark = true,
                                                  .wakeup_watermark = cpus->log_size / 8},
                         index);
@@ -93,7 +93,8 @@ static int open_cpu(struct stackring_sampler *sampler, int index)
 {
     struct cpu *cpu = &sampler->cpus.all.items[index];
 
-    cpu->hotplug_steps = load_acquire(&walker_status(&sampler->programs.clock, (size_t)index)->hotplug_steps);
+    cpu->hotplug_steps =
+        load_acquire(&walker_status(&sampler->programs.clock, (size_t)index)->hotplug_steps);
 
     int result = open_log(sampler, index);
 
@@ -162,7 +163,8 @@ bool stackring_cpu_follow_hotplug(struct stackring_sampler *sampler, int index)
 {
     struct cpu *cpu = &sampler->cpus.all.items[index];
 
-    if (cpu->hotplug_steps == load_acquire(&walker_status(&sampler->programs.clock, (size_t)index)->hotplug_steps))
+    if (cpu->hotplug_steps ==
+        load_acquire(&walker_status(&sampler->programs.clock, (size_t)index)->hotplug_steps))
         return false;
     close_cpu(&sampler->cpus, cpu);
 

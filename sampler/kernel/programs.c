@@ -60,7 +60,8 @@ static struct sr_config configure(const struct stackring_sampler_options *option
 static void size_slots(const struct programs *programs, struct sr_programs *skeleton)
 {
     uint32_t count = (uint32_t)programs->cpu_count * skeleton->rodata->config.slots_per_cpu;
-    size_t size = sizeof(struct sr_slot) + 8 * ((size_t)programs->config.frame_words + SR_SPARE_WORDS);
+    size_t size =
+        sizeof(struct sr_slot) + 8 * ((size_t)programs->config.frame_words + SR_SPARE_WORDS);
 
     bpf_map__set_max_entries(skeleton->maps.sr_statuses, count);
     bpf_map__set_max_entries(skeleton->maps.sr_slots, count);
@@ -190,7 +191,9 @@ static int connect_maps(struct programs *programs)
 {
     struct sr_programs *skeleton = programs->clock.skeleton;
 
-    programs->clock_program = bpf_program__fd(programs->config.has_tail_calls ? skeleton->progs.sr_on_cpu_clock : skeleton->progs.sr_on_lone_tick);
+    programs->clock_program =
+        bpf_program__fd(programs->config.has_tail_calls ? skeleton->progs.sr_on_cpu_clock
+                                                        : skeleton->progs.sr_on_lone_tick);
     programs->request_program = bpf_program__fd(skeleton->progs.sr_on_request);
     programs->ring = bpf_map__fd(skeleton->maps.sr_ring);
     programs->late_ring = bpf_map__fd(skeleton->maps.sr_late_ring);
@@ -332,9 +335,11 @@ static int prepare_maps(const struct programs *programs, const struct walker_pla
     int result = plan->is_asked ? bpf_map__reuse_fd(skeleton->maps.sr_asked, plan->asked_fd) : 0;
 
     size_slots(programs, skeleton);
-    bpf_map__set_max_entries(skeleton->maps.sr_threads, plan->has_threads ? 2 * programs->max_processes : 1);
+    bpf_map__set_max_entries(skeleton->maps.sr_threads,
+                             plan->has_threads ? 2 * programs->max_processes : 1);
     bpf_map__set_max_entries(skeleton->maps.sr_blocks, plan->has_blocks ? most_blocks : 1);
-    bpf_object__for_each_map (map, skeleton->obj) {
+    bpf_object__for_each_map(map, skeleton->obj)
+    {
         shared = bpf_object__next_map(programs->clock.skeleton->obj, shared);
         if (result == 0 && !is_own(skeleton, map))
             result = bpf_map__reuse_fd(map, bpf_map__fd(shared));
@@ -377,7 +382,8 @@ int stackring_walker_open(const struct programs *programs, const struct walker_p
         return fail_no_memory(error);
     }
     config.event = plan->event;
-    config.slots_per_cpu = plan->never_overlaps ? 1 : SR_MAX_SLOTS / (programs->cpu_count > 16 ? 2 : 1);
+    config.slots_per_cpu =
+        plan->never_overlaps ? 1 : SR_MAX_SLOTS / (programs->cpu_count > 16 ? 2 : 1);
     config.probe = plan->probe;
     config.is_asked = plan->is_asked;
     config.system_call = plan->system_call;

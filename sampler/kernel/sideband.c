@@ -46,7 +46,8 @@ static bool parse_mapping(struct stackring_sampler *sampler, struct cursor *body
     return allocated(sampler, stackring_mapping_set_file(mapping, identity, cursor_string(body)));
 }
 
-static bool parse_kernel_symbol(struct stackring_sampler *sampler, struct cursor body, uint64_t time_ns)
+static bool parse_kernel_symbol(struct stackring_sampler *sampler, struct cursor body,
+                                uint64_t time_ns)
 {
     struct change change = {.time_ns = time_ns, .kind = CHANGE_KERNEL_UNLOAD};
     struct range range = {cursor_unsigned(&body, 8)};
@@ -77,8 +78,7 @@ static bool parse_record(struct stackring_sampler *sampler, const struct perf_ev
     if (header->type == PERF_RECORD_KSYMBOL)
         return parse_kernel_symbol(sampler, body, *time_ns);
 
-    struct change change = {.time_ns = *time_ns,
-                            .pid = (uint32_t)cursor_unsigned(&body, 4)};
+    struct change change = {.time_ns = *time_ns, .pid = (uint32_t)cursor_unsigned(&body, 4)};
     uint32_t second = (uint32_t)cursor_unsigned(&body, 4);
 
     sampler->sideband.throttled += header->type == PERF_RECORD_THROTTLE;

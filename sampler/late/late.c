@@ -70,7 +70,8 @@ static void deliver(struct stackring_sampler *sampler, const struct late_sample 
     head.process = sample->process->key;
     head.cgroup = sample->cgroup->id;
     while ((head.flags & STACKRING_SAMPLE_HELD) && dropped < SR_INNER_ALLOCATORS &&
-           dropped + 1 < frames->count && sr_is_allocator(sampler->programs.control, frames->items[dropped + 1]))
+           dropped + 1 < frames->count &&
+           sr_is_allocator(sampler->programs.control, frames->items[dropped + 1]))
         dropped++;
     head.frame_words = (uint16_t)(frames->count - dropped);
     if (!map_get(&sampler->targets.by_id, head.target))
@@ -78,11 +79,13 @@ static void deliver(struct stackring_sampler *sampler, const struct late_sample 
     sr_set_end(&head, end, late->kernel_is_cut);
 
     stackring_encode_head(encoder, STACKRING_RECORD_SAMPLE, &head, sizeof head);
-    stackring_encode_bytes(encoder, frames->items + dropped, head.frame_words * sizeof *frames->items);
+    stackring_encode_bytes(encoder, frames->items + dropped,
+                           head.frame_words * sizeof *frames->items);
     if (memcmp(late->task.thread_name, sample->process->name, SR_NAME_SIZE) != 0)
         stackring_encode_attribute(encoder, STACKRING_ATTRIBUTE_NAME, late->task.thread_name,
                                    SR_NAME_SIZE);
-    stackring_encode_bytes(encoder, late->attributes, late->attribute_words * sizeof *late->attributes);
+    stackring_encode_bytes(encoder, late->attributes,
+                           late->attribute_words * sizeof *late->attributes);
     stackring_output_sample(sampler, counts_of(sampler, late));
     stackring_process_mark_stale(sampler, sample->process);
 }

@@ -56,8 +56,8 @@ static void add_program(struct range_set *generated, int fd)
 
         if (!range.start || !range_is_valid(range) || stackring_ranges_find(generated, range))
             continue;
-        snprintf(name, sizeof name, "bpf_prog_%s%s%s", stackring_text_hex(tags[i], BPF_TAG_SIZE, tag),
-                 own && *own ? "_" : "", own ?: "");
+        snprintf(name, sizeof name, "bpf_prog_%s%s%s",
+                 stackring_text_hex(tags[i], BPF_TAG_SIZE, tag), own && *own ? "_" : "", own ?: "");
 
         struct generated_code *code = stackring_generated_code_new(range, name);
 

@@ -1,4 +1,5 @@
-/* Where a Go program keeps a goroutine's pprof labels. It has no table of this, so its code is read. */
+/* Where a Go program keeps a goroutine's pprof labels. It has no table of this, so its code is
+ * read. */
 #include "sampler/module/compiler.h"
 
 #include "libring/elf/elf.h"
@@ -46,10 +47,11 @@ struct go_labels stackring_find_go_labels(int fd)
         for (uint64_t i = 0; i < table.function_count && !labels.offset; i++)
             if (stackring_pclntab_function(&table, i, &function) &&
                 strcmp(function.name, "runtime/pprof.runtime_setProfLabel") == 0)
-                labels.offset = stored_at(code,
-                                          stackring_elf_read(&file, function.start, code,
-                                                             MIN(function.end - function.start, sizeof code)),
-                                          file.header.e_machine == EM_AARCH64);
+                labels.offset =
+                    stored_at(code,
+                              stackring_elf_read(&file, function.start, code,
+                                                 MIN(function.end - function.start, sizeof code)),
+                              file.header.e_machine == EM_AARCH64);
         labels.are_listed = labels.offset && is_from_1_24(&file);
     }
     stackring_elf_close(&file);

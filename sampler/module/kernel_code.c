@@ -56,8 +56,8 @@ static void withdraw_within(struct stackring_sampler *sampler, struct range gone
 }
 
 /* With no `label`, it only keeps the kernel from asking about the address again. */
-static bool add_range(struct stackring_sampler *sampler, struct kernel_range range, const char *label,
-                      const char *name, uint8_t flags)
+static bool add_range(struct stackring_sampler *sampler, struct kernel_range range,
+                      const char *label, const char *name, uint8_t flags)
 {
     struct kernel_code *code = &sampler->modules.kernel;
     char path[80];
@@ -72,13 +72,15 @@ static bool add_range(struct stackring_sampler *sampler, struct kernel_range ran
         return false;
     range.mapping.module = label ? range.module->id : 0;
     code->is_stale = true;
-    return vector_splice(&code->ranges, vector_rank(&code->ranges, mapping.start, range.mapping.start),
-                         0, &range, 1);
+    return vector_splice(&code->ranges,
+                         vector_rank(&code->ranges, mapping.start, range.mapping.start), 0, &range,
+                         1);
 }
 
 static struct kernel_range range_of(uint8_t kind, uint64_t start, uint64_t end)
 {
-    return (struct kernel_range){.mapping = {.start = start, .end = end, .bias = start}, .kind = kind};
+    return (struct kernel_range){.mapping = {.start = start, .end = end, .bias = start},
+                                 .kind = kind};
 }
 
 bool stackring_kernel_code_open(struct stackring_sampler *sampler)
@@ -145,8 +147,8 @@ static void discover(struct stackring_sampler *sampler, uint64_t address)
         while ((generated = stackring_ranges_find(&code->generated,
                                                   (struct range){address, end - address})))
             end = generated->range.start;
-        add_range(sampler, range_of(STACKRING_MODULE_KERNEL_MODULE, module.address, end), module.name,
-                  module.name, 0);
+        add_range(sampler, range_of(STACKRING_MODULE_KERNEL_MODULE, module.address, end),
+                  module.name, module.name, 0);
     } else if (address < UINT64_MAX) {
         add_range(sampler, range_of(0, address, address + 1), NULL, NULL, 0);
     }
@@ -156,11 +158,13 @@ static const struct kernel_range *range_at(const struct kernel_code *code, uint6
 {
     size_t rank = vector_rank(&code->ranges, mapping.start, address);
 
-    return rank && address < code->ranges.items[rank - 1].mapping.end ? &code->ranges.items[rank - 1]
-                                                                      : NULL;
+    return rank && address < code->ranges.items[rank - 1].mapping.end
+               ? &code->ranges.items[rank - 1]
+               : NULL;
 }
 
-uint64_t stackring_kernel_frame(struct stackring_sampler *sampler, uint64_t address, uint64_t time_ns)
+uint64_t stackring_kernel_frame(struct stackring_sampler *sampler, uint64_t address,
+                                uint64_t time_ns)
 {
     const struct kernel_code *code = &sampler->modules.kernel;
 
@@ -176,7 +180,8 @@ uint64_t stackring_kernel_frame(struct stackring_sampler *sampler, uint64_t addr
 void stackring_kernel_code_on_load(struct stackring_sampler *sampler, struct generated_code *loaded)
 {
     withdraw_within(sampler, loaded->range);
-    allocated(sampler, stackring_ranges_replace(&sampler->modules.kernel.generated, &loaded->range));
+    allocated(sampler,
+              stackring_ranges_replace(&sampler->modules.kernel.generated, &loaded->range));
 }
 
 void stackring_kernel_code_on_unload(struct stackring_sampler *sampler, struct range range)

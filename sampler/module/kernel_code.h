@@ -36,10 +36,12 @@ bool stackring_kernel_code_open(struct stackring_sampler *sampler);
 void stackring_kernel_code_free(struct kernel_code *code);
 
 /* The encoded frame for an address that was sampled at a time. */
-uint64_t stackring_kernel_frame(struct stackring_sampler *sampler, uint64_t address, uint64_t time_ns);
+uint64_t stackring_kernel_frame(struct stackring_sampler *sampler, uint64_t address,
+                                uint64_t time_ns);
 
 /* What the sideband says: takes over `loaded`, or forgets what `range` held. */
-void stackring_kernel_code_on_load(struct stackring_sampler *sampler, struct generated_code *loaded);
+void stackring_kernel_code_on_load(struct stackring_sampler *sampler,
+                                   struct generated_code *loaded);
 void stackring_kernel_code_on_unload(struct stackring_sampler *sampler, struct range range);
 void stackring_kernel_code_on_loss(struct stackring_sampler *sampler);
 

@@ -261,7 +261,8 @@ struct module *stackring_module_resolve(struct stackring_sampler *sampler,
     /* While we hold a file open, no other can have its inode. */
     struct module *known = find(&sampler->modules, file, true);
 
-    if (known && known->fd >= 0 && fstat(known->fd, &status) == 0 && stackring_module_is_unchanged(known, &status) &&
+    if (known && known->fd >= 0 && fstat(known->fd, &status) == 0 &&
+        stackring_module_is_unchanged(known, &status) &&
         !stackring_file_is_newer(sampler, &file->identity, &status))
         file->module = stackring_module_hold(known);
     else
@@ -274,7 +275,8 @@ struct module *stackring_module_resolve(struct stackring_sampler *sampler,
     return file->module;
 }
 
-int stackring_module_reopen(const struct modules *modules, uint16_t id, struct stackring_error *error)
+int stackring_module_reopen(const struct modules *modules, uint16_t id,
+                            struct stackring_error *error)
 {
     const struct module *module = id < modules->by_id.count ? modules->by_id.items[id] : NULL;
 

@@ -74,7 +74,8 @@ void stackring_module_release(struct stackring_sampler *sampler, struct module *
 /* A module with an id and one reference, not yet defined. NULL when out of memory or ids. */
 struct module *stackring_module_create(struct stackring_sampler *sampler, const char *path);
 
-int stackring_module_reopen(const struct modules *modules, uint16_t id, struct stackring_error *error);
+int stackring_module_reopen(const struct modules *modules, uint16_t id,
+                            struct stackring_error *error);
 
 /* Whether a file's size and time are those that the module has. */
 bool stackring_module_is_unchanged(const struct module *module, const struct stat *now);

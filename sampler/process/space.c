@@ -109,7 +109,8 @@ void stackring_space_map(struct stackring_sampler *sampler, struct space *space,
     const struct mapping *old = stackring_space_find(space, mapping.start, UINT64_MAX - 1);
 
     /* A JIT compiler may change the protection of its memory all the time. */
-    if (mapping.start == mapping.end || (old && !old->file && !mapping.file && old->end >= mapping.end))
+    if (mapping.start == mapping.end ||
+        (old && !old->file && !mapping.file && old->end >= mapping.end))
         return;
     stackring_space_unmap(sampler, space, mapping.start, mapping.end, time_ns);
     space->has_jit_code |= !mapping.file;
@@ -123,7 +124,8 @@ void stackring_space_fill(struct stackring_sampler *sampler, struct space *space
                           struct mapping mapping)
 {
     /* Not [vsyscall], which is in the kernel's half. */
-    space->has_jit_code |= !mapping.file && (int64_t)mapping.start > 0 && mapping.start < mapping.end;
+    space->has_jit_code |=
+        !mapping.file && (int64_t)mapping.start > 0 && mapping.start < mapping.end;
     mapping.born_ns = space->known_since_ns;
     mapping.died_ns = UINT64_MAX;
     for (uint64_t start = mapping.start; start < mapping.end;) {

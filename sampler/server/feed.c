@@ -31,7 +31,8 @@ static bool copy_in(struct feed *feed, const struct stackring_record *record)
 
     if (record_size(record) > room(feed, feed->is_over ? 0 : LAST_WORDS))
         return false;
-    memcpy((uint8_t *)ring->data + (ring->position & (ring->size - 1)), record, record_size(record));
+    memcpy((uint8_t *)ring->data + (ring->position & (ring->size - 1)), record,
+           record_size(record));
     ring->position += record_size(record);
     return true;
 }
@@ -41,12 +42,14 @@ static bool put(void *context, const struct stackring_record *record)
     struct feed *feed = context;
 
     return (!feed->queue.count && copy_in(feed, record)) ||
-           (feed->queue.count < MAX_QUEUED && vector_append(&feed->queue, record, record_size(record)));
+           (feed->queue.count < MAX_QUEUED &&
+            vector_append(&feed->queue, record, record_size(record)));
 }
 
 static void drain(struct feed *feed)
 {
-    while (feed->sent < feed->queue.count && copy_in(feed, (void *)(feed->queue.items + feed->sent)))
+    while (feed->sent < feed->queue.count &&
+           copy_in(feed, (void *)(feed->queue.items + feed->sent)))
         feed->sent += record_size((void *)(feed->queue.items + feed->sent));
     if (2 * feed->sent >= feed->queue.count) {
         vector_remove(&feed->queue, 0, feed->sent);
@@ -64,7 +67,8 @@ static void publish(struct feed *feed)
 }
 
 int stackring_feed_open(struct feed *feed, uint64_t size, struct stackring_symbolizer *symbolizer,
-                        enum stackring_names names, int client_fds[2], struct stackring_error *error)
+                        enum stackring_names names, int client_fds[2],
+                        struct stackring_error *error)
 {
     struct stackring_ring ring = {.fd = memfd_create("stackring", MFD_CLOEXEC | MFD_ALLOW_SEALING),
                                   .page_size = (uint32_t)getpagesize(),
@@ -140,8 +144,9 @@ void stackring_feed_write(struct feed *feed, const struct stackring_record *cons
     drain(feed);
     for (size_t i = 0; i < count && !feed->is_over; i++)
         if (!pass(feed, records[i]))
-            stackring_feed_end(feed, "this reader fell too far behind, and the server has ended its "
-                                     "stream; attach again, and read sooner or ask for a larger ring");
+            stackring_feed_end(feed,
+                               "this reader fell too far behind, and the server has ended its "
+                               "stream; attach again, and read sooner or ask for a larger ring");
     publish(feed);
 }
 

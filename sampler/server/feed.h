@@ -22,7 +22,8 @@ struct feed {
 
 /* `client_fds` get the ring and the other end of `wake_fd`. Call stackring_feed_close() anyway. */
 int stackring_feed_open(struct feed *feed, uint64_t size, struct stackring_symbolizer *symbolizer,
-                        enum stackring_names names, int client_fds[2], struct stackring_error *error);
+                        enum stackring_names names, int client_fds[2],
+                        struct stackring_error *error);
 
 void stackring_feed_write(struct feed *feed, const struct stackring_record *const *records,
                           size_t count);

@@ -32,14 +32,16 @@ static int find_ids(const struct stackring_server_options *options, uint32_t *ui
         if (found_user)
             *uid = user.pw_uid;
         else
-            result = fail(error, EINVAL, "there is no user '%s'; give a name or a number", options->owner);
+            result = fail(error, EINVAL, "there is no user '%s'; give a name or a number",
+                          options->owner);
     }
     if (result == 0 && options->group && !parse_id(options->group, gid)) {
         getgrnam_r(options->group, &group, buffer, size, &found_group);
         if (found_group)
             *gid = group.gr_gid;
         else
-            result = fail(error, EINVAL, "there is no group '%s'; give a name or a number", options->group);
+            result = fail(error, EINVAL, "there is no group '%s'; give a name or a number",
+                          options->group);
     }
     free(buffer);
     return result;
@@ -58,7 +60,8 @@ static bool is_abandoned(const char *path)
     return abandoned;
 }
 
-/* Through a handle, so that whoever can write to the folder cannot have us give away another file. */
+/* Through a handle, so that whoever can write to the folder cannot have us give away another file.
+ */
 static bool hand_over(struct listener *listener, uint32_t gid)
 {
     int handle = open(listener->path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
@@ -82,7 +85,8 @@ static bool hand_over(struct listener *listener, uint32_t gid)
     return done;
 }
 
-int stackring_listener_open(struct listener *listener, const struct stackring_server_options *options,
+int stackring_listener_open(struct listener *listener,
+                            const struct stackring_server_options *options,
                             struct stackring_error *error)
 {
     const char *path = options->socket_path ?: "";
@@ -91,10 +95,12 @@ int stackring_listener_open(struct listener *listener, const struct stackring_se
 
     *listener = (struct listener){stackring_message_socket(path, &address), .path = strdup(path)};
     if (listener->fd < 0)
-        return fail(error, -listener->fd, "cannot listen on '%s': %m; give a path of under %zu bytes",
-                    path, sizeof address.sun_path);
+        return fail(error, -listener->fd,
+                    "cannot listen on '%s': %m; give a path of under %zu bytes", path,
+                    sizeof address.sun_path);
 
-    int result = listener->path ? find_ids(options, &listener->owner, &gid, error) : fail_no_memory(error);
+    int result =
+        listener->path ? find_ids(options, &listener->owner, &gid, error) : fail_no_memory(error);
 
     if (result < 0)
         return result;
@@ -115,8 +121,8 @@ void stackring_listener_close(struct listener *listener)
 {
     struct stat status;
 
-    if (listener->inode && lstat(listener->path, &status) == 0 && status.st_dev == listener->device &&
-        status.st_ino == listener->inode)
+    if (listener->inode && lstat(listener->path, &status) == 0 &&
+        status.st_dev == listener->device && status.st_ino == listener->inode)
         unlink(listener->path);
     close_fd(&listener->fd);
     free(listener->path);

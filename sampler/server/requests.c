@@ -67,8 +67,8 @@ static int control(struct stackring_server *server, const struct stackring_reque
         .frequency = request->frequency,
         .period = request->amount};
     const int *fds = answer->received.fds;
-    struct stackring_connection connection = {sizeof connection, event.name, request->kind, fds[0],
-                                              fds[1], fds[2], request->flags};
+    struct stackring_connection connection = {
+        sizeof connection, event.name, request->kind, fds[0], fds[1], fds[2], request->flags};
 
     switch (request->operation) {
     case STACKRING_OPERATION_CONNECT:
@@ -111,7 +111,8 @@ static int carry_out(struct stackring_server *server, uint32_t uid,
         answer->head.page_size = (uint32_t)getpagesize();
         answer->head.data_size = request->amount;
         answer->ring.count = 2;
-        return stackring_server_attach(server, uid, &answer->head.data_size, answer->ring.fds, error);
+        return stackring_server_attach(server, uid, &answer->head.data_size, answer->ring.fds,
+                                       error);
     }
     if (!server_is_owner(server, uid))
         return fail(error, EPERM,
@@ -135,8 +136,9 @@ bool stackring_server_answer(struct stackring_server *server, const struct conne
     struct answer answer = {.received.fds = {-1, -1, -1}, .ring.fds = {-1, -1}};
     struct stackring_error error;
     union message message;
-    int result = stackring_message_receive(connection->fd, STACKRING_MESSAGE_REQUEST, &message,
- server_is_owner(server, connection->uid) ? &answer.received : NULL);
+    int result = stackring_message_receive(
+        connection->fd, STACKRING_MESSAGE_REQUEST, &message,
+        server_is_owner(server, connection->uid) ? &answer.received : NULL);
 
     if (result < 0 && result != -EBADMSG) {
         stackring_descriptors_close(&answer.received);
@@ -146,15 +148,17 @@ bool stackring_server_answer(struct stackring_server *server, const struct conne
                         : carry_out(server, connection->uid, &message.request, &answer, &error);
     if (result >= 0) {
         answer.head.id = (uint32_t)result;
-        stackring_encode_head(&server->encoder, STACKRING_MESSAGE_REPLY, &answer.head, sizeof answer.head);
+        stackring_encode_head(&server->encoder, STACKRING_MESSAGE_REPLY, &answer.head,
+                              sizeof answer.head);
         stackring_encode_attribute(&server->encoder, STACKRING_ATTRIBUTE_COUNTERS, answer.counters,
                                    answer.counter_count * sizeof *answer.counters);
     }
 
     /* A client that does not take its replies is dropped. */
-    bool is_sent = result < 0 ? stackring_server_refuse(server, connection->fd, &error)
-                              : stackring_message_send(connection->fd, stackring_encoded(&server->encoder),
-                                                       &answer.ring) == 0;
+    bool is_sent = result < 0
+                       ? stackring_server_refuse(server, connection->fd, &error)
+                       : stackring_message_send(connection->fd, stackring_encoded(&server->encoder),
+                                                &answer.ring) == 0;
 
     close_fd(&answer.ring.fds[1]);
     stackring_descriptors_close(&answer.received);

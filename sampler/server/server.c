@@ -8,8 +8,8 @@
 #include <sys/socket.h>
 
 enum {
-    MAX_EACH = 16,     /* connections, and rings, of a user other than the owner */
-    MAX_OTHERS = 128,  /* of all such users */
+    MAX_EACH = 16,    /* connections, and rings, of a user other than the owner */
+    MAX_OTHERS = 128, /* of all such users */
     MAX_ALL = 256,
     MIN_RING = 256 << 10,
     DEFAULT_RING = 4 << 20,
@@ -71,8 +71,9 @@ int stackring_server_fd(const struct stackring_server *server)
 }
 
 /* `uid_offset` is where each of the map's values has its user. */
-static int check_share(const struct stackring_server *server, const struct map *map, size_t uid_offset,
-                       uint32_t uid, const char *what, struct stackring_error *error)
+static int check_share(const struct stackring_server *server, const struct map *map,
+                       size_t uid_offset, uint32_t uid, const char *what,
+                       struct stackring_error *error)
 {
     size_t own = 0, others = 0;
 
@@ -84,16 +85,18 @@ static int check_share(const struct stackring_server *server, const struct map *
     }
     if (map->count >= MAX_ALL ||
         (!server_is_owner(server, uid) && (own >= MAX_EACH || others >= MAX_OTHERS)))
-        return fail(error, EUSERS, "the server has too many %s, %zu of them yours; close some", what, own);
+        return fail(error, EUSERS, "the server has too many %s, %zu of them yours; close some",
+                    what, own);
     return 0;
 }
 
-int stackring_server_attach(struct stackring_server *server, uint32_t uid, uint64_t *size, int fds[2],
-                            struct stackring_error *error)
+int stackring_server_attach(struct stackring_server *server, uint32_t uid, uint64_t *size,
+                            int fds[2], struct stackring_error *error)
 {
     uint64_t wanted = *size ?: DEFAULT_RING;
     int most = server_is_owner(server, uid) ? MAX_OWNERS_RING : MAX_RING;
-    int result = check_share(server, &server->feeds, offsetof(struct feed, uid), uid, "rings", error);
+    int result =
+        check_share(server, &server->feeds, offsetof(struct feed, uid), uid, "rings", error);
 
     if (result == 0 && wanted > (uint64_t)most)
         result = fail(error, ERANGE, "a ring of %" PRIu64 " bytes is too large; ask for at most %d",
@@ -133,7 +136,8 @@ static void accept_one(struct stackring_server *server)
         if (check_share(server, &server->connections, offsetof(struct connection, uid), peer.uid,
                         "connections", &error) < 0)
             stackring_server_refuse(server, fd, &error);
-        else if (watch(server, fd, EPOLLIN) && map_put(&server->connections, (uint64_t)fd, connection))
+        else if (watch(server, fd, EPOLLIN) &&
+                 map_put(&server->connections, (uint64_t)fd, connection))
             return;
     }
     close_fd(&fd);

@@ -35,13 +35,14 @@ static inline bool server_is_owner(const struct stackring_server *server, uint32
 }
 
 /* listener.c. Call the second even if the first fails. */
-int stackring_listener_open(struct listener *listener, const struct stackring_server_options *options,
+int stackring_listener_open(struct listener *listener,
+                            const struct stackring_server_options *options,
                             struct stackring_error *error);
 void stackring_listener_close(struct listener *listener);
 
 /* server.c: gives a user a ring. The caller closes the second descriptor. */
-int stackring_server_attach(struct stackring_server *server, uint32_t uid, uint64_t *size, int fds[2],
-                            struct stackring_error *error);
+int stackring_server_attach(struct stackring_server *server, uint32_t uid, uint64_t *size,
+                            int fds[2], struct stackring_error *error);
 
 /* requests.c. Both return false if the connection is of no more use. */
 bool stackring_server_answer(struct stackring_server *server, const struct connection *connection);

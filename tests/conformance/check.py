@@ -20,7 +20,9 @@ def stream_of(case):
         return "capture", data
     consumer = int(re.search(r"^# consumer: (\d+)", text, re.M)[1])
     ring, split = data.ljust(RING_SIZE, b"\xee"), -consumer % RING_SIZE
-    pages = [struct.pack("<Q", at).ljust(mmap.PAGESIZE, b"\0") for at in (consumer, consumer + len(data))]
+    pages = [
+        struct.pack("<Q", at).ljust(mmap.PAGESIZE, b"\0") for at in (consumer, consumer + len(data))
+    ]
     return "ring", b"".join(pages) + ring[split:] + ring[:split]
 
 
@@ -28,7 +30,9 @@ def pruned(value):
     if isinstance(value, list):
         return [pruned(item) for item in value]
     if isinstance(value, dict):
-        return {k: pruned(v) for k, v in value.items() if v is not False and v not in (None, "", [], {})}
+        return {
+            k: pruned(v) for k, v in value.items() if v is not False and v not in (None, "", [], {})
+        }
     return value
 
 

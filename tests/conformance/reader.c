@@ -101,8 +101,9 @@ static json_object *describe_sample(const struct stackring_stack *stack)
     put(all, "tid", number(sample->tid));
     put(all, "cpu", number(sample->cpu));
     put(all, "comm", text(stackring_reader_thread_name(reader, sample)));
-    put(all, "program", text_of(process ? stackring_reader_module(reader, process->main_module) : NULL,
-                                STACKRING_ATTRIBUTE_PATH));
+    put(all, "program",
+        text_of(process ? stackring_reader_module(reader, process->main_module) : NULL,
+                STACKRING_ATTRIBUTE_PATH));
     put(all, "cgroup", text_of(cgroup, STACKRING_ATTRIBUTE_PATH));
     put(all, "container_id", text_of(cgroup, STACKRING_ATTRIBUTE_CONTAINER_ID));
     put(all, "tag", target ? number(target->tag) : NULL);
@@ -126,12 +127,15 @@ static void note(json_object *result, const struct stackring_record *record)
         json_object_array_add(json_object_object_get(result, "warnings"),
                               text_of(record, STACKRING_ATTRIBUTE_MESSAGE));
     if (record->type == STACKRING_RECORD_WATERMARK)
-        json_object_array_add(json_object_object_get(result, "watermarks"), number(watermark->time_ns));
+        json_object_array_add(json_object_object_get(result, "watermarks"),
+                              number(watermark->time_ns));
     if (record->type == STACKRING_RECORD_RELEASE)
-        json_object_array_add(json_object_object_get(result, "releases"), number(release->pair_key));
+        json_object_array_add(json_object_object_get(result, "releases"),
+                              number(release->pair_key));
 }
 
-static int next_batch(const struct stackring_record **batch, bool waits, struct stackring_error *error)
+static int next_batch(const struct stackring_record **batch, bool waits,
+                      struct stackring_error *error)
 {
     struct pollfd wait = {stackring_reader_fd(reader), POLLIN};
     int count;
@@ -154,7 +158,8 @@ static int read_all(json_object *result, bool waits, struct stackring_error *err
             note(result, batch[i]);
         count = stackring_symbolize(symbolizer, batch, (size_t)count, &stacks, error);
         for (int i = 0; i < count; i++)
-            json_object_array_add(json_object_object_get(result, "samples"), describe_sample(&stacks[i]));
+            json_object_array_add(json_object_object_get(result, "samples"),
+                                  describe_sample(&stacks[i]));
     }
     stackring_symbolizer_close(symbolizer);
     return count;
@@ -181,7 +186,8 @@ static int open_reader(const char *carrier, const char *path, struct stackring_e
         return stackring_reader_open_ring(&ring, &reader, error);
     }
 
-    int code = stackring_client_open(path, &client, error) ?: stackring_client_attach(client, 0, &reader, error);
+    int code = stackring_client_open(path, &client, error)
+                   ?: stackring_client_attach(client, 0, &reader, error);
 
     stackring_client_close(client);
     if (code == 0)

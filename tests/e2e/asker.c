@@ -47,13 +47,14 @@ int main(int argc, char **argv)
         snprintf(path, sizeof path, "/proc/%s/exe", argv[2]);
         connect_to(client, own->obj, own->progs.ask);
         check(stackring_client_set_trace_map(client, bpf_map__fd(own->maps.traces), &error) == 0);
-        check(bpf_program__attach_uprobe_opts(own->progs.ask, (int)strtol(argv[2], NULL, 10), path, 0,
-                                              &options));
+        check(bpf_program__attach_uprobe_opts(own->progs.ask, (int)strtol(argv[2], NULL, 10), path,
+                                              0, &options));
     } else {
         struct asks_at_syscall *own = asks_at_syscall__open_and_load();
 
         check(own);
-        connect_to(client, own->obj, strcmp(argv[3], "filter") == 0 ? own->progs.filter : own->progs.ask);
+        connect_to(client, own->obj,
+                   strcmp(argv[3], "filter") == 0 ? own->progs.filter : own->progs.ask);
         check(bpf_program__attach(own->progs.ask));
     }
     puts("connected");

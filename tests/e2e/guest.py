@@ -130,7 +130,9 @@ class Guest(Machine):
         """Copies loadable modules of the guest's kernel into /modules."""
         for name in names:
             (path,) = (VM / f"kernel-{self.name}").glob(f"**/{name}.ko*")
-            image = lzma.decompress(path.read_bytes()) if path.suffix == ".xz" else path.read_bytes()
+            image = (
+                lzma.decompress(path.read_bytes()) if path.suffix == ".xz" else path.read_bytes()
+            )
             text = base64.b64encode(gzip.compress(image)).decode()
             self.sh("mkdir -p /modules; : >packed")
             for at in range(0, len(text), 2000):

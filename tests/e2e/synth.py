@@ -42,7 +42,9 @@ class Capture:
             notes = subprocess.run(["readelf", "-n", path], capture_output=True, text=True).stdout
             tail += attribute(8, bytes.fromhex(re.search(r"Build ID: (\w+)", notes)[1]))
             size, time = Path(path).stat().st_size, Path(path).stat().st_mtime_ns
-        self.parts.append(record(stream.MODULE, "HBBQQ", self.modules, kind, 0, size, time, tail=tail))
+        self.parts.append(
+            record(stream.MODULE, "HBBQQ", self.modules, kind, 0, size, time, tail=tail)
+        )
         for i, name in enumerate(names):
             fields = self.modules, 16 * (i + 1), 16, 0
             self.parts.append(record(stream.SYMBOL, "H2xQQQ", *fields, tail=attribute(1, name)))
@@ -55,7 +57,9 @@ class Capture:
             tail += attribute(stream.CONTAINER_ID, container) if container else b""
             self.parts.append(record(stream.CGROUP, "IQ", key, key, tail=tail))
             fields = pid, key, 0, pid, 0, 0, 0
-            self.parts.append(record(stream.PROCESS, "IQQIIH2xI", *fields, tail=attribute(1, "main")))
+            self.parts.append(
+                record(stream.PROCESS, "IQQIIH2xI", *fields, tail=attribute(1, "main"))
+            )
         key = self.processes[pid]
         tail = struct.pack(f"<{len(frames)}Q", *frames) + attribute(stream.NAME, thread)
         fields = 1, end, end != 0, int((1 + time) * 1e9), 10**6, key, pid, key, 0, 0, len(frames)
@@ -71,11 +75,17 @@ class Capture:
 
 
 HOSTILE = '</script>"; x'
-ODD_NAMES = [HOSTILE, "<!--<script>", "a\nb\x1b[31m", "caf\udce9 \u2028", "<img src=x onerror=hit=1>"]
+ODD_NAMES = [
+    HOSTILE,
+    "<!--<script>",
+    "a\nb\x1b[31m",
+    "caf\udce9 \u2028",
+    "<img src=x onerror=hit=1>",
+]
 
 
 def hostile_capture(path):
-    """Six samples and two losses. Each odd name is a function and a thread once; one stack is cut."""
+    """Six samples and two losses. Each odd name is a function and a thread; one stack is cut."""
     capture = Capture()
     module = capture.module(f"/no such/{HOSTILE}", ["main", *ODD_NAMES])
     for i, name in enumerate(ODD_NAMES):

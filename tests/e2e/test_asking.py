@@ -16,7 +16,10 @@ def test_a_raw_tracepoint_s_cookies_find_their_stacks(host):
 
 def test_a_uprobe_s_cookies_and_traces_go_down_both_paths(host):
     check_cookies(lambda *ids: [ASKER, *ids, "uprobe"], host.folder / "out")
-    lines = [json.loads(line) for line in host.sh("stackring report out --format jsonl").stdout.splitlines()]
+    lines = [
+        json.loads(line)
+        for line in host.sh("stackring report out --format jsonl").stdout.splitlines()
+    ]
     assert {line["late"] for line in lines} == {False, True}
     for labels in (line["labels"] for line in lines):
         assert labels["trace_id"] == (int(labels["cookie"]) + 1).to_bytes(16, "little").hex()

@@ -11,7 +11,13 @@ from machines import BUILD, ROOT
 from oracle import assert_one_line
 
 EVERY = "-e cpu -e offcpu -e lock -e alloc -e uprobe:$PROGRAMS/everything:probed"
-SITES = {"cpu": "burn", "offcpu": "doze", "lock": "contend", "alloc": "allocate", "uprobe": "probed"}
+SITES = {
+    "cpu": "burn",
+    "offcpu": "doze",
+    "lock": "contend",
+    "alloc": "allocate",
+    "uprobe": "probed",
+}
 TRACING = re.compile(r"bpf_|trace_?iter|perf_trace|trace_call|kprobe|ftrace")
 
 
@@ -36,7 +42,11 @@ def check_one_path(stream, hits):
             assert callers[2] in ("main", "thread"), sample
     for sample in stream.samples:
         assert not any("shim" in (f.module or "") or f.kind == "jit" for f in sample.frames), sample
-    assert all(s.names[:2] == ["malloc", "allocate"] for s in stream.samples if s.event == "alloc" and "allocate" in s.names)
+    assert all(
+        s.names[:2] == ["malloc", "allocate"]
+        for s in stream.samples
+        if s.event == "alloc" and "allocate" in s.names
+    )
     probes = [sample for sample in stream.samples if sample.event.startswith("uprobe")]
     assert hits - stream.lost <= len(probes) <= hits and not any(s.kernel for s in probes)
 
@@ -54,7 +64,7 @@ def test_one_call_path_has_the_same_frames_under_every_event(machine):
 def test_all_events_at_once_with_more_threads_than_cores(machine):
     if machine.is_guest:
         machine.sh("""mount -t debugfs none /sys/kernel/debug || true
-            [ ! -e /sys/kernel/debug/sched/preempt ] || echo full >/sys/kernel/debug/sched/preempt""")
+            cd /sys/kernel/debug; [ ! -e sched/preempt ] || echo full >sched/preempt""")
     extra = "-e tracepoint:syscalls:sys_exit_futex -e tracepoint:sched:sched_waking"
     rounds = 10 if machine.is_guest else 40
     work = f"for i in 1 2 3 4; do everything {rounds} 6 & done; known probe {500 * rounds} & wait"
@@ -62,11 +72,15 @@ def test_all_events_at_once_with_more_threads_than_cores(machine):
     busy = [s for s in stream.samples if s.event.endswith("known:probed")]
     assert all(s.names[1] in ("even", "odd") or s.end == "snapshot_limit" for s in busy)
     assert 500 * rounds - stream.lost <= len(busy) <= 500 * rounds
-    stream.samples = [s for s in stream.samples if s.comm == "everything" and s.end != "snapshot_limit"]
+    stream.samples = [
+        s for s in stream.samples if s.comm == "everything" and s.end != "snapshot_limit"
+    ]
     assert len(stream.samples) > 24 * rounds
     for sample in stream.samples:
         assert "inner" not in sample.names or sample.end == "complete", sample
-        assert "inner" not in sample.names or sample.names[sample.names.index("inner") + 1] == "outer"
+        assert (
+            "inner" not in sample.names or sample.names[sample.names.index("inner") + 1] == "outer"
+        )
 
 
 def test_sleeps_weigh_what_they_last(host):
@@ -88,7 +102,9 @@ def test_preemption_is_told_from_blocking_and_a_last_sleep_counts(host):
     assert all(sample.is_preempted for sample in spinning)
     assert sum(sample.weight for sample in spinning) > 200_000_000
     last = max((s for s in stream.samples if s.comm == "sleep"), key=lambda sample: sample.time)
-    assert not last.is_preempted and last.weight == pytest.approx(stream.watermarks[-1] - last.time, rel=0.2)
+    assert not last.is_preempted and last.weight == pytest.approx(
+        stream.watermarks[-1] - last.time, rel=0.2
+    )
     states = {line["labels"]["state"] for line in jsonl(host)}
     assert states == {"blocked", "preempted"}
     assert ";[preempted] " in host.sh("stackring report out --format folded").stdout
@@ -144,8 +160,12 @@ def check_allocations(machine, stream, amount, processes=1):
     found = weights(stream.samples, *ALLOCATIONS, "grown", "leak")
     for site, allocator in ALLOCATIONS.items():
         assert found[site] == pytest.approx(processes * amount, rel=0.1), site
-        leaves = {tuple(s.names[:2]) for s in stream.samples if s.event == "alloc" and site in s.names}
-        assert {(leaf.removeprefix("__libc_"), caller) for leaf, caller in leaves} == {(allocator, site)}
+        leaves = {
+            tuple(s.names[:2]) for s in stream.samples if s.event == "alloc" and site in s.names
+        }
+        assert {(leaf.removeprefix("__libc_"), caller) for leaf, caller in leaves} == {
+            (allocator, site)
+        }
     assert found["grown"] == pytest.approx(processes * amount, rel=0.1)
     top, *rest = machine.sh("stackring report out --in-use --format folded").stdout.splitlines()
     assert ";leak;" in top and not re.search("tiny|medium|huge|grown", "".join(rest)), rest
@@ -168,7 +188,9 @@ def test_the_shim_weighs_allocations_across_threads_fork_and_exec(host, environm
 
 @pytest.mark.parametrize("way", ["", JEMALLOC, "static"])
 def test_operator_new_is_the_leaf_once(host, way):
-    host.sh(f"g++ -O2 {'-static-libstdc++' * (way == 'static')} {ROOT}/tests/programs/news.cc -o news")
+    host.sh(
+        f"g++ -O2 {'-static-libstdc++' * (way == 'static')} {ROOT}/tests/programs/news.cc -o news"
+    )
     host.sh(f"{way.replace('static', '')} stackring record -o out -e alloc -- ./news")
     samples = host.stream().samples
     for site, weight in weights(samples, "single", "array", "quiet").items():
@@ -181,7 +203,7 @@ def test_a_running_process_s_allocator_is_probed(host):
     """The clock's samples inside malloc are whole too, although a uretprobe hides its caller."""
     amount = 4 << 20
     host.sh(f"""mkfifo go; known alloc {amount} wait <go & target=$!; exec 3>go; sleep 0.2
-        stackring record -o out -e alloc -e cpu --alloc-period 4K -p $target & 
+        stackring record -o out -e alloc -e cpu --alloc-period 4K -p $target &
         until [ -s out ]; do sleep 0.05; done; echo >&3; wait""")
     stream = host.stream()
     clock = [s for s in stream.samples if s.event == "cpu" and s.has_user_context]
@@ -192,7 +214,9 @@ def test_a_running_process_s_allocator_is_probed(host):
     check_allocations(host, stream, amount)
 
 
-@pytest.mark.parametrize("event", ["uprobe:$PROGRAMS/known:probed", "tracepoint:syscalls:sys_enter_pwrite64"])
+@pytest.mark.parametrize(
+    "event", ["uprobe:$PROGRAMS/known:probed", "tracepoint:syscalls:sys_enter_pwrite64"]
+)
 def test_a_probe_hit_10000_times_gives_10000_samples(host, event):
     stream = host.record(f"-e {event} -- known probe 10000")
     assert stream.lost == 0 and {sample.weight for sample in stream.samples} == {1}
@@ -208,7 +232,9 @@ def test_probes_in_the_kernel_start_at_their_site(guest):
     kprobe = f"kprobe:__{guest.arch.replace('amd', 'x')}_sys_pwrite64"
     stream = guest.record(f"-e {kprobe} -e tracepoint:syscalls:sys_exit_pwrite64 -- known probe 50")
     kprobes = [sample for sample in stream.samples if sample.event == kprobe]
-    assert len(stream.samples) == 100 and all(s.kernel[0].function.endswith("sys_pwrite64") for s in kprobes)
+    assert len(stream.samples) == 100 and all(
+        s.kernel[0].function.endswith("sys_pwrite64") for s in kprobes
+    )
     assert Counter(sample.names[1] for sample in kprobes) == {"even": 25, "odd": 25}
     for sample in stream.samples:
         assert sample.kernel and not TRACING.search(sample.kernel[0].function), sample
@@ -224,18 +250,28 @@ def test_reports_keep_events_apart(host):
         folded[line.split(";")[0][1:-1]] += int(line.split()[-1])
     assert folded == totals and len(totals) == 5
     top = host.sh("stackring report out").stdout
-    assert f"\nalloc: {totals['alloc']} bytes\n" in top and re.search(r"\nlock: [\d.]+ seconds", top)
+    assert f"\nalloc: {totals['alloc']} bytes\n" in top and re.search(
+        r"\nlock: [\d.]+ seconds", top
+    )
     assert sum(line["weight"] for line in jsonl(host, "-e offcpu")) == totals["offcpu"]
 
 
 def test_go_s_labels_are_those_of_the_goroutine(host, need):
     need("go")
-    host.sh(f"go build -C {ROOT}/tests/programs/labelled -buildvcs=false -ldflags=-s -o $PWD/labelled")
+    host.sh(
+        f"go build -C {ROOT}/tests/programs/labelled -buildvcs=false -ldflags=-s -o $PWD/labelled"
+    )
     host.record("-- ./labelled")
-    wanted = {"checkout": {"route": "/checkout", "tenant": 'a"b'}, "search": {"route": "/search"}, "plain": {}}
+    wanted = {
+        "checkout": {"route": "/checkout", "tenant": 'a"b'},
+        "search": {"route": "/search"},
+        "plain": {},
+    }
     seen = Counter()
     for line in jsonl(host):
-        for name in wanted.keys() & {(f["function"] or "").removeprefix("main.") for f in line["frames"]}:
+        for name in wanted.keys() & {
+            (f["function"] or "").removeprefix("main.") for f in line["frames"]
+        }:
             assert line["labels"] in (wanted[name], {}), line
             seen[name, line["labels"] == wanted[name], line["late"]] += 1
     assert sum(n for (_, right, _), n in seen.items() if right) > 0.95 * seen.total(), seen
@@ -248,11 +284,15 @@ def test_the_example_traces_slow_writes(host):
         drain = "import os, time\nwhile os.read(0, 1 << 16): time.sleep(0.03)"
         with subprocess.Popen(["/usr/bin/python3", "-c", drain], stdin=target.stdout):
             try:
-                lines = host.sh(f"{BUILD}/examples/slow_writes {target.pid} 10 3").stdout.splitlines()
+                lines = host.sh(
+                    f"{BUILD}/examples/slow_writes {target.pid} 10 3"
+                ).stdout.splitlines()
             finally:
                 target.kill()
     assert len(lines) == 3
-    assert all(re.fullmatch(r"\d\d+\.\d ms on descriptor 1: \w*write .* _start", line) for line in lines)
+    assert all(
+        re.fullmatch(r"\d\d+\.\d ms on descriptor 1: \w*write .* _start", line) for line in lines
+    )
 
 
 @pytest.mark.parametrize(
@@ -287,7 +327,9 @@ def test_the_shim_leaves_the_loader_and_plug_ins_as_they_were(host):
             return ((int (*)(void))dlsym(dlopen("./news.so", RTLD_NOW), "main"))();
         }
     """)
-    error, shim = host.sh("cc host.c; stackring record -o out -e alloc -- ./a.out").stdout.splitlines()
+    error, shim = host.sh(
+        "cc host.c; stackring record -o out -e alloc -- ./a.out"
+    ).stdout.splitlines()
     assert "No such file" in error
     assert weights(host.stream().samples, "array")["array"] == pytest.approx(64e6, rel=0.1)
     assert not Path(shim).exists() and not Path(shim).parent.stat().st_mode & 0o022

@@ -27,7 +27,9 @@ def attach(language, folder, socket):
     command = ["/usr/bin/python3", copy / "conformance.py"] if language == "Python" else [copy]
     with (folder / language).open("w") as out:
         identity = {"user": NOBODY, "group": GROUP, "extra_groups": []}
-        reader = subprocess.Popen([*command, "socket", socket], stdout=out, stderr=subprocess.PIPE, **identity)
+        reader = subprocess.Popen(
+            [*command, "socket", socket], stdout=out, stderr=subprocess.PIPE, **identity
+        )
     assert reader.stderr.readline() == b"attached\n"
     return reader
 
@@ -53,7 +55,9 @@ def test_four_unprivileged_readers_see_the_same_samples(host, need):
                 reader.kill()
     results = [normal(json.loads(host.fetch(language))) for language in READERS]
     first, behind = results[0], json.loads(host.fetch("halted/C"))
-    assert first["finished"] and first["lost"] == 0 and first["taken"] == len(first["samples"]) > 1000
+    assert (
+        first["finished"] and first["lost"] == 0 and first["taken"] == len(first["samples"]) > 1000
+    )
     assert all(result["samples"] == first["samples"] for result in results[1:])
     frames = first["samples"][-1]["frames"]
     assert any(f.get("function") == "main" and f["file"].endswith("deep.c") for f in frames)

@@ -21,7 +21,8 @@ template <class T> T middle(std::istream &in)
     std::vector<T> all;
     for (T a, b; in >> a >> b; all.push_back(a))
         groups[a].push_back(b);
-    std::stable_sort(all.begin(), all.end(), [&](auto &a, auto &b) { return groups[a] < groups[b]; });
+    std::stable_sort(all.begin(), all.end(),
+                     [&](auto &a, auto &b) { return groups[a] < groups[b]; });
     return all.at(all.size() / 2);
 }
 int main() { std::cout << middle<std::string>(std::cin) << middle<double>(std::cin); }
@@ -40,7 +41,8 @@ BUILDS = {
     "g++": "g++ -O2 -g program.cc -o program",
     "clang++": "clang++ -O2 -g -fuse-ld=lld program.cc -o program",
     "g++ split": "g++ -O2 -g -gsplit-dwarf program.cc -o program",
-    "clang++ split 4": "clang++ -O2 -gdwarf-4 -gsplit-dwarf -c program.cc; clang++ program.o -o program",
+    "clang++ split 4": """clang++ -O2 -gdwarf-4 -gsplit-dwarf -c program.cc
+        clang++ program.o -o program""",
     "rust": "rustc -O -g program.rs",
 }
 

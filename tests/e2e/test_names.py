@@ -112,8 +112,8 @@ def test_debuginfod_is_asked_only_if_the_user_names_it(host):
             while socket.socket().connect_ex(("127.0.0.1", port)):
                 time.sleep(0.02)
             assert hottest(report(host)[0]) != TRUE_STACK
-            host.sh(f"""export DEBUGINFOD_URLS=http://127.0.0.1:{port} DEBUGINFOD_CACHE_PATH=$PWD/cache
-                no_proxy=127.0.0.1 stackring symbolize out""")
+            host.sh(f"""export DEBUGINFOD_URLS=http://127.0.0.1:{port}
+                DEBUGINFOD_CACHE_PATH=$PWD/cache no_proxy=127.0.0.1 stackring symbolize out""")
         finally:
             server.kill()
     assert hottest(report(host)[0]) == TRUE_STACK
@@ -122,7 +122,8 @@ def test_debuginfod_is_asked_only_if_the_user_names_it(host):
 CONTAINERS = {
     "build id": f"{CC}; {SPLIT}; {BY_ID}; install -D app.debug root/usr/lib/debug/$by_id.debug",
     "debug link and dwz": f"""{CC}; cp app twin; dwz -m root/common -M /common app twin; {SPLIT}
-        objcopy --add-gnu-debuglink=app.debug app; install -D app.debug root/usr/lib/debug/app.debug""",
+        objcopy --add-gnu-debuglink=app.debug app
+        install -D app.debug root/usr/lib/debug/app.debug""",
     "split": f"{CC} -gsplit-dwarf; mkdir -p root/$PWD; mv *.dwo root/$PWD",
 }
 
@@ -293,17 +294,20 @@ def test_a_kernel_module_that_comes_and_goes_is_named(guest):
 
 
 def test_entries_that_are_their_own_siblings_cause_no_hang(shell):
-    """Each of 100 nested blocks names its first child as its sibling: 2^100 ways to reach the last."""
+    """Each of 100 nested blocks has its first child as its sibling: 2^100 ways to the last."""
     blocks = "".join(f".byte 2; .long .L{i} - unit; .L{i}:\n" for i in range(100))
     (shell.folder / "loop.s").write_text(f"""
         .text; .globl main; .type main, @function; main: ret; .size main, 1
-        .section .debug_abbrev; .byte 1, 0x11, 1, 0x11, 1, 0x12, 0x0b, 0, 0, 2, 0x0b, 1, 1, 0x13, 0, 0, 0
+        .section .debug_abbrev; .byte 1, 0x11, 1, 0x11, 1, 0x12, 0x0b, 0, 0
+        .byte 2, 0x0b, 1, 1, 0x13, 0, 0, 0
         .section .debug_info; unit: .long end - unit - 4; .short 4; .long .debug_abbrev
         .byte 8, 1; .quad main; .byte 1
         {blocks} .zero 101; end:
     """)
     shell.sh("cc loop.s -o loop")
     capture = Capture()
-    capture.sample([frame(capture.module(shell.folder / "loop"), symbols_of(shell, "loop")["main"])])
+    capture.sample(
+        [frame(capture.module(shell.folder / "loop"), symbols_of(shell, "loop")["main"])]
+    )
     capture.save(shell.folder / "out")
     assert report(shell)[0][0]["frames"][0]["function"] == "main"

@@ -41,8 +41,12 @@ def collector():
 
 
 def push(host, options, environment="", seconds=0.3):
-    result = host.sh(f"no_proxy=127.0.0.1 {environment} stackring push -F 999 {options} -- deep 5 {seconds}")
-    counts = re.search(r"(\d+) samples \((\d+) exported, (\d+) dropped\).* (\d+) lost", result.stderr)
+    result = host.sh(
+        f"no_proxy=127.0.0.1 {environment} stackring push -F 999 {options} -- deep 5 {seconds}"
+    )
+    counts = re.search(
+        r"(\d+) samples \((\d+) exported, (\d+) dropped\).* (\d+) lost", result.stderr
+    )
     samples, exported, dropped, lost = map(int, counts.groups())
     assert samples == exported + dropped and samples > 700 * seconds and lost == 0
     return exported, dropped, result.stderr
@@ -58,7 +62,10 @@ def test_the_standard_variables_are_honoured(host, collector):
     for path, headers, body, _ in collector.requests:
         assert path == "/base/v1development/profiles"
         assert (headers["Authorization"], headers["x-team"]) == ("Bearer a,b", "red")
-        assert (headers["Content-Type"], headers["Content-Encoding"]) == ("application/x-protobuf", "gzip")
+        assert (headers["Content-Type"], headers["Content-Encoding"]) == (
+            "application/x-protobuf",
+            "gzip",
+        )
         body = gzip.decompress(body)
         assert b"service.name\x12\x05\n\x03api" in body and b"zone\x12\x05\n\x03a=b" in body
         assert b"loses" not in body
@@ -69,7 +76,9 @@ def test_a_busy_collector_is_tried_again_when_it_says(host, collector):
     collector.start()
     assert push(host, f"--otlp {collector.url}/own", "OTEL_EXPORTER_OTLP_COMPRESSION=none")[1] == 0
     first, second, third = collector.requests
-    assert first.path == "/own" and first.body == second.body == third.body and b"leaf" in first.body
+    assert (
+        first.path == "/own" and first.body == second.body == third.body and b"leaf" in first.body
+    )
     assert second.time - first.time > 0.99
 
 
@@ -112,7 +121,9 @@ def test_tls_checks_the_server_and_shows_the_client(host, collector, need):
     collector.socket = context.wrap_socket(collector.socket, server_side=True)
     collector.start()
     options = f"--otlp {collector.url.replace('http', 'https')}"
-    client = "OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE=client.pem OTEL_EXPORTER_OTLP_CLIENT_KEY=client.key"
+    client = (
+        "OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE=client.pem OTEL_EXPORTER_OTLP_CLIENT_KEY=client.key"
+    )
     exported, _, messages = push(host, options, f"{client} OTEL_EXPORTER_OTLP_TIMEOUT=300", 0.1)
     assert exported == 0 and "certificate" in messages and not collector.requests
     assert push(host, options, f"{client} OTEL_EXPORTER_OTLP_CERTIFICATE=server.pem", 0.1)[1] == 0

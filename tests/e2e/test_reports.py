@@ -49,7 +49,9 @@ def test_filters_select_samples(grid, options, count):
     assert [stats[key] for key in ("taken", "delivered", "lost", "selected")] == [29, 24, 5, count]
     assert report("folded") == (f"f {count}\n" if count else "")
     assert len(report("jsonl").splitlines()) == report("perf-script").count("cpu-clock") == count
-    grid.sh(f"for f in pprof otlp flamegraph top; do stackring report out --format $f {options}; done")
+    grid.sh(
+        f"for f in pprof otlp flamegraph top; do stackring report out --format $f {options}; done"
+    )
 
 
 @pytest.mark.parametrize("options", ["--from 2 --until 1", "--format svg", "--symbols nowhere"])
@@ -91,7 +93,7 @@ def test_rotated_captures_each_stand_alone(host, rotation):
     assert f"{sum(len(stream.samples) for stream in streams)} samples in {len(paths)} " in summary
     times = [sample.time for stream in streams for sample in stream.samples]
     assert len(set(times)) == len(times)
-    for path, stream in zip(paths[:-1], streams):
+    for path, stream in zip(paths[:-1], streams, strict=False):
         assert stream.where("leaf")[0].names[20] == "main"
         stats = json.loads(host.sh(f"stackring report {path} --format stats").stdout)
         assert stats["taken"] == stats["delivered"] == len(stream.samples) and stats["finished"]

@@ -54,7 +54,9 @@ def test_slow_and_lying_readers_cost_the_others_nothing(host):
         gone.wake.close()
         for change in lambda: os.ftruncate(vandal.fd, 0), lambda: os.ftruncate(vandal.fd, 1 << 30):
             pytest.raises(PermissionError, change)
-        pytest.raises(PermissionError, fcntl.fcntl, vandal.fd, fcntl.F_ADD_SEALS, fcntl.F_SEAL_WRITE)
+        pytest.raises(
+            PermissionError, fcntl.fcntl, vandal.fd, fcntl.F_ADD_SEALS, fcntl.F_SEAL_WRITE
+        )
         vandal.wake.setblocking(True)
         for step, lie in enumerate([2**64 - 1, 3, 2**40, 0, 2**63]):
             struct.pack_into("<Q", liar.memory, 0, lie)

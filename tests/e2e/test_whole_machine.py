@@ -6,12 +6,11 @@ import pytest
 from oracle import below_main, deep_stack, sampling_error
 from stream import TARGET
 
-pytestmark = pytest.mark.short
-
 CPUS = "/sys/devices/system/cpu"
 GROUPS = "/sys/fs/cgroup"
 
 
+@pytest.mark.short
 def test_all_covers_processes_kernel_threads_and_hotplugged_cpus(guest):
     # CPU 1 is offline at the start, so the numbers are sparse. CPU 2 goes and comes back.
     times = guest.sh(f"""

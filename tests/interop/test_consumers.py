@@ -19,7 +19,9 @@ TOOLS = BUILD / "interop/bin"
 @pytest.fixture
 def samples(host):
     """Two processes, with kernel frames, inlined calls and stacks that are cut."""
-    host.record("--max-depth 20 -- sh -c 'inlined 0.3; deep 30 0.2; head -c 1G /dev/zero >/dev/null'")
+    host.record(
+        "--max-depth 20 -- sh -c 'inlined 0.3; deep 30 0.2; head -c 1G /dev/zero >/dev/null'"
+    )
     lines = host.sh("stackring report out --format jsonl").stdout.splitlines()
     return [json.loads(line) for line in lines]
 
@@ -76,7 +78,9 @@ def receiver(folder):
     received, pipe = [], subprocess.PIPE
     with (
         (folder / "received").open("w") as out,
-        subprocess.Popen([TOOLS / "receiver", address], stdin=pipe, stdout=out, stderr=pipe) as server,
+        subprocess.Popen(
+            [TOOLS / "receiver", address], stdin=pipe, stdout=out, stderr=pipe
+        ) as server,
     ):
         assert server.stderr.readline() == b"listening\n"
         yield f"http://{address}", received
@@ -88,7 +92,9 @@ def through_collector(machine):
     machine.sh("stackring report out --format otlp -o request")
     with receiver(machine.folder) as (url, received):
         headers = {"Content-Type": "application/x-protobuf"}
-        post = urllib.request.Request(f"{url}/v1development/profiles", machine.fetch("request"), headers)
+        post = urllib.request.Request(
+            f"{url}/v1development/profiles", machine.fetch("request"), headers
+        )
         assert urllib.request.build_opener(urllib.request.ProxyHandler({})).open(post).status == 200
     return received
 
@@ -105,8 +111,14 @@ def test_the_collector_takes_a_report(host, samples):
         found[sample["attributes"]["process.pid"], names_in(sample)] += sum(sample["values"])
         for frame in sample["frames"]:
             is_kernel = frame["attributes"]["profile.frame.type"] == "kernel"
-            assert is_kernel == (frame["module"] in ("[kernel.kallsyms]", "[bpf]")) or not frame["module"]
-            assert not frame["module"].startswith("/") or frame["ids"]["process.executable.build_id.gnu"]
+            assert (
+                is_kernel == (frame["module"] in ("[kernel.kallsyms]", "[bpf]"))
+                or not frame["module"]
+            )
+            assert (
+                not frame["module"].startswith("/")
+                or frame["ids"]["process.executable.build_id.gnu"]
+            )
     assert found == total(samples, lambda sample: (sample["pid"], stack_of(sample)))
 
 
@@ -124,7 +136,9 @@ def test_the_collector_takes_what_is_pushed(host):
 def test_odd_names_reach_every_reader_as_text(shell):
     hostile_capture(shell.folder / "out")
     received = through_collector(shell)
-    assert (HOSTILE, HOSTILE) in {(s["attributes"]["thread.name"], names_in(s)[0]) for s in received}
+    assert (HOSTILE, HOSTILE) in {
+        (s["attributes"]["thread.name"], names_in(s)[0]) for s in received
+    }
     assert Counter(s["resource"].get("container.id") for s in received) == {None: 5, "ab" * 32: 1}
     shell.sh("stackring report out --format pprof -o profile")
     traces = shell.sh(f"{TOOLS}/pprof -symbolize=none -traces profile").stdout
@@ -144,10 +158,16 @@ def test_traces_and_units_reach_pprof_and_the_collector(host):
     received = through_collector(host)
     assert len(received) == 10_000 and {tuple(s["type"]) for s in received} == {("asked", "count")}
     for sample in received:
-        assert sample["trace"] == (int(sample["attributes"]["cookie"]) + 1).to_bytes(16, "little").hex()
+        assert (
+            sample["trace"]
+            == (int(sample["attributes"]["cookie"]) + 1).to_bytes(16, "little").hex()
+        )
     host.sh("stackring report out --format pprof -o profile")
     focus = f"-tagfocus=trace_id=^{(2).to_bytes(16, 'little').hex()}"
-    assert re.search(r" 3 .* odd", host.sh(f"{TOOLS}/pprof -top -symbolize=none -nodefraction=0 {focus} profile").stdout)
+    assert re.search(
+        r" 3 .* odd",
+        host.sh(f"{TOOLS}/pprof -top -symbolize=none -nodefraction=0 {focus} profile").stdout,
+    )
 
     stream = host.record("-e cpu -e offcpu -e alloc -- everything 20 2")
     host.sh("stackring report out --format pprof -o profile")

@@ -43,7 +43,9 @@ class Page:
         y = view["y"] + (row if self["invert"].is_selected() else view["height"] - row)
         actions = webdriver.ActionChains(self.browser, duration=0)
         pointer = actions.w3c_actions.pointer_action
-        pointer.move_to_location(int(self["graph"].rect["x"] + across * self["graph"].rect["width"]), int(y))
+        pointer.move_to_location(
+            int(self["graph"].rect["x"] + across * self["graph"].rect["width"]), int(y)
+        )
         if click:
             pointer.click()
         actions.perform()
@@ -74,7 +76,10 @@ def test_zoom_search_invert_and_filter(browser, shell):
     assert page.point(0.05, 1) == ("[truncated: depth_limit]", "10.00%")
     assert page.point(0.9, 2) == ("b", "50.00%")
     assert page.point(0.3, 2, click=True) == ("a", "40.00%")
-    assert page.point(0.1, 3) == ("do_read", "20.00%") and page.point(0.9, 3) == ("shared", "20.00%")
+    assert page.point(0.1, 3) == ("do_read", "20.00%") and page.point(0.9, 3) == (
+        "shared",
+        "20.00%",
+    )
     page["reset"].click()
     assert page.point(0.9, 3) == ("shared", "50.00%")
 
@@ -90,7 +95,10 @@ def test_zoom_search_invert_and_filter(browser, shell):
     page["invert"].click()
     assert page.point(0.1, 1) == ("shared", "70.00%") and page.point(0.6, 2) == ("a", "20.00%")
     Select(page["thread"]).select_by_visible_text("one")
-    assert (page["samples"].text, page["truncated"].text) == ("40 samples, 40 ms", "0.00% truncated")
+    assert (page["samples"].text, page["truncated"].text) == (
+        "40 samples, 40 ms",
+        "0.00% truncated",
+    )
     assert page["matched"].text == "50.00% matched"
     page.finish("small.png")
 
@@ -117,7 +125,9 @@ def large_capture(path):
         inner = [chance.randrange(100, 2000) for _ in range(15)]
         capture.sample([frame(module, 16 * (f + 1)) for f in [*inner, *spelled, 0]])
     for i in range(200):
-        capture.sample([frame(module, 16 * (f + 1)) for f in [i, *range(1998, -1, -1)]], thread="deep")
+        capture.sample(
+            [frame(module, 16 * (f + 1)) for f in [i, *range(1998, -1, -1)]], thread="deep"
+        )
     capture.save(path)
 
 

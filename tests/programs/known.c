@@ -1,4 +1,5 @@
-/* known WHAT [N]: work whose true amount is known. It prints "FUNCTION AMOUNT" for what it timed. */
+/* known WHAT [N]: work whose true amount is known. It prints "FUNCTION AMOUNT" for what it timed.
+ */
 #include <pthread.h>
 #include <semaphore.h>
 #include <stdio.h>
