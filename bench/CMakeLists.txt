@@ -13,5 +13,5 @@ target_link_libraries(bench_syscalls PRIVATE stackring::sampler)
 add_executable(bench_decode decode.c)
 stackring_configure(bench_decode)
 # Both loops are tiny, and one that happens to straddle a cache line takes twice as long.
-target_compile_options(bench_decode PRIVATE -falign-loops=64 -falign-jumps=32)
+target_compile_options(bench_decode PRIVATE -falign-loops=64)
 target_link_libraries(bench_decode PRIVATE stackring::ring)

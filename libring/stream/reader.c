@@ -37,7 +37,7 @@ static int open_ring(const struct stackring_ring *ring, int fd, struct stackring
 {
     int result = create(fcntl(fd, F_DUPFD_CLOEXEC, 0), reader, error);
 
-    if (result == 0) {
+    if (*reader) {
         (*reader)->is_served = fd != ring->fd;
         result = stackring_ring_map(&(*reader)->ring, ring, false, error);
     }

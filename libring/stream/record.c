@@ -124,7 +124,8 @@ struct stackring_labels stackring_sample_labels(const struct stackring_sample *s
     const char *text =
         stackring_record_attribute(&sample->record, STACKRING_ATTRIBUTE_LABELS, &size);
 
-    return (struct stackring_labels){text, text ? text + size : NULL};
+    text = text ?: "";
+    return (struct stackring_labels){text, text + size};
 }
 
 bool stackring_labels_next(struct stackring_labels *labels, const char **key, const char **value)

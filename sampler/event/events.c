@@ -140,7 +140,7 @@ static int add(struct stackring_sampler *sampler, const struct event_kind *kind,
         free(event);
         return fail_no_memory(error);
     }
-    memcpy(event->name, name, strlen(name));
+    memcpy(event->name, name, strlen(name) + 1);
     event->argument = strchr(name, ':') ? strchr(event->name, ':') + 1 : NULL;
     event->kind = kind;
     event->id = plan->event =

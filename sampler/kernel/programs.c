@@ -376,8 +376,8 @@ int stackring_walker_open(const struct programs *programs, const struct walker_p
 
     struct logs *logs = calloc(1, sizeof *logs);
 
-    *walker = (struct walker){logs ? sr_programs__open() : NULL};
-    if (!walker->skeleton) {
+    *walker = (struct walker){sr_programs__open()};
+    if (!logs || !walker->skeleton) {
         free(logs);
         return fail_no_memory(error);
     }

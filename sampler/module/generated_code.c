@@ -18,7 +18,7 @@ struct generated_code *stackring_generated_code_new(struct range range, const ch
 
     if (code) {
         code->range = range;
-        memcpy(code->name, name, strlen(name));
+        memcpy(code->name, name, strlen(name) + 1);
     }
     return code;
 }

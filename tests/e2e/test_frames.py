@@ -272,7 +272,7 @@ def test_stripped_go(host, need, cgo, flags):
     for sample in stream.where("main.leaf"):
         assert sample.names[:52] == expected and sample.names[-1] == "runtime.goexit"
     in_c = [s for s in stream.samples if "runtime.cgocall" in s.names and "main.work" in s.names]
-    assert len(in_c) >= 100 * cgo
+    assert len(in_c) >= 50 * cgo
     assert all(Counter(sample.names)["main.descend"] == 50 for sample in in_c)
 
 

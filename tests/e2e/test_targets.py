@@ -91,4 +91,5 @@ def test_inside_a_pid_namespace_with_the_target_in_a_nested_one(host, proc):
 def test_the_example_embeds_the_sampler(host):
     lines = host.sh("deep 3 60 & sleep 0.1; embed $! 5").stdout.splitlines()
     assert len(lines) == 5
-    assert all("complete:" in line and " leaf down1 down2 main " in line for line in lines)
+    inlined = " leaf descend down1 descend down2 descend main "
+    assert all("complete:" in line and inlined in line for line in lines)
