@@ -3,8 +3,8 @@
 use std::ffi::{c_char, c_int};
 
 use crate::{
-    stackring_counter, stackring_error, stackring_event_options, stackring_reader,
-    stackring_target_options,
+    stackring_connection, stackring_counter, stackring_error, stackring_event_options,
+    stackring_reader, stackring_target_options,
 };
 
 opaque!(stackring_client);
@@ -40,6 +40,16 @@ extern "C" {
     pub fn stackring_client_disable_event(
         client: *mut stackring_client,
         id: c_int,
+        error: *mut stackring_error,
+    ) -> c_int;
+    pub fn stackring_client_connect(
+        client: *mut stackring_client,
+        connection: *const stackring_connection,
+        error: *mut stackring_error,
+    ) -> c_int;
+    pub fn stackring_client_set_trace_map(
+        client: *mut stackring_client,
+        map_fd: c_int,
         error: *mut stackring_error,
     ) -> c_int;
     pub fn stackring_client_flush(

@@ -21,6 +21,7 @@ macro_rules! opaque {
     };
 }
 
+mod bpf;
 mod client;
 mod doctor;
 mod error;
@@ -34,6 +35,7 @@ mod symbolizer;
 mod table;
 mod writer;
 
+pub use bpf::*;
 pub use client::*;
 pub use doctor::*;
 pub use error::*;

@@ -10,6 +10,7 @@ opaque!(stackring_report);
 
 // enum stackring_report_flags
 pub const STACKRING_REPORT_GZIP: u32 = 1;
+pub const STACKRING_REPORT_IN_USE: u32 = 2;
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]

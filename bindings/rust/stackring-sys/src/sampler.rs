@@ -38,6 +38,18 @@ pub struct stackring_event_options {
     pub period: u64,
 }
 
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct stackring_connection {
+    pub size: usize,
+    pub name: *const c_char,
+    pub unit: u32,
+    pub program_fd: c_int,
+    pub asked_fd: c_int,
+    pub walker_fd: c_int,
+    pub attach_type: u32,
+}
+
 // enum stackring_target_flags
 pub const STACKRING_TARGET_EXCLUDE: u32 = 1;
 pub const STACKRING_TARGET_DESCENDANTS: u32 = 2;
@@ -70,6 +82,17 @@ extern "C" {
     pub fn stackring_sampler_disable_event(
         sampler: *mut stackring_sampler,
         id: c_int,
+        error: *mut stackring_error,
+    ) -> c_int;
+    pub fn stackring_shim_write(fd: c_int, period: u64, error: *mut stackring_error) -> c_int;
+    pub fn stackring_sampler_connect(
+        sampler: *mut stackring_sampler,
+        connection: *const stackring_connection,
+        error: *mut stackring_error,
+    ) -> c_int;
+    pub fn stackring_sampler_set_trace_map(
+        sampler: *mut stackring_sampler,
+        map_fd: c_int,
         error: *mut stackring_error,
     ) -> c_int;
     pub fn stackring_sampler_add_target(

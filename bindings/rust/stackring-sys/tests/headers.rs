@@ -50,6 +50,9 @@ macro_rules! structs {
 
 fn layouts() -> Vec<Fact> {
     structs! {
+        stackring_asker { pid_tgid cpu }
+        stackring_asked { cookie weight }
+        stackring_trace { trace_id span_id }
         stackring_finding { name health detail remedy }
         stackring_error { code message }
         stackring_record { length check r#type head_size }
@@ -92,6 +95,7 @@ fn layouts() -> Vec<Fact> {
             max_processes max_files flags
         }
         stackring_event_options { size name frequency period }
+        stackring_connection { size name unit program_fd asked_fd walker_fd attach_type }
         stackring_target_options { size kind flags pid cgroup tag }
         stackring_server_options { size socket_path owner group names }
         stackring_symbolizer_options {
@@ -159,7 +163,8 @@ fn constants() -> Vec<Fact> {
         STACKRING_SAMPLER_OWN_THREAD STACKRING_TARGET_EXCLUDE STACKRING_TARGET_DESCENDANTS
         STACKRING_TARGET_AFTER_EXEC STACKRING_SYMBOLIZER_MANGLED STACKRING_SYMBOLIZER_NO_LINES
         STACKRING_SYMBOLIZER_OFFLINE STACKRING_NAMES_FUNCTIONS STACKRING_NAMES_ALL
-        STACKRING_NAMES_NONE
+        STACKRING_NAMES_NONE STACKRING_WARNING_EVENT_UNAVAILABLE STACKRING_OPERATION_CONNECT
+        STACKRING_OPERATION_SET_TRACE_MAP STACKRING_REPORT_IN_USE
     }
 }
 
@@ -265,11 +270,14 @@ fn names_in(text: &str) -> BTreeSet<&str> {
 fn nothing_in_the_headers_is_missing_or_unchecked() {
     let (c, rust) = (text_of(headers()), rust_source());
     let (declared, checked) = (names_in(&rust), names_in(include_str!("headers.rs")));
+    // The host's compiler never sees the maps and the function that are for BPF programs.
+    let (_, rest) = c.split_once("#if defined(__bpf__)").unwrap();
+    let for_bpf = names_in(rest.split_once("#endif").unwrap().0);
     let has_no_symbol = |name: &str| {
         let is_inline = |line: &str| line.starts_with("static inline") && line.contains(name);
         let is_defined = |after| c.contains(&format!("#define {name}{after}"));
 
-        is_defined('\n') || is_defined('(') || c.lines().any(is_inline)
+        is_defined('\n') || is_defined('(') || c.lines().any(is_inline) || for_bpf.contains(name)
     };
 
     for name in names_in(&c) {
