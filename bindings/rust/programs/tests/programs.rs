@@ -18,7 +18,7 @@ fn an_unprivileged_copy_of_conformance_reads_a_served_stream() {
     }
     let server = Server::start_with(&["--group", &NOBODY.to_string()]);
     let (process, copy, deadline) = (testkit::deep(3), testkit::scratch(), Deadline::new());
-    let mut client = Client::connect(server.socket()).unwrap();
+    let mut client = Client::open(server.socket()).unwrap();
     let mut cp = Command::new("cp");
 
     assert!(cp.arg(env!("CARGO_BIN_EXE_conformance")).arg(&*copy).status().unwrap().success());

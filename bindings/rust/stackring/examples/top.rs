@@ -126,7 +126,7 @@ fn run(arguments: &[String]) -> Result<(), Box<dyn Error>> {
             sampler.enable_event(&Event::cpu().frequency(499))?;
             Ok(watch(reader, screens)?)
         }
-        "--socket" => Ok(watch(Client::connect(source)?.attach()?, screens)?),
+        "--socket" => Ok(watch(Client::open(source)?.attach()?, screens)?),
         _ => Err(USAGE.into()),
     }
 }

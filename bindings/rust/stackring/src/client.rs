@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::ffi::c_int;
+use std::os::fd::{AsRawFd, BorrowedFd};
 use std::path::Path;
 use std::ptr;
 
 use stackring_sys as sys;
 
 use crate::ffi::{array, call, Handle, Strings};
-use crate::{Event, EventId, Names, Reader, Result, Target, TargetId, Text};
+use crate::{Connection, Event, EventId, Names, Reader, Result, Target, TargetId, Text};
 
 /// A connection to `stackring serve`, which samples on behalf of unprivileged programs.
 ///
@@ -21,7 +22,7 @@ use crate::{Event, EventId, Names, Reader, Result, Target, TargetId, Text};
 /// # if !testkit::can_sample() { return Ok(()); }
 /// # let (server, process) = (testkit::Server::start(), testkit::deep(3));
 /// # let (socket, pid) = (server.socket(), process.pid());
-/// let mut client = Client::connect(socket)?;
+/// let mut client = Client::open(socket)?;
 /// let mut reader = client.attach()?;
 /// client.add_target(&Target::pid(pid))?;
 ///
@@ -42,7 +43,7 @@ impl Client {
     ///
     /// Connect only to a server that you trust as you would a library. Its records are checked,
     /// but then used in place, in memory that it could still write to.
-    pub fn connect(socket: impl AsRef<Path>) -> Result<Self> {
+    pub fn open(socket: impl AsRef<Path>) -> Result<Self> {
         let mut strings = Strings::default();
         let socket = strings.add(socket.as_ref())?;
 
@@ -110,6 +111,27 @@ impl Client {
 
         // SAFETY: The client is open.
         call(|error| unsafe { sys::stackring_client_disable_event(self.0.as_ptr(), id, error) })
+            .map(drop)
+    }
+
+    /// Lets a BPF program of your own ask for stacks, as a new event. Keep its maps open.
+    pub fn connect(&mut self, connection: &Connection<'_>) -> Result<EventId> {
+        let mut strings = Strings::default();
+        let options = connection.options(&mut strings)?;
+
+        // SAFETY: The client is open, and `strings` and the descriptors outlive the call.
+        call(|error| unsafe { sys::stackring_client_connect(self.0.as_ptr(), &options, error) })
+            .map(|id| EventId(id as u16))
+    }
+
+    /// Has samples carry the trace that this BPF map has for their thread; `None` ends that.
+    ///
+    /// The map is as for [`Sampler::set_trace_map`](crate::Sampler::set_trace_map).
+    pub fn set_trace_map(&mut self, map: Option<BorrowedFd<'_>>) -> Result<()> {
+        let fd = map.map_or(-1, |map| map.as_raw_fd());
+
+        // SAFETY: The client is open, and so is the descriptor until the call returns.
+        call(|error| unsafe { sys::stackring_client_set_trace_map(self.0.as_ptr(), fd, error) })
             .map(drop)
     }
 

@@ -234,11 +234,6 @@ impl<M: Mode> Reader<M> {
     /// ```
     pub fn try_read(&mut self) -> Result<Option<Batch<'_, M>>> {
         self.advance()?;
-        // The read that drains a served ring's wake-ups does not see that the server has died
-        // behind them, and no further edge will come. The next read does.
-        if self.records.is_empty() {
-            self.advance()?;
-        }
         Ok(self.batch())
     }
 

@@ -10,7 +10,7 @@ use std::time::Duration;
 use stackring_sys as sys;
 
 use crate::ffi::{call, flag_if, Handle, Strings};
-use crate::{Event, EventId, Reader, Result, Target, TargetId, Text};
+use crate::{Connection, Event, EventId, Reader, Result, Target, TargetId, Text};
 
 /// The C sampler. Its stream shares it, because symbolizers ask it for files.
 #[derive(Debug)]
@@ -99,6 +99,28 @@ impl Sampler {
             .map(drop)
     }
 
+    /// Lets a BPF program of your own ask for stacks, as a new event. Keep its maps open.
+    pub fn connect(&self, connection: &Connection<'_>) -> Result<EventId> {
+        let mut strings = Strings::default();
+        let options = connection.options(&mut strings)?;
+
+        // SAFETY: The sampler is open, and `strings` and the descriptors outlive the call.
+        call(|error| unsafe { sys::stackring_sampler_connect(self.as_ptr(), &options, error) })
+            .map(|id| EventId(id as u16))
+    }
+
+    /// Has samples carry the trace that this BPF map has for their thread; `None` ends that.
+    ///
+    /// It is a `HASH` or `LRU_HASH` without flags, from the kernel's own 4-byte thread id to 16
+    /// bytes of trace id and 8 of span id.
+    pub fn set_trace_map(&self, map: Option<BorrowedFd<'_>>) -> Result<()> {
+        let fd = map.map_or(-1, |map| map.as_raw_fd());
+
+        // SAFETY: The sampler is open, and so is the descriptor until the call returns.
+        call(|error| unsafe { sys::stackring_sampler_set_trace_map(self.as_ptr(), fd, error) })
+            .map(drop)
+    }
+
     /// Asks for a [watermark](crate::record::Watermark) later than now.
     pub fn flush(&self) {
         // SAFETY: The sampler is open.
@@ -154,6 +176,17 @@ impl AsRawFd for Sampler {
     fn as_raw_fd(&self) -> RawFd {
         self.as_fd().as_raw_fd()
     }
+}
+
+/// Writes the library to name in `LD_PRELOAD`, and in the event `alloc:PATH`, to an empty file.
+///
+/// `period` is the bytes between samples; 0 is 256 KiB. While any process has the file's path in
+/// its environment, no other user must be able to create a file there.
+pub fn write_shim(file: impl AsFd, period: u64) -> Result<()> {
+    let fd = file.as_fd().as_raw_fd();
+
+    // SAFETY: The descriptor is open until the call returns.
+    call(|error| unsafe { sys::stackring_shim_write(fd, period, error) }).map(drop)
 }
 
 /// Rounds up, because zero means something else to the library.

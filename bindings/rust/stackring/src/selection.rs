@@ -1,11 +1,13 @@
 //! What to sample, and on which events. A sampler and a client take the same descriptions.
 
 use std::mem::size_of;
+use std::os::fd::{AsRawFd, BorrowedFd};
 use std::path::PathBuf;
 
 use stackring_sys as sys;
 
 use crate::ffi::{flag_if, Strings};
+use crate::record::Unit;
 use crate::Result;
 
 /// Identifies a target in its stream.
@@ -137,6 +139,53 @@ impl Event {
             name: strings.add(&self.name)?,
             frequency: self.frequency,
             period: self.period,
+        })
+    }
+}
+
+/// A BPF program of your own that asks for stacks, as `<stackring/bpf.h>` shows.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Connection<'fd> {
+    name: String,
+    program: BorrowedFd<'fd>,
+    asked: BorrowedFd<'fd>,
+    walker: BorrowedFd<'fd>,
+    unit: Unit,
+    attach_type: u32,
+}
+
+impl<'fd> Connection<'fd> {
+    /// A loaded program and its maps `stackring_asked` and `stackring_walker`. Its samples are of
+    /// an event with this name.
+    pub fn new(
+        name: impl Into<String>,
+        program: BorrowedFd<'fd>,
+        asked: BorrowedFd<'fd>,
+        walker: BorrowedFd<'fd>,
+    ) -> Self {
+        Self { name: name.into(), program, asked, walker, unit: Unit::COUNT, attach_type: 0 }
+    }
+
+    /// The unit of its weights; [`Unit::COUNT`].
+    pub fn unit(self, unit: Unit) -> Self {
+        Self { unit, ..self }
+    }
+
+    /// The expected attach type that the program was loaded with, if any.
+    pub fn attach_type(self, attach_type: u32) -> Self {
+        Self { attach_type, ..self }
+    }
+
+    pub(crate) fn options(&self, strings: &mut Strings) -> Result<sys::stackring_connection> {
+        Ok(sys::stackring_connection {
+            size: size_of::<sys::stackring_connection>(),
+            name: strings.add(&self.name)?,
+            unit: self.unit.0.into(),
+            program_fd: self.program.as_raw_fd(),
+            asked_fd: self.asked.as_raw_fd(),
+            walker_fd: self.walker.as_raw_fd(),
+            attach_type: self.attach_type,
         })
     }
 }

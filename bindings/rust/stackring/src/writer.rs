@@ -39,9 +39,6 @@ impl Names {
 /// no sample is then lost or counted twice. Dropping a writer writes out what is queued, but hides
 /// any error, and leaves the capture cut short if its stream had not ended.
 ///
-/// A writer can move to another thread, but one that has written must live on until the writer is
-/// finished. The kernel cancels the pending writes of a thread that ends, which gives `ECANCELED`.
-///
 /// ```
 /// # use std::fs::File;
 /// # use stackring::{Reader, Symbolizer, Writer};

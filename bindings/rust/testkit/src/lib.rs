@@ -105,6 +105,11 @@ impl Process {
         Self(command.spawn().unwrap())
     }
 
+    /// Sends a byte to its standard input, which must be a pipe.
+    pub fn wake(&mut self) {
+        self.0.stdin.as_mut().unwrap().write_all(b"\n").unwrap();
+    }
+
     /// Its pid.
     pub fn pid(&self) -> u32 {
         self.0.id()
@@ -131,6 +136,13 @@ pub fn deep(depth: u32) -> Process {
 /// Spins in `inner`, which is inlined into `middle`, which is inlined into `outer`.
 pub fn inlined() -> Process {
     Process::start(Command::new(checkout("build/tests/programs/inlined")).arg(SECONDS))
+}
+
+/// Once it is [woken](Process::wake), sleeps 300 ms in `long_sleep` and 100 ms in `short_sleep`.
+pub fn sleeper() -> Process {
+    let mut command = Command::new(checkout("build/tests/programs/known"));
+
+    Process::start(command.args(["sleep", "0", "wait"]).stdin(Stdio::piped()).stdout(Stdio::null()))
 }
 
 /// A `stackring serve` with no target yet, which is killed on drop.

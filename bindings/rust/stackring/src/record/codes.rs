@@ -112,7 +112,7 @@ codes! {
         RING_BUSY = STACKRING_LOSS_RING_BUSY,
         /// The sampler was too slow to finish a late sample.
         BACKLOG = STACKRING_LOSS_BACKLOG,
-        /// Too many walks were under way at once on one CPU.
+        /// Too many walks were under way at once on one CPU, or too many threads are followed.
         NO_SLOT = STACKRING_LOSS_NO_SLOT,
     }
 }
@@ -180,5 +180,7 @@ codes! {
         OUT_OF_MEMORY = STACKRING_WARNING_OUT_OF_MEMORY,
         /// The server is ending this stream, whose reader fell too far behind.
         DETACHED = STACKRING_WARNING_DETACHED,
+        /// An event could not be attached to a new target.
+        EVENT_UNAVAILABLE = STACKRING_WARNING_EVENT_UNAVAILABLE,
     }
 }

@@ -75,6 +75,7 @@ impl Report<'_, ()> {
             format,
             limit: 0,
             gzip: false,
+            in_use: false,
             title: None,
             attributes: Vec::new(),
             pids: Vec::new(),
@@ -134,6 +135,7 @@ pub struct ReportBuilder {
     format: Format,
     limit: u32,
     gzip: bool,
+    in_use: bool,
     title: Option<String>,
     attributes: Vec<String>,
     pids: Vec<u32>,
@@ -153,6 +155,12 @@ impl ReportBuilder {
     /// Whether to compress [`Format::Otlp`]; false.
     pub fn gzip(self, gzip: bool) -> Self {
         Self { gzip, ..self }
+    }
+
+    /// Whether to show only the allocations that were not freed; false. A format that does not add
+    /// samples up, such as [`Format::Jsonl`], refuses it.
+    pub fn in_use(self, in_use: bool) -> Self {
+        Self { in_use, ..self }
     }
 
     /// The title of a [`Format::Flamegraph`].
@@ -289,7 +297,8 @@ impl ReportBuilder {
             size: size_of::<sys::stackring_report_options>(),
             format: strings.add(self.format.name())?,
             limit: self.limit,
-            flags: flag_if(self.gzip, sys::STACKRING_REPORT_GZIP),
+            flags: flag_if(self.gzip, sys::STACKRING_REPORT_GZIP)
+                | flag_if(self.in_use, sys::STACKRING_REPORT_IN_USE),
             symbolizer: symbolizer.as_ptr(),
             title: strings.add_optional(self.title.as_ref())?,
             attributes: attributes.as_ptr(),

@@ -1,6 +1,7 @@
 //! Tests of the safe crate through its public interface. They are one program, which links once.
 
 mod captures;
+mod events;
 mod handles;
 mod reports;
 mod sampling;

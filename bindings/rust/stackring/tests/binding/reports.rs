@@ -81,6 +81,14 @@ fn options_reach_their_formats() {
 }
 
 #[test]
+fn memory_in_use_needs_a_format_that_adds_samples_up() {
+    let in_use = |format| export_to("pairs", &Report::builder(format).in_use(true), io::sink());
+
+    in_use(Format::Folded).unwrap();
+    assert!(in_use(Format::Jsonl).unwrap_err().to_string().contains("memory in use"));
+}
+
+#[test]
 fn a_damaged_capture_is_reported_as_far_as_it_goes() {
     let mut out = Vec::new();
     let error = export_to("damaged-checksum", &Report::builder(Format::Stats), &mut out);

@@ -12,9 +12,9 @@ fn the_owner_runs_the_server_and_two_readers_get_its_stream() {
         return;
     }
     let (server, process) = (Server::start(), testkit::deep(3));
-    let mut client = Client::connect(server.socket()).unwrap();
+    let mut client = Client::open(server.socket()).unwrap();
     let mut first = client.attach().unwrap();
-    let mut second = Client::connect(server.socket()).unwrap().attach_with_size(1 << 20).unwrap();
+    let mut second = Client::open(server.socket()).unwrap().attach_with_size(1 << 20).unwrap();
 
     client.set_names(Names::All).unwrap();
 
@@ -40,7 +40,7 @@ fn a_dead_server_is_an_error_before_any_batch_is_empty() {
         return;
     }
     let (server, deadline) = (Server::start(), Deadline::new());
-    let mut reader = Client::connect(server.socket()).unwrap().attach().unwrap();
+    let mut reader = Client::open(server.socket()).unwrap().attach().unwrap();
     let is_watermark = |record: Record<'_>| matches!(record, Record::Watermark(_));
 
     while !reader.read().unwrap().unwrap().records().any(is_watermark) {
@@ -59,7 +59,7 @@ fn a_dead_server_is_an_error_before_any_batch_is_empty() {
 
 #[test]
 fn a_missing_server_comes_with_the_remedy() {
-    let error = Client::connect(testkit::scratch()).unwrap_err();
+    let error = Client::open(testkit::scratch()).unwrap_err();
 
     assert_eq!(error.kind(), ErrorKind::NotFound);
     assert!(error.to_string().contains("stackring serve"));

@@ -49,7 +49,7 @@ fn it_shows_what_a_server_samples() {
     }
     let (server, process) = (Server::start(), testkit::inlined());
 
-    Client::connect(server.socket()).unwrap().add_target(&Target::pid(process.pid())).unwrap();
+    Client::open(server.socket()).unwrap().add_target(&Target::pid(process.pid())).unwrap();
 
     let (hottest, screens) = top("--socket", server.socket());
 

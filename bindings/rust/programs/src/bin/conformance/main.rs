@@ -90,7 +90,7 @@ fn open(carrier: Carrier, path: &str) -> Result<Reader> {
             unsafe { Reader::from_ring(file, RING_SIZE) }
         }
         Carrier::Socket => {
-            let reader = Client::connect(path)?.attach()?;
+            let reader = Client::open(path)?.attach()?;
 
             eprintln!("attached");
             Ok(reader)
