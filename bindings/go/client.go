@@ -97,6 +97,26 @@ func (c *Client) DisableEvent(ctx context.Context, id EventID) error {
 	return c.do(ctx, request{operation: opDisableEvent, id: uint32(id)})
 }
 
+// Connect lets a BPF program ask for stacks, as a new event.
+func (c *Client) Connect(ctx context.Context, connection Connection) (EventID, error) {
+	reply, err := c.call(ctx, request{
+		operation: opConnect, name: connection.Name, kind: uint32(connection.Unit), flags: connection.AttachType,
+		fds: []int{connection.ProgramFD, connection.AskedFD, connection.WalkerFD},
+	})
+	return EventID(reply.id), err
+}
+
+// SetTraceMap has samples carry the trace that a BPF map has for their thread; [NoTraceMap] ends that.
+// The map is a HASH or LRU_HASH without flags, from the kernel's own 4-byte thread id to 16 bytes of
+// trace id and 8 of span id.
+func (c *Client) SetTraceMap(ctx context.Context, fd int) error {
+	r := request{operation: opSetTraceMap}
+	if fd >= 0 {
+		r.fds = []int{fd}
+	}
+	return c.do(ctx, r)
+}
+
 // Counters gives the sampler's own statistics, by name.
 func (c *Client) Counters(ctx context.Context) (map[string]uint64, error) {
 	reply, err := c.call(ctx, request{operation: opReadCounters})
@@ -138,7 +158,7 @@ func (c *Client) call(ctx context.Context, r request) (reply, error) {
 	}
 	defer interruptWhenDone(ctx, c.conn.SetDeadline)()
 
-	packet, fds, err := c.exchange(packet)
+	packet, fds, err := c.exchange(packet, r.fds)
 	if err != nil && ctx.Err() != nil {
 		return reply{}, ctx.Err()
 	} else if err != nil {
@@ -153,7 +173,7 @@ func (c *Client) call(ctx context.Context, r request) (reply, error) {
 	return answer, err
 }
 
-func (c *Client) exchange(request []byte) (reply []byte, fds []int, err error) {
+func (c *Client) exchange(request []byte, sent []int) (reply []byte, fds []int, err error) {
 	if c.owed {
 		if _, fds, err = receive(c.conn); err != nil {
 			return nil, nil, err
@@ -162,7 +182,7 @@ func (c *Client) exchange(request []byte) (reply []byte, fds []int, err error) {
 		c.owed = false
 	}
 	// A server with too many connections has hung up, but its reply says why and can still be read.
-	_, err = c.conn.Write(request)
+	err = send(c.conn, request, sent)
 	if err != nil && !errors.Is(err, syscall.EPIPE) && !errors.Is(err, syscall.ECONNRESET) {
 		return nil, nil, err
 	}

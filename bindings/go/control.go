@@ -41,6 +41,20 @@ type EventSpec struct {
 	Period    uint64 // units between samples, for any other event; 0 for the default
 }
 
+// A Connection is a BPF program of the caller's that asks for stacks, as stackring/bpf.h shows. The
+// descriptors stay the caller's, who must keep the maps open.
+type Connection struct {
+	Name       string // of its event in the stream
+	Unit       Unit   // of its weights; 0 for UnitCount
+	ProgramFD  int    // a uprobe, kprobe, tracepoint, raw_tracepoint or perf_event program
+	AskedFD    int    // its map stackring_asked
+	WalkerFD   int    // its map stackring_walker
+	AttachType uint32 // the expected attach type that it was loaded with, if any
+}
+
+// NoTraceMap stands for a descriptor in SetTraceMap, to use no map.
+const NoTraceMap = -1
+
 // Names says which names go into a stream.
 type Names uint32
 

@@ -141,6 +141,7 @@ const (
 	WarningCPUUnavailable    WarningCode = 8
 	WarningOutOfMemory       WarningCode = 9
 	WarningDetached          WarningCode = 10
+	WarningEventUnavailable  WarningCode = 11
 )
 
 var warningCodeNames = []string{
@@ -154,6 +155,7 @@ var warningCodeNames = []string{
 	WarningCPUUnavailable:    "cpu_unavailable",
 	WarningOutOfMemory:       "out_of_memory",
 	WarningDetached:          "detached",
+	WarningEventUnavailable:  "event_unavailable",
 }
 
 func (w WarningCode) String() string { return nameOf(w, warningCodeNames) }

@@ -26,6 +26,8 @@ const (
 	opSetNames
 	opFlush
 	opStop
+	opConnect
+	opSetTraceMap
 )
 
 const (
@@ -41,6 +43,7 @@ type request struct {
 	amount                     uint64
 	id, kind, flags, frequency uint32
 	name, path                 string
+	fds                        []int // go beside the packet, and stay the caller's
 }
 
 func (r request) encode() ([]byte, error) {

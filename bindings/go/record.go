@@ -97,7 +97,7 @@ type Totals struct {
 }
 
 // A Retirement says that no later record refers to a definition, so what was cached about it can be
-// dropped. One field is set. The retirement of a process also releases all that it held.
+// dropped. One field is set. What a retired process still held was never freed.
 type Retirement struct {
 	Target  *Target
 	Process *Process

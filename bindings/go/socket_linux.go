@@ -18,6 +18,16 @@ func dial(ctx context.Context, path string) (*net.UnixConn, error) {
 	return conn.(*net.UnixConn), nil
 }
 
+// send writes one packet, with copies of the descriptors.
+func send(conn *net.UnixConn, packet []byte, fds []int) error {
+	var control []byte
+	if len(fds) > 0 {
+		control = syscall.UnixRights(fds...)
+	}
+	_, _, err := conn.WriteMsgUnix(packet, control, nil)
+	return err
+}
+
 // receive reads one packet, and the descriptors that came with it.
 func receive(conn *net.UnixConn) (packet []byte, fds []int, err error) {
 	packet, control := make([]byte, maxPacketSize), make([]byte, syscall.CmsgSpace(2*4))

@@ -37,6 +37,7 @@ type ReportOptions struct {
 	Title      string            // of a "flamegraph"
 	Attributes map[string]string // for the resources of "otlp"
 	Gzip       bool              // compress "otlp", as "pprof" always is
+	InUse      bool              // only the allocations not freed; not for "jsonl", "perf-script" or "stats"
 	Filter     Filter
 }
 
@@ -154,7 +155,8 @@ func (r *Report) open(o *ReportOptions) error {
 		format:     r.memory.optional(o.Format),
 		limit:      C.uint32_t(o.Limit),
 		title:      r.memory.optional(o.Title),
-		flags:      flagIf[C.uint32_t](o.Gzip, C.STACKRING_REPORT_GZIP),
+		flags: flagIf[C.uint32_t](o.Gzip, C.STACKRING_REPORT_GZIP) |
+			flagIf[C.uint32_t](o.InUse, C.STACKRING_REPORT_IN_USE),
 	}
 	var attributes []string
 	for _, key := range slices.Sorted(maps.Keys(o.Attributes)) {

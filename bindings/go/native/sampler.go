@@ -9,6 +9,8 @@ import (
 	"cmp"
 	"io"
 	"math"
+	"os"
+	"runtime"
 	"sync"
 	"syscall"
 	"time"
@@ -204,6 +206,35 @@ func (s *Sampler) DisableEvent(id stackring.EventID) error {
 	return err
 }
 
+// Connect lets a BPF program ask for stacks, as a new event.
+func (s *Sampler) Connect(connection stackring.Connection) (stackring.EventID, error) {
+	var memory arena
+	defer memory.free()
+	c := C.struct_stackring_connection{
+		size:        C.sizeof_struct_stackring_connection,
+		name:        memory.optional(connection.Name),
+		unit:        C.uint32_t(connection.Unit),
+		program_fd:  C.int(connection.ProgramFD),
+		asked_fd:    C.int(connection.AskedFD),
+		walker_fd:   C.int(connection.WalkerFD),
+		attach_type: C.uint32_t(connection.AttachType),
+	}
+	if memory.err != nil {
+		return 0, memory.err
+	}
+	id, err := s.call(func(e *C.struct_stackring_error) C.int { return C.stackring_sampler_connect(s.c, &c, e) })
+	return stackring.EventID(id), err
+}
+
+// SetTraceMap has samples carry the trace that a BPF map has for their thread; [stackring.NoTraceMap]
+// ends that. The map is as for [stackring.Client.SetTraceMap].
+func (s *Sampler) SetTraceMap(fd int) error {
+	_, err := s.call(func(e *C.struct_stackring_error) C.int {
+		return C.stackring_sampler_set_trace_map(s.c, C.int(fd), e)
+	})
+	return err
+}
+
 // Counters gives the sampler's own statistics, by name.
 func (s *Sampler) Counters() (counters map[string]uint64, err error) {
 	err = s.use(func() error {
@@ -228,4 +259,13 @@ func (s *Sampler) Flush() error {
 // Stop ends sampling for good. The stream ends once all samples have been delivered or counted as lost.
 func (s *Sampler) Stop() error {
 	return s.use(func() error { C.stackring_sampler_stop(s.c); return nil })
+}
+
+// WriteShim writes the library to name in LD_PRELOAD, and in the event "alloc:PATH", to an empty file.
+// The period is the bytes between samples; 0 for 256 KiB. While any process has the file's path in its
+// environment, no other user must be able to create a file there.
+func WriteShim(file *os.File, period uint64) error {
+	defer runtime.KeepAlive(file) // or its finalizer could close the descriptor under C
+	var e C.struct_stackring_error
+	return check(C.stackring_shim_write(C.int(file.Fd()), C.uint64_t(period), &e), &e)
 }
