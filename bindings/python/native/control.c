@@ -125,6 +125,29 @@ static PyObject *disable_event(PyObject *module, PyObject *arguments)
     return ASK(&request, disable_event, id);
 }
 
+static PyObject *connect_program(PyObject *module, PyObject *arguments)
+{
+    struct stackring_connection connection = {.size = sizeof connection};
+    struct request request = {0};
+
+    if (!PyArg_ParseTuple(arguments, "OsO&iiiO&", &request.capsule, &connection.name, to_u32,
+                          &connection.unit, &connection.program_fd, &connection.asked_fd,
+                          &connection.walker_fd, to_u32, &connection.attach_type) ||
+        !begin(&request))
+        return NULL;
+    return ASK(&request, connect, &connection);
+}
+
+static PyObject *set_trace_map(PyObject *module, PyObject *arguments)
+{
+    struct request request = {0};
+    int fd;
+
+    if (!PyArg_ParseTuple(arguments, "Oi", &request.capsule, &fd) || !begin(&request))
+        return NULL;
+    return ASK(&request, set_trace_map, fd);
+}
+
 /* For the requests that take no argument, and that a sampler cannot refuse. */
 static PyObject *tell(PyObject *capsule, void (*to_sampler)(struct stackring_sampler *),
                       int (*to_client)(struct stackring_client *, struct stackring_error *))
@@ -201,6 +224,8 @@ PyMethodDef control_functions[] = {
     {"remove_target", remove_target, METH_VARARGS},
     {"enable_event", enable_event, METH_VARARGS},
     {"disable_event", disable_event, METH_VARARGS},
+    {"connect", connect_program, METH_VARARGS},
+    {"set_trace_map", set_trace_map, METH_VARARGS},
     {"flush", flush, METH_O},
     {"stop", stop, METH_O},
     {"set_names", set_names, METH_VARARGS},

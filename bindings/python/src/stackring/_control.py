@@ -9,11 +9,11 @@ import struct
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 from ._compiled import CompiledSource
 from ._extension import native, require
-from ._format import decode
+from ._format import UNITS, decode
 from ._reader import Reader
 from ._symbols import Names, StrPath, Symbols, names_option, symbolizer_options
 from ._waiting import interruptibly
@@ -84,6 +84,35 @@ class _Controller(ABC):
 
     def disable_event(self, id: int) -> None:
         self._ask(lambda: native.disable_event(self._live, id))
+
+    def connect(
+        self,
+        name: str,
+        *,
+        program_fd: int,
+        asked_fd: int,
+        walker_fd: int,
+        unit: Literal["count", "nanoseconds", "bytes"] = "count",
+        attach_type: int = 0,
+    ) -> int:
+        """Lets a BPF program of your own ask for stacks, as the event `name`. Returns its id.
+
+        The maps are `stackring_asked` and `stackring_walker` of stackring/bpf.h; keep them open.
+        `unit` is that of its weights, and `attach_type` the one that it was loaded with, if any.
+        """
+        codes = {text: code for code, text in UNITS.items()}
+        if unit not in codes:
+            raise ValueError(f"unit is {unit!r}; use one of {', '.join(codes)}")
+        fds = program_fd, asked_fd, walker_fd
+        return self._ask(lambda: native.connect(self._live, name, codes[unit], *fds, attach_type))
+
+    def set_trace_map(self, fd: int | None) -> None:
+        """Has samples carry the trace that this BPF map has for their thread. None ends that.
+
+        It is a HASH or LRU_HASH without flags, from the kernel's own 4-byte thread id to 16 bytes
+        of trace id and 8 of span id.
+        """
+        self._ask(lambda: native.set_trace_map(self._live, -1 if fd is None else fd))
 
     def flush(self) -> None:
         """Asks for a watermark later than now."""

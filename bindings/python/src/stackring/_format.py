@@ -89,7 +89,7 @@ ENDS: Final = dict(
 WARNING_CODES: Final = dict(
     enumerate(
         """module_unavailable table_budget damaged_unwind_info mappings_lost kernel_hidden
-        process_limit depth_unreachable cpu_unavailable out_of_memory detached
+        process_limit depth_unreachable cpu_unavailable out_of_memory detached event_unavailable
         """.split(),
         start=1,
     )

@@ -148,6 +148,7 @@ class Reader:
         title: str | None = None,
         attributes: Mapping[str, str] | None = None,
         gzip: bool = False,
+        in_use: bool = False,
     ) -> int:
         """Writes a report to a path or a binary file, and returns how many samples are in it.
 
@@ -156,7 +157,8 @@ class Reader:
         this `event`; and a time from `from_ns` up to `until_ns`, both counted from the header.
 
         `limit` is the number of functions in "top", and `title` that of a "flamegraph". For "otlp",
-        `attributes` describe the resources, and `gzip` compresses it.
+        `attributes` describe the resources, and `gzip` compresses it. With `in_use`, a format that
+        adds samples up shows only the allocations that were not freed.
 
         If the stream has a fault, all before it is reported, and then the error is raised. Samples
         that an abandoned `for` loop has read ahead are left for the next loop.
@@ -173,7 +175,7 @@ class Reader:
                 source.handle,
                 format,
                 limit or 0,
-                bool(gzip),
+                bool(gzip) | bool(in_use) << 1,
                 title,
                 tuple(f"{key}={value}".encode() for key, value in (attributes or {}).items()),
                 pid_array.tobytes(),

@@ -127,7 +127,7 @@ class Release:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Retirement:
-    """No later record is of this process, and all that it held is free."""
+    """No later record is of this process. What it still held was never freed."""
 
     process: Process
 
