@@ -7,7 +7,7 @@ import tempfile
 
 from workloads import FILES, ROOT
 
-REPEATS = 7
+REPEATS = 5
 RECORD = f"{ROOT}/build/stackring record -o capture"
 PROGRAMS = f"{ROOT}/build/tests/programs"
 PERL = "perl -e 'for (1..12) { my %h; $h{$_} = [$_, \"x\" x ($_ % 90)] for 1..100000 }'"

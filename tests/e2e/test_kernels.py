@@ -60,7 +60,6 @@ def test_a_capture_is_written_without_io_uring(machine):
     assert below_main(machine.stream().where("leaf")[0]) == deep_stack(3)
 
 
-@pytest.mark.short
 def test_two_capabilities_are_enough(guest, setting):
     setting("kernel.perf_event_paranoid", 2)
     result = guest.sh(f"""

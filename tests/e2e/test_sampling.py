@@ -35,7 +35,6 @@ def test_once_warm_the_kernel_finishes_the_walks(host):
     assert f"{share}% of walks finished in the kernel" in summary
 
 
-@pytest.mark.short
 def test_a_stalled_reader_of_a_tiny_ring_loses_only_what_is_counted(machine):
     # The later processes need definitions while the ring is full. Stream checks the rules.
     machine.sh(f"""

@@ -10,7 +10,6 @@ import (
 	"context"
 	"io"
 	"os"
-	"runtime"
 	"syscall"
 
 	stackring "github.com/stackring/stackring/bindings/go"
@@ -78,10 +77,6 @@ func (s *Stream) writeCapture(ctx context.Context, w io.Writer, names stackring.
 }
 
 func (s *Stream) runWriter(ctx context.Context, fd int, names stackring.Names) error {
-	// A write under way belongs to the thread that gave it to io_uring, and ends if that thread does.
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-
 	options := C.struct_stackring_writer_options{
 		size: C.sizeof_struct_stackring_writer_options, names: C.uint32_t(names), symbolizer: s.symbolizer,
 	}
