@@ -19,7 +19,7 @@ static const char shared_help[] =
     "  -e, --event EVENT       may be repeated: cpu (the default), offcpu, lock, alloc,\n"
     "                          uprobe:PATH:SYMBOL, tracepoint:GROUP:NAME or kprobe:SYMBOL\n"
     "  -F, --frequency HZ      samples a second on each CPU (999 for record, else 99)\n"
-    "      --alloc-period BYTES   between samples of alloc (256K)\n"
+    "      --alloc-period BYTES   between samples of alloc (512K)\n"
     "      --wait-period SECONDS  thins out offcpu (0.00025) and lock (0.00005), without bias\n"
     "      --duration SECONDS  stop after this long, and end the command\n"
     "      --max-depth N       user frames in a sample, up to 16384 (2048)\n"

@@ -20,7 +20,8 @@ UNWIND_INLINE void on_probe(void *context)
     struct stackring_asked asked = {.weight = 1};
 
     if (config.probe == SR_PROBE_SYSTEM_CALL &&
-        (uint32_t)SAVED((const struct saved_registers *)arguments[0], SYSCALL_NUMBER) != config.system_call)
+        (uint32_t)SAVED((const struct saved_registers *)arguments[0], SYSCALL_NUMBER) !=
+            config.system_call)
         return;
     if (config.is_asked) {
         const struct stackring_asked *found = bpf_map_lookup_elem(&sr_asked, &asker);

@@ -60,7 +60,7 @@ void stackring_sampler_ring(const struct stackring_sampler *sampler, struct stac
  *   cpu
  *   offcpu      the least nanoseconds between a thread's samples, over time; 250,000
  *   lock        shorter waits than this many nanoseconds are sampled in proportion; 50,000
- *   alloc       bytes between samples; 256 KiB. It probes the allocators of single pids.
+ *   alloc       bytes between samples; 512 KiB. It probes the allocators of single pids.
  *   alloc:SHIM  the same for the processes that preload that file, at the period written into it
  *   uprobe:PATH:SYMBOL, tracepoint:GROUP:NAME, kprobe:SYMBOL
  */

@@ -111,9 +111,10 @@ static inline int64_t cursor_sleb(struct cursor *cursor)
 /* A string that ends with a zero byte; "" on failure. */
 static inline const char *cursor_string(struct cursor *cursor)
 {
-    size_t length = cursor->bytes && cursor_has_more(cursor) ? strnlen((const char *)cursor->bytes + cursor->at,
-                                                      cursor->end - cursor->at)
-                                            : 0;
+    size_t length =
+        cursor->bytes && cursor_has_more(cursor)
+            ? strnlen((const char *)cursor->bytes + cursor->at, cursor->end - cursor->at)
+            : 0;
     const uint8_t *text = cursor_take(cursor, length + 1);
 
     return text ? (const char *)text : "";

@@ -32,7 +32,7 @@ int stackring_shim_write(int fd, uint64_t period, struct stackring_error *error)
 
     period = period ?: stackring_event_alloc.period;
     if (period < stackring_event_alloc.least_period || period > UINT32_MAX / 2)
-        return fail(error, ERANGE, "the period of alloc is %" PRIu64 " bytes; use 1 to 2 GiB",
+        return fail(error, ERANGE, "the period of alloc is %" PRIu64 " bytes; use at most 2 GiB",
                     period);
     errno = ENOSPC;
     if (pwrite(fd, shim_start, (size_t)size, 0) != size ||
@@ -218,5 +218,5 @@ static void forget_threads(struct stackring_sampler *sampler, struct event *even
 }
 
 const struct event_kind stackring_event_alloc = {
-    "alloc", "alloc[:SHIM]", STACKRING_UNIT_BYTES, 256 << 10, 1,
+    "alloc", "alloc[:SHIM]", STACKRING_UNIT_BYTES, 512 << 10, 1,
     plan,    attach,         forget_threads,       true};

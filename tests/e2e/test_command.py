@@ -19,7 +19,8 @@ def test_reports_say_what_the_capture_holds(host):
     stream = host.record("--max-depth 20 -- sh -c 'reads 0.2; deep 30 0.2'")
 
     lines = [
-        json.loads(x) for x in host.sh("stackring report out --format jsonl --no-inline").stdout.splitlines()
+        json.loads(x)
+        for x in host.sh("stackring report out --format jsonl --no-inline").stdout.splitlines()
     ]
     for line, sample in zip(lines, stream.samples, strict=True):
         assert set(line) >= SAMPLE_FIELDS and all(set(f) >= FRAME_FIELDS for f in line["frames"])

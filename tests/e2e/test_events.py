@@ -178,12 +178,12 @@ JEMALLOC = "LD_PRELOAD=libjemalloc.so.2"
 
 @pytest.mark.parametrize("environment", ["", JEMALLOC])
 def test_the_shim_weighs_allocations_across_threads_fork_and_exec(host, environment):
-    result = host.sh(f"{environment} stackring record -o out -e alloc -- known family {100 << 20}")
+    result = host.sh(f"{environment} stackring record -o out -e alloc -- known family {200 << 20}")
     assert "LD_PRELOAD" not in result.stderr
     stream = host.stream()
     assert all(sample.end == "complete" for sample in stream.samples) and stream.lost == 0
     assert any("jemalloc" in s.user[0].module for s in stream.samples) == bool(environment)
-    check_allocations(host, stream, 100 << 20, processes=3)
+    check_allocations(host, stream, 200 << 20, processes=3)
 
 
 @pytest.mark.parametrize("way", ["", JEMALLOC, "static"])
@@ -191,7 +191,9 @@ def test_operator_new_is_the_leaf_once(host, way):
     host.sh(
         f"g++ -O2 {'-static-libstdc++' * (way == 'static')} {ROOT}/tests/programs/news.cc -o news"
     )
-    host.sh(f"{way.replace('static', '')} stackring record -o out -e alloc -- ./news")
+    host.sh(
+        f"{way.replace('static', '')} stackring record -o out -e alloc --alloc-period 64K -- ./news"
+    )
     samples = host.stream().samples
     for site, weight in weights(samples, "single", "array", "quiet").items():
         assert weight == pytest.approx(64e6, rel=0.1)
@@ -328,7 +330,7 @@ def test_the_shim_leaves_the_loader_and_plug_ins_as_they_were(host):
         }
     """)
     error, shim = host.sh(
-        "cc host.c; stackring record -o out -e alloc -- ./a.out"
+        "cc host.c; stackring record -o out -e alloc --alloc-period 64K -- ./a.out"
     ).stdout.splitlines()
     assert "No such file" in error
     assert weights(host.stream().samples, "array")["array"] == pytest.approx(64e6, rel=0.1)

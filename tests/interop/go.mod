@@ -5,6 +5,7 @@ go 1.26.0
 tool github.com/google/pprof
 
 require (
+	github.com/cilium/ebpf v0.22.0
 	go.opentelemetry.io/collector/component/componenttest v0.165.0
 	go.opentelemetry.io/collector/confmap v1.71.0
 	go.opentelemetry.io/collector/consumer/xconsumer v0.165.0

@@ -262,7 +262,7 @@ func (s *Sampler) Stop() error {
 }
 
 // WriteShim writes the library to name in LD_PRELOAD, and in the event "alloc:PATH", to an empty file.
-// The period is the bytes between samples; 0 for 256 KiB. While any process has the file's path in its
+// The period is the bytes between samples; 0 for 512 KiB. While any process has the file's path in its
 // environment, no other user must be able to create a file there.
 func WriteShim(file *os.File, period uint64) error {
 	defer runtime.KeepAlive(file) // or its finalizer could close the descriptor under C

@@ -180,7 +180,7 @@ impl AsRawFd for Sampler {
 
 /// Writes the library to name in `LD_PRELOAD`, and in the event `alloc:PATH`, to an empty file.
 ///
-/// `period` is the bytes between samples; 0 is 256 KiB. While any process has the file's path in
+/// `period` is the bytes between samples; 0 is 512 KiB. While any process has the file's path in
 /// its environment, no other user must be able to create a file there.
 pub fn write_shim(file: impl AsFd, period: u64) -> Result<()> {
     let fd = file.as_fd().as_raw_fd();
