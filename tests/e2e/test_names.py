@@ -278,7 +278,8 @@ def test_frames_in_bpf_programs_are_named(machine):
     stream = machine.record(f"--no-fexit --duration {seconds} -- dd if=/dev/zero of=/dev/null bs=1")
     names = {f.function for s in stream.samples for f in s.kernel if f.module == "[bpf]"}
     assert any(re.fullmatch(r"bpf_prog_[0-9a-f]{16}_sr_\w+", name) for name in names), names
-    assert sum(sample.late for sample in stream.samples) < len(stream.samples) / 2
+    if not machine.is_guest:  # where dd has no unwind rules, and all its samples are late
+        assert sum(sample.late for sample in stream.samples) < len(stream.samples) / 2
 
 
 def test_a_kernel_module_that_comes_and_goes_is_named(guest):

@@ -163,7 +163,7 @@ def test_traces_and_units_reach_pprof_and_the_collector(host):
             == (int(sample["attributes"]["cookie"]) + 1).to_bytes(16, "little").hex()
         )
     host.sh("stackring report out --format pprof -o profile")
-    focus = f"-tagfocus=trace_id=^{(2).to_bytes(16, 'little').hex()}"
+    focus = "-tagfocus=trace_id=^020+$"  # pprof would take all 32 digits for a number
     assert re.search(
         r" 3 .* odd",
         host.sh(f"{TOOLS}/pprof -top -symbolize=none -nodefraction=0 {focus} profile").stdout,
