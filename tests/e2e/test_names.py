@@ -285,7 +285,9 @@ def test_frames_in_bpf_programs_are_named(machine):
 def test_a_kernel_module_that_comes_and_goes_is_named(guest):
     """Two ciphers take turns. Each checks itself as it is loaded, and is then timed by tcrypt."""
     guest.install_modules("wp512", "rmd160", "tcrypt")
-    turn = "insmod /modules/{0}.ko; insmod /modules/tcrypt.ko mode={1} sec=0 || true; rmmod {0}"
+    turn = """insmod /modules/{0}.ko
+        for i in 1 2 3 4 5; do insmod /modules/tcrypt.ko mode={1} sec=0 || true; done
+        sleep 10; rmmod {0}"""  # An emulated kernel takes seconds to list its symbols.
     script = "; sleep 1.5; ".join([turn.format("wp512", 309), turn.format("rmd160", 315)])
     stream = guest.record(f"-- sh -c '{script}'")
     names = {(f.module, f.function) for sample in stream.samples for f in sample.kernel}
