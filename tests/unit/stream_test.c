@@ -55,7 +55,8 @@ static uint32_t *produce(uint32_t bits)
 
 static void encode_sample(uint8_t end, size_t count, uint64_t first)
 {
-    HEAD(SAMPLE, stackring_sample, .end = end, .process = 5, .frame_words = (uint16_t)count);
+    HEAD(SAMPLE, stackring_sample, .end = end, .weight = 1, .process = 5,
+         .frame_words = (uint16_t)count);
     for (uint64_t i = 0; i < count; i++)
         stackring_encode_bytes(
             &encoder, &(uint64_t){STACKRING_FRAME_OF(STACKRING_FRAME_NATIVE, 1) | (first + i)}, 8);
