@@ -35,7 +35,7 @@ def test_reports_say_what_the_capture_holds(host):
     assert (stats["taken"], stats["delivered"], stats["lost"]) == (len(lines), len(lines), 0)
     assert +Counter(stats["ends"]) == Counter(sample.end for sample in stream.samples)
 
-    host.sh("stackring report out --format folded -o folded")
+    host.sh("stackring report out --format folded --no-inline -o folded")
     folded = dict(line.rsplit(" ", 1) for line in host.fetch("folded").decode().splitlines())
     assert sum(map(int, folded.values())) == len(lines)
     cut = [s for s in stream.where("leaf") if not s.kernel]

@@ -192,7 +192,7 @@ def test_operator_new_is_the_leaf_once(host, way):
         f"g++ -O2 {'-static-libstdc++' * (way == 'static')} {ROOT}/tests/programs/news.cc -o news"
     )
     host.sh(
-        f"{way.replace('static', '')} stackring record -o out -e alloc --alloc-period 64K -- ./news"
+        f"{way.replace('static', '')} stackring record -o out -e alloc --alloc-period 256K -- ./news"
     )
     samples = host.stream().samples
     for site, weight in weights(samples, "single", "array", "quiet").items():

@@ -231,7 +231,8 @@ def test_a_stripped_file_names_what_it_still_can(shell):
     assert names_at(shell, "lib.so", wanted) == ["known", None]
 
 
-JIT = "unshare -mpf sh -c 'mount -t tmpfs none /tmp; {}'"
+# The mount hides a checkout that is under /tmp, but not the current folder.
+JIT = "unshare -mpf sh -c 'cp $(command -v reused) .; mount -t tmpfs none /tmp; {}'"
 
 
 def jit_names(samples):
@@ -243,7 +244,7 @@ def jit_names(samples):
 
 
 def test_jit_code_keeps_the_name_that_it_had_at_the_time(host):
-    host.record("-- " + JIT.format("exec reused"))
+    host.record("-- " + JIT.format("exec ./reused"))
     names = jit_names(report(host)[0])
     assert not names["first", "second"] and not names["second", "first"], names
     assert min(names["first", "first"], names["second", "second"]) > 250, names
@@ -253,7 +254,7 @@ def test_jit_code_keeps_the_name_that_it_had_at_the_time(host):
 
 @pytest.mark.parametrize("plant", ["chown 12345 $map", "mv $map /tmp/x; ln -s /tmp/x $map"])
 def test_a_perf_map_that_is_not_the_process_s_own_is_refused(host, plant):
-    script = f"map=/tmp/perf-1.map; touch $map; {plant}; chmod 666 $map; exec reused"
+    script = f"map=/tmp/perf-1.map; touch $map; {plant}; chmod 666 $map; exec ./reused"
     host.record("-- " + JIT.format(script))
     samples, warnings = report(host)
     assert {name for _, name in jit_names(samples)} == {None}
@@ -263,7 +264,7 @@ def test_a_perf_map_that_is_not_the_process_s_own_is_refused(host, plant):
 def test_node_s_functions_are_named(host, need):
     need("node")
     script = "function hot() { let s = 0; for (let i = 0; i < 1e5; i++) s ^= i; return s }"
-    script += "for (const end = Date.now() + 500; Date.now() < end; ) hot()"
+    script += "for (const end = Date.now() + 2000; Date.now() < end; ) hot()"
     (host.folder / "hot.js").write_text(script)
     host.sh("""stackring record -o out -- unshare -mpf sh -c '
         exec <hot.js; cd /; mount -t tmpfs none /tmp; cd /tmp; exec node --perf-basic-prof'""")
