@@ -2,12 +2,11 @@
  * everything ROUNDS THREADS: under main or `thread`, outer and inner, each thread burns the CPU,
  * sleeps, contends, allocates and calls `probed`. Each of those is a function that inner calls.
  */
+#include "spin.h"
+
 #include <pthread.h>
 #include <stdlib.h>
 #include <unistd.h>
-
-#define FRAME __attribute__((noinline, noclone))
-#define KEEP_FRAME() __asm__ volatile("" ::: "memory")
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static void *volatile block;

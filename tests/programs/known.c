@@ -1,5 +1,7 @@
 /* known WHAT [N]: work whose true amount is known. It prints "FUNCTION AMOUNT" for what it timed.
  */
+#include "spin.h"
+
 #include <pthread.h>
 #include <semaphore.h>
 #include <stdio.h>
@@ -9,7 +11,6 @@
 #include <time.h>
 #include <unistd.h>
 
-#define FRAME __attribute__((noinline, noclone))
 #define TIMED(call)                                                                                \
     ({                                                                                             \
         long start_ = now();                                                                       \
