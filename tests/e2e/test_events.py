@@ -191,9 +191,8 @@ def test_operator_new_is_the_leaf_once(host, way):
     host.sh(
         f"g++ -O2 {'-static-libstdc++' * (way == 'static')} {ROOT}/tests/programs/news.cc -o news"
     )
-    host.sh(
-        f"{way.replace('static', '')} stackring record -o out -e alloc --alloc-period 256K -- ./news"
-    )
+    environment = way.replace("static", "")
+    host.sh(f"{environment} stackring record -o out -e alloc --alloc-period 256K -- ./news")
     samples = host.stream().samples
     for site, weight in weights(samples, "single", "array", "quiet").items():
         assert weight == pytest.approx(64e6, rel=0.1)
