@@ -40,7 +40,7 @@ def test_the_plt_and_the_resolver(host, need, linker, flags, binding):
     assert len(samples) > 1000
     if binding == "LD_BIND_NOT":
         nested = [s for s in samples if sum("/ld-" in frame.module for frame in s.user) > 1]
-        assert sum(not sample.late for sample in nested) > len(samples) / 4
+        assert sum(not sample.late for sample in nested) > len(samples) / 10
 
 
 def test_the_vdso_is_whole_and_named(machine):

@@ -196,7 +196,8 @@ def test_unused_tables_make_room(host):
 
 @pytest.mark.parametrize("what, count", [("mappings", 10000), ("processes", 2000)])
 def test_a_crowd(host, what, count):
-    stream = host.record(f"-- crowd {what} {count}")
+    # When 2,000 processes wake at once at nice 0, the sampler may wait seconds for a CPU.
+    stream = host.record(f"-- nice -n 19 crowd {what} {count}")
     samples = stream.where("burn")
     assert stream.lost == 0 and sum(not sample.late for sample in samples) > 100
     assert_whole(samples, 0.995)
