@@ -94,7 +94,8 @@ GLOBAL int sr_resolve(uint32_t slot_id, uint64_t address)
 
     if (!slot->image.mappings.count || address < mapping.start || address >= mapping.end) {
         slot->found = (struct sr_cache_entry){.frame = SR_UNMAPPED_FRAME};
-        return slot->image.is_exhaustive ? STACKRING_END_UNMAPPED : WALK_DEFER;
+        /* exec moves the leaf into new code before the hook on system calls has seen any. */
+        return slot->image.is_exhaustive && slot->depth ? STACKRING_END_UNMAPPED : WALK_DEFER;
     }
     if (mapping.state == SR_MAPPING_PENDING)
         return WALK_DEFER;

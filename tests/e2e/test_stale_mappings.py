@@ -83,3 +83,11 @@ def test_lost_records_give_a_reason_and_then_pass(host):
             if f"inner_{twin}" in sample.names and sample.end == "complete":
                 assert f"via_{twin}" in sample.names
     assert all(sample.end == "complete" for sample in stream.where("leaf")[-200:])
+
+
+def test_a_sample_on_the_way_out_of_exec_is_whole(host):
+    """The sampler may publish an image before exec has mapped the loader, where it resumes."""
+    (host.folder / "again").write_text("[ $1 = 0 ] || exec sh again $(($1 - 1))\n")
+    samples = host.record("--no-fexit -F 19999 -- sh again 1500").samples
+    assert len(samples) > 2000
+    assert not [s for s in samples if s.end == "unmapped" and len(s.user) == 1]

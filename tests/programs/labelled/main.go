@@ -18,11 +18,11 @@ func spin() {
 //go:noinline
 func checkout(context.Context) { spin() }
 
-// search also maps code, so that its samples take the late path now and then.
+// search maps code, which sends the whole process's samples down the late path, and so ends first.
 //
 //go:noinline
 func search(context.Context) {
-	for end := time.Now().Add(600 * time.Millisecond); time.Now().Before(end); {
+	for end := time.Now().Add(300 * time.Millisecond); time.Now().Before(end); {
 		if page, err := syscall.Mmap(-1, 0, 4096, syscall.PROT_EXEC, syscall.MAP_ANON|syscall.MAP_PRIVATE); err == nil {
 			_ = syscall.Munmap(page)
 		}
