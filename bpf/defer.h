@@ -1,6 +1,7 @@
 /* Hands a sample to the sampler, with all that it needs once the thread has moved on. */
 #pragma once
 
+#include "bpf/runtime/places.h"
 #include "bpf/snapshot.h"
 
 /* The path comes from the kernel: by the time that the sampler looks, the cgroup may be gone. */
@@ -69,9 +70,17 @@ GLOBAL int sr_defer(uint32_t slot_id)
     late->copied_start = late->copied_end = late->cgroup_path_size = 0;
     describe_task(&late->task);
     add_cgroup_path(slot_id, (struct cgroup *)slot->cgroup);
-    if (late->sample.end == STACKRING_END_COMPLETE &&
-        !(late->sample.flags & STACKRING_SAMPLE_NO_USER_CONTEXT))
+    if (late->is_walked) {
+        late->user_words = slot->words - slot->user_start;
+        if (!sr_send_words(slot_id, slot->user_start, late->user_words))
+            return false;
+    } else if (late->sample.end == STACKRING_END_COMPLETE &&
+               !(late->sample.flags & STACKRING_SAMPLE_NO_USER_CONTEXT)) {
+        if (!sr_send_words(slot_id, sr_list_start(&config), late->list.count) ||
+            !sr_send_words(slot_id, sr_anchors_start(&config), late->list.groups))
+            return false;
         copy_stacks(slot_id, slot);
+    }
 
     uint64_t size = __builtin_offsetof(struct sr_late, data) + late->kernel_frames * 8ULL +
                     late->cgroup_path_size;

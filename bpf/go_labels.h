@@ -23,14 +23,6 @@ enum {
     LAST_LABEL_START = 8 * SR_ATTRIBUTE_WORDS - SR_LABEL_TEXT - 16
 };
 
-UNWIND_INLINE uint64_t user_word(uint64_t address)
-{
-    uint64_t word;
-
-    bpf_probe_read_user(&word, sizeof word, (const void *)address);
-    return word;
-}
-
 UNWIND_INLINE bool runs_on(uint64_t goroutine, uint64_t sp)
 {
     return sp >= user_word(goroutine + G_STACK_LOW) && sp < user_word(goroutine + G_STACK_HIGH);

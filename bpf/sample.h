@@ -4,6 +4,7 @@
 #include "bpf/defer.h"
 #include "bpf/go_labels.h"
 #include "bpf/output.h"
+#include "bpf/runtime/runtimes.h"
 #include "bpf/slot.h"
 #include "bpf/tracing.h"
 
@@ -92,9 +93,18 @@ GLOBAL int sr_identify(uint32_t slot_id, uint32_t pid)
 GLOBAL int sr_conclude(uint32_t slot_id, uint32_t verdict)
 {
     struct sr_status *status = array_at(&sr_statuses, slot_id);
+    struct sr_slot *slot = array_at(&sr_slots, slot_id);
 
-    if (!status)
+    if (!status || !slot)
         return 0;
+    if (verdict != WALK_DEFER && slot->runtime.kind) {
+        verdict = (uint32_t)sr_leave_runtime(slot_id, verdict);
+        if (slot->late.places || !slot->late.is_known) {
+            slot->late.is_walked = true;
+            slot->sample.end = (uint8_t)verdict;
+            verdict = WALK_DEFER;
+        }
+    }
     if (verdict != WALK_DEFER) {
         uint32_t result = (uint32_t)sr_deliver(slot_id, verdict);
 
@@ -128,6 +138,8 @@ UNWIND_INLINE int start_walk(void *context, struct sr_slot *slot)
     slot->user_start = slot->words = late->kernel_frames;
     late->blocked_at = late->returns.count = slot->window_words_end = 0;
     slot->tail_calls = slot->careful = 0;
+    slot->runtime.kind = late->runtime = late->places = late->is_walked = 0;
+    late->list = (struct sr_list){0};
 
     int verdict = sr_capture_user_context(slot_id, origin != FROM_USER);
     bool is_known = sr_identify(slot_id, late->task.pid);
@@ -142,8 +154,18 @@ UNWIND_INLINE int start_walk(void *context, struct sr_slot *slot)
             late->frame.registers.value[UNWIND_PC] = slot->leaf;
         if (slot->image.go_labels)
             sr_add_go_labels(slot_id);
+        if (slot->image.runtime || !is_known)
+            sr_enter_runtime(slot_id, is_known);
+        /* An interpreter's list is then the whole stack. */
+        if (config.hides_native && (late->list.count || late->list.end)) {
+            slot->user_start = late->kernel_frames = late->kernel_is_cut = 0;
+            verdict = STACKRING_END_COMPLETE;
+        }
         rewind_walk(slot);
     }
+    late->is_known = is_known;
+    if (slot->runtime.kind && verdict != WALK_ON)
+        return verdict;
     return is_known && sr_encode_kernel_frames(slot_id) ? verdict : WALK_DEFER;
 }
 

@@ -34,7 +34,11 @@ enum {
     SR_RETURNS = 4,
     SR_PROBED = 256,
     SR_ALLOCATORS = 64,
+    SR_MEMOS = 64,
+    SR_HINTS = 256,
 };
+
+#include "bpf/runtime/contract.h"
 
 /* What a probe's context is. */
 enum sr_probe {
@@ -50,6 +54,7 @@ struct sr_config {
     uint32_t frame_words; /* the most that a sample can have */
     uint32_t staging_size;
     uint32_t has_tail_calls;
+    uint32_t hides_native; /* in a stack that has managed frames */
 
     /* Each event but the clock loads the programs again, with these its own. */
     uint32_t event, slots_per_cpu;
@@ -68,6 +73,23 @@ struct sr_settings {
 enum {
     SR_SPARE_WORDS = SR_RUN_FRAMES + 4 + SR_ATTRIBUTE_WORDS
 };
+
+/* A slot's `frames` go on with an interpreter's list, and its groups' anchors. */
+UNWIND_INLINE uint32_t sr_list_start(const volatile struct sr_config *config)
+{
+    return config->frame_words + SR_SPARE_WORDS;
+}
+
+UNWIND_INLINE uint32_t sr_anchors_start(const volatile struct sr_config *config)
+{
+    return sr_list_start(config) + config->max_depth;
+}
+
+/* One more word follows, so that a wide frame can be read anywhere. */
+UNWIND_INLINE uint32_t sr_last_word(const volatile struct sr_config *config)
+{
+    return sr_anchors_start(config) + config->max_depth;
+}
 
 enum sr_target_flags {
     SR_TARGET_EXCLUDE = 1,
@@ -91,6 +113,8 @@ struct sr_control {
     union sr_target everything;
     uint32_t cgroup_targets;
     uint32_t has_traces;
+    uint32_t places;      /* where their table is in the arena */
+    uint64_t places_salt; /* a new one empties that table */
     uint64_t kernel_mappings, tracing_code; /* each a union sr_span of mappings */
     /* The functions that programs call to allocate, as encoded frames; a size of 0 is a free place.
      */
@@ -162,6 +186,7 @@ enum sr_mapping_state {
     SR_MAPPING_TABLE,
     SR_MAPPING_HIDDEN, /* has a table, but its frames are ours and are left out */
     SR_MAPPING_JIT,    /* `table` is the one rule for all of it */
+    SR_MAPPING_LOOP,   /* the same, but its frames run an interpreter's groups */
     SR_MAPPING_STOP,   /* a frame here ends the walk */
 };
 
@@ -183,7 +208,7 @@ union sr_mapping {
 
 /* What the kernel needs to walk one process. It never changes: the sampler publishes another. */
 enum {
-    SR_IMAGE_WORDS = 10
+    SR_IMAGE_WORDS = 11
 };
 
 union sr_image {
@@ -198,13 +223,15 @@ union sr_image {
         uint32_t fallback_rule; /* for code that has none */
         uint32_t go_labels,
             go_labels_are_listed; /* their offset in a goroutine, or 0; not in a map */
+        uint32_t runtime; /* where its struct sr_runtime is in the arena, or 0 */
     };
     uint64_t words[SR_IMAGE_WORDS];
 };
 
-/* The private ring carries these two: a late sample's blocks of stack, and then the sample. */
+/* The private ring carries a late sample's blocks of stack and its pieces, and then the sample. */
 enum sr_private_type {
     SR_PRIVATE_BLOCK = 1,
+    SR_PRIVATE_PIECE,
     SR_PRIVATE_SAMPLE
 };
 
@@ -252,6 +279,11 @@ struct sr_late {
     uint64_t copied_start, copied_end; /* a block that is missing in between was unreadable */
     uint64_t blocked_at;               /* where the walk met a pending mapping, or 0 */
     struct sr_returns returns;
+    struct sr_list list;
+    uint32_t runtime, places;
+    /* If the kernel has finished the walk, `sample` has its end, and its words are in pieces. */
+    uint32_t is_walked, user_words;
+    uint32_t is_known; /* so the process needs no new image */
     uint32_t kernel_frames, cgroup_path_size, attribute_words;
     uint16_t kernel_is_cut, kernel_is_exact;
     uint64_t attributes[SR_ATTRIBUTE_WORDS];
@@ -271,6 +303,25 @@ struct sr_cache_entry {
     uint64_t frame; /* the encoded frame for `address` */
 };
 
+struct sr_memo {
+    uint64_t walk, function, position, frame;
+};
+
+/* The scratch memory of a runtime's walker. */
+struct sr_managed {
+    uint64_t own[6], cursor, lap, laps;
+    uint32_t grouped, has_switched_stacks;
+    uint64_t walks; /* this and the rest are not cleared */
+    uint64_t salt, thread_pointer, frame;
+    struct sr_merge merge;
+    uint32_t is_unreadable;
+    struct sr_place place;
+    uint64_t sizes[SR_PLACE_OBJECTS];
+    uint8_t link[SR_OBJECT_SIZE], function[SR_OBJECT_SIZE], head[SR_OBJECT_SIZE];
+    struct sr_memo memos[SR_MEMOS];
+    uint64_t hints[SR_HINTS];
+};
+
 /* Scratch memory for one walk. BPF reaches the first 32 KiB most cheaply. */
 struct sr_slot {
     struct unwind_state state;
@@ -285,11 +336,15 @@ struct sr_slot {
     uint32_t careful; /* recover every register: a rule has needed one that the quick form drops */
     uint64_t cgroup;  /* the kernel's pointer */
     uint64_t copy_at, copy_left, holes_below;
+    uint64_t anchor; /* the next that the walk will pass */
+    uint32_t anchors_used;
+    struct sr_runtime runtime;
+    struct sr_managed managed;
     uint8_t window[SR_WINDOW + 8];
     struct sr_late late;
     _Alignas(64) struct sr_cache_entry cache[SR_CACHE_SETS][2];
     struct stackring_sample sample;
-    uint64_t frames[]; /* frame_words + SR_SPARE_WORDS */
+    uint64_t frames[]; /* see sr_last_word() */
 };
 
 /* The index of the last mapping that starts at or before `address`, else of the first. */
@@ -320,7 +375,7 @@ UNWIND_INLINE union sr_mapping sr_mapping_at(const struct unwind_env *env, uint3
 /* Looks an address up in a mapping that is not pending. Leaves `serial` to the caller. */
 UNWIND_INLINE void sr_describe(const struct unwind_env *env, const union sr_mapping *mapping,
                                uint64_t address, uint32_t fallback_rule,
-                               struct sr_cache_entry *entry)
+                               const struct sr_runtime *runtime, struct sr_cache_entry *entry)
 {
     uint64_t relative = address - mapping->bias;
 
@@ -335,8 +390,10 @@ UNWIND_INLINE void sr_describe(const struct unwind_env *env, const union sr_mapp
     }
     entry->frame = STACKRING_FRAME_OF(STACKRING_FRAME_NATIVE, mapping->module) |
                    (relative < STACKRING_FRAME_ADDRESS_MASK ? relative : STACKRING_FRAME_WIDE);
-    if (mapping->state == SR_MAPPING_JIT)
+    if (mapping->state == SR_MAPPING_JIT || mapping->state == SR_MAPPING_LOOP)
         entry->frame = STACKRING_FRAME_OF(STACKRING_FRAME_JIT, 0) | STACKRING_FRAME_WIDE;
+    if (runtime->kind && (mapping->state == SR_MAPPING_LOOP || sr_is_loop(runtime, address)))
+        entry->frame |= SR_MARK;
 
     /* The innermost loop writes one word a frame. */
     if (mapping->state == SR_MAPPING_HIDDEN)

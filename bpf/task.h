@@ -10,6 +10,15 @@ UNWIND_INLINE struct task_struct *current_task(void)
     return (struct task_struct *)bpf_get_current_task();
 }
 
+/* 0 if it cannot be read. */
+UNWIND_INLINE uint64_t user_word(uint64_t address)
+{
+    uint64_t word;
+
+    bpf_probe_read_user(&word, sizeof word, (const void *)address);
+    return word;
+}
+
 UNWIND_INLINE struct upid number_at(struct pid *pid, uint32_t level)
 {
     const char *numbers = (const char *)pid + bpf_core_field_offset(pid->numbers);
@@ -121,13 +130,12 @@ UNWIND_INLINE void identify_task(struct sr_task *facts, uint32_t pid)
     facts->generation = READ_ONCE(control.generations[slot]);
 }
 
-/* False if the sampler has not published the task's process as it is now. `go_labels` still holds.
- */
+/* False if the process is not published as it is now. `go_labels` and `runtime` still hold. */
 UNWIND_INLINE bool load_image(const struct sr_task *facts, union sr_image *image)
 {
     const uint32_t *published = hash_at(&sr_images, facts->pid);
 
-    image->go_labels = 0;
+    image->go_labels = image->runtime = 0;
     if (!published)
         return false;
 
@@ -139,7 +147,7 @@ UNWIND_INLINE bool load_image(const struct sr_task *facts, union sr_image *image
     if (image->pid == facts->pid && image->start_time == facts->start_time &&
         image->exec_id == facts->exec_id)
         return image->generation == facts->generation;
-    image->go_labels = 0;
+    image->go_labels = image->runtime = 0;
     return false;
 }
 

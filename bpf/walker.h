@@ -99,7 +99,7 @@ GLOBAL int sr_resolve(uint32_t slot_id, uint64_t address)
     }
     if (mapping.state == SR_MAPPING_PENDING)
         return WALK_DEFER;
-    sr_describe(NULL, &mapping, address, slot->image.fallback_rule, &slot->found);
+    sr_describe(NULL, &mapping, address, slot->image.fallback_rule, &slot->runtime, &slot->found);
     if (mapping.state == SR_MAPPING_STOP)
         return mapping.reason;
 
@@ -120,12 +120,26 @@ UNWIND_INLINE uint64_t *next_word(struct sr_slot *slot)
     return words <= config.frame_words ? slot->frames + words : NULL;
 }
 
-/* Puts the walk at the leaf, as it was sampled. */
+UNWIND_INLINE uint64_t *slot_word(struct sr_slot *slot, uint64_t index)
+{
+    return sr_word_at(slot->frames, index, sr_last_word(&config));
+}
+
+UNWIND_INLINE void take_anchor(struct sr_slot *slot, uint32_t index)
+{
+    slot->anchors_used = index;
+    slot->anchor = index < slot->late.list.groups
+                       ? *slot_word(slot, sr_anchors_start(&config) + index)
+                       : SR_NO_ANCHOR;
+}
+
+/* Puts the walk at the leaf, as it was sampled. It leaves room to merge an interpreter's list. */
 UNWIND_INLINE void rewind_walk(struct sr_slot *slot)
 {
     slot->state.frame = slot->late.frame;
-    slot->words = slot->user_start;
+    slot->words = slot->user_start + slot->late.list.count;
     slot->depth = slot->returns_used = 0;
+    take_anchor(slot, 0);
 }
 
 GLOBAL int sr_step_by_rule(uint32_t slot_id)
@@ -199,9 +213,13 @@ GLOBAL int sr_step(uint32_t slot_id)
 
     if (verdict != WALK_ON)
         return verdict;
-    if (!slot->careful && unwind_step_quickly(&env, &ARCH, &slot->found.quick, &slot->state))
-        return WALK_ON;
-    return sr_step_by_rule(slot_id);
+    if (slot->careful || !unwind_step_quickly(&env, &ARCH, &slot->found.quick, &slot->state))
+        verdict = sr_step_by_rule(slot_id);
+    if (verdict == WALK_ON && sr_has_passed(slot->anchor, frame->registers.value[ARCH.sp])) {
+        word[0] |= SR_MARK;
+        take_anchor(slot, slot->anchors_used + 1);
+    }
+    return verdict;
 }
 
 /*
@@ -236,7 +254,7 @@ GLOBAL int sr_run(uint32_t slot_id)
 
         struct unwind_slots slots = unwind_quick_slots(&entry->quick, sp, fp);
 
-        if (slots.cfa <= sp || !window_has(slot, slots.ra) || !window_has(slot, slots.fp))
+        if (slots.cfa <= sp || slots.cfa > slot->anchor || !window_has(slot, slots.ra) || !window_has(slot, slots.fp))
             break;
         words[count] = entry->frame + 1;
         if (slots.fp != slots.ra)

@@ -21,6 +21,8 @@ static const char shared_help[] =
     "  -F, --frequency HZ      samples a second on each CPU (999 for record, else 99)\n"
     "      --alloc-period BYTES   between samples of alloc (512K)\n"
     "      --wait-period SECONDS  thins out offcpu (0.00025) and lock (0.00005), without bias\n"
+    "      --frames MODE       for PHP, Python and Java: mixed with native frames (the default),\n"
+    "                          managed for theirs alone, or native for none of theirs\n"
     "      --duration SECONDS  stop after this long, and end the command\n"
     "      --max-depth N       user frames in a sample, up to 16384 (2048)\n"
     "      --max-tail-calls N  the kernel walks 512 frames, and 512 more for each of these (32)\n"
@@ -37,6 +39,7 @@ enum {
     EXCLUDE_PID,
     ALLOC_PERIOD,
     WAIT_PERIOD,
+    FRAMES,
     DURATION,
     MAX_DEPTH,
     MAX_TAIL_CALLS,
@@ -57,6 +60,7 @@ static const struct option shared_options[] = {
     {"frequency", required_argument, NULL, 'F'},
     {"alloc-period", required_argument, NULL, ALLOC_PERIOD},
     {"wait-period", required_argument, NULL, WAIT_PERIOD},
+    {"frames", required_argument, NULL, FRAMES},
     {"duration", required_argument, NULL, DURATION},
     {"max-depth", required_argument, NULL, MAX_DEPTH},
     {"max-tail-calls", required_argument, NULL, MAX_TAIL_CALLS},
@@ -83,6 +87,18 @@ static void add_pid(struct plan *plan, const char *option, uint64_t least, uint3
                          .kind = STACKRING_TARGET_PID,
                          .flags = flags,
                          .pid = (int32_t)number_argument(option, least, INT32_MAX)});
+}
+
+static uint64_t frames_argument(void)
+{
+    static const char *const modes[] = {[STACKRING_FRAMES_MIXED] = "mixed",
+                                        [STACKRING_FRAMES_MANAGED] = "managed",
+                                        [STACKRING_FRAMES_NATIVE] = "native"};
+
+    for (size_t mode = 0; mode < COUNT(modes); mode++)
+        if (strcmp(optarg, modes[mode]) == 0)
+            return mode;
+    usage_error("--frames is '%s'; use mixed, managed or native", optarg);
 }
 
 /* False if the option is the subcommand's own. */
@@ -117,6 +133,9 @@ static bool take_option(struct plan *plan, int option)
         break;
     case WAIT_PERIOD:
         plan->wait_period_ns = nanoseconds_argument("--wait-period", false);
+        break;
+    case FRAMES:
+        sampler->frames = frames_argument();
         break;
     case DURATION:
         plan->duration_ns = nanoseconds_argument("--duration", false);

@@ -21,6 +21,7 @@ add_library(stackring_sampler STATIC
   kernel/sideband.c
   late/copy.c
   late/late.c
+  late/managed.c
   late/walk.c
   module/compiler.c
   module/define.c
@@ -38,6 +39,13 @@ add_library(stackring_sampler STATIC
   process/scan.c
   process/space.c
   progress.c
+  runtime/loops.c
+  runtime/memory.c
+  runtime/php.c
+  runtime/places.c
+  runtime/python.c
+  runtime/python_lines.c
+  runtime/runtime.c
   sampler.c
   server/feed.c
   server/listener.c

@@ -38,6 +38,8 @@ static int settle_options(struct stackring_sampler_options *options, struct stac
         options->max_tail_calls = 0;
     else
         SETTLE(max_tail_calls, STACKRING_MAX_TAIL_CALLS, 1, STACKRING_MAX_TAIL_CALLS);
+    if (options->frames > STACKRING_FRAMES_NATIVE)
+        return fail(error, EINVAL, "frames is %" PRIu64 "; use an enum stackring_frames_mode", options->frames);
     if (options->flags & ~(uint64_t)(STACKRING_SAMPLER_NO_FEXIT | STACKRING_SAMPLER_UNSAFE_KERNEL |
                                      STACKRING_SAMPLER_OWN_THREAD))
         return fail(error, EINVAL, "a flag is newer than this library; upgrade stackring");
@@ -93,7 +95,7 @@ static int start(struct stackring_sampler *sampler, struct stackring_error *erro
 {
     const struct stackring_sampler_options *options = &sampler->options;
     union sr_span images = {
-        .first = FIRST_FREE_WORD,
+        .first = FIRST_FREE_WORD + PLACES_WORDS,
         .count = (MIN_IMAGE_BYTES + options->max_processes * IMAGE_BYTES_PER_PROCESS) / 8};
     union sr_span tables = {.first = images.first + images.count,
                             .count = (uint32_t)(options->table_budget / 8)};
@@ -119,6 +121,7 @@ static int start(struct stackring_sampler *sampler, struct stackring_error *erro
             sampler, STACKRING_WARNING_DEPTH_UNREACHABLE, 0,
             "the kernel can walk only %u of the %u frames asked for; " DEPTH_REMEDY,
             programs_reach(&sampler->programs), options->max_depth);
+    stackring_places_open(sampler, FIRST_FREE_WORD);
     stackring_scan_init(&sampler->processes);
     sampler->processes.known_since_ns = sampler->sideband.synced_ns =
         stackring_programs_now(&sampler->programs);
@@ -166,6 +169,7 @@ void stackring_sampler_close(struct stackring_sampler *sampler)
     stackring_late_free(sampler);
     stackring_sideband_free(sampler);
     stackring_processes_free(sampler);
+    stackring_places_free(&sampler->places);
     stackring_modules_free(sampler);
     stackring_map_free(&sampler->cgroups.by_kernel_id, free);
     stackring_map_free(&sampler->targets.by_id, free);

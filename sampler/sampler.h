@@ -12,6 +12,7 @@
 #include "sampler/output.h"
 #include "sampler/process/process.h"
 #include "sampler/progress.h"
+#include "sampler/runtime/places.h"
 #include "sampler/targets.h"
 #include "sampler/thread.h"
 
@@ -32,6 +33,7 @@ struct stackring_sampler {
     struct targets targets;
     struct processes processes;
     struct modules modules;
+    struct places places;
     struct cgroups cgroups;
     struct late_samples late;
     struct output output;

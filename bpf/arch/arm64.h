@@ -12,6 +12,8 @@ enum {
     RETURN_ADDRESS_SIZE = 0, /* on the stack */
     GO_G_REGISTER = 28,
     GO_G_IN_TLS = 16,
+    PHP_INSTRUCTION_REGISTER = 28,
+    TLS_DIRECTION = 1, /* from the thread pointer */
     SYS_FUTEX = 98,
     SYS_SHMAT = 196,
     SYS_MREMAP = 216,

@@ -12,6 +12,8 @@ enum {
     RETURN_ADDRESS_SIZE = 8, /* on the stack */
     GO_G_REGISTER = X86_64_R14,
     GO_G_IN_TLS = -8,
+    PHP_INSTRUCTION_REGISTER = X86_64_R15,
+    TLS_DIRECTION = -1, /* from the thread pointer */
     SYS_MMAP = 9,
     SYS_MPROTECT = 10,
     SYS_MREMAP = 25,

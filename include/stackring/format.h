@@ -143,6 +143,7 @@ enum stackring_module_kind {
     STACKRING_MODULE_KERNEL = 3,
     STACKRING_MODULE_KERNEL_MODULE = 4,
     STACKRING_MODULE_BPF = 5,
+    STACKRING_MODULE_RUNTIME = 6,
 };
 
 enum stackring_module_flags {
@@ -212,6 +213,7 @@ enum stackring_warning_code {
     STACKRING_WARNING_OUT_OF_MEMORY = 9,
     STACKRING_WARNING_DETACHED = 10,
     STACKRING_WARNING_EVENT_UNAVAILABLE = 11,
+    STACKRING_WARNING_RUNTIME_UNKNOWN = 12,
 };
 
 struct stackring_warning {
@@ -240,6 +242,7 @@ enum stackring_end {
     STACKRING_END_UNSUPPORTED_ABI = 14,
     STACKRING_END_KERNEL_DEPTH_LIMIT = 15,
     STACKRING_END_BAD_RETURN_ADDRESS = 16,
+    STACKRING_END_BAD_RUNTIME_FRAME = 17,
 };
 
 enum stackring_sample_flags {
@@ -271,6 +274,10 @@ enum stackring_frame_kind {
     STACKRING_FRAME_KERNEL = 1,
     STACKRING_FRAME_NATIVE = 2,
     STACKRING_FRAME_JIT = 3,
+    STACKRING_FRAME_PHP = 4,
+    STACKRING_FRAME_PYTHON = 5,
+    STACKRING_FRAME_JAVA = 6,
+    STACKRING_FRAME_SYNTHETIC = 7,
 };
 
 /* Bit positions in a frame's first word. The address takes the bits below the module. */

@@ -31,6 +31,14 @@ struct stackring_sampler_options {
     uint32_t max_processes;  /* followed at one time; 16,384 */
     uint32_t max_files;      /* descriptors held on modules; 256 */
     uint64_t flags;          /* enum stackring_sampler_flags */
+    uint64_t frames;         /* enum stackring_frames_mode */
+};
+
+/* What a stack shows of a language runtime. One without managed frames is the same in all modes. */
+enum stackring_frames_mode {
+    STACKRING_FRAMES_MIXED = 0,   /* managed frames in their place among the others */
+    STACKRING_FRAMES_MANAGED = 1, /* only those */
+    STACKRING_FRAMES_NATIVE = 2,  /* none: no runtime's memory is read */
 };
 
 enum stackring_sampler_flags {

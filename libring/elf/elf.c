@@ -234,6 +234,31 @@ void stackring_elf_functions(const struct elf_file *file,
     }
 }
 
+static bool find_symbol(const struct elf_file *file, const char *table, const char *strings,
+                        const char *name, GElf_Sym *symbol)
+{
+    const Elf_Data *names = stackring_elf_section(file, strings, NULL);
+    size_t size = strlen(name) + 1;
+    Elf_Data *symbols = names && memmem(names->d_buf, names->d_size, name, size)
+                            ? stackring_elf_section(file, table, NULL)
+                            : NULL;
+
+    for (int i = 0; symbols && gelf_getsym(symbols, i, symbol); i++)
+        if (symbol->st_shndx != SHN_UNDEF && symbol->st_name <= names->d_size - size &&
+            memcmp((const char *)names->d_buf + symbol->st_name, name, size) == 0)
+            return true;
+    return false;
+}
+
+bool stackring_elf_symbol(const struct elf_file *file, const char *name, GElf_Sym *symbol)
+{
+    GElf_Shdr header;
+
+    if (stackring_elf_find_section(file, ".dynsym", &header) && header.sh_size > 4 * sizeof *symbol)
+        return find_symbol(file, ".dynsym", ".dynstr", name, symbol);
+    return find_symbol(file, ".symtab", ".strtab", name, symbol);
+}
+
 int stackring_elf_open_vdso(void)
 {
     const ElfW(Ehdr) *image = (const void *)getauxval(AT_SYSINFO_EHDR);

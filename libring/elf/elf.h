@@ -75,6 +75,9 @@ void stackring_elf_functions(const struct elf_file *file,
                              void (*visit)(void *context, const char *name, const GElf_Sym *symbol),
                              void *context);
 
+/* A symbol that the file exports; or that it defines, if it is a static program. */
+bool stackring_elf_symbol(const struct elf_file *file, const char *name, GElf_Sym *symbol);
+
 /* go.c. The file owns the table's bytes. */
 struct pclntab stackring_elf_pclntab(const struct elf_file *file);
 

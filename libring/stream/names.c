@@ -23,6 +23,7 @@ const char *stackring_end_name(unsigned end)
         [STACKRING_END_UNSUPPORTED_ABI] = "unsupported_abi",
         [STACKRING_END_KERNEL_DEPTH_LIMIT] = "kernel_depth_limit",
         [STACKRING_END_BAD_RETURN_ADDRESS] = "bad_return_address",
+        [STACKRING_END_BAD_RUNTIME_FRAME] = "bad_runtime_frame",
     };
 
     return end < ARRAY_SIZE(names) ? names[end] : NULL;
@@ -56,6 +57,10 @@ const char *stackring_frame_kind_name(unsigned kind)
         [STACKRING_FRAME_KERNEL] = "kernel",
         [STACKRING_FRAME_NATIVE] = "native",
         [STACKRING_FRAME_JIT] = "jit",
+        [STACKRING_FRAME_PHP] = "php",
+        [STACKRING_FRAME_PYTHON] = "python",
+        [STACKRING_FRAME_JAVA] = "java",
+        [STACKRING_FRAME_SYNTHETIC] = "synthetic",
     };
 
     return kind < ARRAY_SIZE(names) ? names[kind] : NULL;

@@ -38,8 +38,8 @@ static struct sr_config configure(const struct stackring_sampler_options *option
     uint64_t ring_size = power_of_two_above(MAX(options->ring_size, (uint64_t)getpagesize()));
     uint64_t late_ring_size = (uint64_t)options->snapshot_size * 2 * MIN(MAX(cpu_count, 4), 32);
     long kernel_frames = stackring_read_number("/proc/sys/kernel/perf_event_max_stack", 127);
-    /* Every user frame may be wide. */
-    uint32_t frame_words = SR_KERNEL_FRAMES + 2 * options->max_depth;
+    /* Every native frame may be wide, and an interpreter's list is merged into them. */
+    uint32_t frame_words = SR_KERNEL_FRAMES + 3 * options->max_depth;
 
     return (struct sr_config){
         .ring_size = ring_size,
@@ -52,6 +52,7 @@ static struct sr_config configure(const struct stackring_sampler_options *option
         .frame_words = frame_words,
         .staging_size = MAX(16 << 10, 8 * (frame_words + SR_SPARE_WORDS + 8)),
         .has_tail_calls = true,
+        .hides_native = options->frames == STACKRING_FRAMES_MANAGED,
         .event = SR_EVENT_CPU,
         .slots_per_cpu = 1, /* its interrupt does not nest */
     };
@@ -61,7 +62,7 @@ static void size_slots(const struct programs *programs, struct sr_programs *skel
 {
     uint32_t count = (uint32_t)programs->cpu_count * skeleton->rodata->config.slots_per_cpu;
     size_t size =
-        sizeof(struct sr_slot) + 8 * ((size_t)programs->config.frame_words + SR_SPARE_WORDS);
+        sizeof(struct sr_slot) + 8 * (sr_last_word(&programs->config) + (size_t)2);
 
     bpf_map__set_max_entries(skeleton->maps.sr_statuses, count);
     bpf_map__set_max_entries(skeleton->maps.sr_slots, count);

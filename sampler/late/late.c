@@ -17,7 +17,7 @@ int stackring_late_open(struct stackring_sampler *sampler, struct stackring_erro
                                   .page_size = (uint32_t)getpagesize(),
                                   .data_size = programs->config.late_ring_size};
 
-    if (!vector_reserve(&late->frames, programs->config.frame_words))
+    if (!vector_reserve(&late->frames, sr_last_word(&programs->config) + 2))
         return fail_no_memory(error);
     return stackring_ring_map(&late->ring, &ring, false, error);
 }
@@ -26,15 +26,18 @@ static void discard_parked(struct stackring_sampler *sampler, struct late_sample
 {
     stackring_cgroup_release(sampler, sample->cgroup);
     stackring_copy_release(&sampler->late.store, &sample->blocks);
+    sampler->late.parked_words -= sample->words.count;
+    vector_free(&sample->words);
     free(sample);
 }
 
-static void free_blocks(void *value)
+static void free_arrivals(void *value)
 {
-    block_vector *blocks = value;
+    struct arrivals *arrivals = value;
 
-    vector_free(blocks);
-    free(blocks);
+    vector_free(&arrivals->blocks);
+    vector_free(&arrivals->pieces);
+    free(arrivals);
 }
 
 /* A late sample comes only from an event that has been turned on. */
@@ -48,7 +51,7 @@ void stackring_late_free(struct stackring_sampler *sampler)
     struct late_samples *late = &sampler->late;
 
     stackring_ring_unmap(&late->ring);
-    stackring_map_free(&late->arriving, free_blocks);
+    stackring_map_free(&late->arriving, free_arrivals);
     vector_for_each (sample, &late->parked)
         discard_parked(sampler, *sample);
     vector_free(&late->parked);
@@ -87,7 +90,8 @@ static void deliver(struct stackring_sampler *sampler, const struct late_sample 
     stackring_encode_bytes(encoder, late->attributes,
                            late->attribute_words * sizeof *late->attributes);
     stackring_output_sample(sampler, counts_of(sampler, late));
-    stackring_process_mark_stale(sampler, sample->process);
+    if (!late->is_walked || !late->is_known)
+        stackring_process_mark_stale(sampler, sample->process);
 }
 
 /* Keeps a copy of the sample for later. */
@@ -106,8 +110,13 @@ static bool park(struct stackring_sampler *sampler, const struct late_sample *sa
         return false;
     *parked = *sample;
     parked->blocks = (stack_copy){0};
+    parked->words = (word_vector){0};
     parked->cgroup->references++;
-    if (allocated(sampler, stackring_copy_keep(&late->store, sample->late.sample.tid,
+
+    bool is_copied = vector_append(&parked->words, sample->words.items, sample->words.count);
+
+    late->parked_words += parked->words.count;
+    if (allocated(sampler, is_copied && stackring_copy_keep(&late->store, sample->late.sample.tid,
                                                &sample->blocks, &parked->blocks) &&
                                vector_push(&late->parked, parked)))
         return true;
@@ -130,23 +139,41 @@ static bool identify(struct stackring_sampler *sampler, struct late_sample *samp
     sample->process->cgroup = sample->cgroup;
     sample->cgroup->references++;
     stackring_process_define(sampler, sample->process, late);
+    stackring_runtime_attach(sampler, sample->process);
     return sample->process->key;
+}
+
+/* NULL when out of memory. What an earlier sample has left did not all fit the ring. */
+static struct arrivals *arrivals_for(struct stackring_sampler *sampler, uint32_t lane,
+                                     uint64_t time_ns)
+{
+    struct arrivals *arrivals = map_get(&sampler->late.arriving, lane);
+
+    if (!arrivals && !allocated(sampler, (arrivals = calloc(1, sizeof *arrivals)) &&
+                                             map_put(&sampler->late.arriving, lane, arrivals))) {
+        free(arrivals);
+        return NULL;
+    }
+    if (arrivals->time_ns != time_ns)
+        arrivals->blocks.count = arrivals->pieces.count = 0;
+    arrivals->time_ns = time_ns;
+    return arrivals;
 }
 
 static void take_sample(struct stackring_sampler *sampler, const struct sr_late *late, size_t size)
 {
-    block_vector none = {0}, *blocks = map_get(&sampler->late.arriving, late->lane) ?: &none;
+    struct arrivals none = {0};
+    struct arrivals *arrivals = arrivals_for(sampler, late->lane, late->sample.time_ns) ?: &none;
     stack_copy *view = &sampler->late.view;
 
     view->count = 0;
-    vector_for_each (block, blocks)
-        if (block->time_ns == late->sample.time_ns)
-            allocated(sampler, vector_push(view, block));
+    vector_for_each (block, &arrivals->blocks)
+        allocated(sampler, vector_push(view, block));
 
     struct late_sample sample = {.blocks = *view};
 
     memcpy(&sample.late, late, MIN(size, sizeof sample.late));
-    if (identify(sampler, &sample)) {
+    if (identify(sampler, &sample) && stackring_late_name(sampler, &sample, &arrivals->pieces)) {
         uint8_t end = stackring_late_walk(sampler, &sample);
 
         if (!sample.awaits || !park(sampler, &sample))
@@ -155,22 +182,24 @@ static void take_sample(struct stackring_sampler *sampler, const struct sr_late 
         counts_of(sampler, late)->lost[STACKRING_LOSS_BACKLOG]++;
     }
     stackring_cgroup_release(sampler, sample.cgroup);
-    blocks->count = 0;
+    vector_free(&sample.words);
+    arrivals->time_ns = 0;
 }
 
 static void take_block(struct stackring_sampler *sampler, const struct sr_block *block)
 {
-    block_vector *blocks = map_get(&sampler->late.arriving, block->lane);
+    struct arrivals *arrivals = arrivals_for(sampler, block->lane, block->time_ns);
 
-    if (!blocks && !allocated(sampler, (blocks = calloc(1, sizeof *blocks)) &&
-                                           map_put(&sampler->late.arriving, block->lane, blocks))) {
-        free(blocks);
-        return;
-    }
-    /* These belong to a sample that did not fit the ring. */
-    if (blocks->count && blocks->items[0].time_ns != block->time_ns)
-        blocks->count = 0;
-    allocated(sampler, vector_append(blocks, block, 1));
+    if (arrivals)
+        allocated(sampler, vector_append(&arrivals->blocks, block, 1));
+}
+
+static void take_piece(struct stackring_sampler *sampler, const struct sr_piece *piece)
+{
+    struct arrivals *arrivals = arrivals_for(sampler, piece->lane, piece->time_ns);
+
+    if (arrivals)
+        allocated(sampler, vector_append(&arrivals->pieces, piece, piece_span(piece)));
 }
 
 static int read_ring(struct stackring_sampler *sampler, int budget)
@@ -186,6 +215,8 @@ static int read_ring(struct stackring_sampler *sampler, int budget)
 
         if (*(const uint32_t *)payload == SR_PRIVATE_BLOCK) {
             take_block(sampler, payload);
+        } else if (*(const uint32_t *)payload == SR_PRIVATE_PIECE) {
+            take_piece(sampler, payload);
         } else {
             take_sample(sampler, payload, record->length);
             budget--;

@@ -5,11 +5,22 @@
 #include "sampler/late/copy.h"
 #include "sampler/module/module.h"
 
-typedef VECTOR(struct sr_block) block_vector;
+/* What has come ahead of a lane's next sample. */
+struct arrivals {
+    uint64_t time_ns;
+    VECTOR(struct sr_block) blocks;
+    byte_vector pieces;
+};
+
+static inline size_t piece_span(const struct sr_piece *piece)
+{
+    return offsetof(struct sr_piece, bytes) + ((piece->size + 7) & ~7U);
+}
 
 struct late_sample {
     struct sr_late late;
     stack_copy blocks;
+    word_vector words; /* of a runtime: the finished frames, or else the list and its anchors */
     struct process *process;
     struct cgroup *cgroup;       /* held */
     const struct module *awaits; /* whose table is being compiled */
@@ -17,16 +28,17 @@ struct late_sample {
 
 struct late_samples {
     struct ring ring;
-    struct map arriving; /* by lane, a block_vector: the blocks of the sample that comes next */
+    struct map arriving; /* by lane */
     VECTOR(struct late_sample *) parked;
     struct block_store store;
     stack_copy view; /* of the blocks that have just arrived */
-    word_vector frames;
+    word_vector frames; /* laid out as a slot's */
+    size_t parked_words;
 };
 
 static inline size_t late_parked_bytes(const struct late_samples *late)
 {
-    return late->parked.count * sizeof(struct late_sample) + late->store.bytes;
+    return late->parked.count * sizeof(struct late_sample) + late->store.bytes + 8 * late->parked_words;
 }
 
 int stackring_late_open(struct stackring_sampler *sampler, struct stackring_error *error);
@@ -43,3 +55,15 @@ uint64_t stackring_late_oldest(const struct late_samples *late);
  * if it is worth walking again later.
  */
 uint8_t stackring_late_walk(struct stackring_sampler *sampler, struct late_sample *sample);
+
+/* managed.c: the runtime that the kernel had for the sample. Its kind is 0 if it had none. */
+const struct sr_runtime *stackring_late_runtime(const struct stackring_sampler *sampler,
+                                                const struct sr_late *late);
+
+/* Fills in `words`. False if some of the pieces are missing. */
+bool stackring_late_name(struct stackring_sampler *sampler, struct late_sample *sample,
+                         const byte_vector *pieces);
+
+/* Merges the list into `frames`, whose native walk ended as given. Returns how the whole did. */
+uint8_t stackring_late_merge(struct stackring_sampler *sampler, const struct late_sample *sample,
+                             uint8_t end);

@@ -55,8 +55,12 @@ static union sr_mapping resolve(struct stackring_sampler *sampler, struct late_s
 
     if (module && module->state == MODULE_NO_TABLE)
         stackring_table_request(sampler, sample->process, mapping);
-    described = stackring_mapping_describe(mapping);
+    if (module && module->runtime)
+        stackring_runtime_attach(sampler, sample->process);
+    described = stackring_mapping_describe(sampler, sample->process, mapping);
     if (described.state == SR_MAPPING_PENDING) {
+        /* Code that a runtime has compiled may go by the runtime's table. */
+        module = module ?: sample->process->runtime.module;
         sample->awaits = module && module->state == MODULE_COMPILING ? module : NULL;
         described.state = SR_MAPPING_STOP;
         described.reason =
@@ -70,6 +74,8 @@ static uint8_t walk_user_stack(struct stackring_sampler *sampler, struct late_sa
 {
     struct unwind_state state = {.frame = sample->late.frame, .thread = sample->late.thread};
     const struct unwind_frame *frame = &state.frame;
+    const struct sr_runtime *runtime = stackring_late_runtime(sampler, &sample->late);
+    size_t next_anchor = sample->late.list.count;
 
     for (uint32_t depth = 0, returns_used = 0, steps = 0;; steps++) {
         sr_restore_return(&sample->late.returns, &returns_used, &state.frame);
@@ -78,17 +84,19 @@ static uint8_t walk_user_stack(struct stackring_sampler *sampler, struct late_sa
         uint64_t address = unwind_lookup_address(pc, frame->exact);
         union sr_mapping mapping = resolve(sampler, sample, address);
         struct sr_cache_entry found = {.frame = SR_UNMAPPED_FRAME};
-        bool is_known = mapping.module || mapping.state == SR_MAPPING_JIT;
+        bool is_known = mapping.module || mapping.state != SR_MAPPING_STOP;
 
         if (is_known)
             sr_describe(env, &mapping, address, stackring_process_fallback_rule(sample->process),
-                        &found);
+                        runtime, &found);
         if (sr_is_planted(frame, found.quick.kind))
             return sr_planted_end(env->arch, &state, found.quick.kind);
         if (!is_known && !frame->interrupted)
             return mapping.reason;
         if (depth == sampler->options.max_depth || steps == 2 * STACKRING_MAX_DEPTH)
             return STACKRING_END_DEPTH_LIMIT;
+
+        uint64_t *word = frames->items + frames->count;
 
         depth += found.frame != 0;
         if (found.frame)
@@ -102,6 +110,11 @@ static uint8_t walk_user_stack(struct stackring_sampler *sampler, struct late_sa
 
         if (status != UNWIND_OK)
             return sr_end_of(status);
+        if (next_anchor < sample->words.count &&
+            sr_has_passed(sample->words.items[next_anchor], frame->registers.value[env->arch->sp])) {
+            *word |= SR_MARK;
+            next_anchor++;
+        }
     }
 }
 
@@ -119,16 +132,23 @@ uint8_t stackring_late_walk(struct stackring_sampler *sampler, struct late_sampl
         frames->items[frames->count] =
             stackring_kernel_frame(sampler, late->data[frames->count], late->sample.time_ns) |
             (frames->count || !late->kernel_is_exact ? 0 : STACKRING_FRAME_EXACT);
-    if (late->sample.end != STACKRING_END_COMPLETE ||
+    if (late->is_walked) {
+        memcpy(frames->items + frames->count, sample->words.items, 8 * sample->words.count);
+        frames->count += sample->words.count;
+    }
+    if (late->is_walked || late->sample.end != STACKRING_END_COMPLETE ||
         (late->sample.flags & STACKRING_SAMPLE_NO_USER_CONTEXT))
         return late->sample.end;
 
+    frames->count += late->list.count;
+
     uint8_t end = walk_user_stack(sampler, sample, &env, frames);
 
-    if (end != STACKRING_END_READ_FAULT || !snapshot.ran_out)
-        return end;
-    /* The kernel got further than the copy goes. Unless that is loaded, it never will get past. */
-    if (late->blocked_at)
-        resolve(sampler, sample, late->blocked_at);
-    return STACKRING_END_SNAPSHOT_LIMIT;
+    if (end == STACKRING_END_READ_FAULT && snapshot.ran_out) {
+        end = STACKRING_END_SNAPSHOT_LIMIT;
+        /* The kernel got further than the copy goes. Unless that is loaded, it never will get past. */
+        if (late->blocked_at)
+            resolve(sampler, sample, late->blocked_at);
+    }
+    return stackring_late_merge(sampler, sample, end);
 }

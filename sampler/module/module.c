@@ -36,6 +36,7 @@ static void destroy(struct modules *modules, struct module *module)
     modules->count--;
     close_file(modules, module);
     vector_free(&module->segments);
+    free(module->runtime);
     free(module);
 }
 
@@ -54,7 +55,7 @@ void stackring_modules_free(struct stackring_sampler *sampler)
     stackring_kernel_code_free(&modules->kernel);
 }
 
-static void retire(struct stackring_sampler *sampler, struct module *module)
+void stackring_module_retire(struct stackring_sampler *sampler, struct module *module)
 {
     stackring_allocators_forget(sampler, module);
     stackring_table_release(sampler, module);
@@ -74,7 +75,7 @@ bool stackring_modules_evict(struct stackring_sampler *sampler, bool with_table)
             oldest = module;
     }
     if (oldest)
-        retire(sampler, oldest);
+        stackring_module_retire(sampler, oldest);
     return oldest;
 }
 
@@ -84,7 +85,7 @@ void stackring_modules_expire(struct stackring_sampler *sampler)
 
     vector_for_each (module, &sampler->modules.by_id)
         if (*module && !(*module)->references && (*module)->used_ns + MODULE_IDLE_NS < now)
-            retire(sampler, *module);
+            stackring_module_retire(sampler, *module);
     stackring_kernel_code_check(sampler);
     stackring_roots_close(&sampler->modules, now - MIN(now, ROOT_IDLE_NS));
 }
@@ -208,7 +209,9 @@ static struct module *add(struct stackring_sampler *sampler, const struct mapped
         destroy(&sampler->modules, module);
         return NULL;
     }
-    if (fd < 0)
+    if (fd >= 0)
+        stackring_runtime_recognize(sampler, module, elf);
+    else
         stackring_output_warn(
             sampler, STACKRING_WARNING_MODULE_UNAVAILABLE, module->id,
             "cannot open the %.256s that was mapped (%s); "

@@ -38,6 +38,7 @@ struct module {
     union sr_span table;
     bool is_hidden; /* the shim */
     struct go_labels go_labels;
+    struct runtime_file *runtime; /* or NULL */
     size_t table_words; /* 0 until it has been compiled once */
     char path[];
 };
@@ -73,6 +74,9 @@ void stackring_module_release(struct stackring_sampler *sampler, struct module *
 
 /* A module with an id and one reference, not yet defined. NULL when out of memory or ids. */
 struct module *stackring_module_create(struct stackring_sampler *sampler, const char *path);
+
+/* No walk or late sample may still be able to reach it. */
+void stackring_module_retire(struct stackring_sampler *sampler, struct module *module);
 
 int stackring_module_reopen(const struct modules *modules, uint16_t id,
                             struct stackring_error *error);

@@ -8,6 +8,7 @@
 
 #include "libring/base/map.h"
 #include "sampler/process/space.h"
+#include "sampler/runtime/runtime.h"
 
 struct process {
     uint32_t pid, forked_by;
@@ -31,6 +32,7 @@ struct process {
     uint64_t key; /* 0 until the stream defines it */
     uint64_t name[SR_NAME_SIZE / 8];
     struct module *main_module;
+    struct process_runtime runtime;
     union sr_span image; /* as published */
     uint32_t generation; /* for the image being published */
 };
@@ -95,4 +97,10 @@ void stackring_process_unpublish(struct stackring_sampler *sampler, struct proce
 uint32_t stackring_process_fallback_rule(const struct process *process);
 
 /* How a walk treats a mapping, given what is known of its file so far. */
-union sr_mapping stackring_mapping_describe(const struct mapping *mapping);
+union sr_mapping stackring_mapping_describe(const struct stackring_sampler *sampler,
+                                            const struct process *process,
+                                            const struct mapping *mapping);
+
+/* What to subtract from an address in the mapping to get the one in the ELF file. */
+bool stackring_mapping_bias(const struct mapping *mapping, const struct module *module,
+                            uint64_t *bias);

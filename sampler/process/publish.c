@@ -52,8 +52,7 @@ void stackring_process_define(struct stackring_sampler *sampler, struct process 
         process->key = 0;
 }
 
-/* What to subtract from an address in the mapping to get the one in the ELF file. */
-static bool find_bias(const struct mapping *mapping, const struct module *module, uint64_t *bias)
+bool stackring_mapping_bias(const struct mapping *mapping, const struct module *module, uint64_t *bias)
 {
     uint64_t end = mapping->offset + (mapping->end - mapping->start), most = 0;
 
@@ -80,18 +79,24 @@ uint32_t stackring_process_fallback_rule(const struct process *process)
     return process->space.has_jit_code ? FRAME_POINTER_RULE : 0;
 }
 
-union sr_mapping stackring_mapping_describe(const struct mapping *mapping)
+union sr_mapping stackring_mapping_describe(const struct stackring_sampler *sampler,
+                                            const struct process *process,
+                                            const struct mapping *mapping)
 {
+    const struct runtime *runtime =
+        process->runtime.module ? process->runtime.module->runtime->runtime : NULL;
     const struct module *module = mapping->file ? mapping->file->module : NULL;
     union sr_mapping described = {.start = mapping->start, .end = mapping->end};
 
     if (mapping->file && !mapping->file->is_resolved)
         return described;
     /* Data that has been made executable is no different from anonymous memory. */
-    if (!module || !find_bias(mapping, module, &described.bias)) {
+    if (!module || !stackring_mapping_bias(mapping, module, &described.bias)) {
         described.bias = 0;
         described.state = SR_MAPPING_JIT;
         described.table = FRAME_POINTER_RULE;
+        if (runtime && runtime->describe_code)
+            runtime->describe_code(sampler, process, mapping, &described);
         return described;
     }
     described.module = module->id;
@@ -151,22 +156,26 @@ static void write_image(struct stackring_sampler *sampler, struct process *proce
         image.go_labels_are_listed = process->main_module->go_labels.are_listed;
     }
 
+    if (process->runtime.module)
+        image.runtime = image.mappings.first + image.mappings.count * SR_MAPPING_WORDS;
     words = mempcpy(words, image.words, sizeof image.words);
     vector_for_each (mapping, &process->space.live) {
-        union sr_mapping described = stackring_mapping_describe(mapping);
+        union sr_mapping described = stackring_mapping_describe(sampler, process, mapping);
 
         /* The kernel takes the second word of a wide frame to be the pc. */
         if (described.bias && described.end - described.bias >= STACKRING_FRAME_ADDRESS_MASK)
             described.state = SR_MAPPING_PENDING;
         words = mempcpy(words, described.words, sizeof described.words);
     }
+    if (image.runtime)
+        memcpy(words, &process->runtime.shared, sizeof process->runtime.shared);
 }
 
 static void publish(struct stackring_sampler *sampler, struct process *process)
 {
     uint64_t pid = process->pid;
     union sr_span image = stackring_arena_take(
-        &sampler->images, SR_IMAGE_WORDS + process->space.live.count * SR_MAPPING_WORDS);
+        &sampler->images, SR_IMAGE_WORDS + process->space.live.count * SR_MAPPING_WORDS + (process->runtime.module ? SR_RUNTIME_WORDS : 0));
 
     /* The images that this one and others replaced will be free again by the next watermark. */
     if (!image.count)

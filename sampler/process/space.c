@@ -26,6 +26,8 @@ bool stackring_mapping_set_file(struct mapping *mapping, struct file_identity id
     mapping->file->references = 1;
     mapping->file->identity = identity;
     memcpy(mapping->file->path, path, length);
+    /* That is the kernel's name for shared anonymous memory, so there is nothing to open. */
+    mapping->file->is_resolved = strcmp(mapping->file->path, "/dev/zero") == 0;
     return true;
 }
 

@@ -65,7 +65,7 @@ static enum unwind_status walk(struct tracee *tracee, bool quickly, struct trace
         union sr_mapping mapping = {.bias = module->bias, .state = SR_MAPPING_TABLE};
         struct sr_cache_entry found;
 
-        sr_describe(&env, &mapping, address, 0, &found);
+        sr_describe(&env, &mapping, address, 0, &(struct sr_runtime){0}, &found);
         if (sr_is_planted(&state.frame, found.quick.kind) ||
             !trace_add(trace, registers->value[UNWIND_PC]))
             return UNWIND_NO_RULE;

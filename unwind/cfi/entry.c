@@ -235,6 +235,19 @@ uint64_t stackring_cfi_locate(const struct unwind_section *eh_frame_hdr)
     return open_search_table(eh_frame_hdr).eh_frame;
 }
 
+void stackring_cfi_starts(const struct unwind_section *eh_frame_hdr, word_vector *starts)
+{
+    struct search_table table = open_search_table(eh_frame_hdr);
+
+    for (uint64_t i = 0; i < 2 * table.count && cursor_has_more(&table.entries); i++) {
+        uint64_t address =
+            read_direct(&table.entries, table.encoding, table.address, table.address, 0);
+
+        if (i % 2 == 0 && !vector_push(starts, address))
+            return;
+    }
+}
+
 /*
  * The search table is a second witness. It finds the FDEs behind one whose length is damaged, and
  * exposes one whose start is. `regions` holds this section's from `first` on, in order of offset.

@@ -1,0 +1,59 @@
+/* What the walkers of interpreters share. Each takes one step at a time, from `cursor`. */
+#pragma once
+
+#include "bpf/runtime/places.h"
+
+/* Brent's method. True once `address` has come round again. */
+UNWIND_INLINE bool is_cycle(struct sr_managed *managed, uint64_t address)
+{
+    bool is_again = address == managed->lap;
+
+    managed->laps++;
+    if (!(managed->laps & (managed->laps - 1)))
+        managed->lap = address;
+    return is_again;
+}
+
+UNWIND_INLINE uint64_t *list_word(struct sr_slot *slot, uint64_t index)
+{
+    return slot_word(slot, sr_list_start(&config) + index);
+}
+
+/* Adds `frame`, unless that is 0. False at the depth limit. */
+UNWIND_INLINE bool add_to_list(struct sr_slot *slot)
+{
+    if (!slot->managed.frame)
+        return true;
+    if (slot->late.list.count >= config.max_depth)
+        return false;
+    *list_word(slot, slot->late.list.count++) = slot->managed.frame;
+    return true;
+}
+
+GLOBAL int sr_end_group(uint32_t slot_id, uint64_t anchor)
+{
+    struct sr_slot *slot = array_at(&sr_slots, slot_id);
+
+    if (!slot || slot->late.list.count == slot->managed.grouped)
+        return 0;
+
+    struct sr_list *list = &slot->late.list;
+
+    *list_word(slot, list->count - 1) |= SR_MARK;
+    *slot_word(slot, sr_anchors_start(&config) + list->groups++) = anchor;
+    list->near_groups += !slot->managed.has_switched_stacks;
+    slot->managed.grouped = list->count;
+    return 0;
+}
+
+/* Where the search for this thread's state last succeeded on this CPU, or 0. It proves nothing. */
+UNWIND_INLINE uint64_t *thread_hint(struct sr_managed *managed)
+{
+    return &managed->hints[sr_mix(managed->salt, managed->thread_pointer) % SR_HINTS];
+}
+
+/* In every C library a pthread_t is the thread pointer, or on arm64 a little below it. */
+UNWIND_INLINE bool is_this_thread(const struct sr_managed *managed, uint64_t pthread)
+{
+    return pthread && managed->thread_pointer - pthread < SR_BLOCK;
+}

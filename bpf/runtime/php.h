@@ -1,0 +1,262 @@
+/* PHP. The frames are those of debug_backtrace(), and one for the script itself. */
+#pragma once
+
+#include "bpf/runtime/list.h"
+#include "bpf/runtime/php_layout.h"
+
+struct php_walk {
+    uint64_t searched; /* words of thread-local storage, plus one for the hint; or PHP_FOUND */
+    uint64_t generator, delegates, delegates_left;
+    uint64_t is_group_open; /* until the generators that delegate have been added */
+};
+
+#define PHP_FOUND UINT64_MAX
+
+#define PHP(slot)                                                                                  \
+    struct sr_managed *managed = &(slot)->managed;                                                 \
+    __attribute__((unused)) struct php_walk *walk = (void *)managed->own;                          \
+    const struct php_layout *layout = (const void *)(slot)->runtime.layout
+
+/*
+ * A thread-safe build has a block for each thread, and exports only where in it the globals are. A
+ * thread-local variable points to the block, whose third word is the thread: see TSRM.c.
+ */
+GLOBAL int sr_php_find_globals(uint32_t slot_id)
+{
+    const uint64_t block_thread = 16, most_words = 512;
+    struct unwind_env env = {array_at(&sr_slots, slot_id)};
+    struct sr_slot *slot = env.slot;
+
+    if (!slot)
+        return STACKRING_END_READ_FAULT;
+    PHP(slot);
+
+    uint64_t globals = slot->runtime.root;
+
+    if (layout->is_thread_safe) {
+        uint64_t *hint = thread_hint(managed), block = 0;
+        uint64_t variable = managed->thread_pointer + walk->searched * 8 * TLS_DIRECTION;
+
+        if (walk->searched++ == 0)
+            block = user_word(variable = *hint);
+        else if (walk->searched > most_words || !unwind_stack_word(&env, variable, &block))
+            return STACKRING_END_COMPLETE;
+        if (!block || !is_this_thread(managed, user_word(block + block_thread)) ||
+            is_this_thread(managed, block))
+            return WALK_ON;
+        *hint = variable;
+        globals = block + user_word(slot->runtime.root);
+    }
+    walk->searched = PHP_FOUND;
+    managed->cursor = user_word(globals + layout->globals_frame);
+    return WALK_ON;
+}
+
+GLOBAL int sr_php_add_string(uint32_t slot_id, uint64_t which, uint64_t string)
+{
+    struct sr_slot *slot = array_at(&sr_slots, slot_id);
+
+    if (!slot || !string)
+        return 0;
+    PHP(slot);
+
+    if (!read_object(managed->head, string, layout->text_data))
+        managed->is_unreadable = true;
+
+    struct sr_extent extent = php_extent(layout, managed->head);
+
+    return sr_add_string(slot_id, which, string, extent.offset, extent.size);
+}
+
+/* How the caller brought in code that is outside any function. */
+UNWIND_INLINE uint64_t php_inclusion(const struct php_layout *layout, uint64_t caller)
+{
+    uint64_t function = caller ? user_word(caller + layout->frame_function) : 0;
+
+    if (!function || (uint8_t)user_word(function + layout->function_type) == layout->internal_type)
+        return 0;
+
+    uint64_t instruction = user_word(caller + layout->frame_instruction);
+
+    return (uint8_t)user_word(instruction + layout->instruction_opcode) == layout->include_opcode
+               ? (uint32_t)user_word(instruction + layout->instruction_value)
+               : 0;
+}
+
+UNWIND_INLINE void begin_php_code(struct sr_slot *slot, uint64_t instruction, bool has_name)
+{
+    PHP(slot);
+    const uint8_t *fields = managed->function;
+    uint64_t start = SR_FIELD(uint64_t, fields, layout->code_instructions);
+    uint64_t size = (uint64_t)SR_FIELD(uint32_t, fields, layout->code_count) * layout->instruction_size;
+    uint64_t running = slot->late.frame.registers.value[PHP_INSTRUCTION_REGISTER];
+    uint32_t line = SR_FIELD(uint32_t, fields, layout->code_first_line);
+
+    /* GCC's builds keep the innermost frame's instruction in a register, and seldom store it. */
+    if (!slot->late.list.count && !walk->delegates && running - start < size &&
+        (running - start) % layout->instruction_size == 0)
+        instruction = running;
+
+    bool is_unread = instruction - start < size &&
+                     bpf_probe_read_user(&line, sizeof line,
+                                         (const void *)(instruction + layout->instruction_line));
+
+    begin_place(slot, line,
+                has_name ? 0
+                         : php_inclusion(layout, SR_FIELD(uint64_t, managed->link,
+                                                          layout->frame_previous)));
+    managed->is_unreadable = is_unread;
+    managed->place.objects[PHP_UNREAD_INSTRUCTION] = is_unread ? instruction : 0;
+}
+
+/* Leaves a frame in `frame`, or 0 for the engine's own. */
+GLOBAL int sr_php_place(uint32_t slot_id, uint64_t function, uint64_t instruction)
+{
+    const uint8_t most_types = 4;
+    struct sr_slot *slot = array_at(&sr_slots, slot_id);
+
+    if (!slot)
+        return STACKRING_END_READ_FAULT;
+    PHP(slot);
+
+    const uint8_t *fields = managed->function;
+
+    if (!read_object(managed->function, function, layout->common_size))
+        return STACKRING_END_READ_FAULT;
+
+    uint8_t type = fields[layout->function_type];
+    uint64_t name = SR_FIELD(uint64_t, fields, layout->function_name);
+    uint64_t class = name ? SR_FIELD(uint64_t, fields, layout->function_class) : 0;
+
+    managed->frame = 0;
+    if (type == 0 || type > most_types)
+        return STACKRING_END_BAD_RUNTIME_FRAME;
+    if (type == layout->internal_type) {
+        if (!name)
+            return WALK_ON;
+        begin_place(slot, 0, 0);
+    } else {
+        if (!read_object(managed->function, function, layout->code_size))
+            return STACKRING_END_READ_FAULT;
+        begin_php_code(slot, instruction, name);
+        sr_php_add_string(slot_id, PHP_FILE, SR_FIELD(uint64_t, fields, layout->code_file));
+    }
+    sr_php_add_string(slot_id, PHP_NAME, name);
+    sr_php_add_string(slot_id, PHP_CLASS, class ? user_word(class + layout->class_name) : 0);
+    sr_find_place(slot_id, STACKRING_FRAME_PHP);
+    return WALK_ON;
+}
+
+/* Reads a frame into `link`, and leaves what it stands for in `frame`. */
+GLOBAL int sr_php_read_frame(uint32_t slot_id, uint64_t frame)
+{
+    struct sr_slot *slot = array_at(&sr_slots, slot_id);
+
+    if (!slot)
+        return STACKRING_END_READ_FAULT;
+    PHP(slot);
+
+    if (!read_object(managed->link, frame, layout->frame_size))
+        return STACKRING_END_READ_FAULT;
+
+    uint64_t function = SR_FIELD(uint64_t, managed->link, layout->frame_function);
+    uint64_t instruction = SR_FIELD(uint64_t, managed->link, layout->frame_instruction);
+    int verdict = WALK_ON;
+
+    if (!function) {
+        managed->frame = 0;
+    } else if (!is_recalled(slot, function, instruction)) {
+        verdict = sr_php_place(slot_id, function, instruction);
+        if (slot->late.list.count)
+            remember_frame(slot, function, instruction);
+    }
+    return verdict;
+}
+
+/*
+ * Under `yield from`, one frame stands for all generators that wait. They are linked from the
+ * outermost inwards, so they are counted first, and then added back to front.
+ */
+GLOBAL int sr_php_delegate(uint32_t slot_id)
+{
+    struct sr_slot *slot = array_at(&sr_slots, slot_id);
+
+    if (!slot)
+        return STACKRING_END_READ_FAULT;
+    PHP(slot);
+
+    struct sr_list *list = &slot->late.list;
+    uint64_t generator = walk->generator, inner = user_word(generator + layout->generator_parent);
+
+    if (!walk->delegates_left) {
+        walk->generator = inner ?: SR_FIELD(uint64_t, managed->link, layout->frame_object);
+        walk->delegates += inner != 0;
+        walk->delegates_left = inner ? 0 : walk->delegates;
+        if (!walk->delegates)
+            walk->generator = 0;
+        return WALK_ON;
+    }
+
+    uint64_t index = list->count + --walk->delegates_left;
+
+    if (index < config.max_depth) {
+        int verdict = sr_php_read_frame(slot_id, user_word(generator + layout->generator_frame));
+
+        if (verdict != WALK_ON || !managed->frame)
+            return verdict == WALK_ON ? STACKRING_END_BAD_RUNTIME_FRAME : verdict;
+        *list_word(slot, index) = managed->frame;
+    }
+    walk->generator = walk->delegates_left ? inner : 0;
+    if (walk->delegates_left)
+        return inner ? WALK_ON : STACKRING_END_BAD_RUNTIME_FRAME;
+    list->count += (uint32_t)walk->delegates;
+    walk->delegates = 0;
+    if (list->count <= config.max_depth)
+        return WALK_ON;
+    list->count = config.max_depth;
+    return STACKRING_END_DEPTH_LIMIT;
+}
+
+GLOBAL int sr_php_step(uint32_t slot_id)
+{
+    struct sr_slot *slot = array_at(&sr_slots, slot_id);
+
+    if (!slot)
+        return STACKRING_END_READ_FAULT;
+    PHP(slot);
+
+    const uint8_t *fields = managed->link;
+
+    if (walk->searched != PHP_FOUND)
+        return sr_php_find_globals(slot_id);
+    if (walk->generator)
+        return sr_php_delegate(slot_id);
+
+    uint64_t frame = managed->cursor;
+
+    if (!frame)
+        return STACKRING_END_COMPLETE;
+    if (is_cycle(managed, frame))
+        return STACKRING_END_NO_PROGRESS;
+
+    int verdict = sr_php_read_frame(slot_id, frame);
+
+    if (verdict != WALK_ON)
+        return verdict;
+
+    uint64_t function = SR_FIELD(uint64_t, fields, layout->frame_function);
+    uint32_t flags = SR_FIELD(uint32_t, fields, layout->frame_flags);
+
+    managed->cursor = SR_FIELD(uint64_t, fields, layout->frame_previous);
+    if (!function && (uint8_t)flags == layout->object_type) {
+        walk->generator = SR_FIELD(uint64_t, fields, layout->frame_object);
+        return WALK_ON;
+    }
+    if (walk->is_group_open)
+        sr_end_group(slot_id, SR_NO_ANCHOR);
+    /* The bottom of a fiber. Whoever resumed it comes next, on another native stack. */
+    managed->has_switched_stacks |= function && !managed->frame;
+    walk->is_group_open = function && (flags & layout->top_call) &&
+                          (uint8_t)user_word(function + layout->function_type) != layout->internal_type;
+    return add_to_list(slot) ? WALK_ON : STACKRING_END_DEPTH_LIMIT;
+}

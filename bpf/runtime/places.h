@@ -1,0 +1,155 @@
+/* Turns what a runtime has at hand into a managed frame: see contract.h. */
+#pragma once
+
+#include "bpf/walker.h"
+
+enum {
+    DIGESTED = 256,  /* bytes, at the end of a string */
+    MOST_PIECES = 16 /* of one object; the sampler reads any more from the live process */
+};
+
+UNWIND_INLINE bool read_object(uint8_t *object, uint64_t address, uint8_t size)
+{
+    return bpf_probe_read_user(object, size, (const void *)address) == 0;
+}
+
+/* A global function takes no pointer, but a word that has been through a map is a number. */
+UNWIND_INLINE uint64_t as_number(struct sr_slot *slot, const void *pointer)
+{
+    WRITE_ONCE(slot->copy_at, (uint64_t)pointer);
+    return READ_ONCE(slot->copy_at);
+}
+
+/* False if there is no room. Names may use more of the ring than stacks may. */
+GLOBAL int sr_send_piece(uint32_t slot_id, uint32_t kind, uint64_t at, uint64_t from, uint64_t size)
+{
+    struct sr_slot *slot = array_at(&sr_slots, slot_id);
+
+    if (!slot || bpf_ringbuf_query(&sr_late_ring, BPF_RB_AVAIL_DATA) >
+                     config.late_ring_size - config.late_ring_size / 8)
+        return false;
+
+    struct sr_piece *piece = (void *)slot->window;
+
+    slot->window_words_end = 0;
+    piece->type = SR_PRIVATE_PIECE;
+    piece->lane = sr_lane(config.event, slot_id);
+    piece->time_ns = slot->sample.time_ns;
+    piece->at = at;
+    piece->kind = kind;
+    size = AT_MOST(size, SR_BLOCK);
+    piece->size = (uint32_t)size;
+    return (kind == SR_PIECE_MEMORY
+                ? bpf_probe_read_user(piece->bytes, (uint32_t)size, (const void *)from)
+                : bpf_probe_read_kernel(piece->bytes, (uint32_t)size, (const void *)from)) == 0 &&
+           bpf_ringbuf_output(&sr_late_ring, piece, size + sizeof *piece - SR_BLOCK,
+                              BPF_RB_NO_WAKEUP) == 0;
+}
+
+GLOBAL int sr_send_object(uint32_t slot_id, uint64_t address, uint64_t size)
+{
+    for (uint64_t done = 0; done < MOST_PIECES * (uint64_t)SR_BLOCK; done += SR_BLOCK) {
+        OPAQUE(size);
+        if (done >= size ||
+            !sr_send_piece(slot_id, SR_PIECE_MEMORY, address + done, address + done, size - done))
+            break;
+    }
+    return 0;
+}
+
+GLOBAL int sr_send_words(uint32_t slot_id, uint64_t first, uint64_t count)
+{
+    struct sr_slot *slot = array_at(&sr_slots, slot_id);
+
+    for (uint64_t done = 0; slot && done < 2ULL * STACKRING_MAX_DEPTH; done += SR_BLOCK / 8) {
+        OPAQUE(count);
+        if (done >= count)
+            break;
+        if (!sr_send_piece(slot_id, SR_PIECE_WORDS, first + done,
+                           as_number(slot, slot_word(slot, first + done)), 8 * (count - done)))
+            return false;
+    }
+    return true;
+}
+
+/* A key is salted with its process, so that none can choose another's names. */
+UNWIND_INLINE void begin_place(struct sr_slot *slot, uint64_t first, uint64_t second)
+{
+    struct sr_managed *managed = &slot->managed;
+
+    managed->place = (struct sr_place){sr_mix(sr_mix(managed->salt, first), second), {first, second}};
+    managed->is_unreadable = false;
+    __builtin_memset(managed->sizes, 0, sizeof managed->sizes);
+}
+
+/* Addresses are reused, so a string goes into the key by its contents. */
+GLOBAL int sr_add_string(uint32_t slot_id, uint64_t which, uint64_t object, uint64_t offset,
+                         uint64_t size)
+{
+    struct sr_slot *slot = array_at(&sr_slots, slot_id);
+
+    if (!slot)
+        return 0;
+
+    struct sr_managed *managed = &slot->managed;
+    uint64_t tail = AT_MOST(size, DIGESTED), key = sr_mix(managed->place.key, size);
+    uint8_t *bytes = managed->head;
+
+    managed->place.objects[which % SR_PLACE_OBJECTS] = object;
+    managed->sizes[which % SR_PLACE_OBJECTS] = offset + size;
+    if (bpf_probe_read_user(bytes, (uint32_t)tail, (const void *)(object + offset + size - tail)))
+        managed->is_unreadable = true;
+    *(uint64_t *)(bytes + tail) = 0;
+    OPAQUE(tail);
+    for (uint64_t at = 0; at < DIGESTED && at < tail; at += 8)
+        key = sr_mix(key, *(const uint64_t *)(bytes + at));
+    managed->place.key = key;
+    return 0;
+}
+
+/* Leaves the place's frame, or a placeholder, in `frame`. */
+GLOBAL int sr_find_place(uint32_t slot_id, uint64_t kind)
+{
+    struct sr_slot *slot = array_at(&sr_slots, slot_id);
+
+    if (!slot)
+        return 0;
+
+    struct sr_managed *managed = &slot->managed;
+    uint64_t key = managed->is_unreadable ? 0 : managed->place.key;
+    uint32_t set = sr_place_set(control.places, key);
+
+    for (uint32_t i = 0; key && i < SR_PLACE_SET_WORDS; i += 2) {
+        managed->frame = unwind_table_word(NULL, set + i + 1);
+        if ((unwind_table_word(NULL, set + i) ^ managed->frame) == key)
+            return 0;
+    }
+    managed->place.key = key;
+    managed->frame = sr_managed_frame(kind, 0, ++slot->late.places);
+    for (int i = 0; i < SR_PLACE_OBJECTS; i++)
+        sr_send_object(slot_id, managed->place.objects[i], managed->sizes[i]);
+    sr_send_piece(slot_id, SR_PIECE_PLACE, slot->late.places, as_number(slot, &managed->place),
+                  sizeof managed->place);
+    return 0;
+}
+
+/* Within one walk an address keeps its meaning, so recursion costs no look-up. */
+UNWIND_INLINE struct sr_memo *memo_for(struct sr_slot *slot, uint64_t function, uint64_t position)
+{
+    return &slot->managed.memos[sr_mix(function, position) % SR_MEMOS];
+}
+
+UNWIND_INLINE bool is_recalled(struct sr_slot *slot, uint64_t function, uint64_t position)
+{
+    const struct sr_memo *memo = memo_for(slot, function, position);
+
+    slot->managed.frame = memo->frame;
+    return memo->walk == slot->managed.walks && memo->function == function &&
+           memo->position == position;
+}
+
+UNWIND_INLINE void remember_frame(struct sr_slot *slot, uint64_t function, uint64_t position)
+{
+    *memo_for(slot, function, position) =
+        (struct sr_memo){slot->managed.walks, function, position, slot->managed.frame};
+}

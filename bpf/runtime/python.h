@@ -1,0 +1,166 @@
+/* CPython. Its own list of threads leads to a thread's frames, with the GIL or without. */
+#pragma once
+
+#include "bpf/runtime/list.h"
+#include "bpf/runtime/python_layout.h"
+
+struct python_walk {
+    uint64_t interpreter, link; /* the search goes on with the thread that `link` points to */
+    uint64_t hinted, cframe, code_type;
+};
+
+#define PYTHON(slot)                                                                               \
+    struct sr_managed *managed = &(slot)->managed;                                                 \
+    __attribute__((unused)) struct python_walk *walk = (void *)managed->own;                       \
+    const struct python_layout *layout = (const void *)(slot)->runtime.layout
+
+/* A thread may have a state in each interpreter. The one that counts has frames. */
+GLOBAL int sr_python_find_thread(uint32_t slot_id)
+{
+    struct sr_slot *slot = array_at(&sr_slots, slot_id);
+
+    if (!slot)
+        return STACKRING_END_READ_FAULT;
+    PYTHON(slot);
+
+    uint64_t *hint = thread_hint(managed), link = walk->hinted ? walk->link : *hint;
+    uint64_t thread = link ? user_word(link) : 0;
+
+    if (walk->hinted && !thread) {
+        walk->interpreter = user_word(walk->interpreter
+                                          ? walk->interpreter + layout->next_interpreter
+                                          : slot->runtime.root + layout->first_interpreter);
+        walk->link = walk->interpreter + layout->first_thread;
+        if (!walk->interpreter)
+            return STACKRING_END_COMPLETE;
+    } else if (walk->hinted) {
+        walk->link = thread + layout->next_thread;
+    }
+    if (walk->hinted++ && is_cycle(managed, walk->link))
+        return STACKRING_END_NO_PROGRESS;
+    if (thread && is_this_thread(managed, user_word(thread + layout->thread_id))) {
+        *hint = link;
+        managed->cursor = walk->cframe = user_word(thread + layout->thread_frame);
+        if (layout->has_cframes)
+            managed->cursor = user_word(walk->cframe + layout->cframe_frame);
+    }
+    return WALK_ON;
+}
+
+GLOBAL int sr_python_add_object(uint32_t slot_id, uint64_t which, uint64_t object)
+{
+    struct sr_slot *slot = array_at(&sr_slots, slot_id);
+
+    if (!slot)
+        return 0;
+    PYTHON(slot);
+
+    if (!read_object(managed->head, object, (uint8_t)python_head_size(layout, which)))
+        managed->is_unreadable = true;
+
+    struct sr_extent extent = python_extent(layout, which, managed->head);
+
+    return sr_add_string(slot_id, which, object, extent.offset, extent.size);
+}
+
+UNWIND_INLINE bool is_python_code(struct sr_slot *slot)
+{
+    const uint64_t name = 'c' | 'o' << 8 | 'd' << 16 | 'e' << 24, with_end = (1ULL << 40) - 1;
+    PYTHON(slot);
+    uint64_t type = SR_FIELD(uint64_t, managed->function, layout->object_type);
+    uint64_t text = type == walk->code_type ? 0 : user_word(type + layout->type_name);
+    uint64_t found = text ? user_word(text) : name;
+
+    /* The name may be in a page that the process has yet to touch. */
+    if (!type || (type != walk->code_type && !text) || (found && (found & with_end) != name))
+        return false;
+    walk->code_type = type;
+    return true;
+}
+
+/* Leaves a frame in `frame`, or 0 for one that has not started, which a traceback leaves out. */
+GLOBAL int sr_python_place(uint32_t slot_id, uint64_t code, uint64_t position)
+{
+    struct sr_slot *slot = array_at(&sr_slots, slot_id);
+
+    if (!slot)
+        return STACKRING_END_READ_FAULT;
+    PYTHON(slot);
+
+    const uint8_t *fields = managed->function;
+    int64_t offset = (int32_t)position * (layout->minor == 10 ? 2LL : 1);
+
+    if (!read_object(managed->function, code, layout->code_size))
+        return STACKRING_END_READ_FAULT;
+    if (!is_python_code(slot))
+        return STACKRING_END_BAD_RUNTIME_FRAME;
+    managed->frame = 0;
+    if (layout->code_instructions) {
+        uint64_t start = code + layout->code_instructions;
+
+        if (layout->frame_copy)
+            start = user_word(SR_FIELD(uint64_t, fields, layout->code_copies) +
+                              layout->copies_entries +
+                              8ULL * SR_FIELD(uint32_t, managed->link, layout->frame_copy));
+        offset = (int64_t)(position - start);
+        if (offset < 2LL * SR_FIELD(int32_t, fields, layout->code_first_traceable) &&
+            managed->link[layout->frame_owner] != layout->generator_owner)
+            return WALK_ON;
+    }
+    begin_place(slot, SR_FIELD(uint32_t, fields, layout->code_first_line), (uint64_t)offset);
+    managed->place.key = sr_mix(managed->place.key, code);
+    sr_python_add_object(slot_id, PYTHON_NAME, SR_FIELD(uint64_t, fields, layout->code_name));
+    sr_python_add_object(slot_id, PYTHON_FILE, SR_FIELD(uint64_t, fields, layout->code_file));
+    sr_python_add_object(slot_id, PYTHON_LINES, SR_FIELD(uint64_t, fields, layout->code_lines));
+    sr_find_place(slot_id, STACKRING_FRAME_PYTHON);
+    return WALK_ON;
+}
+
+GLOBAL int sr_python_step(uint32_t slot_id)
+{
+    const uint64_t tags = 7; /* of a reference, from 3.14 */
+    struct sr_slot *slot = array_at(&sr_slots, slot_id);
+
+    if (!slot)
+        return STACKRING_END_READ_FAULT;
+    PYTHON(slot);
+
+    uint64_t frame = managed->cursor;
+    const uint8_t *fields = managed->link;
+
+    if (!frame)
+        return slot->late.list.count ? STACKRING_END_COMPLETE : sr_python_find_thread(slot_id);
+    if (slot->late.list.count && is_cycle(managed, frame))
+        return STACKRING_END_NO_PROGRESS;
+    if (!read_object(managed->link, frame, layout->frame_size))
+        return STACKRING_END_READ_FAULT;
+    managed->cursor = SR_FIELD(uint64_t, fields, layout->frame_previous);
+    if (layout->entry_owner && fields[layout->frame_owner] >= layout->entry_owner) {
+        sr_end_group(slot_id, frame);
+        return WALK_ON;
+    }
+
+    uint64_t code = SR_FIELD(uint64_t, fields, layout->frame_code) & ~tags;
+    uint64_t position = SR_FIELD(uint64_t, fields, layout->frame_position);
+
+    if (!layout->code_instructions)
+        position = (uint32_t)position;
+    if (!is_recalled(slot, code, position)) {
+        int verdict = sr_python_place(slot_id, code, position);
+
+        if (verdict != WALK_ON)
+            return verdict;
+        remember_frame(slot, code, position);
+    }
+    if (!add_to_list(slot))
+        return STACKRING_END_DEPTH_LIMIT;
+    if (!layout->code_instructions) {
+        sr_end_group(slot_id, SR_NO_ANCHOR);
+    } else if (layout->frame_is_entry && fields[layout->frame_is_entry]) {
+        sr_end_group(slot_id, walk->cframe);
+        /* The frame's own link is set later than the thread's, and cleared earlier. */
+        walk->cframe = user_word(walk->cframe + layout->cframe_previous);
+        managed->cursor = user_word(walk->cframe + layout->cframe_frame);
+    }
+    return WALK_ON;
+}

@@ -1,0 +1,115 @@
+/* The runtimes that there are, and where a sample's life meets them. */
+#pragma once
+
+#include "bpf/runtime/php.h"
+#include "bpf/runtime/python.h"
+
+/* Calls `step` until it has a verdict. Two loops reach further than the verifier would follow one. */
+#define REPEAT(name, step)                                                                         \
+    GLOBAL int name##_a_while(uint32_t slot_id)                                                    \
+    {                                                                                              \
+        int verdict = WALK_ON;                                                                     \
+                                                                                                   \
+        _Pragma("nounroll") for (int i = 0; i < 256 && verdict == WALK_ON; i++) verdict =          \
+            step(slot_id);                                                                         \
+        return verdict;                                                                            \
+    }                                                                                              \
+    GLOBAL int name(uint32_t slot_id)                                                              \
+    {                                                                                              \
+        int verdict = WALK_ON;                                                                     \
+                                                                                                   \
+        _Pragma("nounroll") for (int i = 0; i < 256 && verdict == WALK_ON; i++) verdict =          \
+            name##_a_while(slot_id);                                                               \
+        return verdict == WALK_ON ? STACKRING_END_NO_PROGRESS : verdict;                           \
+    }
+
+REPEAT(sr_walk_php, sr_php_step)
+REPEAT(sr_walk_python, sr_python_step)
+
+UNWIND_INLINE int walk_list(uint32_t slot_id, uint64_t kind)
+{
+    switch (kind) {
+    case STACKRING_FRAME_PHP:
+        return sr_walk_php(slot_id);
+    case STACKRING_FRAME_PYTHON:
+        return sr_walk_python(slot_id);
+    default:
+        return STACKRING_END_COMPLETE;
+    }
+}
+
+/* A child that has not called exec has its parent's runtime, and need not wait for the sampler. */
+UNWIND_INLINE uint32_t inherited_runtime(struct sr_slot *slot)
+{
+    struct task_struct *task = current_task();
+    struct task_struct *parent = BPF_CORE_READ(task, group_leader, real_parent, group_leader);
+    const uint32_t *published = hash_at(&sr_images, tid_in_view(parent));
+    const void *first = published ? array_at(&sr_arena, READ_ONCE(*published)) : NULL;
+    union sr_image *image = (void *)slot->window;
+
+    if (!first || !(BPF_CORE_READ(task, group_leader, flags) & PF_FORKNOEXEC) ||
+        bpf_probe_read_kernel(image, sizeof *image, first) != 0)
+        return 0;
+    return image->start_time == BPF_CORE_READ(parent, start_time) &&
+                   image->exec_id == slot->late.task.exec_id
+               ? image->runtime
+               : 0;
+}
+
+/* Loads the process's runtime, if it has one, and copies an interpreter's list. */
+GLOBAL int sr_enter_runtime(uint32_t slot_id, uint32_t is_known)
+{
+    struct sr_slot *slot = array_at(&sr_slots, slot_id);
+
+    if (!slot)
+        return 0;
+
+    struct sr_managed *managed = &slot->managed;
+    const struct sr_task *task = &slot->late.task;
+    uint32_t index = slot->image.runtime ?: is_known ? 0 : inherited_runtime(slot);
+    const void *first = index ? array_at(&sr_arena, index) : NULL;
+
+    if (!first || bpf_probe_read_kernel(&slot->runtime, sizeof slot->runtime, first) != 0)
+        return 0;
+    slot->late.runtime = index;
+    __builtin_memset(managed, 0, __builtin_offsetof(struct sr_managed, walks));
+    managed->walks++;
+    managed->salt = sr_mix(sr_mix(sr_mix(READ_ONCE(control.places_salt), task->pid), task->start_time),
+                           task->exec_id);
+    managed->thread_pointer = arch_thread_pointer(current_task());
+    slot->late.list.end = (uint32_t)walk_list(slot_id, slot->runtime.kind);
+    sr_end_group(slot_id, SR_NO_ANCHOR);
+    slot->window_words_end = 0;
+    return 0;
+}
+
+GLOBAL int sr_merge_one(uint32_t slot_id)
+{
+    struct sr_slot *slot = array_at(&sr_slots, slot_id);
+
+    if (!slot)
+        return SR_MERGE_DONE;
+
+    enum sr_merge_status status =
+        sr_merge_step(&slot->managed.merge, slot->frames, sr_last_word(&config));
+
+    return status == SR_MERGE_GOES_ON ? WALK_ON : (int)status;
+}
+
+REPEAT(sr_merge_all, sr_merge_one)
+
+/* Puts the list among the native frames, and returns how the whole has ended. */
+GLOBAL int sr_leave_runtime(uint32_t slot_id, uint32_t end)
+{
+    struct sr_slot *slot = array_at(&sr_slots, slot_id);
+
+    if (!slot)
+        return (int)end;
+    slot->managed.merge = sr_merge_begin(&slot->runtime, &slot->late.list, end, slot->user_start,
+                                         slot->words, sr_list_start(&config), config.max_depth);
+
+    enum sr_merge_status status = (enum sr_merge_status)sr_merge_all(slot_id);
+
+    slot->words = slot->managed.merge.write;
+    return (int)sr_merged_end(status, &slot->late.list, end);
+}

@@ -1,0 +1,135 @@
+/* The managed frames of a late sample: names their places, and puts them among the native ones. */
+#include "sampler/sampler.h"
+
+#include <sys/param.h>
+
+const struct sr_runtime *stackring_late_runtime(const struct stackring_sampler *sampler,
+                                                const struct sr_late *late)
+{
+    static const struct sr_runtime none;
+
+    if (!late->runtime)
+        return &none;
+    return (const void *)((const uint64_t *)sampler->programs.arena.start + late->runtime);
+}
+
+static uint64_t name_place(struct stackring_sampler *sampler, const struct sr_runtime *shared,
+                           const struct sr_place *place, struct memory *memory)
+{
+    const struct runtime *runtime = stackring_runtime_of_kind(shared->kind);
+    uint64_t frame = runtime ? runtime->name_place(sampler, shared, place, memory) : 0;
+
+    stackring_place_publish(sampler, place->key, frame);
+    return frame;
+}
+
+/* `words` has the finished frames; or else the list, and then the anchors. */
+static void take_words(const struct sr_config *config, const struct sr_late *late,
+                       const struct sr_piece *piece, word_vector *words)
+{
+    uint64_t at = piece->at - late->kernel_frames;
+
+    if (!late->is_walked)
+        at = piece->at < sr_anchors_start(config)
+                 ? piece->at - sr_list_start(config)
+                 : piece->at - sr_anchors_start(config) + late->list.count;
+    if (at < words->count)
+        memcpy(words->items + at, piece->bytes, MIN(piece->size, 8 * (words->count - at)));
+}
+
+/* A place that cannot be named still stands for a frame. */
+static void fill_placeholders(uint64_t *words, size_t count, const word_vector *named)
+{
+    for (size_t i = 0; i < count; i += words[i] & STACKRING_FRAME_WIDE ? 2 : 1) {
+        uint64_t number = words[i] & STACKRING_FRAME_ADDRESS_MASK, mark = words[i] & SR_MARK;
+
+        if ((words[i] & ~SR_MARK) >> STACKRING_BIT_KIND >= STACKRING_FRAME_PHP &&
+            !(uint16_t)(words[i] >> STACKRING_BIT_MODULE))
+            words[i] = mark | ((number < named->count ? named->items[number] : 0) ?: words[i] - number);
+    }
+}
+
+static bool fill_with_zeros(word_vector *words, size_t count)
+{
+    if (!vector_reserve(words, count))
+        return false;
+    memset(words->items, 0, count * sizeof *words->items);
+    words->count = count;
+    return true;
+}
+
+bool stackring_late_name(struct stackring_sampler *sampler, struct late_sample *sample,
+                         const byte_vector *pieces)
+{
+    const struct sr_late *late = &sample->late;
+    size_t frame_words = late->is_walked ? late->user_words : late->list.count;
+    struct memory memory = {sampler, sample->process, -1};
+    word_vector named = {0};
+    uint64_t places = 0;
+
+    if (!late->runtime)
+        return true;
+
+    bool is_whole = allocated(
+        sampler, fill_with_zeros(&named, late->places + 1) &&
+                     fill_with_zeros(&sample->words,
+                                     frame_words + (late->is_walked ? 0 : late->list.groups)));
+
+    stackring_places_trim(sampler);
+    for (size_t at = 0; is_whole && at < pieces->count;) {
+        const struct sr_piece *piece = (const void *)(pieces->items + at);
+
+        at += piece_span(piece);
+        if (piece->kind == SR_PIECE_MEMORY) {
+            is_whole = allocated(sampler, vector_push(&memory.pieces, piece));
+        } else if (piece->kind == SR_PIECE_WORDS) {
+            take_words(&sampler->programs.config, late, piece, &sample->words);
+        } else if (piece->at < named.count) {
+            named.items[piece->at] =
+                name_place(sampler, stackring_late_runtime(sampler, late), (const void *)piece->bytes, &memory);
+            memory.pieces.count = 0;
+            places++;
+        }
+    }
+    is_whole = is_whole && places == late->places && (!frame_words || sample->words.items[0]);
+    if (is_whole)
+        fill_placeholders(sample->words.items, frame_words, &named);
+    stackring_memory_close(&memory);
+    vector_free(&named);
+    return is_whole;
+}
+
+/* Whether a sample that was taken without its runtime may lack frames. */
+static bool is_in_runtime(const struct process *process, const uint64_t *words, size_t count)
+{
+    for (size_t i = 0; process->runtime.module && i < count;
+         i += words[i] & STACKRING_FRAME_WIDE ? 2 : 1)
+        if ((uint16_t)(words[i] >> STACKRING_BIT_MODULE) == process->runtime.module->id)
+            return true;
+    return false;
+}
+
+uint8_t stackring_late_merge(struct stackring_sampler *sampler, const struct late_sample *sample,
+                             uint8_t end)
+{
+    const struct sr_config *config = &sampler->programs.config;
+    const struct sr_late *late = &sample->late;
+    word_vector *frames = &sampler->late.frames;
+    enum sr_merge_status status;
+
+    if (!late->runtime)
+        return end == STACKRING_END_COMPLETE && is_in_runtime(sample->process, frames->items, frames->count)
+                   ? STACKRING_END_RUNTIME_NOT_READY
+                   : end;
+
+    struct sr_merge merge =
+        sr_merge_begin(stackring_late_runtime(sampler, late), &late->list, end, late->kernel_frames,
+                       (uint32_t)frames->count, sr_list_start(config), config->max_depth);
+
+    memcpy(frames->items + merge.next, sample->words.items, late->list.count * sizeof(uint64_t));
+    do
+        status = sr_merge_step(&merge, frames->items, sr_last_word(config));
+    while (status == SR_MERGE_GOES_ON);
+    frames->count = merge.write;
+    return (uint8_t)sr_merged_end(status, &late->list, end);
+}

@@ -1,0 +1,78 @@
+/*
+ * A compiler moves a function's cold code elsewhere, and a stripped file has no symbol for it. But
+ * it has an entry in the unwind data, into the middle of which the function jumps again and again.
+ */
+#include "libring/base/cursor.h"
+#include "sampler/runtime/runtime.h"
+#include "unwind/cfi/cfi.h"
+
+enum {
+    MAX_LOOP_SIZE = 4 << 20,
+    LEAST_JUMPS = 4 /* bytes that merely look like jumps lead all over the place */
+};
+
+/* 0 if the bytes are no long jump. */
+static int64_t jump_distance(struct cursor code, bool is_arm64)
+{
+    uint64_t first = cursor_unsigned(&code, is_arm64 ? 4 : 1);
+
+    if (is_arm64)
+        return first >> 26 == 5 ? 4 * sign_extend(first, 26) : 0;
+    if (first != 0xe9 && !(first == 0x0f && cursor_byte(&code) >> 4 == 8))
+        return 0;
+
+    int64_t distance = cursor_signed(&code, 4);
+
+    return code.failed ? 0 : distance + (int64_t)code.at;
+}
+
+static int compare_words(const void *left, const void *right)
+{
+    return COMPARE(*(const uint64_t *)left, *(const uint64_t *)right);
+}
+
+static void list_jumps(const struct elf_file *file, const GElf_Sym *function, word_vector *targets)
+{
+    bool is_arm64 = file->header.e_machine == EM_AARCH64;
+    const Elf_Data *code = function->st_size <= MAX_LOOP_SIZE
+                               ? stackring_elf_bytes(file, function->st_value, function->st_size)
+                               : NULL;
+
+    for (size_t at = 0; code && at < code->d_size; at += is_arm64 ? 4 : 1) {
+        int64_t distance =
+            jump_distance(cursor_over((const uint8_t *)code->d_buf + at, code->d_size - at), is_arm64);
+
+        if (at + (uint64_t)distance >= code->d_size &&
+            !vector_push(targets, function->st_value + at + (uint64_t)distance))
+            break;
+    }
+    vector_sort(targets, compare_words);
+}
+
+void stackring_find_loops(const struct elf_file *file, const GElf_Sym *function,
+                          struct sr_range loops[SR_LOOPS])
+{
+    const GElf_Phdr *header = stackring_elf_segment(file, PT_GNU_EH_FRAME);
+    const Elf_Data *data =
+        header ? stackring_elf_bytes(file, header->p_vaddr, header->p_filesz) : NULL;
+    word_vector starts = {0}, targets = {0};
+    size_t found = 0, next = 0;
+
+    loops[found++] = (struct sr_range){function->st_value, function->st_size};
+    if (data)
+        stackring_cfi_starts(&(struct unwind_section){data->d_buf, data->d_size, header->p_vaddr},
+                             &starts);
+    list_jumps(file, function, &targets);
+    for (size_t i = 0; i + 1 < starts.count && found < SR_LOOPS; i++) {
+        size_t jumps = 0;
+
+        for (; next < targets.count && targets.items[next] < starts.items[i + 1]; next++)
+            jumps += targets.items[next] > starts.items[i] &&
+                     (next == 0 || targets.items[next] != targets.items[next - 1]);
+        if (jumps >= LEAST_JUMPS)
+            loops[found++] =
+                (struct sr_range){starts.items[i], starts.items[i + 1] - starts.items[i]};
+    }
+    vector_free(&starts);
+    vector_free(&targets);
+}
