@@ -22,7 +22,7 @@ use_suite() {
     echo "${3-deb} [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $1 main" \
         >"$state/sources.list"
     # Debian 12 has Linux 6.12 only among its security updates.
-    [[ $1 != bookworm ]] || sed -i "p; s|] .*|] ${security:-${mirror%/}-security} $1-security main|" \
+    [[ $1${3-} != bookworm ]] || sed -i "p; s|] .*|] ${security:-${mirror%/}-security} $1-security main|" \
         "$state/sources.list"
     touch "$state/status"
     apt=(-o "Dir::State=$state" -o "Dir::State::status=$state/status" -o "Dir::Cache=$state"

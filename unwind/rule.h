@@ -55,7 +55,7 @@ enum unwind_rule_kind {
     UNWIND_RULE_BOTTOM,  /* the same, before the function that a finished coroutine returns to */
     UNWIND_RULE_UNSUPPORTED, /* its unwind data is damaged, or beyond DWARF */
     UNWIND_RULE_ROOT,
-    UNWIND_RULE_ENTRY, /* follows the ELF entry point: a root if nothing has been pushed */
+    UNWIND_RULE_ENTRY, /* follows the ELF entry point: a root at the top of the main stack */
     UNWIND_RULE_GENERAL,
     UNWIND_RULE_QUICK_SP, /* also has a quick form, with the CFA based on the stack pointer, */
     UNWIND_RULE_QUICK_FP, /* or on the frame pointer */

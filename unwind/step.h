@@ -177,13 +177,13 @@ UNWIND_INLINE bool unwind_is_restored_already(const struct unwind_arch *arch, un
 UNWIND_INLINE enum unwind_status unwind_verdict(uint8_t kind, uint64_t sp,
                                                 const struct unwind_thread *thread)
 {
-    /* A loader that is run as a command pops its own arguments. */
-    const uint64_t popped_at_most = 256;
+    /* A loader that is run as a command pops its own arguments, and _start pushes a few words. */
+    const uint64_t moved_at_most = 256;
 
     if (kind >= UNWIND_RULE_GENERAL)
         return UNWIND_OK;
     if (kind == UNWIND_RULE_ROOT ||
-        (kind == UNWIND_RULE_ENTRY && sp - thread->initial_sp <= popped_at_most))
+        (kind == UNWIND_RULE_ENTRY && sp - thread->initial_sp + moved_at_most <= 2 * moved_at_most))
         return UNWIND_ROOT;
     return kind == UNWIND_RULE_UNSUPPORTED ? UNWIND_UNSUPPORTED : UNWIND_NO_RULE;
 }

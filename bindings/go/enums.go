@@ -53,6 +53,7 @@ const (
 	ModuleKernel       ModuleKind = 3
 	ModuleKernelModule ModuleKind = 4
 	ModuleBPF          ModuleKind = 5
+	ModuleRuntime      ModuleKind = 6
 )
 
 var moduleKindNames = []string{
@@ -61,6 +62,7 @@ var moduleKindNames = []string{
 	ModuleKernel:       "kernel",
 	ModuleKernelModule: "kernel_module",
 	ModuleBPF:          "bpf",
+	ModuleRuntime:      "runtime",
 }
 
 func (m ModuleKind) String() string { return nameOf(m, moduleKindNames) }
@@ -69,15 +71,23 @@ func (m ModuleKind) String() string { return nameOf(m, moduleKindNames) }
 type FrameKind uint8
 
 const (
-	FrameKernel FrameKind = 1
-	FrameNative FrameKind = 2
-	FrameJIT    FrameKind = 3
+	FrameKernel    FrameKind = 1
+	FrameNative    FrameKind = 2
+	FrameJIT       FrameKind = 3
+	FramePHP       FrameKind = 4
+	FramePython    FrameKind = 5
+	FrameJava      FrameKind = 6
+	FrameSynthetic FrameKind = 7
 )
 
 var frameKindNames = []string{
-	FrameKernel: "kernel",
-	FrameNative: "native",
-	FrameJIT:    "jit",
+	FrameKernel:    "kernel",
+	FrameNative:    "native",
+	FrameJIT:       "jit",
+	FramePHP:       "php",
+	FramePython:    "python",
+	FrameJava:      "java",
+	FrameSynthetic: "synthetic",
 }
 
 func (f FrameKind) String() string { return nameOf(f, frameKindNames) }
@@ -103,6 +113,7 @@ const (
 	EndUnsupportedABI    End = 14
 	EndKernelDepthLimit  End = 15
 	EndBadReturnAddress  End = 16
+	EndBadRuntimeFrame   End = 17
 )
 
 var endNames = []string{
@@ -123,6 +134,7 @@ var endNames = []string{
 	EndUnsupportedABI:    "unsupported_abi",
 	EndKernelDepthLimit:  "kernel_depth_limit",
 	EndBadReturnAddress:  "bad_return_address",
+	EndBadRuntimeFrame:   "bad_runtime_frame",
 }
 
 func (e End) String() string { return nameOf(e, endNames) }
@@ -142,6 +154,7 @@ const (
 	WarningOutOfMemory       WarningCode = 9
 	WarningDetached          WarningCode = 10
 	WarningEventUnavailable  WarningCode = 11
+	WarningRuntimeUnknown    WarningCode = 12
 )
 
 var warningCodeNames = []string{
@@ -156,6 +169,7 @@ var warningCodeNames = []string{
 	WarningOutOfMemory:       "out_of_memory",
 	WarningDetached:          "detached",
 	WarningEventUnavailable:  "event_unavailable",
+	WarningRuntimeUnknown:    "runtime_unknown",
 }
 
 func (w WarningCode) String() string { return nameOf(w, warningCodeNames) }

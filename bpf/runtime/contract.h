@@ -17,6 +17,7 @@ enum {
     SR_PLACE_SETS = 1 << 15,
     SR_PLACE_SET_WORDS = 4, /* two entries: the key xor the frame, which shows a torn one; the frame */
     SR_PLACE_OBJECTS = 4,
+    SR_PLACE_TEXT = 4096, /* bytes of a name or a path, with the terminator */
     SR_OBJECT_SIZE = 256 + 8, /* so that any uint8_t is an offset within it */
 };
 

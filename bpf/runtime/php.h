@@ -63,9 +63,8 @@ GLOBAL int sr_php_add_string(uint32_t slot_id, uint64_t which, uint64_t string)
     if (!read_object(managed->head, string, layout->text_data))
         managed->is_unreadable = true;
 
-    struct sr_extent extent = php_extent(layout, managed->head);
-
-    return sr_add_string(slot_id, which, string, extent.offset, extent.size);
+    add_string(slot, which, string, php_extent(layout, managed->head), SR_PLACE_TEXT);
+    return 0;
 }
 
 /* How the caller brought in code that is outside any function. */

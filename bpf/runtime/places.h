@@ -4,7 +4,7 @@
 #include "bpf/walker.h"
 
 enum {
-    DIGESTED = 256,  /* bytes, at the end of a string */
+    CHUNK = SR_OBJECT_SIZE - 8,
     MOST_PIECES = 16 /* of one object; the sampler reads any more from the live process */
 };
 
@@ -82,9 +82,7 @@ UNWIND_INLINE void begin_place(struct sr_slot *slot, uint64_t first, uint64_t se
     __builtin_memset(managed->sizes, 0, sizeof managed->sizes);
 }
 
-/* Addresses are reused, so a string goes into the key by its contents. */
-GLOBAL int sr_add_string(uint32_t slot_id, uint64_t which, uint64_t object, uint64_t offset,
-                         uint64_t size)
+GLOBAL int sr_digest_chunk(uint32_t slot_id, uint64_t address, uint64_t size)
 {
     struct sr_slot *slot = array_at(&sr_slots, slot_id);
 
@@ -92,19 +90,32 @@ GLOBAL int sr_add_string(uint32_t slot_id, uint64_t which, uint64_t object, uint
         return 0;
 
     struct sr_managed *managed = &slot->managed;
-    uint64_t tail = AT_MOST(size, DIGESTED), key = sr_mix(managed->place.key, size);
+    uint64_t key = sr_mix(managed->place.key, size);
     uint8_t *bytes = managed->head;
 
-    managed->place.objects[which % SR_PLACE_OBJECTS] = object;
-    managed->sizes[which % SR_PLACE_OBJECTS] = offset + size;
-    if (bpf_probe_read_user(bytes, (uint32_t)tail, (const void *)(object + offset + size - tail)))
+    size = AT_MOST(size, CHUNK);
+    if (bpf_probe_read_user(bytes, (uint32_t)size, (const void *)address) != 0)
         managed->is_unreadable = true;
-    *(uint64_t *)(bytes + tail) = 0;
-    OPAQUE(tail);
-    for (uint64_t at = 0; at < DIGESTED && at < tail; at += 8)
+    *(uint64_t *)(bytes + size) = 0;
+    OPAQUE(size);
+    for (uint64_t at = 0; at < CHUNK && at < size; at += 8)
         key = sr_mix(key, *(const uint64_t *)(bytes + at));
     managed->place.key = key;
     return 0;
+}
+
+/* Addresses are reused, so a string goes into the key by its first `digested` bytes. */
+UNWIND_INLINE void add_string(struct sr_slot *slot, uint64_t which, uint64_t object,
+                              struct sr_extent extent, uint64_t digested)
+{
+    slot->managed.place.objects[which % SR_PLACE_OBJECTS] = object;
+    slot->managed.sizes[which % SR_PLACE_OBJECTS] = extent.offset + extent.size;
+    for (uint64_t at = 0; at < SR_PLACE_TEXT && at < digested; at += CHUNK) {
+        OPAQUE(extent.size);
+        if (at >= extent.size)
+            break;
+        sr_digest_chunk(slot->id, object + extent.offset + at, extent.size - at);
+    }
 }
 
 /* Leaves the place's frame, or a placeholder, in `frame`. */

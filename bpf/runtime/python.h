@@ -58,9 +58,9 @@ GLOBAL int sr_python_add_object(uint32_t slot_id, uint64_t which, uint64_t objec
     if (!read_object(managed->head, object, (uint8_t)python_head_size(layout, which)))
         managed->is_unreadable = true;
 
-    struct sr_extent extent = python_extent(layout, which, managed->head);
-
-    return sr_add_string(slot_id, which, object, extent.offset, extent.size);
+    add_string(slot, which, object, python_extent(layout, which, managed->head),
+               which == PYTHON_LINES ? CHUNK : SR_PLACE_TEXT);
+    return 0;
 }
 
 UNWIND_INLINE bool is_python_code(struct sr_slot *slot)

@@ -51,6 +51,8 @@ enum stackring_sampler_flags {
      * or store samples then keeps no short-lived process's files from being opened.
      */
     STACKRING_SAMPLER_OWN_THREAD = 4,
+    /* Leave out the method that a JVM's compiler thread is compiling. */
+    STACKRING_SAMPLER_NO_COMPILED_METHOD = 8,
 };
 
 /* Loads the BPF programs. Nothing is sampled until there is an event and a target. */

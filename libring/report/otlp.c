@@ -106,6 +106,17 @@ static void add_mappings(struct export *export)
     }
 }
 
+/* Stores drop a frame without a type, and the conventions have none for JIT code as such. */
+static const char *frame_type(uint32_t kind)
+{
+    static const char *const types[] = {[STACKRING_FRAME_KERNEL] = "kernel",
+                                        [STACKRING_FRAME_PHP] = "php",
+                                        [STACKRING_FRAME_PYTHON] = "cpython",
+                                        [STACKRING_FRAME_JAVA] = "jvm"};
+
+    return kind < ARRAY_SIZE(types) && types[kind] ? types[kind] : "native";
+}
+
 static void add_locations(struct export *export)
 {
     struct profile *profile = export->profile;
@@ -121,11 +132,8 @@ static void add_locations(struct export *export)
             lines[i].function_index = frame->lines[i].function + 1;
             lines[i].line = frame->lines[i].line;
         }
-        /* Stores drop a frame without a type, and the conventions have none for JIT code as such.
-         */
         list_text(export, &list, "profile.frame.type",
-                  stackring_profile_string(
-                      profile, frame->kind == STACKRING_FRAME_KERNEL ? "kernel" : "native"));
+                  stackring_profile_string(profile, frame_type(frame->kind)));
         location.mapping_index = frame->mapping;
         location.address = frame->address;
         location.lines = pointers;

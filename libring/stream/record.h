@@ -10,6 +10,12 @@ static inline size_t record_size(const struct stackring_record *record)
     return (size_t)record->length + STACKRING_FRAMING_SIZE;
 }
 
+/* Its names are a runtime's, and never mangled. */
+static inline bool frame_is_managed(const struct stackring_frame *frame)
+{
+    return frame->kind >= STACKRING_FRAME_PHP && frame->kind <= STACKRING_FRAME_SYNTHETIC;
+}
+
 /* What is wrong with a record whose `length` bytes can be read, or NULL if nothing is. */
 const char *stackring_record_fault(const struct stackring_record *record);
 

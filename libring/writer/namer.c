@@ -46,14 +46,14 @@ static bool put(struct namer *namer)
 }
 
 /* A reader in another language may have no demangler. */
-static void encode_name(struct encoder *encoder, const char *name)
+static void encode_name(struct encoder *encoder, const struct stackring_frame *frame, const char *name)
 {
     char buffer[MAX_DEMANGLED];
 
     if (!name || strnlen(name, MAX_SYMBOL_NAME + 1) > MAX_SYMBOL_NAME)
         return;
     stackring_encode_text(encoder, STACKRING_ATTRIBUTE_NAME, name);
-    if (stackring_demangle(name, buffer) == buffer)
+    if (!frame_is_managed(frame) && stackring_demangle(name, buffer) == buffer)
         stackring_encode_text(encoder, STACKRING_ATTRIBUTE_DEMANGLED, buffer);
 }
 
@@ -92,21 +92,21 @@ static bool tell_function(struct namer *namer, struct told *told,
         stackring_map_free(&told->addresses, NULL);
     *symbol = (struct told_symbol){function.range, hash};
     stackring_encode_head(&namer->encoder, STACKRING_RECORD_SYMBOL, &head, sizeof head);
-    encode_name(&namer->encoder, function.name);
+    encode_name(&namer->encoder, frame, function.name);
     return stackring_ranges_replace(&told->symbols, &symbol->range) && put(namer);
 }
 
-static bool tell_string(struct namer *namer, struct told *told, uint16_t module, const char *text,
+static bool tell_string(struct namer *namer, struct told *told, const struct stackring_frame *frame, const char *text,
                         uint32_t *id)
 {
     size_t before = told->strings.entries.count;
     int index = text ? stackring_intern(&told->strings, text, strlen(text)) : -1;
-    struct stackring_string head = {.module = module, .id = *id = (uint32_t)(index + 1)};
+    struct stackring_string head = {.module = frame->module, .id = *id = (uint32_t)(index + 1)};
 
     if (index < 0 || (size_t)index < before)
         return !text || index >= 0;
     stackring_encode_head(&namer->encoder, STACKRING_RECORD_STRING, &head, sizeof head);
-    encode_name(&namer->encoder, text);
+    encode_name(&namer->encoder, frame, text);
     return put(namer);
 }
 
@@ -135,8 +135,8 @@ static bool tell_lines(struct namer *namer, struct told *told,
         const struct source_line *line = &lines.items[i];
 
         encoded[i] = (struct stackring_line){.line = line->line};
-        if (!tell_string(namer, told, frame->module, line->function, &encoded[i].function) ||
-            !tell_string(namer, told, frame->module, source_path(line, path), &encoded[i].file))
+        if (!tell_string(namer, told, frame, line->function, &encoded[i].function) ||
+            !tell_string(namer, told, frame, source_path(line, path), &encoded[i].file))
             return false;
     }
     stackring_encode_head(&namer->encoder, STACKRING_RECORD_SOURCE, &head, sizeof head);

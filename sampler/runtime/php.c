@@ -86,7 +86,7 @@ static void describe_code(const struct stackring_sampler *sampler, const struct 
 
 /* An anonymous class's name goes on after a zero byte, and ends there for people. */
 static bool read_text(const struct php_layout *layout, uint64_t string, struct memory *memory,
-                      char text[MAX_PLACE_TEXT])
+                      char text[SR_PLACE_TEXT])
 {
     uint8_t head[SR_OBJECT_SIZE] = {0};
 
@@ -94,7 +94,7 @@ static bool read_text(const struct php_layout *layout, uint64_t string, struct m
         return false;
 
     struct sr_extent extent = php_extent(layout, head);
-    size_t size = MIN(extent.size, MAX_PLACE_TEXT - 1);
+    size_t size = MIN(extent.size, SR_PLACE_TEXT - 1);
 
     text[size] = '\0';
     return stackring_memory_read(memory, string + extent.offset, text, size);
@@ -114,7 +114,7 @@ static uint64_t name_place(struct stackring_sampler *sampler, const struct sr_ru
                            const struct sr_place *place, struct memory *memory)
 {
     const struct php_layout *layout = (const void *)runtime->layout;
-    char name[MAX_PLACE_TEXT], class[MAX_PLACE_TEXT], file[MAX_PLACE_TEXT], whole[2 * MAX_PLACE_TEXT + 2];
+    char name[SR_PLACE_TEXT], class[SR_PLACE_TEXT], file[SR_PLACE_TEXT], whole[2 * SR_PLACE_TEXT + 2];
     struct place_line line = {whole, file, (uint32_t)place->numbers[PHP_LINE]};
     uint64_t instruction = place->objects[PHP_UNREAD_INSTRUCTION];
 

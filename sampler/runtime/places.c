@@ -77,7 +77,7 @@ static bool open_book(struct stackring_sampler *sampler, struct place_book *book
 /* A small ring could not hold a long text. */
 static void encode_name(struct stackring_sampler *sampler, const char *text)
 {
-    char cut[MAX_PLACE_TEXT];
+    char cut[SR_PLACE_TEXT];
 
     snprintf(cut, sizeof cut, "%.*s", (int)(sampler->programs.config.ring_size / 8), text);
     stackring_encode_text(&sampler->output.encoder, STACKRING_ATTRIBUTE_NAME, cut);

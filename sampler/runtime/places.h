@@ -11,7 +11,6 @@ struct stackring_sampler;
 struct runtime;
 
 enum {
-    MAX_PLACE_TEXT = 4096, /* bytes of a name or a path, with the terminator */
     PLACES_WORDS = SR_PLACE_SETS * SR_PLACE_SET_WORDS,
 };
 

@@ -86,9 +86,9 @@ static size_t encode_utf8(uint32_t character, char *out)
 }
 
 static bool read_text(const struct python_layout *layout, const struct sr_place *place,
-                      uint64_t which, struct memory *memory, char text[MAX_PLACE_TEXT])
+                      uint64_t which, struct memory *memory, char text[SR_PLACE_TEXT])
 {
-    uint8_t head[SR_OBJECT_SIZE] = {0}, data[MAX_PLACE_TEXT];
+    uint8_t head[SR_OBJECT_SIZE] = {0}, data[SR_PLACE_TEXT];
     uint64_t object = place->objects[which];
 
     if (!stackring_memory_read(memory, object, head, python_head_size(layout, which)))
@@ -99,7 +99,7 @@ static bool read_text(const struct python_layout *layout, const struct sr_place 
 
     if (width > 4 || !stackring_memory_read(memory, object + extent.offset, data, size))
         return false;
-    for (size_t at = 0; at + width <= size && size && used + 4 < MAX_PLACE_TEXT; at += width) {
+    for (size_t at = 0; at + width <= size && size && used + 4 < SR_PLACE_TEXT; at += width) {
         uint32_t character = 0;
 
         memcpy(&character, data + at, width);
@@ -131,7 +131,7 @@ static uint64_t name_place(struct stackring_sampler *sampler, const struct sr_ru
                            const struct sr_place *place, struct memory *memory)
 {
     const struct python_layout *layout = (const void *)runtime->layout;
-    char name[MAX_PLACE_TEXT], file[MAX_PLACE_TEXT];
+    char name[SR_PLACE_TEXT], file[SR_PLACE_TEXT];
 
     if (!read_text(layout, place, PYTHON_NAME, memory, name) ||
         !read_text(layout, place, PYTHON_FILE, memory, file))

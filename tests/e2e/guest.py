@@ -45,6 +45,16 @@ def install_with_libraries(path, root, system, triplet, source=None):
         install_with_libraries(f"/lib/{triplet}/{name}", root, system, triplet, found)
 
 
+def install_interpreters(root, system, triplet):
+    for name, pattern in ("php", "php?.?"), ("python3", "python3.??"):
+        source = next(system.glob(f"usr/bin/{pattern}"))
+        install_with_libraries(f"/usr/bin/{name}", root, system, triplet, source)
+    for name in "os", "encodings/__init__", "encodings/aliases", "encodings/utf_8":
+        for source in system.glob(f"usr/lib/python3.*/{name}.py"):
+            install(source, root, source.relative_to(system))
+    install("/usr/share/zoneinfo/Etc/UTC", root, "/usr/share/zoneinfo/UTC")
+
+
 def make_initramfs(arch, build, folder):
     """Programs keep their paths, so that what a capture names can be read here."""
     root = folder / "root"
@@ -59,6 +69,7 @@ def make_initramfs(arch, build, folder):
     for tool in (path for folder in folders for path in folder.iterdir()):
         if tool.is_file() and os.access(tool, os.X_OK):
             install_with_libraries(tool, root, system, triplet)
+    install_interpreters(root, system, triplet)
     path = ":".join(map(str, folders))
     (root / "environment").write_text(f"export PATH={path}:/bin PROGRAMS={folders[-1]}\n")
     subprocess.run(

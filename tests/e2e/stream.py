@@ -9,12 +9,13 @@ WARNING, SAMPLE, COMPLETION, COUNTS, WATERMARK, RETIREMENT, FINISH = range(8, 15
 STRING, SOURCE, RELEASE = 15, 16, 17
 PAIR_KEY, COOKIE = 14, 19
 NAME, PATH, MESSAGE, CONTAINER_ID, LOSSES, LINES = 1, 2, 3, 7, 13, 16
-KINDS = {1: "kernel", 2: "native", 3: "jit"}
+KINDS = {1: "kernel", 2: "native", 3: "jit", 4: "php", 5: "python", 6: "java", 7: "synthetic"}
 ENDS = """complete depth_limit tail_call_limit no_unwind_info unsupported_rule read_fault
     no_progress unmapped snapshot_limit table_budget module_unavailable runtime_not_ready
-    mappings_lost table_not_ready unsupported_abi kernel_depth_limit bad_return_address""".split()
+    mappings_lost table_not_ready unsupported_abi kernel_depth_limit bad_return_address
+    bad_runtime_frame""".split()
 
-Frame = namedtuple("Frame", "kind module address exact guessed function")
+Frame = namedtuple("Frame", "kind module address exact guessed function file line inlined")
 Process = namedtuple("Process", "key pid inner_pid parent_pid name main_module")
 Cgroup = namedtuple("Cgroup", "path container_id")
 
@@ -24,10 +25,13 @@ class Module:
         self.attributes = attributes
         self.path = text(attributes, PATH)
         self.symbols = []
-        self.strings = {0}
+        self.strings = {0: None}
+        self.sources, self.places = {}, {}
         self.frames = {}
 
     def name(self, address):
+        if address in self.places:
+            return self.places[address]
         return next((n for start, size, n in self.symbols if 0 <= address - start < size), None)
 
 
@@ -128,16 +132,21 @@ class Stream:
         elif kind == SYMBOL:
             module, start, size, process = fields("H2xQQQ")
             assert module or process in self.live[PROCESS]
-            if module:
+            if module and size == 1:
+                self.live[MODULE][module].places[start] = text(attributes, NAME)
+            elif module:
                 self.live[MODULE][module].symbols.append((start, size, text(attributes, NAME)))
                 self.live[MODULE][module].frames.clear()
         elif kind == STRING:
             module, key = fields("H2xI")
             assert key not in self.live[MODULE][module].strings
-            self.live[MODULE][module].strings.add(key)
+            self.live[MODULE][module].strings[key] = text(attributes, NAME)
         elif kind == SOURCE:
-            known = self.live[MODULE][fields("H")[0]].strings
-            assert all({*line} <= known for line in struct.iter_unpack("<II8x", attributes[LINES]))
+            module = self.live[MODULE][fields("H")[0]]
+            module.sources[fields("4xQ")[0]] = [
+                (module.strings[function], module.strings[file], line or None)
+                for function, file, line in struct.iter_unpack("<III4x", attributes[LINES])
+            ]
         elif kind == WARNING:
             self.warnings.append(text(attributes, MESSAGE))
         elif kind == COUNTS:
@@ -165,7 +174,9 @@ class Stream:
             exact = bool(word >> 56 & 1)
             name = module and module.name(address - (not exact))
             path = module and module.path
-            frame = Frame(KINDS[word >> 59], path, address, exact, bool(word >> 57 & 1), name)
+            *inlined, own = module and module.sources.get(address - (not exact)) or [(None,) * 3]
+            head = KINDS[word >> 59], path, address, exact, bool(word >> 57 & 1)
+            frame = Frame(*head, name, *own[1:], tuple(inlined))
             cache[word, second] = frame
         return cache[word, second]
 

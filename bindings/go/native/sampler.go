@@ -20,17 +20,29 @@ import (
 
 // SamplerOptions configures [NewSampler]. Nil or zero asks for the defaults, given last.
 type SamplerOptions struct {
-	RingSize     uint64        // bytes, rounded up to a power of two of pages; 8 MiB
-	TableBudget  uint64        // bytes for unwind tables; 32 MiB
-	MaxDepth     uint32        // user frames in a sample, up to 16,384; 2,048
-	MaxTailCalls uint32        // each lets the kernel walk 512 more frames; 32. See NoTailCalls.
-	SnapshotSize uint32        // bytes of stack copied for a late sample; 2 MiB, also the most
-	MaxProcesses uint32        // followed at one time; 16,384
-	MaxFiles     uint32        // descriptors held on modules; 256
-	Latency      time.Duration // between watermarks, which also wake the reader; 100 ms
-	NoFexit      bool          // watch for new code from the system call tracepoint
-	UnsafeKernel bool          // run even on a kernel that sampling is known to lock up
+	RingSize         uint64        // bytes, rounded up to a power of two of pages; 8 MiB
+	TableBudget      uint64        // bytes for unwind tables; 32 MiB
+	MaxDepth         uint32        // user frames in a sample, up to 16,384; 2,048
+	MaxTailCalls     uint32        // each lets the kernel walk 512 more frames; 32. See NoTailCalls.
+	SnapshotSize     uint32        // bytes of stack copied for a late sample; 2 MiB, also the most
+	MaxProcesses     uint32        // followed at one time; 16,384
+	MaxFiles         uint32        // descriptors held on modules; 256
+	Latency          time.Duration // between watermarks, which also wake the reader; 100 ms
+	NoFexit          bool          // watch for new code from the system call tracepoint
+	UnsafeKernel     bool          // run even on a kernel that sampling is known to lock up
+	Frames           FramesMode    // what stacks show of a language runtime; FramesMixed
+	NoCompiledMethod bool          // leave out the method that a JVM's compiler thread is compiling
 }
+
+// A FramesMode says what a stack shows of a language runtime. One without managed frames is the same
+// in all modes.
+type FramesMode uint64
+
+const (
+	FramesMixed   FramesMode = C.STACKRING_FRAMES_MIXED   // managed frames in their place among the others
+	FramesManaged FramesMode = C.STACKRING_FRAMES_MANAGED // only those
+	FramesNative  FramesMode = C.STACKRING_FRAMES_NATIVE  // none: no runtime's memory is read
+)
 
 // NoTailCalls is the value of MaxTailCalls that allows none.
 const NoTailCalls = math.MaxUint32
@@ -62,7 +74,9 @@ func NewSampler(options *SamplerOptions) (*Sampler, error) {
 		max_processes:  C.uint32_t(o.MaxProcesses),
 		max_files:      C.uint32_t(o.MaxFiles),
 		latency_ms:     C.uint32_t((o.Latency + time.Millisecond - 1).Milliseconds()),
+		frames:         C.uint64_t(o.Frames),
 		flags: C.STACKRING_SAMPLER_OWN_THREAD |
+			flagIf[C.uint64_t](o.NoCompiledMethod, C.STACKRING_SAMPLER_NO_COMPILED_METHOD) |
 			flagIf[C.uint64_t](o.NoFexit, C.STACKRING_SAMPLER_NO_FEXIT) |
 			flagIf[C.uint64_t](o.UnsafeKernel, C.STACKRING_SAMPLER_UNSAFE_KERNEL),
 	}

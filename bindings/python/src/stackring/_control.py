@@ -22,6 +22,7 @@ _T = TypeVar("_T")
 _Self = TypeVar("_Self", bound="_Controller")
 
 _NO_TAIL_CALLS = 0xFFFFFFFF
+_FRAMES_MODES = ("mixed", "managed", "native")
 
 
 class _Controller(ABC):
@@ -153,8 +154,12 @@ class Sampler(_Controller):
         max_files: int | None = None,
         fexit: bool = True,
         unsafe_kernel: bool = False,
+        frames: Literal["mixed", "managed", "native"] = "mixed",
+        compiled_method: bool = True,
     ) -> None:
         require("sampling")
+        if frames not in _FRAMES_MODES:
+            raise ValueError(f"frames is {frames!r}; use one of {', '.join(_FRAMES_MODES)}")
         self._handle = native.open_sampler(
             ring_size or 0,
             table_budget or 0,
@@ -164,7 +169,8 @@ class Sampler(_Controller):
             latency_ms or 0,
             max_processes or 0,
             max_files or 0,
-            (not fexit) | bool(unsafe_kernel) << 1,
+            (not fexit) | bool(unsafe_kernel) << 1 | (not compiled_method) << 3,
+            _FRAMES_MODES.index(frames),
         )
         source = CompiledSource(native.open_sampler_ring(self._live, symbolizer_options(symbols)))
         self._reader = Reader(source)

@@ -77,20 +77,20 @@ HEADS: Final[dict[int, Struct]] = {
 }
 
 UNITS: Final = {1: "count", 2: "nanoseconds", 3: "bytes"}
-FRAME_KINDS: Final = {1: "kernel", 2: "native", 3: "jit"}
+FRAME_KINDS: Final = dict(enumerate(["kernel", "native", "jit", "php", "python", "java", "synthetic"], start=1))
 ENDS: Final = dict(
     enumerate(
         """complete depth_limit tail_call_limit no_unwind_info unsupported_rule read_fault
         no_progress unmapped snapshot_limit table_budget module_unavailable runtime_not_ready
         mappings_lost table_not_ready unsupported_abi kernel_depth_limit bad_return_address
-        """.split()
+        bad_runtime_frame""".split()
     )
 )
 WARNING_CODES: Final = dict(
     enumerate(
         """module_unavailable table_budget damaged_unwind_info mappings_lost kernel_hidden
         process_limit depth_unreachable cpu_unavailable out_of_memory detached event_unavailable
-        """.split(),
+        runtime_unknown""".split(),
         start=1,
     )
 )

@@ -25,6 +25,7 @@ def open_sampler(
     max_processes: int,
     max_files: int,
     flags: int,
+    frames: int,
     /,
 ) -> Sampler: ...
 def open_client(path: bytes, /) -> Client: ...

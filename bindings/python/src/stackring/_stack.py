@@ -21,7 +21,7 @@ class Frame:
     offset: int
     """The ELF address in the module; without a module, the absolute address."""
     kind: str | None
-    """Such as "kernel", "native" or "jit"."""
+    """Such as "kernel", "native", "jit" or "python"."""
     inlined: bool
     """It was inlined into the next frame."""
     exact: bool

@@ -146,6 +146,7 @@ pub const STACKRING_MODULE_VDSO: u8 = 2;
 pub const STACKRING_MODULE_KERNEL: u8 = 3;
 pub const STACKRING_MODULE_KERNEL_MODULE: u8 = 4;
 pub const STACKRING_MODULE_BPF: u8 = 5;
+pub const STACKRING_MODULE_RUNTIME: u8 = 6;
 
 // enum stackring_module_flags
 pub const STACKRING_MODULE_OPAQUE: u8 = 1;
@@ -220,6 +221,7 @@ pub const STACKRING_WARNING_CPU_UNAVAILABLE: u16 = 8;
 pub const STACKRING_WARNING_OUT_OF_MEMORY: u16 = 9;
 pub const STACKRING_WARNING_DETACHED: u16 = 10;
 pub const STACKRING_WARNING_EVENT_UNAVAILABLE: u16 = 11;
+pub const STACKRING_WARNING_RUNTIME_UNKNOWN: u16 = 12;
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -248,6 +250,7 @@ pub const STACKRING_END_TABLE_NOT_READY: u8 = 13;
 pub const STACKRING_END_UNSUPPORTED_ABI: u8 = 14;
 pub const STACKRING_END_KERNEL_DEPTH_LIMIT: u8 = 15;
 pub const STACKRING_END_BAD_RETURN_ADDRESS: u8 = 16;
+pub const STACKRING_END_BAD_RUNTIME_FRAME: u8 = 17;
 
 // enum stackring_sample_flags
 pub const STACKRING_SAMPLE_TRUNCATED: u8 = 1;
@@ -278,6 +281,10 @@ pub struct stackring_sample {
 pub const STACKRING_FRAME_KERNEL: u8 = 1;
 pub const STACKRING_FRAME_NATIVE: u8 = 2;
 pub const STACKRING_FRAME_JIT: u8 = 3;
+pub const STACKRING_FRAME_PHP: u8 = 4;
+pub const STACKRING_FRAME_PYTHON: u8 = 5;
+pub const STACKRING_FRAME_JAVA: u8 = 6;
+pub const STACKRING_FRAME_SYNTHETIC: u8 = 7;
 
 // enum stackring_frame_bit
 pub const STACKRING_BIT_MODULE: u32 = 40;

@@ -22,12 +22,19 @@ pub struct stackring_sampler_options {
     pub max_processes: u32,
     pub max_files: u32,
     pub flags: u64,
+    pub frames: u64,
 }
+
+// enum stackring_frames_mode
+pub const STACKRING_FRAMES_MIXED: u64 = 0;
+pub const STACKRING_FRAMES_MANAGED: u64 = 1;
+pub const STACKRING_FRAMES_NATIVE: u64 = 2;
 
 // enum stackring_sampler_flags
 pub const STACKRING_SAMPLER_NO_FEXIT: u64 = 1;
 pub const STACKRING_SAMPLER_UNSAFE_KERNEL: u64 = 2;
 pub const STACKRING_SAMPLER_OWN_THREAD: u64 = 4;
+pub const STACKRING_SAMPLER_NO_COMPILED_METHOD: u64 = 8;
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]

@@ -92,7 +92,7 @@ fn layouts() -> Vec<Fact> {
         }
         stackring_sampler_options {
             size ring_size table_budget max_depth max_tail_calls snapshot_size latency_ms
-            max_processes max_files flags
+            max_processes max_files flags frames
         }
         stackring_event_options { size name frequency period }
         stackring_connection { size name unit program_fd asked_fd walker_fd attach_type }
@@ -164,7 +164,10 @@ fn constants() -> Vec<Fact> {
         STACKRING_TARGET_AFTER_EXEC STACKRING_SYMBOLIZER_MANGLED STACKRING_SYMBOLIZER_NO_LINES
         STACKRING_SYMBOLIZER_OFFLINE STACKRING_NAMES_FUNCTIONS STACKRING_NAMES_ALL
         STACKRING_NAMES_NONE STACKRING_WARNING_EVENT_UNAVAILABLE STACKRING_OPERATION_CONNECT
-        STACKRING_OPERATION_SET_TRACE_MAP STACKRING_REPORT_IN_USE
+        STACKRING_OPERATION_SET_TRACE_MAP STACKRING_REPORT_IN_USE STACKRING_MODULE_RUNTIME
+        STACKRING_WARNING_RUNTIME_UNKNOWN STACKRING_END_BAD_RUNTIME_FRAME STACKRING_FRAME_PHP
+        STACKRING_FRAME_PYTHON STACKRING_FRAME_JAVA STACKRING_FRAME_SYNTHETIC STACKRING_FRAMES_MIXED
+        STACKRING_FRAMES_MANAGED STACKRING_FRAMES_NATIVE STACKRING_SAMPLER_NO_COMPILED_METHOD
     }
 }
 

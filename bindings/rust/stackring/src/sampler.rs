@@ -194,6 +194,19 @@ fn milliseconds(duration: Duration) -> c_int {
     duration.as_nanos().div_ceil(1_000_000).try_into().unwrap_or(c_int::MAX)
 }
 
+/// What a stack shows of a language runtime. One without managed frames is the same in all modes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum FramesMode {
+    /// Managed frames in their place among the others.
+    #[default]
+    Mixed,
+    /// Only those.
+    Managed,
+    /// None: no runtime's memory is read.
+    Native,
+}
+
 /// The options of a [`Sampler`]. Unless it says otherwise, 0 selects an option's default.
 #[derive(Clone, Debug, Default)]
 #[must_use]
@@ -206,6 +219,8 @@ pub struct SamplerBuilder {
     latency: Duration,
     max_processes: u32,
     max_files: u32,
+    frames: FramesMode,
+    no_compiled_method: bool,
     no_fexit: bool,
     unsafe_kernel: bool,
     host_polls: bool,
@@ -250,6 +265,16 @@ impl SamplerBuilder {
     /// Descriptors held on sampled files; 256.
     pub fn max_files(self, max_files: u32) -> Self {
         Self { max_files, ..self }
+    }
+
+    /// What stacks show of PHP, Python and Java; [`FramesMode::Mixed`].
+    pub fn frames(self, frames: FramesMode) -> Self {
+        Self { frames, ..self }
+    }
+
+    /// Whether a JVM's compiler threads show the method that they are compiling; true.
+    pub fn compiled_method(self, compiled_method: bool) -> Self {
+        Self { no_compiled_method: !compiled_method, ..self }
     }
 
     /// Whether to watch for new code with fexit, where the kernel has it; true. The alternative is
@@ -311,7 +336,13 @@ impl SamplerBuilder {
             latency_ms: milliseconds(self.latency).unsigned_abs(),
             max_processes: self.max_processes,
             max_files: self.max_files,
+            frames: match self.frames {
+                FramesMode::Mixed => sys::STACKRING_FRAMES_MIXED,
+                FramesMode::Managed => sys::STACKRING_FRAMES_MANAGED,
+                FramesMode::Native => sys::STACKRING_FRAMES_NATIVE,
+            },
             flags: flag_if(self.no_fexit, sys::STACKRING_SAMPLER_NO_FEXIT)
+                | flag_if(self.no_compiled_method, sys::STACKRING_SAMPLER_NO_COMPILED_METHOD)
                 | flag_if(self.unsafe_kernel, sys::STACKRING_SAMPLER_UNSAFE_KERNEL)
                 | flag_if(!self.host_polls, sys::STACKRING_SAMPLER_OWN_THREAD),
         }

@@ -86,6 +86,8 @@ codes! {
         KERNEL_DEPTH_LIMIT = STACKRING_END_KERNEL_DEPTH_LIMIT,
         /// The next return address is one that no call leaves.
         BAD_RETURN_ADDRESS = STACKRING_END_BAD_RETURN_ADDRESS,
+        /// What a language runtime links to as a frame is not one.
+        BAD_RUNTIME_FRAME = STACKRING_END_BAD_RUNTIME_FRAME,
     }
 }
 
@@ -98,6 +100,14 @@ codes! {
         NATIVE = STACKRING_FRAME_NATIVE,
         /// Code that no ELF file holds. The address is absolute.
         JIT = STACKRING_FRAME_JIT,
+        /// A PHP function.
+        PHP = STACKRING_FRAME_PHP,
+        /// A Python function.
+        PYTHON = STACKRING_FRAME_PYTHON,
+        /// A Java method.
+        JAVA = STACKRING_FRAME_JAVA,
+        /// No code, but what its caller works on, such as the class of an allocation.
+        SYNTHETIC = STACKRING_FRAME_SYNTHETIC,
     }
 }
 
@@ -130,6 +140,8 @@ codes! {
         KERNEL_MODULE = STACKRING_MODULE_KERNEL_MODULE,
         /// One function of a BPF program; addresses count from its start.
         BPF = STACKRING_MODULE_BPF,
+        /// A language runtime's functions; an address only numbers a function and a line.
+        RUNTIME = STACKRING_MODULE_RUNTIME,
     }
 }
 
@@ -182,5 +194,7 @@ codes! {
         DETACHED = STACKRING_WARNING_DETACHED,
         /// An event could not be attached to a new target.
         EVENT_UNAVAILABLE = STACKRING_WARNING_EVENT_UNAVAILABLE,
+        /// A language runtime is of a version that cannot be walked.
+        RUNTIME_UNKNOWN = STACKRING_WARNING_RUNTIME_UNKNOWN,
     }
 }

@@ -1,0 +1,140 @@
+"""Real work in each language runtime: how whole its stacks are, what they cost, and who agrees."""
+
+import ctypes
+import json
+import os
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+STACKRING = ROOT / "build/stackring"
+REPEATS = 7
+PERF_EVENT_PROGRAM = "7"
+MYPY = f"mypy --cache-dir=/dev/null --strict {ROOT}/bindings/python/src/stackring"
+WORK = {
+    "mypy": f"{ROOT}/build/mypy/bin/python -m {MYPY}",
+    "twig": f"php {ROOT}/bench/twig.php",
+    "composer": "sh -c 'for i in $(seq 15); do composer --no-plugins help install; done'",
+}
+# Runs the work, and notes its time and the counters of the profiler, which is its parent.
+SCRIPT = """cat /proc/$PPID/task/*/schedstat >before; start=$EPOCHREALTIME
+    {}
+    echo $start $EPOCHREALTIME >times
+    cat /proc/$PPID/task/*/schedstat >after; cat /proc/$PPID/fdinfo/* >programs"""
+
+
+def sh(command: str) -> str:
+    return subprocess.run(["bash", "-c", command], text=True, capture_output=True).stdout
+
+
+def seconds(watcher: str, work: str) -> float:
+    Path("times").unlink(missing_ok=True)
+    Path("work").write_text(SCRIPT.format(work))
+    sh(f"exec {watcher} bash work")
+    start, end = map(float, Path("times").read_text().split())
+    return end - start
+
+
+def record(frames: str, frequency: int) -> str:
+    return f"{STACKRING} record -o capture --frames {frames} -F {frequency} --"
+
+
+def stats() -> tuple[int, float, float]:
+    """The samples, and the shares of them that are complete and late."""
+    found = json.loads(sh(f"{STACKRING} report capture --format stats"))
+    count = found["delivered"]
+    return count, found["ends"]["complete"] / count, found["late"] / count
+
+
+def spent_ns() -> tuple[int, int]:
+    """By the clock's BPF programs, and by the profiler's threads."""
+    programs = re.findall(r"prog_type:\s(\d+).*?run_time_ns:\s(\d+)", Path("programs").read_text(), re.S)
+    before, after = (
+        sum(int(line.split()[0]) for line in Path(name).read_text().splitlines())
+        for name in ("before", "after")
+    )
+    return sum(int(ns) for kind, ns in programs if kind == PERF_EVENT_PROGRAM), after - before
+
+
+def slowdown(watcher: str, work: str) -> str:
+    ratios = [seconds(watcher, work) / seconds("", work) for _ in range(REPEATS)]
+    return f"{statistics.median(ratios):.3f} ({min(ratios):.2f} to {max(ratios):.2f})"
+
+
+def measure(name: str, work: str, frames: str) -> None:
+    seconds(record(frames, 999), work)
+    count, complete, late = stats()
+    counting = ctypes.CDLL("libbpf.so.1").bpf_enable_stats(0)
+    elapsed = seconds(record(frames, 99), work)
+    os.close(counting)
+    (in_kernel, in_sampler), taken = spent_ns(), stats()[0]
+    print(
+        f"| {name} | {frames} | {count:,} | {complete:.2%} | {late:.0%} "
+        f"| {in_kernel / taken / 1000:.0f} µs | {in_sampler / taken / 1000:.0f} µs "
+        f"| {in_kernel / elapsed / 1e9:.2%} | {slowdown(record(frames, 99), work)} |",
+        flush=True,
+    )
+
+
+def leaves(folded: str) -> Counter[str]:
+    found: Counter[str] = Counter()
+    for line in folded.splitlines():
+        stack, count = line.rsplit(" ", 1)
+        found[stack.split(";")[-1]] += int(count)
+    return found
+
+
+def compare(ours: Counter[str], theirs: Counter[str], other: str) -> None:
+    """A difference is given in standard errors."""
+    print(f"\n| hottest | stackring | {other} | difference |\n" + "| --- " * 4 + "|")
+    for name, _ in (ours + theirs).most_common(20):
+        a, b = ours[name] / ours.total(), theirs[name] / theirs.total()
+        error = (a * (1 - a) / ours.total() + b * (1 - b) / theirs.total()) ** 0.5
+        print(f"| `{name}` | {a:.2%} | {b:.2%} | {(a - b) / error:+.1f} |")
+
+
+def beside_py_spy(work: str) -> None:
+    """py-spy stops the process for each sample, and knows no qualified names."""
+    spy = f"{ROOT}/build/runtimes/py-spy/bin/py-spy record -f raw -o spied"
+    target = subprocess.Popen(work.split(), stdout=subprocess.DEVNULL)
+    time.sleep(0.1)
+    watcher = subprocess.Popen(f"{spy} -r 99 -p {target.pid}".split(), stdout=subprocess.DEVNULL)
+    target.wait()
+    usage = os.wait4(watcher.pid, 0)[2]
+    cost = (usage.ru_utime + usage.ru_stime) / leaves(Path("spied").read_text()).total()
+    slower = slowdown(f"{spy} -r 99 --subprocesses --", work)
+    print(f"\npy-spy: {cost * 1e6:.0f} µs of CPU a sample; slowdown {slower}")
+
+    sh(f"{spy} -r 499 -- {work}")
+    theirs = re.sub(r" \((?:[^;]*/)?([^;/:]*)[^;]*\)", r" \1", Path("spied").read_text())
+    sh(f"{record('managed', 499)} {work}")
+    samples = map(json.loads, sh(f"{STACKRING} report capture --format jsonl").splitlines())
+    ours = Counter(
+        f"{leaf['function'].split('.')[-1]} {Path(leaf['file']).name}"
+        for leaf in (sample["frames"][0] for sample in samples if sample["frames"])
+        if leaf["kind"] == "python"
+    )
+    compare(ours, leaves(theirs), "py-spy")
+
+
+def main() -> None:
+    chosen = {name: work for name, work in WORK.items() if name in (sys.argv[1:] or WORK)}
+    heading = "work|frames|samples|complete|late|BPF|sampler|BPF's share|slowdown".split("|")
+    print(f"| {' | '.join(heading)} |\n" + "| --- " * len(heading) + "|")
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        for name, work in chosen.items():
+            for frames in "mixed", "managed":
+                measure(name, work, frames)
+        if "mypy" in chosen:
+            beside_py_spy(WORK["mypy"])
+
+
+if __name__ == "__main__":
+    main()
