@@ -174,6 +174,7 @@ UNWIND_INLINE enum sr_merge_status sr_merge_step(struct sr_merge *merge, uint64_
 
         merge->surplus -= word & SR_MARK ? 1 : 0;
         merge->counted += word & STACKRING_FRAME_WIDE ? 2 : 1;
+        merge->is_in_group = merge->surplus == 1;
         return SR_MERGE_GOES_ON;
     }
 
@@ -188,7 +189,7 @@ UNWIND_INLINE enum sr_merge_status sr_merge_step(struct sr_merge *merge, uint64_
         from[0] = word & ~SR_MARK;
         /* More than one spare mark is a stack that was switched, as a greenlet's is. */
         merge->is_in_group = merge->surplus != -1;
-        merge->surplus = merge->surplus == 1;
+        merge->surplus = 0;
         return SR_MERGE_GOES_ON;
     }
     if (merge->room == 0)
@@ -204,10 +205,7 @@ UNWIND_INLINE enum sr_merge_status sr_merge_step(struct sr_merge *merge, uint64_
     merge->write += size;
     merge->read += is_managed ? 0 : size;
     merge->next += is_managed;
-    if (is_managed && (word & SR_MARK)) {
-        merge->is_in_group = merge->surplus;
-        merge->surplus = 0;
-    }
+    merge->is_in_group &= !(word & SR_MARK);
     return SR_MERGE_GOES_ON;
 }
 

@@ -176,12 +176,8 @@ GLOBAL int sr_php_read_frame(uint32_t slot_id, uint64_t frame)
  * Under `yield from`, one frame stands for all generators that wait. They are linked from the
  * outermost inwards, so they are counted first, and then added back to front.
  */
-GLOBAL int sr_php_delegate(uint32_t slot_id)
+UNWIND_INLINE int follow_delegation(uint32_t slot_id, struct sr_slot *slot)
 {
-    struct sr_slot *slot = array_at(&sr_slots, slot_id);
-
-    if (!slot)
-        return STACKRING_END_READ_FAULT;
     PHP(slot);
 
     struct sr_list *list = &slot->late.list;
@@ -229,7 +225,7 @@ GLOBAL int sr_php_step(uint32_t slot_id)
     if (walk->searched != PHP_FOUND)
         return sr_php_find_globals(slot_id);
     if (walk->generator)
-        return sr_php_delegate(slot_id);
+        return follow_delegation(slot_id, slot);
 
     uint64_t frame = managed->cursor;
 

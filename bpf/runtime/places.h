@@ -46,7 +46,7 @@ GLOBAL int sr_send_piece(uint32_t slot_id, uint32_t kind, uint64_t at, uint64_t 
                               BPF_RB_NO_WAKEUP) == 0;
 }
 
-GLOBAL int sr_send_object(uint32_t slot_id, uint64_t address, uint64_t size)
+UNWIND_INLINE void send_object(uint32_t slot_id, uint64_t address, uint64_t size)
 {
     for (uint64_t done = 0; done < MOST_PIECES * (uint64_t)SR_BLOCK; done += SR_BLOCK) {
         OPAQUE(size);
@@ -54,7 +54,6 @@ GLOBAL int sr_send_object(uint32_t slot_id, uint64_t address, uint64_t size)
             !sr_send_piece(slot_id, SR_PIECE_MEMORY, address + done, address + done, size - done))
             break;
     }
-    return 0;
 }
 
 GLOBAL int sr_send_words(uint32_t slot_id, uint64_t first, uint64_t count)
@@ -138,7 +137,7 @@ GLOBAL int sr_find_place(uint32_t slot_id, uint64_t kind)
     managed->place.key = key;
     managed->frame = sr_managed_frame(kind, 0, ++slot->late.places);
     for (int i = 0; i < SR_PLACE_OBJECTS; i++)
-        sr_send_object(slot_id, managed->place.objects[i], managed->sizes[i]);
+        send_object(slot_id, managed->place.objects[i], managed->sizes[i]);
     sr_send_piece(slot_id, SR_PIECE_PLACE, slot->late.places, as_number(slot, &managed->place),
                   sizeof managed->place);
     return 0;

@@ -4,35 +4,22 @@
 #include "bpf/runtime/php.h"
 #include "bpf/runtime/python.h"
 
-/* Calls `step` until it has a verdict. Two loops reach further than the verifier would follow one. */
-#define REPEAT(name, step)                                                                         \
-    GLOBAL int name##_a_while(uint32_t slot_id)                                                    \
-    {                                                                                              \
-        int verdict = WALK_ON;                                                                     \
+#define UNTIL_VERDICT(call)                                                                        \
+    ({                                                                                             \
+        int verdict_ = WALK_ON;                                                                    \
                                                                                                    \
-        _Pragma("nounroll") for (int i = 0; i < 256 && verdict == WALK_ON; i++) verdict =          \
-            step(slot_id);                                                                         \
-        return verdict;                                                                            \
-    }                                                                                              \
-    GLOBAL int name(uint32_t slot_id)                                                              \
-    {                                                                                              \
-        int verdict = WALK_ON;                                                                     \
-                                                                                                   \
-        _Pragma("nounroll") for (int i = 0; i < 256 && verdict == WALK_ON; i++) verdict =          \
-            name##_a_while(slot_id);                                                               \
-        return verdict == WALK_ON ? STACKRING_END_NO_PROGRESS : verdict;                           \
-    }
+        _Pragma("nounroll") for (int i_ = 0; i_ < 256 && verdict_ == WALK_ON; i_++) verdict_ = (call); \
+        verdict_;                                                                                  \
+    })
 
-REPEAT(sr_walk_php, sr_php_step)
-REPEAT(sr_walk_python, sr_python_step)
-
-UNWIND_INLINE int walk_list(uint32_t slot_id, uint64_t kind)
+/* Two such loops reach further than the verifier would follow one. Calls nest at most 8 deep. */
+GLOBAL int sr_list_a_while(uint32_t slot_id, uint64_t kind)
 {
     switch (kind) {
     case STACKRING_FRAME_PHP:
-        return sr_walk_php(slot_id);
+        return UNTIL_VERDICT(sr_php_step(slot_id));
     case STACKRING_FRAME_PYTHON:
-        return sr_walk_python(slot_id);
+        return UNTIL_VERDICT(sr_python_step(slot_id));
     default:
         return STACKRING_END_COMPLETE;
     }
@@ -77,7 +64,10 @@ GLOBAL int sr_enter_runtime(uint32_t slot_id, uint32_t is_known)
     managed->salt = sr_mix(sr_mix(sr_mix(READ_ONCE(control.places_salt), task->pid), task->start_time),
                            task->exec_id);
     managed->thread_pointer = arch_thread_pointer(current_task());
-    slot->late.list.end = (uint32_t)walk_list(slot_id, slot->runtime.kind);
+
+    int end = UNTIL_VERDICT(sr_list_a_while(slot_id, slot->runtime.kind));
+
+    slot->late.list.end = end == WALK_ON ? STACKRING_END_NO_PROGRESS : (uint32_t)end;
     sr_end_group(slot_id, SR_NO_ANCHOR);
     slot->window_words_end = 0;
     return 0;
@@ -96,7 +86,10 @@ GLOBAL int sr_merge_one(uint32_t slot_id)
     return status == SR_MERGE_GOES_ON ? WALK_ON : (int)status;
 }
 
-REPEAT(sr_merge_all, sr_merge_one)
+GLOBAL int sr_merge_a_while(uint32_t slot_id)
+{
+    return UNTIL_VERDICT(sr_merge_one(slot_id));
+}
 
 /* Puts the list among the native frames, and returns how the whole has ended. */
 GLOBAL int sr_leave_runtime(uint32_t slot_id, uint32_t end)
@@ -108,7 +101,7 @@ GLOBAL int sr_leave_runtime(uint32_t slot_id, uint32_t end)
     slot->managed.merge = sr_merge_begin(&slot->runtime, &slot->late.list, end, slot->user_start,
                                          slot->words, sr_list_start(&config), config.max_depth);
 
-    enum sr_merge_status status = (enum sr_merge_status)sr_merge_all(slot_id);
+    enum sr_merge_status status = (enum sr_merge_status)UNTIL_VERDICT(sr_merge_a_while(slot_id));
 
     slot->words = slot->managed.merge.write;
     return (int)sr_merged_end(status, &slot->late.list, end);
