@@ -52,6 +52,30 @@ UNWIND_INLINE void describe_task(struct sr_task *facts)
     bpf_core_read_str(facts->process_name, sizeof facts->process_name, &leader->comm);
 }
 
+UNWIND_INLINE void describe_late(uint32_t slot_id, struct sr_slot *slot, enum sr_private_type type)
+{
+    struct sr_late *late = &slot->late;
+
+    late->type = type;
+    late->lane = sr_lane(config.event, slot_id);
+    late->sample = slot->sample;
+    locate_stacks(&slot->state.thread);
+    late->thread = slot->state.thread;
+    late->copied_start = late->copied_end = late->cgroup_path_size = 0;
+    describe_task(&late->task);
+    add_cgroup_path(slot_id, (struct cgroup *)slot->cgroup);
+}
+
+UNWIND_INLINE bool send_late(struct sr_late *late)
+{
+    uint64_t size = __builtin_offsetof(struct sr_late, data) + late->kernel_frames * 8ULL +
+                    late->cgroup_path_size;
+
+    OPAQUE(size);
+    return size <= sizeof *late &&
+           bpf_ringbuf_output(&sr_late_ring, late, size, BPF_RB_FORCE_WAKEUP) == 0;
+}
+
 /* False if even the sample without its stack did not fit. */
 GLOBAL int sr_defer(uint32_t slot_id)
 {
@@ -62,14 +86,7 @@ GLOBAL int sr_defer(uint32_t slot_id)
 
     struct sr_late *late = &slot->late;
 
-    late->type = SR_PRIVATE_SAMPLE;
-    late->lane = sr_lane(config.event, slot_id);
-    late->sample = slot->sample;
-    locate_stacks(&slot->state.thread);
-    late->thread = slot->state.thread;
-    late->copied_start = late->copied_end = late->cgroup_path_size = 0;
-    describe_task(&late->task);
-    add_cgroup_path(slot_id, (struct cgroup *)slot->cgroup);
+    describe_late(slot_id, slot, SR_PRIVATE_SAMPLE);
     if (late->is_walked) {
         late->user_words = slot->words - slot->user_start;
         if (!sr_send_words(slot_id, slot->user_start, late->user_words))
@@ -81,11 +98,5 @@ GLOBAL int sr_defer(uint32_t slot_id)
             return false;
         copy_stacks(slot_id, slot);
     }
-
-    uint64_t size = __builtin_offsetof(struct sr_late, data) + late->kernel_frames * 8ULL +
-                    late->cgroup_path_size;
-
-    OPAQUE(size);
-    return size <= sizeof *late &&
-           bpf_ringbuf_output(&sr_late_ring, late, size, BPF_RB_FORCE_WAKEUP) == 0;
+    return send_late(late);
 }

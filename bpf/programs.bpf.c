@@ -153,6 +153,7 @@ int sr_on_probe(void *context)
 #define D context->ARGUMENT_3
 
 UPROBE(sr_on_shim, on_shim_sample(context, B, C, D))
+UPROBE(sr_on_object, on_object(context, A, C))
 UPROBE(sr_on_free, on_free(A))
 UPROBE(sr_on_malloc, on_allocation(context, A, 0))
 UPROBE(sr_on_calloc, on_allocation(context, (A) * (B), 0))

@@ -14,6 +14,7 @@ enum origin {
     FROM_KERNEL,      /* the context has the registers of an instruction there */
     FROM_TRACEPOINT,  /* the kernel's stack starts with tracing's own frames */
     FROM_SYSTEM_CALL, /* the kernel's stack is of no interest */
+    FROM_NOWHERE,     /* no sample: see sr_introduce_process() */
 };
 
 UNWIND_INLINE bool has_user_context(const struct saved_registers *saved, struct mm_struct *mm)
@@ -120,6 +121,16 @@ GLOBAL int sr_conclude(uint32_t slot_id, uint32_t verdict)
     return 0;
 }
 
+/* From a function's first instruction to its caller. */
+UNWIND_INLINE void leave_hook(struct unwind_frame *frame)
+{
+    uint64_t *registers = frame->registers.value;
+
+    registers[UNWIND_PC] = user_word(registers[ARCH.sp]);
+    registers[ARCH.sp] += RETURN_ADDRESS_SIZE;
+    frame->exact = frame->interrupted = false;
+}
+
 /* Reads all that the sample needs but the user's stack. Returns WALK_ON, or the walk's verdict. */
 UNWIND_INLINE int start_walk(void *context, struct sr_slot *slot)
 {
@@ -154,18 +165,20 @@ UNWIND_INLINE int start_walk(void *context, struct sr_slot *slot)
             late->frame.registers.value[UNWIND_PC] = slot->leaf;
         if (slot->image.go_labels)
             sr_add_go_labels(slot_id);
+        if (slot->allocated_class)
+            leave_hook(&late->frame);
+        is_known &= slot->image.runtime || !slot->allocated_class;
         if (slot->image.runtime || !is_known)
             sr_enter_runtime(slot_id, is_known);
-        /* An interpreter's list is then the whole stack. */
-        if (config.hides_native && (late->list.count || late->list.end)) {
-            slot->user_start = late->kernel_frames = late->kernel_is_cut = 0;
-            verdict = STACKRING_END_COMPLETE;
-        }
         rewind_walk(slot);
     }
-    late->is_known = is_known;
-    if (slot->runtime.kind && verdict != WALK_ON)
-        return verdict;
+    late->is_known = is_known && (!slot->runtime.kind || slot->runtime.is_ready);
+    /* An interpreter's list is then the whole stack. */
+    if (config.hides_native && slot->runtime.kind && slot->runtime.is_interpreter &&
+        (late->list.count || late->list.end)) {
+        slot->hides_native = true;
+        return STACKRING_END_COMPLETE;
+    }
     return is_known && sr_encode_kernel_frames(slot_id) ? verdict : WALK_DEFER;
 }
 
@@ -203,7 +216,8 @@ GLOBAL int sr_begin(uint64_t weight, uint32_t origin)
         release_slot(status);
         return NO_SLOT;
     }
-    count(&status->counts.taken);
+    if (origin != FROM_NOWHERE)
+        count(&status->counts.taken);
     slot->sample = (struct stackring_sample){
         .record = {.type = STACKRING_RECORD_SAMPLE, .head_size = sizeof slot->sample},
         .event = (uint16_t)config.event,
@@ -218,7 +232,7 @@ GLOBAL int sr_begin(uint64_t weight, uint32_t origin)
     slot->origin = origin;
     slot->late.task.pid = pid;
     slot->cgroup = (uint64_t)(cgroup ?: current_cgroup());
-    slot->leaf = slot->has_started = slot->late.attribute_words = 0;
+    slot->leaf = slot->allocated_class = slot->has_started = slot->late.attribute_words = 0;
     return slot_id;
 }
 
@@ -241,6 +255,30 @@ UNWIND_INLINE void finish_sample(void *context, struct sr_slot *slot)
         count(&status->counts.lost[STACKRING_LOSS_NO_SLOT]);
         release_slot(status);
     }
+}
+
+/* For an event that needs to know the process's runtime before it has any sample. */
+GLOBAL int sr_introduce_process(void)
+{
+    const uint64_t pause_ns = 20000000;
+    uint64_t *last = &control.introduced_ns[generation_slot() % SR_INTRODUCED], now = bpf_ktime_get_ns();
+
+    if (now - *last < pause_ns)
+        return 0;
+    *last = now;
+
+    uint32_t slot_id = (uint32_t)sr_begin(0, FROM_NOWHERE);
+    struct sr_status *status = array_at(&sr_statuses, slot_id);
+    struct sr_slot *slot = array_at(&sr_slots, slot_id);
+
+    if (!status || !slot)
+        return 0;
+    sr_identify(slot_id, slot->late.task.pid);
+    slot->late.kernel_frames = 0;
+    describe_late(slot_id, slot, SR_PRIVATE_PROCESS);
+    send_late(&slot->late);
+    release_slot(status);
+    return 0;
 }
 
 /* What the event remembers of the current thread. If there is no room for that, a sample is lost.

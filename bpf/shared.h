@@ -34,6 +34,7 @@ enum {
     SR_RETURNS = 4,
     SR_PROBED = 256,
     SR_ALLOCATORS = 64,
+    SR_INTRODUCED = 256,
     SR_MEMOS = 64,
     SR_HINTS = 256,
 };
@@ -123,6 +124,8 @@ struct sr_control {
     } allocators[SR_ALLOCATORS];
     _Alignas(64) uint64_t probed[SR_PROBED]; /* the functions at which uprobes have lately fired */
 
+    uint64_t introduced_ns[SR_INTRODUCED]; /* by pid: when the sampler was last told of it */
+
     _Alignas(64) uint64_t answer; /* of the last request */
     uint64_t unfollowed_forks;
 
@@ -160,6 +163,7 @@ struct sr_status {
 struct sr_thread {
     uint64_t since_ns, pair_key, address;
     uint64_t debt_ns, halvings; /* offcpu */
+    uint64_t is_doubtful;       /* lock: only a runtime can tell whether the wait is for one */
     uint64_t outermost_sp;      /* alloc */
 };
 
@@ -232,7 +236,8 @@ union sr_image {
 enum sr_private_type {
     SR_PRIVATE_BLOCK = 1,
     SR_PRIVATE_PIECE,
-    SR_PRIVATE_SAMPLE
+    SR_PRIVATE_SAMPLE,
+    SR_PRIVATE_PROCESS, /* like a sample, but only so that the sampler gets to know its process */
 };
 
 /* Walks in one slot never overlap, so a sample's blocks are those before it in the same lane. */
@@ -318,7 +323,8 @@ struct sr_managed {
     struct sr_place place;
     uint64_t sizes[SR_PLACE_OBJECTS];
     uint8_t link[SR_OBJECT_SIZE], function[SR_OBJECT_SIZE], head[SR_OBJECT_SIZE];
-    struct sr_memo memos[SR_MEMOS];
+    uint8_t blob[SR_BLOB_SIZE + 8];
+    struct sr_memo memos[SR_MEMOS], pending;
     uint64_t hints[SR_HINTS];
 };
 
@@ -338,6 +344,8 @@ struct sr_slot {
     uint64_t copy_at, copy_left, holes_below;
     uint64_t anchor; /* the next that the walk will pass */
     uint32_t anchors_used;
+    uint32_t hides_native;    /* from here on */
+    uint64_t allocated_class; /* the event's: the leaf is a JVM's hook, for an object of this */
     struct sr_runtime runtime;
     struct sr_managed managed;
     uint8_t window[SR_WINDOW + 8];
@@ -371,6 +379,12 @@ UNWIND_INLINE union sr_mapping sr_mapping_at(const struct unwind_env *env, uint3
 }
 
 /* The kernel and the sampler both decide a walk's frames and its end with what follows. */
+
+/* What a step returns: an enum stackring_end, or one of these. */
+enum {
+    WALK_ON = 0x100,
+    WALK_DEFER, /* only the sampler can finish this walk */
+};
 
 /* Looks an address up in a mapping that is not pending. Leaves `serial` to the caller. */
 UNWIND_INLINE void sr_describe(const struct unwind_env *env, const union sr_mapping *mapping,

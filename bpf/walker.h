@@ -3,11 +3,8 @@
 
 #include "bpf/task.h"
 
-/* What the functions here return: an enum stackring_end, or one of these. */
-enum {
-    WALK_ON = 0x100,
-    WALK_DEFER, /* only the sampler can finish this walk */
-};
+/* runtime/runtimes.h */
+GLOBAL int sr_step_in_runtime(uint32_t slot_id);
 
 struct unwind_env {
     struct sr_slot *slot;
@@ -138,7 +135,7 @@ UNWIND_INLINE void rewind_walk(struct sr_slot *slot)
 {
     slot->state.frame = slot->late.frame;
     slot->words = slot->user_start + slot->late.list.count;
-    slot->depth = slot->returns_used = 0;
+    slot->depth = slot->returns_used = slot->hides_native = 0;
     take_anchor(slot, 0);
 }
 
@@ -183,6 +180,8 @@ GLOBAL int sr_step(uint32_t slot_id)
     int verdict = WALK_ON;
 
     slot->steps_left--;
+    if (slot->runtime.kind && address - slot->runtime.code.start < slot->runtime.code.size)
+        return sr_step_in_runtime(slot_id);
     if (cached)
         slot->found = *cached;
     else
@@ -206,7 +205,7 @@ GLOBAL int sr_step(uint32_t slot_id)
     /* Mappings that are wide and have a bias are left to the sampler. */
     word[0] = sr_frame_word(slot->found.frame, frame);
     word[1] = pc;
-    if (slot->found.frame) {
+    if (slot->found.frame && !slot->hides_native) {
         slot->words += word[0] & STACKRING_FRAME_WIDE ? 2 : 1;
         slot->depth++;
     }
@@ -237,7 +236,7 @@ GLOBAL int sr_run(uint32_t slot_id)
     uint64_t *words = next_word(slot);
     uint64_t room = config.max_depth - slot->depth, count;
 
-    if (!words || slot->careful || frame->exact || !unwind_can_go_quickly(&ARCH, frame))
+    if (!words || slot->careful || slot->hides_native || frame->exact || !unwind_can_go_quickly(&ARCH, frame))
         return 0;
     if (room > slot->steps_left)
         room = slot->steps_left;

@@ -23,6 +23,7 @@ static const char shared_help[] =
     "      --wait-period SECONDS  thins out offcpu (0.00025) and lock (0.00005), without bias\n"
     "      --frames MODE       for PHP, Python and Java: mixed with native frames (the default),\n"
     "                          managed for theirs alone, or native for none of theirs\n"
+    "      --no-compiled-method  leave out the method that a JVM's compiler is working on\n"
     "      --duration SECONDS  stop after this long, and end the command\n"
     "      --max-depth N       user frames in a sample, up to 16384 (2048)\n"
     "      --max-tail-calls N  the kernel walks 512 frames, and 512 more for each of these (32)\n"
@@ -40,6 +41,7 @@ enum {
     ALLOC_PERIOD,
     WAIT_PERIOD,
     FRAMES,
+    NO_COMPILED_METHOD,
     DURATION,
     MAX_DEPTH,
     MAX_TAIL_CALLS,
@@ -61,6 +63,7 @@ static const struct option shared_options[] = {
     {"alloc-period", required_argument, NULL, ALLOC_PERIOD},
     {"wait-period", required_argument, NULL, WAIT_PERIOD},
     {"frames", required_argument, NULL, FRAMES},
+    {"no-compiled-method", no_argument, NULL, NO_COMPILED_METHOD},
     {"duration", required_argument, NULL, DURATION},
     {"max-depth", required_argument, NULL, MAX_DEPTH},
     {"max-tail-calls", required_argument, NULL, MAX_TAIL_CALLS},
@@ -136,6 +139,9 @@ static bool take_option(struct plan *plan, int option)
         break;
     case FRAMES:
         sampler->frames = frames_argument();
+        break;
+    case NO_COMPILED_METHOD:
+        sampler->flags |= STACKRING_SAMPLER_NO_COMPILED_METHOD;
         break;
     case DURATION:
         plan->duration_ns = nanoseconds_argument("--duration", false);

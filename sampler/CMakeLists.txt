@@ -39,6 +39,9 @@ add_library(stackring_sampler STATIC
   process/scan.c
   process/space.c
   progress.c
+  runtime/hotspot.c
+  runtime/hotspot_names.c
+  runtime/hotspot_tables.c
   runtime/loops.c
   runtime/memory.c
   runtime/php.c

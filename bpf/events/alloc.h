@@ -104,3 +104,19 @@ UNWIND_INLINE void on_allocated(const struct saved_registers *context)
         remember_block(result, thread->pair_key);
     bpf_map_delete_elem(&sr_threads, &tid);
 }
+
+/* A JVM has taken `size` bytes of its heap: for one object, or for a buffer that starts with it. */
+UNWIND_INLINE void on_object(void *context, uint64_t class, uint64_t size)
+{
+    uint64_t label[] = {0x76616a0070616568, 'a'}; /* as little-endian words: heap, java */
+    uint64_t period = READ_ONCE(settings.period);
+    struct sr_slot *slot = class && bpf_get_prandom_u32() % period < size
+                               ? begin_sample(size > period ? size : period, FROM_USER)
+                               : NULL;
+
+    if (!slot)
+        return;
+    slot->allocated_class = class;
+    add_attribute(slot, STACKRING_ATTRIBUTE_LABELS, label, sizeof label);
+    finish_sample(context, slot);
+}

@@ -13,6 +13,11 @@ enum {
     FUTEX_COMMAND = 0x7f,
 };
 
+UNWIND_INLINE bool is_wait(uint64_t operation)
+{
+    return (operation & FUTEX_COMMAND) == FUTEX_WAIT || (operation & FUTEX_COMMAND) == FUTEX_WAIT_BITSET;
+}
+
 /*
  * The word of a contended lock is 2 (mutexes of glibc, C++ and Rust), 2 or 3 (glibc's rwlock), or
  * has a flag for waiters in its top bits (robust mutexes, musl's, Rust's RwLock). Condition
@@ -24,22 +29,52 @@ UNWIND_INLINE bool is_contention(uint64_t operation, uint32_t expected)
 
     if (command == FUTEX_LOCK_PI || command == FUTEX_LOCK_PI2)
         return true;
-    return (command == FUTEX_WAIT || command == FUTEX_WAIT_BITSET) &&
+    return is_wait(operation) &&
            (expected == 2 || expected == 3 || (expected >> 30 && expected != UINT32_MAX));
 }
 
+enum {
+    RUNTIME_NOT_KNOWN = -1
+};
+
+/* Where the process's runtime is in the arena, if it has locks of its own; else 0. */
+GLOBAL int sr_runtime_with_locks(void)
+{
+    struct sr_task task;
+    union sr_image image;
+
+    identify_task(&task, current_pid());
+
+    bool is_current = load_image(&task, &image);
+
+    if (!image.runtime)
+        return is_current ? 0 : RUNTIME_NOT_KNOWN;
+
+    const struct sr_runtime *start = array_at(&sr_arena, image.runtime);
+
+    if (!start || start->is_interpreter)
+        return 0;
+    return start->is_ready ? (int)image.runtime : RUNTIME_NOT_KNOWN;
+}
+
+/* A JVM's threads wait for its locks as for anything else. It is asked once the wait is over. */
 UNWIND_INLINE void before_futex(const struct saved_registers *call)
 {
-    if (!is_contention(SAVED(call, SYSCALL_ARGUMENT_1),
-                       (uint32_t)SAVED(call, SYSCALL_ARGUMENT_2)) ||
-        !is_target())
+    uint64_t operation = SAVED(call, SYSCALL_ARGUMENT_1);
+    bool is_doubtful = !is_contention(operation, (uint32_t)SAVED(call, SYSCALL_ARGUMENT_2));
+
+    if ((is_doubtful && !is_wait(operation)) || !is_target())
         return;
 
-    struct sr_thread *thread = own_thread();
+    int runtime = is_doubtful ? sr_runtime_with_locks() : 0;
+    struct sr_thread *thread = !is_doubtful || runtime ? own_thread() : NULL;
 
+    if (runtime == RUNTIME_NOT_KNOWN)
+        sr_introduce_process();
     if (thread) {
         thread->since_ns = bpf_ktime_get_ns();
         thread->address = SAVED(call, SYSCALL_ARGUMENT_0);
+        thread->is_doubtful = is_doubtful;
     }
 }
 
@@ -53,10 +88,18 @@ UNWIND_INLINE void after_futex(void *context)
         return;
 
     uint64_t wait = bpf_ktime_get_ns() - thread->since_ns, address = thread->address;
+    bool is_doubtful = thread->is_doubtful;
 
     bpf_map_delete_elem(&sr_threads, &tid);
     if (bpf_get_prandom_u32() % period >= wait)
         return;
+    if (is_doubtful) {
+        int runtime = sr_runtime_with_locks();
+
+        address = runtime > 0 ? sr_contended_in_runtime((uint32_t)runtime) : 0;
+        if (!address)
+            return;
+    }
 
     struct sr_slot *slot = begin_sample(wait > period ? wait : period, FROM_SYSTEM_CALL);
 

@@ -5,6 +5,8 @@
  * native walk, in groups: those that one native frame runs. The walk marks such native frames, and
  * the two are then merged.
  *
+ * A runtime that runs on the native stack has a step of its own instead: see step.h.
+ *
  * A managed frame is a place: a function and a line, which the sampler gives an address in a module
  * of its own making. The kernel finds that under a key. For a key that it does not find, it writes
  * a placeholder, and sends the sampler what it takes to name the place.
@@ -13,12 +15,13 @@
 
 enum {
     SR_LOOPS = 3,
-    SR_LAYOUT_WORDS = 24,
+    SR_LAYOUT_WORDS = 40,
     SR_PLACE_SETS = 1 << 15,
     SR_PLACE_SET_WORDS = 4, /* two entries: the key xor the frame, which shows a torn one; the frame */
     SR_PLACE_OBJECTS = 4,
     SR_PLACE_TEXT = 4096, /* bytes of a name or a path, with the terminator */
     SR_OBJECT_SIZE = 256 + 8, /* so that any uint8_t is an offset within it */
+    SR_BLOB_SIZE = 512,
 };
 
 struct sr_range {
@@ -27,7 +30,10 @@ struct sr_range {
 
 /* A runtime, as one process has it. */
 struct sr_runtime {
-    uint64_t kind; /* of its frames; 0 for no runtime */
+    uint32_t kind;           /* of its frames; 0 for no runtime */
+    uint16_t is_interpreter; /* its list has all of its frames */
+    uint16_t is_ready;       /* the sampler has nothing more to learn of it */
+    struct sr_range code;    /* for its own step */
     uint64_t root; /* the variable from which its walk starts */
     /* The code of the native frames that run groups. Without any, each group has an anchor. */
     struct sr_range loops[SR_LOOPS];
@@ -61,8 +67,22 @@ UNWIND_INLINE bool sr_has_passed(uint64_t anchor, uint64_t sp)
 
 struct sr_place {
     uint64_t key; /* 0 if an object was unreadable, so that the name holds for this sample alone */
+    uint64_t kind; /* of its frame */
     uint64_t numbers[2], objects[SR_PLACE_OBJECTS]; /* the runtime's to define */
 };
+
+/* Whether a step's place is a frame. A runtime's stubs go with the native frames. */
+UNWIND_INLINE bool sr_is_shown(uint64_t kind, bool hides_native)
+{
+    return kind && !(hides_native && kind == STACKRING_FRAME_JIT);
+}
+
+/* Native and kernel frames have no places, and neither has code that only a perf map names. */
+UNWIND_INLINE bool sr_is_placeholder(uint64_t word)
+{
+    return (word & ~SR_MARK) >> STACKRING_BIT_KIND >= STACKRING_FRAME_JIT &&
+           !(word & STACKRING_FRAME_WIDE) && !(uint16_t)(word >> STACKRING_BIT_MODULE);
+}
 
 /* A placeholder has no module, and as its address the number of its sample's place, from 1. */
 UNWIND_INLINE uint64_t sr_managed_frame(uint64_t kind, uint64_t module, uint64_t address)
@@ -114,7 +134,8 @@ struct sr_piece {
 struct sr_list {
     uint32_t count, groups;
     uint32_t near_groups; /* those whose native frames are on the stack that was sampled */
-    uint32_t end;
+    uint16_t end;
+    uint16_t is_leaf; /* its first group comes before all native frames */
 };
 
 /* Indexes into one array, in which the native frames lie as many words up as the list has. */
@@ -135,7 +156,7 @@ UNWIND_INLINE struct sr_merge sr_merge_begin(const struct sr_runtime *runtime,
                                              uint32_t first, uint32_t last, uint32_t list_start,
                                              uint32_t max_depth)
 {
-    bool is_from_root = runtime->loops[0].size && native_end == STACKRING_END_COMPLETE &&
+    bool is_from_root = runtime->is_interpreter && runtime->loops[0].size && native_end == STACKRING_END_COMPLETE &&
                         list->end == STACKRING_END_COMPLETE;
 
     return (struct sr_merge){
@@ -147,6 +168,7 @@ UNWIND_INLINE struct sr_merge sr_merge_begin(const struct sr_runtime *runtime,
         .counted = is_from_root ? first + list->count : last,
         .room = max_depth,
         .surplus = is_from_root ? (int32_t)list->near_groups : 0,
+        .is_in_group = list->is_leaf,
     };
 }
 

@@ -100,7 +100,7 @@ UNWIND_INLINE void begin_php_code(struct sr_slot *slot, uint64_t instruction, bo
                      bpf_probe_read_user(&line, sizeof line,
                                          (const void *)(instruction + layout->instruction_line));
 
-    begin_place(slot, line,
+    begin_place(slot, STACKRING_FRAME_PHP, line,
                 has_name ? 0
                          : php_inclusion(layout, SR_FIELD(uint64_t, managed->link,
                                                           layout->frame_previous)));
@@ -133,7 +133,7 @@ GLOBAL int sr_php_place(uint32_t slot_id, uint64_t function, uint64_t instructio
     if (type == layout->internal_type) {
         if (!name)
             return WALK_ON;
-        begin_place(slot, 0, 0);
+        begin_place(slot, STACKRING_FRAME_PHP, 0, 0);
     } else {
         if (!read_object(managed->function, function, layout->code_size))
             return STACKRING_END_READ_FAULT;
@@ -142,7 +142,7 @@ GLOBAL int sr_php_place(uint32_t slot_id, uint64_t function, uint64_t instructio
     }
     sr_php_add_string(slot_id, PHP_NAME, name);
     sr_php_add_string(slot_id, PHP_CLASS, class ? user_word(class + layout->class_name) : 0);
-    sr_find_place(slot_id, STACKRING_FRAME_PHP);
+    sr_find_place(slot_id);
     return WALK_ON;
 }
 

@@ -72,11 +72,11 @@ GLOBAL int sr_send_words(uint32_t slot_id, uint64_t first, uint64_t count)
 }
 
 /* A key is salted with its process, so that none can choose another's names. */
-UNWIND_INLINE void begin_place(struct sr_slot *slot, uint64_t first, uint64_t second)
+UNWIND_INLINE void begin_place(struct sr_slot *slot, uint8_t kind, uint64_t first, uint64_t second)
 {
     struct sr_managed *managed = &slot->managed;
 
-    managed->place = (struct sr_place){sr_mix(sr_mix(managed->salt, first), second), {first, second}};
+    managed->place = (struct sr_place){sr_mix(sr_mix(managed->salt, first), second), kind, {first, second}};
     managed->is_unreadable = false;
     __builtin_memset(managed->sizes, 0, sizeof managed->sizes);
 }
@@ -118,7 +118,7 @@ UNWIND_INLINE void add_string(struct sr_slot *slot, uint64_t which, uint64_t obj
 }
 
 /* Leaves the place's frame, or a placeholder, in `frame`. */
-GLOBAL int sr_find_place(uint32_t slot_id, uint64_t kind)
+GLOBAL int sr_find_place(uint32_t slot_id)
 {
     struct sr_slot *slot = array_at(&sr_slots, slot_id);
 
@@ -135,7 +135,7 @@ GLOBAL int sr_find_place(uint32_t slot_id, uint64_t kind)
             return 0;
     }
     managed->place.key = key;
-    managed->frame = sr_managed_frame(kind, 0, ++slot->late.places);
+    managed->frame = sr_managed_frame(managed->place.kind, 0, ++slot->late.places);
     for (int i = 0; i < SR_PLACE_OBJECTS; i++)
         send_object(slot_id, managed->place.objects[i], managed->sizes[i]);
     sr_send_piece(slot_id, SR_PIECE_PLACE, slot->late.places, as_number(slot, &managed->place),
@@ -162,4 +162,15 @@ UNWIND_INLINE void remember_frame(struct sr_slot *slot, uint64_t function, uint6
 {
     *memo_for(slot, function, position) =
         (struct sr_memo){slot->managed.walks, function, position, slot->managed.frame};
+}
+
+/* For a step: true if it has left the place's frame, so that it need not be described again. */
+UNWIND_INLINE bool recalls_place(struct sr_slot *slot, uint64_t function, uint64_t position)
+{
+    struct sr_managed *managed = &slot->managed;
+
+    managed->pending = (struct sr_memo){managed->walks, function, position};
+    if (!is_recalled(slot, function, position))
+        managed->frame = 0;
+    return managed->frame;
 }

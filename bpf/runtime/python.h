@@ -14,6 +14,40 @@ struct python_walk {
     __attribute__((unused)) struct python_walk *walk = (void *)managed->own;                       \
     const struct python_layout *layout = (const void *)(slot)->runtime.layout
 
+/* Whether this can be the cframe before one at `inner`. The first of all is in the thread state. */
+GLOBAL int sr_python_is_outer(uint32_t slot_id, uint64_t cframe, uint64_t inner, uint64_t thread)
+{
+    const uint64_t near = 1 << 20, in_thread = 512;
+    struct sr_slot *slot = array_at(&sr_slots, slot_id);
+
+    if (!slot || cframe - inner - 1 >= near)
+        return false;
+    PYTHON(slot);
+
+    uint64_t previous = user_word(cframe + layout->cframe_previous);
+
+    return (previous - cframe - 1 < near || previous - thread < in_thread) &&
+           user_word(user_word(cframe + layout->cframe_frame) + layout->frame_code);
+}
+
+/*
+ * The loop's prologue links its cframe to the thread before it fills it in. The one before is then
+ * only in a register.
+ */
+UNWIND_INLINE uint64_t settled_cframe(uint32_t slot_id, struct sr_slot *slot, uint64_t thread,
+                                      uint64_t cframe)
+{
+    const uint64_t prologue = 192;
+    const uint64_t *registers = slot->late.frame.registers.value;
+    PYTHON(slot);
+
+    if (registers[UNWIND_PC] - slot->runtime.root - (uint64_t)layout->loop < prologue)
+        for (unsigned i = 0; i < ARCH.registers; i++)
+            if (sr_python_is_outer(slot_id, registers[i], cframe, thread))
+                return registers[i];
+    return cframe;
+}
+
 /* A thread may have a state in each interpreter. The one that counts has frames. */
 GLOBAL int sr_python_find_thread(uint32_t slot_id)
 {
@@ -41,8 +75,10 @@ GLOBAL int sr_python_find_thread(uint32_t slot_id)
     if (thread && is_this_thread(managed, user_word(thread + layout->thread_id))) {
         *hint = link;
         managed->cursor = walk->cframe = user_word(thread + layout->thread_frame);
-        if (layout->has_cframes)
+        if (layout->has_cframes) {
+            walk->cframe = settled_cframe(slot_id, slot, thread, walk->cframe);
             managed->cursor = user_word(walk->cframe + layout->cframe_frame);
+        }
     }
     return WALK_ON;
 }
@@ -107,12 +143,12 @@ GLOBAL int sr_python_place(uint32_t slot_id, uint64_t code, uint64_t position)
             managed->link[layout->frame_owner] != layout->generator_owner)
             return WALK_ON;
     }
-    begin_place(slot, SR_FIELD(uint32_t, fields, layout->code_first_line), (uint64_t)offset);
+    begin_place(slot, STACKRING_FRAME_PYTHON, SR_FIELD(uint32_t, fields, layout->code_first_line), (uint64_t)offset);
     managed->place.key = sr_mix(managed->place.key, code);
     sr_python_add_object(slot_id, PYTHON_NAME, SR_FIELD(uint64_t, fields, layout->code_name));
     sr_python_add_object(slot_id, PYTHON_FILE, SR_FIELD(uint64_t, fields, layout->code_file));
     sr_python_add_object(slot_id, PYTHON_LINES, SR_FIELD(uint64_t, fields, layout->code_lines));
-    sr_find_place(slot_id, STACKRING_FRAME_PYTHON);
+    sr_find_place(slot_id);
     return WALK_ON;
 }
 

@@ -4,6 +4,7 @@
 #include "bpf/shared.h"
 
 struct python_layout {
+    int32_t loop; /* where the interpreter's loop starts, from the runtime's root */
     uint16_t first_interpreter, next_interpreter, first_thread, next_thread, thread_id;
     uint16_t thread_frame;
     /* From 3.13 the runtime starts with a table that gives the first three. */

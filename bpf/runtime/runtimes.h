@@ -1,8 +1,15 @@
 /* The runtimes that there are, and where a sample's life meets them. */
 #pragma once
 
+#include "bpf/runtime/hotspot_threads.h"
 #include "bpf/runtime/php.h"
 #include "bpf/runtime/python.h"
+
+#ifdef __TARGET_ARCH_arm64
+#define hotspot_step(slot_id, slot) STACKRING_END_UNSUPPORTED_RULE
+#else
+#include "bpf/runtime/hotspot.h"
+#endif
 
 #define UNTIL_VERDICT(call)                                                                        \
     ({                                                                                             \
@@ -20,6 +27,8 @@ GLOBAL int sr_list_a_while(uint32_t slot_id, uint64_t kind)
         return UNTIL_VERDICT(sr_php_step(slot_id));
     case STACKRING_FRAME_PYTHON:
         return UNTIL_VERDICT(sr_python_step(slot_id));
+    case STACKRING_FRAME_JAVA:
+        return sr_hotspot_list(slot_id);
     default:
         return STACKRING_END_COMPLETE;
     }
@@ -56,8 +65,12 @@ GLOBAL int sr_enter_runtime(uint32_t slot_id, uint32_t is_known)
     uint32_t index = slot->image.runtime ?: is_known ? 0 : inherited_runtime(slot);
     const void *first = index ? array_at(&sr_arena, index) : NULL;
 
-    if (!first || bpf_probe_read_kernel(&slot->runtime, sizeof slot->runtime, first) != 0)
+    if (!first && !slot->allocated_class)
         return 0;
+    /* Without one, this leaves zeros. */
+    bpf_probe_read_kernel(&slot->runtime, sizeof slot->runtime, first);
+    if (!first)
+        slot->runtime.kind = STACKRING_FRAME_JAVA;
     slot->late.runtime = index;
     __builtin_memset(managed, 0, __builtin_offsetof(struct sr_managed, walks));
     managed->walks++;
@@ -67,10 +80,57 @@ GLOBAL int sr_enter_runtime(uint32_t slot_id, uint32_t is_known)
 
     int end = UNTIL_VERDICT(sr_list_a_while(slot_id, slot->runtime.kind));
 
-    slot->late.list.end = end == WALK_ON ? STACKRING_END_NO_PROGRESS : (uint32_t)end;
+    slot->late.list.end = end == WALK_ON ? STACKRING_END_NO_PROGRESS : (uint16_t)end;
     sr_end_group(slot_id, SR_NO_ANCHOR);
     slot->window_words_end = 0;
     return 0;
+}
+
+/* Emits the frame that the runtime's own step leaves, and moves to its caller. */
+GLOBAL int sr_step_in_runtime(uint32_t slot_id)
+{
+    struct sr_slot *slot = array_at(&sr_slots, slot_id);
+
+    if (!slot)
+        return WALK_DEFER;
+
+    struct sr_managed *managed = &slot->managed;
+
+    managed->frame = managed->place.kind = managed->pending.walk = 0;
+
+    int verdict = hotspot_step(slot_id, slot);
+
+    if (!managed->frame && sr_is_shown(managed->place.kind, config.hides_native)) {
+        /* Recursion repeats a key, and one that is unknown should be sent only once. */
+        if (managed->pending.walk || !recalls_place(slot, managed->place.key, 0))
+            sr_find_place(slot_id);
+        remember_frame(slot, managed->pending.function, managed->pending.position);
+    }
+    if (!managed->frame)
+        return verdict;
+    if (config.hides_native && !slot->hides_native) {
+        slot->hides_native = true;
+        slot->words = slot->user_start + slot->late.list.count;
+        slot->depth = 0;
+    }
+
+    uint64_t *word = next_word(slot);
+
+    if (slot->depth >= config.max_depth || !word)
+        return STACKRING_END_DEPTH_LIMIT;
+    *word = managed->frame;
+    slot->words++;
+    slot->depth++;
+    return verdict;
+}
+
+/* The lock that the current thread waits for, as far as its runtime knows; or 0. */
+GLOBAL uint64_t sr_contended_in_runtime(uint32_t runtime)
+{
+    const void *first = array_at(&sr_arena, runtime + __builtin_offsetof(struct sr_runtime, layout) / 8);
+    struct hotspot_objects objects;
+
+    return bpf_probe_read_kernel(&objects, sizeof objects, first) == 0 ? hotspot_contended(&objects) : 0;
 }
 
 GLOBAL int sr_merge_one(uint32_t slot_id)
@@ -100,6 +160,8 @@ GLOBAL int sr_leave_runtime(uint32_t slot_id, uint32_t end)
         return (int)end;
     slot->managed.merge = sr_merge_begin(&slot->runtime, &slot->late.list, end, slot->user_start,
                                          slot->words, sr_list_start(&config), config.max_depth);
+    if (slot->hides_native)
+        slot->managed.merge.write = slot->user_start = slot->late.kernel_frames = slot->late.kernel_is_cut = 0;
 
     enum sr_merge_status status = (enum sr_merge_status)UNTIL_VERDICT(sr_merge_a_while(slot_id));
 

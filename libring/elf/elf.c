@@ -211,9 +211,7 @@ size_t stackring_elf_read(const struct elf_file *file, uint64_t address, void *b
     return result < 0 ? 0 : (size_t)result;
 }
 
-void stackring_elf_functions(const struct elf_file *file,
-                             void (*visit)(void *context, const char *name, const GElf_Sym *symbol),
-                             void *context)
+static void visit_symbols(const struct elf_file *file, bool all, symbol_visitor *visit, void *context)
 {
     static const char *const tables[] = {".dynsym", ".symtab"};
 
@@ -227,11 +225,21 @@ void stackring_elf_functions(const struct elf_file *file,
         for (int i = 0; data && gelf_getsym(data, i, &symbol); i++) {
             int type = GELF_ST_TYPE(symbol.st_info);
 
-            if ((type == STT_FUNC || type == STT_GNU_IFUNC) && symbol.st_shndx != SHN_UNDEF)
+            if ((all || type == STT_FUNC || type == STT_GNU_IFUNC) && symbol.st_shndx != SHN_UNDEF)
                 visit(context, elf_strptr(file->elf, header.sh_link, symbol.st_name) ?: "",
                       &symbol);
         }
     }
+}
+
+void stackring_elf_symbols(const struct elf_file *file, symbol_visitor *visit, void *context)
+{
+    visit_symbols(file, true, visit, context);
+}
+
+void stackring_elf_functions(const struct elf_file *file, symbol_visitor *visit, void *context)
+{
+    visit_symbols(file, false, visit, context);
 }
 
 static bool find_symbol(const struct elf_file *file, const char *table, const char *strings,

@@ -70,10 +70,11 @@ Elf_Data *stackring_elf_bytes(const struct elf_file *file, uint64_t address, uin
 /* Copies the same. Returns how many bytes there were. */
 size_t stackring_elf_read(const struct elf_file *file, uint64_t address, void *buffer, size_t size);
 
-/* Visits the functions that .dynsym and .symtab define. */
-void stackring_elf_functions(const struct elf_file *file,
-                             void (*visit)(void *context, const char *name, const GElf_Sym *symbol),
-                             void *context);
+typedef void symbol_visitor(void *context, const char *name, const GElf_Sym *symbol);
+
+/* Visit what .dynsym and .symtab define: all of it, or the functions. */
+void stackring_elf_symbols(const struct elf_file *file, symbol_visitor *visit, void *context);
+void stackring_elf_functions(const struct elf_file *file, symbol_visitor *visit, void *context);
 
 /* A symbol that the file exports; or that it defines, if it is a static program. */
 bool stackring_elf_symbol(const struct elf_file *file, const char *name, GElf_Sym *symbol);

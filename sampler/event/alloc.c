@@ -98,11 +98,11 @@ void stackring_allocators_forget(struct stackring_sampler *sampler, const struct
 static int plan(struct event *event, struct walker_plan *plan, struct stackring_error *error)
 {
     *plan = event->argument
-                ? (struct walker_plan){plan->event, .programs = {"sr_on_free", "sr_on_shim"}}
+                ? (struct walker_plan){plan->event, .programs = {"sr_on_free", "sr_on_shim", "sr_on_object"}}
                 : (struct walker_plan){plan->event,
                                        .programs = {"sr_on_free", "sr_on_malloc", "sr_on_calloc",
                                                     "sr_on_realloc", "sr_on_memalign",
-                                                    "sr_on_posix", "sr_on_allocated"},
+                                                    "sr_on_posix", "sr_on_allocated", "sr_on_object"},
                                        .has_threads = true};
     plan->type = BPF_PROG_TYPE_KPROBE;
     plan->has_blocks = true;
@@ -158,7 +158,7 @@ static int attach_to_file(struct event *event, const struct probed_file *file, i
 static int attach_to_process(struct stackring_sampler *sampler, struct event *event, int pid,
                              struct stackring_error *error)
 {
-    const struct process *process = map_get(&sampler->processes.latest, (uint64_t)pid);
+    struct process *process = map_get(&sampler->processes.latest, (uint64_t)pid);
     int found = 0, result = 0;
     struct stat status;
 
@@ -178,6 +178,8 @@ static int attach_to_process(struct stackring_sampler *sampler, struct event *ev
         stackring_elf_close(&file.elf);
         close_fd(&file.elf.fd);
     }
+    if (process)
+        stackring_runtime_attach(sampler, process);
     if (result < 0 || found || !process)
         return result < 0 && result != -ESRCH ? result : 0;
     return fail(error, ENOENT, "process %d has no function named malloc; alloc cannot sample it",
@@ -209,6 +211,37 @@ static int attach(struct stackring_sampler *sampler, struct event *event,
     return result;
 }
 
+/* Probes a runtime's own heap, in a process whose other allocations are sampled. */
+static void follow_runtime(struct stackring_sampler *sampler, struct event *event,
+                           const struct process *process)
+{
+    const struct module *module = process->runtime.module;
+    const uint64_t *probes = module->runtime->heap_probes;
+    struct probed_file file = {.path = module->path};
+    struct stackring_error error;
+    bool is_sampled = event->argument;
+
+    vector_for_each (attachment, &event->attachments) {
+        if (attachment->runtime == process)
+            return;
+        is_sampled |= attachment->pid == (int)process->pid;
+    }
+    if (!is_sampled || !probes[0] || !probes[1])
+        return;
+
+    int result = stackring_elf_open(&file.elf, module->fd, module->path, &error);
+
+    for (size_t i = 0; result == 0 && i < ARRAY_SIZE(module->runtime->heap_probes); i++) {
+        result = stackring_uprobe_attach_at(event, &file, probes[i], "sr_on_object", false,
+                                            (int)process->pid, &error);
+        if (result == 0)
+            vector_last(&event->attachments)->runtime = process;
+    }
+    if (result < 0 && result != -ESRCH)
+        stackring_output_warn(sampler, STACKRING_WARNING_EVENT_UNAVAILABLE, module->id, "%s", error.message);
+    stackring_elf_close(&file.elf);
+}
+
 /* A thread that was inside its allocator will not be seen to leave. */
 static void forget_threads(struct stackring_sampler *sampler, struct event *event)
 {
@@ -219,4 +252,4 @@ static void forget_threads(struct stackring_sampler *sampler, struct event *even
 
 const struct event_kind stackring_event_alloc = {
     "alloc", "alloc[:SHIM]", STACKRING_UNIT_BYTES, 512 << 10, 1,
-    plan,    attach,         forget_threads,       true};
+    plan,    attach,         forget_threads, true, follow_runtime};

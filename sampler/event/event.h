@@ -6,6 +6,7 @@
 
 struct event;
 struct module;
+struct process;
 
 struct event_kind {
     const char *name;
@@ -18,11 +19,15 @@ struct event_kind {
     /* Optional. The event has just been turned off, and its links destroyed. */
     void (*after_detaching)(struct stackring_sampler *sampler, struct event *event);
     bool follows_targets; /* `attach` is called again whenever they change */
+    /* Optional. The process has a language runtime, which the event may have seen before. */
+    void (*follow_runtime)(struct stackring_sampler *sampler, struct event *event,
+                           const struct process *process);
 };
 
 struct attachment {
     struct bpf_link *link;
     int pid; /* of a uprobe; -1 for every process */
+    const struct process *runtime; /* if it is in that one's, and goes with it */
 };
 
 struct event {
@@ -64,6 +69,10 @@ struct event *stackring_event_find(const struct events *events, unsigned id);
 
 void stackring_events_retarget(struct stackring_sampler *sampler);
 
+/* A process's language runtime has been found, or is about to be forgotten. */
+void stackring_events_follow_runtime(struct stackring_sampler *sampler, const struct process *process);
+void stackring_events_leave_runtime(struct stackring_sampler *sampler, const struct process *process);
+
 /* Starts the events whose definitions have had to wait for room in the ring. */
 void stackring_events_publish(struct stackring_sampler *sampler);
 
@@ -87,6 +96,9 @@ struct probed_file {
     struct elf_file elf;
     const char *path; /* for messages */
 };
+
+int stackring_uprobe_attach_at(struct event *event, const struct probed_file *file, uint64_t address,
+                               const char *program, bool at_exit, int pid, struct stackring_error *error);
 
 /* At each function of that name. Returns how many there are. `exit_program` may be NULL. */
 int stackring_uprobe_attach(struct event *event, const struct probed_file *file, const char *symbol,

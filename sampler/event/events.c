@@ -93,6 +93,55 @@ static void turn_off(struct stackring_sampler *sampler, struct event *event)
         event->kind->after_detaching(sampler, event);
 }
 
+static void follow_runtime(struct stackring_sampler *sampler, struct event *event,
+                           const struct process *process)
+{
+    const struct module *module = process->runtime.module;
+
+    for (size_t i = 0; i < ARRAY_SIZE(module->runtime->gaps); i++) {
+        struct runtime_gap *gap = &module->runtime->gaps[i];
+
+        if (!gap->event || strcmp(gap->event, event->kind->name) != 0)
+            continue;
+        stackring_output_warn(sampler, STACKRING_WARNING_EVENT_UNAVAILABLE, module->id,
+                              "%s cannot see %s, as %.256s lacks the symbol %s; use a build that "
+                              "has not been stripped of it",
+                              gap->event, gap->what, module->path, gap->symbol);
+        gap->event = NULL;
+    }
+    if (event->kind->follow_runtime)
+        event->kind->follow_runtime(sampler, event, process);
+}
+
+static void follow_runtimes(struct stackring_sampler *sampler, struct event *event)
+{
+    map_for_each (entry, &sampler->processes.latest) {
+        const struct process *process = entry->value;
+
+        if (process->runtime.module && process->died_ns == UINT64_MAX)
+            follow_runtime(sampler, event, process);
+    }
+}
+
+void stackring_events_follow_runtime(struct stackring_sampler *sampler, const struct process *process)
+{
+    vector_for_each (event, &sampler->events.all)
+        if ((*event)->is_on && process->died_ns == UINT64_MAX)
+            follow_runtime(sampler, *event, process);
+}
+
+void stackring_events_leave_runtime(struct stackring_sampler *sampler, const struct process *process)
+{
+    vector_for_each (event, &sampler->events.all) {
+        for (size_t i = (*event)->attachments.count; i--;) {
+            if ((*event)->attachments.items[i].runtime == process) {
+                bpf_link__destroy((*event)->attachments.items[i].link);
+                vector_remove(&(*event)->attachments, i, 1);
+            }
+        }
+    }
+}
+
 /* Samples start only once all of its programs are attached, and its definition is in the ring. */
 static int turn_on(struct stackring_sampler *sampler, struct event *event, uint64_t period,
                    struct stackring_error *error)
@@ -111,6 +160,7 @@ static int turn_on(struct stackring_sampler *sampler, struct event *event, uint6
         turn_off(sampler, event);
         return result;
     }
+    follow_runtimes(sampler, event);
     event->walker.settings->period = event->period;
     if (output_is_idle(&sampler->output))
         store_release(&event->walker.settings->is_on, true);
@@ -225,11 +275,14 @@ void stackring_events_retarget(struct stackring_sampler *sampler)
 {
     struct stackring_error error;
 
-    vector_for_each (event, &sampler->events.all)
-        if ((*event)->is_on && (*event)->kind->follows_targets &&
-            (*event)->kind->attach(sampler, *event, &error) < 0)
+    vector_for_each (event, &sampler->events.all) {
+        if (!(*event)->is_on || !(*event)->kind->follows_targets)
+            continue;
+        if ((*event)->kind->attach(sampler, *event, &error) < 0)
             stackring_output_warn(sampler, STACKRING_WARNING_EVENT_UNAVAILABLE, 0, "%s",
                                   error.message);
+        follow_runtimes(sampler, *event);
+    }
 }
 
 void stackring_events_stop(struct stackring_sampler *sampler)

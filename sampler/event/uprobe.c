@@ -29,7 +29,7 @@ static void consider(void *context, const char *name, const GElf_Sym *symbol)
         lookup->addresses[lookup->count++] = symbol->st_value;
 }
 
-static int attach_at(struct event *event, const struct probed_file *file, uint64_t address,
+int stackring_uprobe_attach_at(struct event *event, const struct probed_file *file, uint64_t address,
                      const char *program, bool at_exit, int pid, struct stackring_error *error)
 {
     const GElf_Phdr *segment = stackring_elf_load_at(&file->elf, address);
@@ -63,9 +63,9 @@ int stackring_uprobe_attach(struct event *event, const struct probed_file *file,
     /* An exit without its entry is harmless. The reverse would leave a thread inside for ever. */
     for (size_t i = 0; i < lookup.count && result == 0; i++)
         result = (exit_program
-                      ? attach_at(event, file, lookup.addresses[i], exit_program, true, pid, error)
+                      ? stackring_uprobe_attach_at(event, file, lookup.addresses[i], exit_program, true, pid, error)
                       : 0)
-                     ?: attach_at(event, file, lookup.addresses[i], program, false, pid, error);
+                     ?: stackring_uprobe_attach_at(event, file, lookup.addresses[i], program, false, pid, error);
     return result ?: (int)lookup.count;
 }
 
@@ -105,7 +105,7 @@ int stackring_uprobe_pids(struct stackring_sampler *sampler, struct event *event
     }
     vector_for_each (attachment, &event->attachments)
         for (size_t i = lacking->count; i--;)
-            if (lacking->items[i] == attachment->pid)
+            if (lacking->items[i] == attachment->pid && !attachment->runtime)
                 vector_remove(lacking, i, 1);
     if (is_open_ended && !may_be_all)
         return fail(error, EOPNOTSUPP,

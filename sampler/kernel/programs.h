@@ -33,7 +33,7 @@ struct walker {
 struct walker_plan {
     uint16_t event;
     uint32_t type;           /* enum bpf_prog_type */
-    const char *programs[8]; /* the entry points */
+    const char *programs[9]; /* the entry points */
     uint32_t attach_type, probe, system_call;
     bool never_overlaps; /* on one CPU */
     bool has_threads, has_blocks, is_asked;

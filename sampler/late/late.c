@@ -1,4 +1,5 @@
 /* Reads the private ring, parks the samples that wait for a table, and delivers the rest. */
+#include "sampler/runtime/host.h"
 #include "sampler/sampler.h"
 
 #include <sys/param.h>
@@ -17,7 +18,8 @@ int stackring_late_open(struct stackring_sampler *sampler, struct stackring_erro
                                   .page_size = (uint32_t)getpagesize(),
                                   .data_size = programs->config.late_ring_size};
 
-    if (!vector_reserve(&late->frames, sr_last_word(&programs->config) + 2))
+    late->host = aligned_alloc(_Alignof(struct host_slot), sizeof *late->host);
+    if (!late->host || !vector_reserve(&late->frames, sr_last_word(&programs->config) + 2))
         return fail_no_memory(error);
     return stackring_ring_map(&late->ring, &ring, false, error);
 }
@@ -58,6 +60,7 @@ void stackring_late_free(struct stackring_sampler *sampler)
     stackring_map_free(&late->store.latest, NULL);
     vector_free(&late->view);
     vector_free(&late->frames);
+    free(late->host);
 }
 
 static void deliver(struct stackring_sampler *sampler, const struct late_sample *sample,
@@ -140,6 +143,7 @@ static bool identify(struct stackring_sampler *sampler, struct late_sample *samp
     sample->cgroup->references++;
     stackring_process_define(sampler, sample->process, late);
     stackring_runtime_attach(sampler, sample->process);
+    stackring_runtime_prepare(sampler, sample->process, late);
     return sample->process->key;
 }
 
@@ -173,7 +177,10 @@ static void take_sample(struct stackring_sampler *sampler, const struct sr_late 
     struct late_sample sample = {.blocks = *view};
 
     memcpy(&sample.late, late, MIN(size, sizeof sample.late));
-    if (identify(sampler, &sample) && stackring_late_name(sampler, &sample, &arrivals->pieces)) {
+    if (late->type == SR_PRIVATE_PROCESS) {
+        if (identify(sampler, &sample))
+            stackring_process_mark_stale(sampler, sample.process);
+    } else if (identify(sampler, &sample) && stackring_late_name(sampler, &sample, &arrivals->pieces)) {
         uint8_t end = stackring_late_walk(sampler, &sample);
 
         if (!sample.awaits || !park(sampler, &sample))

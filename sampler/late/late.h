@@ -33,6 +33,7 @@ struct late_samples {
     struct block_store store;
     stack_copy view; /* of the blocks that have just arrived */
     word_vector frames; /* laid out as a slot's */
+    struct host_slot *host;
     size_t parked_words;
 };
 
@@ -64,6 +65,11 @@ const struct sr_runtime *stackring_late_runtime(const struct stackring_sampler *
 bool stackring_late_name(struct stackring_sampler *sampler, struct late_sample *sample,
                          const byte_vector *pieces);
 
+/* Takes a step by the process's runtime, and gives the frame that it leaves, or 0. */
+struct host_slot;
+int stackring_late_step(struct stackring_sampler *sampler, const struct late_sample *sample,
+                        struct host_slot *host, uint64_t *frame);
+
 /* Merges the list into `frames`, whose native walk ended as given. Returns how the whole did. */
 uint8_t stackring_late_merge(struct stackring_sampler *sampler, const struct late_sample *sample,
-                             uint8_t end);
+                             uint8_t end, bool hides_native);

@@ -1,4 +1,5 @@
 /* The managed frames of a late sample: names their places, and puts them among the native ones. */
+#include "sampler/runtime/host.h"
 #include "sampler/sampler.h"
 
 #include <sys/param.h>
@@ -13,11 +14,11 @@ const struct sr_runtime *stackring_late_runtime(const struct stackring_sampler *
     return (const void *)((const uint64_t *)sampler->programs.arena.start + late->runtime);
 }
 
-static uint64_t name_place(struct stackring_sampler *sampler, const struct sr_runtime *shared,
-                           const struct sr_place *place, struct memory *memory)
+static uint64_t name_place(struct stackring_sampler *sampler, const struct sr_place *place,
+                           struct memory *memory)
 {
-    const struct runtime *runtime = stackring_runtime_of_kind(shared->kind);
-    uint64_t frame = runtime ? runtime->name_place(sampler, shared, place, memory) : 0;
+    const struct runtime *runtime = stackring_runtime_of(memory->process);
+    uint64_t frame = runtime ? runtime->name_place(sampler, &memory->process->runtime, place, memory) : 0;
 
     stackring_place_publish(sampler, place->key, frame);
     return frame;
@@ -43,8 +44,7 @@ static void fill_placeholders(uint64_t *words, size_t count, const word_vector *
     for (size_t i = 0; i < count; i += words[i] & STACKRING_FRAME_WIDE ? 2 : 1) {
         uint64_t number = words[i] & STACKRING_FRAME_ADDRESS_MASK, mark = words[i] & SR_MARK;
 
-        if ((words[i] & ~SR_MARK) >> STACKRING_BIT_KIND >= STACKRING_FRAME_PHP &&
-            !(uint16_t)(words[i] >> STACKRING_BIT_MODULE))
+        if (sr_is_placeholder(words[i]))
             words[i] = mark | ((number < named->count ? named->items[number] : 0) ?: words[i] - number);
     }
 }
@@ -67,7 +67,7 @@ bool stackring_late_name(struct stackring_sampler *sampler, struct late_sample *
     word_vector named = {0};
     uint64_t places = 0;
 
-    if (!late->runtime)
+    if (!late->runtime && !late->list.count)
         return true;
 
     bool is_whole = allocated(
@@ -86,7 +86,7 @@ bool stackring_late_name(struct stackring_sampler *sampler, struct late_sample *
             take_words(&sampler->programs.config, late, piece, &sample->words);
         } else if (piece->at < named.count) {
             named.items[piece->at] =
-                name_place(sampler, stackring_late_runtime(sampler, late), (const void *)piece->bytes, &memory);
+                name_place(sampler, (const void *)piece->bytes, &memory);
             memory.pieces.count = 0;
             places++;
         }
@@ -102,22 +102,42 @@ bool stackring_late_name(struct stackring_sampler *sampler, struct late_sample *
 /* Whether a sample that was taken without its runtime may lack frames. */
 static bool is_in_runtime(const struct process *process, const uint64_t *words, size_t count)
 {
-    for (size_t i = 0; process->runtime.module && i < count;
+    for (size_t i = 0; process->runtime.shared.is_interpreter && i < count;
          i += words[i] & STACKRING_FRAME_WIDE ? 2 : 1)
         if ((uint16_t)(words[i] >> STACKRING_BIT_MODULE) == process->runtime.module->id)
             return true;
     return false;
 }
 
+int stackring_late_step(struct stackring_sampler *sampler, const struct late_sample *sample,
+                        struct host_slot *host, uint64_t *frame)
+{
+    /* Code that was on a stack is not replaced at once, but nothing else vouches for it. */
+    const uint64_t oldest_ns = 5000000000;
+    const struct sr_place *place = &host->slot.managed.place;
+    bool is_gone = sampler->sideband.synced_ns > sample->late.sample.time_ns + oldest_ns ||
+                   !stackring_memory_read(host->memory, host->slot.runtime.code.start, frame, 1);
+
+    *frame = host->slot.managed.place.kind = 0;
+    if (is_gone)
+        return STACKRING_END_RUNTIME_NOT_READY;
+
+    int verdict = stackring_runtime_of(sample->process)->step(&host->slot);
+
+    if (sr_is_shown(place->kind, sampler->programs.config.hides_native))
+        *frame = name_place(sampler, place, host->memory) ?: sr_managed_frame(place->kind, 0, 0);
+    return verdict;
+}
+
 uint8_t stackring_late_merge(struct stackring_sampler *sampler, const struct late_sample *sample,
-                             uint8_t end)
+                             uint8_t end, bool hides_native)
 {
     const struct sr_config *config = &sampler->programs.config;
     const struct sr_late *late = &sample->late;
     word_vector *frames = &sampler->late.frames;
     enum sr_merge_status status;
 
-    if (!late->runtime)
+    if (!late->runtime && !late->list.count && !hides_native)
         return end == STACKRING_END_COMPLETE && is_in_runtime(sample->process, frames->items, frames->count)
                    ? STACKRING_END_RUNTIME_NOT_READY
                    : end;
@@ -126,6 +146,7 @@ uint8_t stackring_late_merge(struct stackring_sampler *sampler, const struct lat
         sr_merge_begin(stackring_late_runtime(sampler, late), &late->list, end, late->kernel_frames,
                        (uint32_t)frames->count, sr_list_start(config), config->max_depth);
 
+    merge.write = hides_native ? 0 : merge.write;
     memcpy(frames->items + merge.next, sample->words.items, late->list.count * sizeof(uint64_t));
     do
         status = sr_merge_step(&merge, frames->items, sr_last_word(config));

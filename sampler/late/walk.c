@@ -1,4 +1,5 @@
 /* The sampler's counterpart of bpf/walker.h. It reads only the copy, never a live stack. */
+#include "sampler/runtime/host.h"
 #include "sampler/sampler.h"
 
 #include <sys/param.h>
@@ -59,7 +60,9 @@ static union sr_mapping resolve(struct stackring_sampler *sampler, struct late_s
         stackring_runtime_attach(sampler, sample->process);
     described = stackring_mapping_describe(sampler, sample->process, mapping);
     if (described.state == SR_MAPPING_PENDING) {
-        /* Code that a runtime has compiled may go by the runtime's table. */
+        /* Code that a runtime has compiled waits for the runtime, or goes by its table. */
+        if (!module && sample->process->runtime.module && !sample->process->runtime.shared.is_ready)
+            return (union sr_mapping){.state = SR_MAPPING_STOP, .reason = STACKRING_END_RUNTIME_NOT_READY};
         module = module ?: sample->process->runtime.module;
         sample->awaits = module && module->state == MODULE_COMPILING ? module : NULL;
         described.state = SR_MAPPING_STOP;
@@ -69,53 +72,107 @@ static union sr_mapping resolve(struct stackring_sampler *sampler, struct late_s
     return described;
 }
 
+struct walk {
+    struct stackring_sampler *sampler;
+    struct late_sample *sample;
+    struct host_slot *host;
+    word_vector *frames;
+    uint32_t depth;
+    size_t next_anchor; /* in the sample's words */
+};
+
+static int step_in_runtime(struct walk *walk)
+{
+    const struct sr_late *late = &walk->sample->late;
+    uint64_t frame;
+    int verdict = stackring_late_step(walk->sampler, walk->sample, walk->host, &frame);
+
+    if (!frame)
+        return verdict;
+    if (walk->sampler->programs.config.hides_native && !walk->host->slot.hides_native) {
+        walk->host->slot.hides_native = true;
+        walk->frames->count = late->kernel_frames + late->list.count;
+        walk->depth = 0;
+    }
+    if (walk->depth++ == walk->sampler->options.max_depth)
+        return STACKRING_END_DEPTH_LIMIT;
+    walk->frames->items[walk->frames->count++] = frame;
+    return verdict;
+}
+
+static int step_natively(struct walk *walk, uint64_t address)
+{
+    struct late_sample *sample = walk->sample;
+    struct unwind_env *env = walk->host->env;
+    struct unwind_state *state = &walk->host->slot.state;
+    const struct unwind_frame *frame = &state->frame;
+    union sr_mapping mapping = resolve(walk->sampler, sample, address);
+    struct sr_cache_entry found = {.frame = SR_UNMAPPED_FRAME};
+    bool is_known = mapping.module || mapping.state != SR_MAPPING_STOP;
+    uint64_t *word = walk->frames->items + walk->frames->count;
+
+    if (is_known)
+        sr_describe(env, &mapping, address, stackring_process_fallback_rule(sample->process),
+                    stackring_late_runtime(walk->sampler, &sample->late), &found);
+    if (sr_is_planted(frame, found.quick.kind))
+        return sr_planted_end(env->arch, state, found.quick.kind);
+    if (!is_known && !frame->interrupted)
+        return mapping.reason;
+    if (walk->depth == walk->sampler->options.max_depth)
+        return STACKRING_END_DEPTH_LIMIT;
+
+    word[0] = sr_frame_word(found.frame, frame);
+    word[1] = frame->registers.value[UNWIND_PC] - mapping.bias;
+    if (found.frame && !walk->host->slot.hides_native) {
+        walk->frames->count += found.frame & STACKRING_FRAME_WIDE ? 2 : 1;
+        walk->depth++;
+    }
+    if (mapping.state == SR_MAPPING_STOP)
+        return mapping.reason;
+
+    enum unwind_status status = unwind_step(env, env->arch, found.rule, state);
+
+    if (status != UNWIND_OK)
+        return sr_end_of(status);
+    if (walk->next_anchor < sample->words.count &&
+        sr_has_passed(sample->words.items[walk->next_anchor], frame->registers.value[env->arch->sp])) {
+        *word |= SR_MARK;
+        walk->next_anchor++;
+    }
+    return WALK_ON;
+}
+
 static uint8_t walk_user_stack(struct stackring_sampler *sampler, struct late_sample *sample,
                                struct unwind_env *env, word_vector *frames)
 {
-    struct unwind_state state = {.frame = sample->late.frame, .thread = sample->late.thread};
-    const struct unwind_frame *frame = &state.frame;
-    const struct sr_runtime *runtime = stackring_late_runtime(sampler, &sample->late);
-    size_t next_anchor = sample->late.list.count;
+    const struct sr_late *late = &sample->late;
+    struct memory memory = {sampler, sample->process, -1};
+    struct walk walk = {sampler, sample, sampler->late.host, frames, .next_anchor = late->list.count};
+    struct sr_slot *slot = &walk.host->slot;
+    struct unwind_frame *frame = &slot->state.frame;
+    int verdict = WALK_ON;
 
-    for (uint32_t depth = 0, returns_used = 0, steps = 0;; steps++) {
-        sr_restore_return(&sample->late.returns, &returns_used, &state.frame);
+    walk.host->env = env;
+    walk.host->memory = &memory;
+    slot->state = (struct unwind_state){.frame = late->frame, .thread = late->thread};
+    slot->runtime = sample->process->runtime.shared;
+    slot->hides_native = false;
+    slot->managed.thread_pointer = late->thread.thread_pointer;
+    memset(slot->managed.own, 0, sizeof slot->managed.own);
+    for (uint32_t returns_used = 0, steps = 0; verdict == WALK_ON; steps++) {
+        sr_restore_return(&late->returns, &returns_used, frame);
 
-        uint64_t pc = frame->registers.value[UNWIND_PC];
-        uint64_t address = unwind_lookup_address(pc, frame->exact);
-        union sr_mapping mapping = resolve(sampler, sample, address);
-        struct sr_cache_entry found = {.frame = SR_UNMAPPED_FRAME};
-        bool is_known = mapping.module || mapping.state != SR_MAPPING_STOP;
+        uint64_t address = unwind_lookup_address(frame->registers.value[UNWIND_PC], frame->exact);
 
-        if (is_known)
-            sr_describe(env, &mapping, address, stackring_process_fallback_rule(sample->process),
-                        runtime, &found);
-        if (sr_is_planted(frame, found.quick.kind))
-            return sr_planted_end(env->arch, &state, found.quick.kind);
-        if (!is_known && !frame->interrupted)
-            return mapping.reason;
-        if (depth == sampler->options.max_depth || steps == 2 * STACKRING_MAX_DEPTH)
-            return STACKRING_END_DEPTH_LIMIT;
-
-        uint64_t *word = frames->items + frames->count;
-
-        depth += found.frame != 0;
-        if (found.frame)
-            frames->items[frames->count++] = sr_frame_word(found.frame, frame);
-        if (found.frame & STACKRING_FRAME_WIDE)
-            frames->items[frames->count++] = pc - mapping.bias;
-        if (mapping.state == SR_MAPPING_STOP)
-            return mapping.reason;
-
-        enum unwind_status status = unwind_step(env, env->arch, found.rule, &state);
-
-        if (status != UNWIND_OK)
-            return sr_end_of(status);
-        if (next_anchor < sample->words.count &&
-            sr_has_passed(sample->words.items[next_anchor], frame->registers.value[env->arch->sp])) {
-            *word |= SR_MARK;
-            next_anchor++;
-        }
+        if (steps == 2 * STACKRING_MAX_DEPTH)
+            verdict = STACKRING_END_DEPTH_LIMIT;
+        else if (address - slot->runtime.code.start < slot->runtime.code.size)
+            verdict = step_in_runtime(&walk);
+        else
+            verdict = step_natively(&walk, address);
     }
+    stackring_memory_close(&memory);
+    return (uint8_t)verdict;
 }
 
 uint8_t stackring_late_walk(struct stackring_sampler *sampler, struct late_sample *sample)
@@ -150,5 +207,5 @@ uint8_t stackring_late_walk(struct stackring_sampler *sampler, struct late_sampl
         if (late->blocked_at)
             resolve(sampler, sample, late->blocked_at);
     }
-    return stackring_late_merge(sampler, sample, end);
+    return stackring_late_merge(sampler, sample, end, sampler->late.host->slot.hides_native);
 }

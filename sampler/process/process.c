@@ -28,7 +28,7 @@ static void destroy(struct stackring_sampler *sampler, struct process *process)
     stackring_mappings_free(sampler, &process->space.live);
     stackring_mappings_free(sampler, &process->space.past);
     stackring_module_release(sampler, process->main_module);
-    stackring_module_release(sampler, process->runtime.module);
+    stackring_runtime_detach(sampler, process);
     stackring_cgroup_release(sampler, process->cgroup);
     free(process);
 }

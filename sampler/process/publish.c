@@ -83,8 +83,7 @@ union sr_mapping stackring_mapping_describe(const struct stackring_sampler *samp
                                             const struct process *process,
                                             const struct mapping *mapping)
 {
-    const struct runtime *runtime =
-        process->runtime.module ? process->runtime.module->runtime->runtime : NULL;
+    const struct runtime *runtime = stackring_runtime_of(process);
     const struct module *module = mapping->file ? mapping->file->module : NULL;
     union sr_mapping described = {.start = mapping->start, .end = mapping->end};
 

@@ -49,6 +49,13 @@ bool stackring_memory_read(struct memory *memory, uint64_t address, void *buffer
            (ssize_t)(size - done);
 }
 
+char *stackring_memory_text(struct memory *memory, uint64_t address, char *text, size_t size)
+{
+    stackring_memory_read(memory, address, text, size - 1);
+    text[size - 1] = '\0';
+    return text;
+}
+
 void stackring_memory_close(struct memory *memory)
 {
     close_fd(&memory->fd);

@@ -19,4 +19,16 @@ struct memory {
 /* False unless all of it could be read. The rest is then zeros. */
 bool stackring_memory_read(struct memory *memory, uint64_t address, void *buffer, size_t size);
 
+/* A number of 1 to 8 bytes, or 0. */
+static inline uint64_t memory_number(struct memory *memory, uint64_t address, size_t size)
+{
+    uint64_t number = 0;
+
+    stackring_memory_read(memory, address, &number, size);
+    return number;
+}
+
+/* As much of a C string as fits, and can be read. Returns `text`. */
+char *stackring_memory_text(struct memory *memory, uint64_t address, char *text, size_t size);
+
 void stackring_memory_close(struct memory *memory);

@@ -110,10 +110,10 @@ static const char *inclusion_name(uint64_t inclusion)
     return "{main}";
 }
 
-static uint64_t name_place(struct stackring_sampler *sampler, const struct sr_runtime *runtime,
+static uint64_t name_place(struct stackring_sampler *sampler, const struct process_runtime *runtime,
                            const struct sr_place *place, struct memory *memory)
 {
-    const struct php_layout *layout = (const void *)runtime->layout;
+    const struct php_layout *layout = (const void *)runtime->shared.layout;
     char name[SR_PLACE_TEXT], class[SR_PLACE_TEXT], file[SR_PLACE_TEXT], whole[2 * SR_PLACE_TEXT + 2];
     struct place_line line = {whole, file, (uint32_t)place->numbers[PHP_LINE]};
     uint64_t instruction = place->objects[PHP_UNREAD_INSTRUCTION];
@@ -133,6 +133,7 @@ static uint64_t name_place(struct stackring_sampler *sampler, const struct sr_ru
 const struct runtime stackring_runtime_php = {
     .name = "PHP",
     .kind = STACKRING_FRAME_PHP,
+    .is_interpreter = true,
     .library = "libphp",
     .recognize = recognize,
     .describe_code = describe_code,

@@ -60,8 +60,10 @@ static bool recognize(const struct elf_file *file, struct runtime_file *found)
         *layout = python_layouts[i];
         if (!fits(file, found->plan.root, version, layout))
             continue;
-        if (!layout->has_cframes && !layout->entry_owner &&
-            stackring_elf_symbol(file, "_PyEval_EvalFrameDefault", &symbol))
+        if (!stackring_elf_symbol(file, "_PyEval_EvalFrameDefault", &symbol))
+            break;
+        layout->loop = (int32_t)(symbol.st_value - found->plan.root);
+        if (!layout->has_cframes && !layout->entry_owner)
             stackring_find_loops(file, &symbol, found->plan.loops);
         return true;
     }
@@ -127,10 +129,10 @@ static uint32_t read_line(const struct python_layout *layout, const struct sr_pl
     return line;
 }
 
-static uint64_t name_place(struct stackring_sampler *sampler, const struct sr_runtime *runtime,
+static uint64_t name_place(struct stackring_sampler *sampler, const struct process_runtime *runtime,
                            const struct sr_place *place, struct memory *memory)
 {
-    const struct python_layout *layout = (const void *)runtime->layout;
+    const struct python_layout *layout = (const void *)runtime->shared.layout;
     char name[SR_PLACE_TEXT], file[SR_PLACE_TEXT];
 
     if (!read_text(layout, place, PYTHON_NAME, memory, name) ||
@@ -144,6 +146,7 @@ static uint64_t name_place(struct stackring_sampler *sampler, const struct sr_ru
 const struct runtime stackring_runtime_python = {
     .name = "Python",
     .kind = STACKRING_FRAME_PYTHON,
+    .is_interpreter = true,
     .library = "libpython",
     .recognize = recognize,
     .name_place = name_place,

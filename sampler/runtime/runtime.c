@@ -1,14 +1,20 @@
 /* Finds runtimes in files, and then in processes. */
 #include "sampler/sampler.h"
 
-static const struct runtime *const runtimes[] = {&stackring_runtime_php, &stackring_runtime_python};
+static const struct runtime *const runtimes[] = {&stackring_runtime_php, &stackring_runtime_python,
+                                                 &stackring_runtime_hotspot};
 
-const struct runtime *stackring_runtime_of_kind(uint64_t kind)
+const struct runtime *stackring_runtime_of(const struct process *process)
 {
-    for (size_t i = 0; i < ARRAY_SIZE(runtimes); i++)
-        if (runtimes[i]->kind == kind)
-            return runtimes[i];
-    return NULL;
+    return process->runtime.module ? process->runtime.module->runtime->runtime : NULL;
+}
+
+static void warn_of_version(struct stackring_sampler *sampler, const struct module *module)
+{
+    stackring_output_warn(sampler, STACKRING_WARNING_RUNTIME_UNKNOWN, module->id,
+                          "%.256s is %s %s, which cannot be walked, so its stacks have only "
+                          "native frames; docs/runtimes.md lists the versions that can",
+                          module->path, module->runtime->runtime->name, module->runtime->unknown);
 }
 
 void stackring_runtime_recognize(struct stackring_sampler *sampler, struct module *module,
@@ -17,17 +23,17 @@ void stackring_runtime_recognize(struct stackring_sampler *sampler, struct modul
     if (sampler->options.frames == STACKRING_FRAMES_NATIVE)
         return;
     for (size_t i = 0; i < ARRAY_SIZE(runtimes); i++) {
-        struct runtime_file found = {runtimes[i], {runtimes[i]->kind}};
+        const struct runtime *runtime = runtimes[i];
+        struct runtime_file found = {runtime, {runtime->kind, runtime->is_interpreter, !runtime->prepare}};
 
-        if (!runtimes[i]->recognize(file, &found))
+        if (!runtime->recognize(file, &found))
             continue;
+        module->runtime = malloc(sizeof found);
+        if (!allocated(sampler, module->runtime))
+            return;
+        *module->runtime = found;
         if (found.unknown[0])
-            stackring_output_warn(sampler, STACKRING_WARNING_RUNTIME_UNKNOWN, module->id,
-                                  "%.256s is %s %s, which cannot be walked, so its stacks have only "
-                                  "native frames; docs/runtimes.md lists the versions that can",
-                                  module->path, runtimes[i]->name, found.unknown);
-        else if (allocated(sampler, (module->runtime = malloc(sizeof found))))
-            *module->runtime = found;
+            warn_of_version(sampler, module);
         return;
     }
 }
@@ -50,6 +56,7 @@ static void attach(struct stackring_sampler *sampler, struct process *process,
     if (!stackring_mapping_bias(mapping, module, &bias))
         return;
     process->runtime.module = stackring_module_hold(module);
+    process->runtime.bias = bias;
     *shared = module->runtime->plan;
     shared->root += bias;
     for (size_t i = 0; i < SR_LOOPS; i++)
@@ -58,6 +65,7 @@ static void attach(struct stackring_sampler *sampler, struct process *process,
         stackring_table_request(sampler, process, mapping);
     /* At once: while samples wait for tables, the next can have managed frames. */
     stackring_process_mark_stale(sampler, process);
+    stackring_events_follow_runtime(sampler, process);
 }
 
 void stackring_runtime_attach(struct stackring_sampler *sampler, struct process *process)
@@ -69,7 +77,37 @@ void stackring_runtime_attach(struct stackring_sampler *sampler, struct process 
         if (mapping->file && !mapping->file->is_resolved &&
             is_named_like_a_runtime(mapping->file->path))
             stackring_module_resolve(sampler, process, mapping);
-        if (mapping->file && mapping->file->module && mapping->file->module->runtime)
+        if (mapping->file && mapping->file->module && mapping->file->module->runtime && !mapping->file->module->runtime->unknown[0])
             attach(sampler, process, mapping);
     }
+}
+
+void stackring_runtime_prepare(struct stackring_sampler *sampler, struct process *process,
+                               const struct sr_late *late)
+{
+    struct process_runtime *runtime = &process->runtime;
+    struct memory memory = {sampler, process, -1};
+
+    if (!runtime->module || runtime->shared.is_ready)
+        return;
+
+    bool was_known = !runtime->module->runtime->unknown[0];
+    enum runtime_progress progress = stackring_runtime_of(process)->prepare(sampler, runtime, late, &memory);
+
+    stackring_memory_close(&memory);
+    if (progress == RUNTIME_UNKNOWN && was_known)
+        warn_of_version(sampler, runtime->module);
+    if (progress == RUNTIME_UNKNOWN)
+        stackring_runtime_detach(sampler, process);
+    if (progress != RUNTIME_UNCHANGED)
+        stackring_process_mark_stale(sampler, process);
+}
+
+void stackring_runtime_detach(struct stackring_sampler *sampler, struct process *process)
+{
+    if (process->runtime.module)
+        stackring_events_leave_runtime(sampler, process);
+    stackring_module_release(sampler, process->runtime.module);
+    free(process->runtime.own);
+    process->runtime = (struct process_runtime){0};
 }

@@ -1,12 +1,14 @@
 """The interpreters and virtual machines that the tests sample."""
 
+import functools
 import os
 import re
 import shlex
+import subprocess
 from pathlib import Path
 
 import pytest
-from machines import ROOT
+from machines import BUILD, ROOT
 
 FOLDER = ROOT / "build/runtimes"
 SCRIPTS = ROOT / "tests/programs/managed"
@@ -65,3 +67,23 @@ def managed_names(sample):
 def share(samples, test):
     assert samples
     return sum(map(test, samples)) / len(samples)
+
+
+JDKS = versions("openjdk", "openjdk-25")
+
+
+def feature(jdk):
+    """Such as 17."""
+    release = (program(jdk, "java").resolve().parents[1] / "release").read_text()
+    return int(re.search(r'JAVA_VERSION="(?:1\.)?(\d+)', release)[1])
+
+
+@functools.cache
+def java(jdk):
+    """The command, with the test programs on its class path."""
+    sources, classes = ROOT / "tests/programs/java", BUILD / "tests/java" / jdk
+    files = [*sources.glob("*.java"), sources / ("9" if feature(jdk) > 8 else "8") / "Oracle.java"]
+    files += sources.glob("21/*.java") if feature(jdk) >= 21 else []
+    classes.mkdir(parents=True, exist_ok=True)
+    subprocess.run([program(jdk, "javac"), "-d", classes, *files], check=True)
+    return f"{program(jdk, 'java')} -Xmx256m -XX:-UsePerfData -cp {classes}"

@@ -46,7 +46,10 @@ def test_stacks_are_the_interpreters_own(host, runtime, mode, frames):
         if "leaf" in managed_names(sample)[: 1 if sample.end == "depth_limit" else 2]:
             stack = from_leaf(places)
             assert stack in expected, sample
-            assert sample.end == ("depth_limit" if len(stack) == 2048 else "complete")
+            # The stub that leaves a trace for the compiler has a frame of its own.
+            is_compiling = mode == "tracing" and sample.user.index(managed(sample)[0]) > 2
+            whole = "depth_limit" if len(stack) == 2048 else "complete"
+            assert sample.end == whole or is_compiling
             assert frames == "mixed" or managed(sample) == sample.frames
             seen[stack] += 1
     assert seen.keys() == expected

@@ -41,3 +41,6 @@ if(NOT CMAKE_CROSSCOMPILING)
   add_executable(news news.cc)
   add_executable(throws throws.cc)
 endif()
+
+add_library(natives MODULE java/natives.c)
+stackring_configure(natives)

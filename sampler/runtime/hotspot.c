@@ -1,0 +1,140 @@
+/* HotSpot: finds it, waits for it to start, and steps through its frames in a late sample. */
+#include "bpf/runtime/hotspot.h"
+#include "sampler/runtime/hotspot.h"
+#include "sampler/sampler.h"
+
+#include <stdio.h>
+
+static const char *const symbol_names[HOTSPOT_SYMBOLS] = {
+    [HOTSPOT_FIELDS] = "gHotSpotVMStructs",
+    [HOTSPOT_FIELD_STRIDE] = "gHotSpotVMStructEntryArrayStride",
+    [HOTSPOT_FIELD_TYPE] = "gHotSpotVMStructEntryTypeNameOffset",
+    [HOTSPOT_FIELD_NAME] = "gHotSpotVMStructEntryFieldNameOffset",
+    [HOTSPOT_FIELD_IS_STATIC] = "gHotSpotVMStructEntryIsStaticOffset",
+    [HOTSPOT_FIELD_OFFSET] = "gHotSpotVMStructEntryOffsetOffset",
+    [HOTSPOT_FIELD_ADDRESS] = "gHotSpotVMStructEntryAddressOffset",
+    [HOTSPOT_TYPES] = "gHotSpotVMTypes",
+    [HOTSPOT_TYPE_STRIDE] = "gHotSpotVMTypeEntryArrayStride",
+    [HOTSPOT_TYPE_NAME] = "gHotSpotVMTypeEntryTypeNameOffset",
+    [HOTSPOT_TYPE_SIZE] = "gHotSpotVMTypeEntrySizeOffset",
+    [HOTSPOT_BLOCKER] = "_ZN16java_lang_Thread20_park_blocker_offsetE",
+    [HOTSPOT_CONTINUATION_RETURN] = "_ZN17ContinuationEntry10_return_pcE",
+    [HOTSPOT_CONTINUATION] = "_ZN23java_lang_VirtualThread20_continuation_offsetE",
+    [HOTSPOT_TAIL] = "_ZN28jdk_internal_vm_Continuation12_tail_offsetE",
+    [HOTSPOT_CHUNK_PARENT] = "_ZN26jdk_internal_vm_StackChunk14_parent_offsetE",
+    [HOTSPOT_CHUNK_SP] = "_ZN26jdk_internal_vm_StackChunk10_sp_offsetE",
+    [HOTSPOT_CHUNK_BOTTOM] = "_ZN26jdk_internal_vm_StackChunk14_bottom_offsetE",
+    [HOTSPOT_CHUNK_STACK] = "_ZN23InstanceStackChunkKlass16_offset_of_stackE",
+};
+
+static bool starts_with(const char *name, const char *start)
+{
+    return strncmp(name, start, strlen(start)) == 0;
+}
+
+/* Functions' parameters vary with the version. A dot marks a part that has been moved out. */
+static void note_symbol(void *context, const char *name, const GElf_Sym *symbol)
+{
+    static const char *const entries[] = {"_ZN8Compiler14compile_methodE",
+                                          "_ZN10C2Compiler14compile_methodE"};
+    static const char *const allocations[] = {"send_allocation_in_new_tlab",
+                                              "send_allocation_outside_tlab"};
+    struct runtime_file *found = context;
+
+    if (GELF_ST_TYPE(symbol->st_info) == STT_OBJECT) {
+        for (size_t i = 0; i < HOTSPOT_SYMBOLS; i++)
+            if (strcmp(name, symbol_names[i]) == 0)
+                found->symbols[i] = symbol->st_value;
+        return;
+    }
+    for (size_t i = 0; i < 2; i++) {
+        if (starts_with(name, entries[i]) && !strchr(name, '.'))
+            found->plan.loops[i] = (struct sr_range){symbol->st_value, symbol->st_size};
+        /* Before 8u262 they had other arguments. */
+        if (starts_with(name, "_ZN11AllocTracer") && strstr(name, allocations[i]) &&
+            strstr(name, "HeapWord") && !strchr(name, '.'))
+            found->heap_probes[i] = symbol->st_value;
+    }
+}
+
+static bool recognize(const struct elf_file *file, struct runtime_file *found)
+{
+    GElf_Sym symbol;
+
+    if (!stackring_elf_symbol(file, symbol_names[HOTSPOT_FIELDS], &symbol))
+        return false;
+    if (file->header.e_machine != EM_X86_64)
+        snprintf(found->unknown, sizeof found->unknown, "for arm64");
+    stackring_elf_symbols(file, note_symbol, found);
+    if (!found->heap_probes[0] || !found->heap_probes[1])
+        found->gaps[0] = (struct runtime_gap){"alloc", "the Java heap",
+                                              "AllocTracer::send_allocation_in_new_tlab"};
+    if (!found->symbols[HOTSPOT_BLOCKER])
+        found->gaps[1] = (struct runtime_gap){"lock", "the locks of java.util.concurrent",
+                                              "java_lang_Thread::_park_blocker_offset"};
+    return true;
+}
+
+/* The C library keeps the thread's specific data near the thread pointer, and its stack below. */
+static uint16_t find_thread_slot(const struct hotspot_objects *objects, const struct sr_late *late,
+                                 struct memory *memory)
+{
+    uint64_t pointer = late->thread.thread_pointer, words[256], top;
+
+    if (!pointer || !stackring_memory_read(memory, pointer, words, sizeof words))
+        return 0;
+    for (uint16_t i = 1; i < ARRAY_SIZE(words); i++)
+        if (words[i] && words[i] != pointer &&
+            stackring_memory_read(memory, words[i] + objects->thread_stack_base, &top, sizeof top) &&
+            top > pointer && top - pointer < NEAR && top % SR_BLOCK == 0)
+            return i * sizeof *words;
+    return 0;
+}
+
+static enum runtime_progress prepare(struct stackring_sampler *sampler,
+                                     struct process_runtime *runtime, const struct sr_late *late,
+                                     struct memory *memory)
+{
+    struct hotspot_layout *layout = hotspot_layout_of(runtime);
+    enum runtime_progress progress =
+        runtime->shared.code.size ? RUNTIME_UNCHANGED : stackring_hotspot_learn(runtime, memory);
+
+    if (!runtime->shared.code.size)
+        return progress;
+
+    const unsigned most_searches = 100;
+    struct hotspot_names *names = runtime->own;
+
+    layout->shows_compiled_method = layout->objects.thread_environment &&
+                                    !(sampler->options.flags & STACKRING_SAMPLER_NO_COMPILED_METHOD);
+    if (!layout->objects.thread_slot &&
+        (layout->objects.thread_slot = find_thread_slot(&layout->objects, late, memory)))
+        progress = RUNTIME_CHANGED;
+    /* With musl it is never found. */
+    names->searches += late->thread.thread_pointer != 0;
+    runtime->shared.is_ready = layout->objects.thread_slot || names->searches > most_searches;
+    return progress;
+}
+
+static void describe_code(const struct stackring_sampler *sampler, const struct process *process,
+                          const struct mapping *mapping, union sr_mapping *described)
+{
+    if (!process->runtime.shared.code.size)
+        described->state = SR_MAPPING_PENDING;
+}
+
+static int step(struct sr_slot *slot)
+{
+    return hotspot_step(slot, slot);
+}
+
+const struct runtime stackring_runtime_hotspot = {
+    .name = "HotSpot",
+    .kind = STACKRING_FRAME_JAVA,
+    .library = "libjvm",
+    .recognize = recognize,
+    .prepare = prepare,
+    .describe_code = describe_code,
+    .step = step,
+    .name_place = stackring_hotspot_name,
+};

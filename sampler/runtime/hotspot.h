@@ -1,0 +1,59 @@
+/* The sampler's half of HotSpot. */
+#pragma once
+
+#include "bpf/runtime/hotspot_layout.h"
+#include "sampler/runtime/runtime.h"
+
+/* A runtime file's `symbols`. The first are exported, and a stripped file lacks the rest. */
+enum hotspot_symbol {
+    HOTSPOT_FIELDS,
+    HOTSPOT_FIELD_STRIDE,
+    HOTSPOT_FIELD_TYPE,
+    HOTSPOT_FIELD_NAME,
+    HOTSPOT_FIELD_IS_STATIC,
+    HOTSPOT_FIELD_OFFSET,
+    HOTSPOT_FIELD_ADDRESS,
+    HOTSPOT_TYPES,
+    HOTSPOT_TYPE_STRIDE,
+    HOTSPOT_TYPE_NAME,
+    HOTSPOT_TYPE_SIZE,
+    HOTSPOT_EXPORTED,
+    HOTSPOT_BLOCKER = HOTSPOT_EXPORTED,
+    HOTSPOT_CONTINUATION_RETURN,
+    HOTSPOT_CONTINUATION,
+    HOTSPOT_TAIL,
+    HOTSPOT_CHUNK_PARENT,
+    HOTSPOT_CHUNK_SP,
+    HOTSPOT_CHUNK_BOTTOM,
+    HOTSPOT_CHUNK_STACK,
+    HOTSPOT_SYMBOLS
+};
+
+_Static_assert((int)HOTSPOT_SYMBOLS <= (int)RUNTIME_SYMBOLS, "they must fit a runtime's file");
+
+/* What only the naming of places needs. It is a process's `own`. */
+struct hotspot_names {
+    uint64_t interpreter_queue, call_stub_return; /* the addresses of these variables */
+    uint16_t queue_buffer, queue_limit, queue_end, codelet_size, codelet_description;
+    uint16_t version, searches; /* the second: for `thread_slot` */
+    struct hotspot_pointer scopes;
+    uint16_t pcs, pcs_end, nmethod_metadata, nmethod_method;
+    /* In JDK 25 the first three are offsets into one block, and the fourth into another. */
+    uint16_t immutable_data, mutable_data;
+    uint16_t pc_size, pc_offset, pc_scope;
+    uint16_t constants_flags, constants_length, source_file;
+    bool is_source_in_pool;
+};
+
+static inline struct hotspot_layout *hotspot_layout_of(const struct process_runtime *runtime)
+{
+    return (void *)runtime->shared.layout;
+}
+
+/* hotspot_tables.c: fills in the layout, as far as the JVM has started. */
+enum runtime_progress stackring_hotspot_learn(struct process_runtime *runtime, struct memory *memory);
+
+/* hotspot_names.c */
+uint64_t stackring_hotspot_name(struct stackring_sampler *sampler,
+                                const struct process_runtime *runtime, const struct sr_place *place,
+                                struct memory *memory);

@@ -1,0 +1,310 @@
+/* Reads a JVM's layout from the tables that it exports for debuggers: see its vmStructs.cpp. */
+#include "sampler/runtime/hotspot.h"
+#include "sampler/sampler.h"
+
+#include <stdio.h>
+#include <sys/param.h>
+
+enum {
+    MAX_ENTRIES = 8192,
+    MAX_NAME = 96,
+};
+
+struct tables {
+    struct memory *memory;
+    const struct process_runtime *runtime;
+    struct map values; /* by the hash of "Type::field" or "Type": an offset, address or size, + 1 */
+    bool is_lacking;
+};
+
+static uint64_t read_number(struct tables *tables, uint64_t address, size_t size)
+{
+    return memory_number(tables->memory, address, size);
+}
+
+static uint64_t address_of(const struct tables *tables, enum hotspot_symbol symbol)
+{
+    uint64_t address = tables->runtime->module->runtime->symbols[symbol];
+
+    return address ? tables->runtime->bias + address : 0;
+}
+
+static uint64_t exported(struct tables *tables, enum hotspot_symbol symbol)
+{
+    return read_number(tables, address_of(tables, symbol), 8);
+}
+
+static const char *text_at(struct tables *tables, uint64_t pointer, char text[MAX_NAME])
+{
+    return stackring_memory_text(tables->memory, read_number(tables, pointer, 8), text, MAX_NAME);
+}
+
+static bool keep(struct tables *tables, const char *name, uint64_t value)
+{
+    return value == UINT64_MAX ||
+           stackring_map_put_number(&tables->values, stackring_map_hash(name, strlen(name)), value + 1);
+}
+
+/* False if they have yet to be filled in. */
+static bool read_tables(struct tables *tables)
+{
+    uint64_t at[HOTSPOT_EXPORTED];
+    char type[MAX_NAME], field[MAX_NAME], name[2 * MAX_NAME + 2];
+    size_t fields = 0, types = 0;
+
+    for (size_t i = 0; i < HOTSPOT_EXPORTED; i++)
+        at[i] = exported(tables, i);
+    for (uint64_t entry = at[HOTSPOT_FIELDS];
+         fields < MAX_ENTRIES && *text_at(tables, entry + at[HOTSPOT_FIELD_TYPE], type);
+         entry += at[HOTSPOT_FIELD_STRIDE], fields++) {
+        bool is_static = read_number(tables, entry + at[HOTSPOT_FIELD_IS_STATIC], 4);
+
+        snprintf(name, sizeof name, "%s::%s", type, text_at(tables, entry + at[HOTSPOT_FIELD_NAME], field));
+        if (!keep(tables, name,
+                  read_number(tables, entry + at[is_static ? HOTSPOT_FIELD_ADDRESS : HOTSPOT_FIELD_OFFSET], 8)))
+            return false;
+    }
+    for (uint64_t entry = at[HOTSPOT_TYPES];
+         types < MAX_ENTRIES && *text_at(tables, entry + at[HOTSPOT_TYPE_NAME], type);
+         entry += at[HOTSPOT_TYPE_STRIDE], types++)
+        if (!keep(tables, type, read_number(tables, entry + at[HOTSPOT_TYPE_SIZE], 8)))
+            return false;
+    return fields && types;
+}
+
+/* The value, plus one, of the first of these names that the JVM has; spaces separate them. */
+static uint64_t look_up(const struct tables *tables, const char *names)
+{
+    uint64_t found = 0;
+
+    for (size_t length; *names && !found; names += length + (names[length] == ' ')) {
+        length = strcspn(names, " ");
+        found = map_get_number(&tables->values, stackring_map_hash(names, length));
+    }
+    return found;
+}
+
+static uint64_t needed(struct tables *tables, const char *names)
+{
+    uint64_t found = look_up(tables, names);
+
+    tables->is_lacking |= !found;
+    return found - 1;
+}
+
+#define AT(names) ((uint16_t)needed(tables, names))
+#define IF_ANY(names) ((uint16_t)((look_up(tables, names) ?: 1) - 1))
+#define VALUE(names, size) read_number(tables, needed(tables, names), size)
+
+static struct hotspot_pointer pointer(struct tables *tables, const char *address, const char *offset)
+{
+    bool is_address = look_up(tables, address);
+
+    return (struct hotspot_pointer){AT(is_address ? address : offset), is_address};
+}
+
+static void read_flags(struct tables *tables, struct hotspot_objects *objects)
+{
+    const struct {
+        const char *name;
+        uint8_t *value;
+    } wanted[] = {{"UseCompressedOops", &objects->has_narrow_objects},
+                  {"UseCompressedClassPointers", &objects->has_narrow_classes},
+                  {"UseCompactObjectHeaders", &objects->has_compact_headers}};
+    uint64_t flag = VALUE("JVMFlag::flags Flag::flags", 8);
+    uint64_t count = MIN(VALUE("JVMFlag::numFlags Flag::numFlags", 8), MAX_ENTRIES);
+    char name[MAX_NAME];
+
+    objects->has_narrow_classes = true; /* where there is no choice */
+    for (; count && !tables->is_lacking; count--, flag += AT("JVMFlag Flag")) {
+        text_at(tables, flag + AT("JVMFlag::_name Flag::_name"), name);
+        for (size_t i = 0; i < ARRAY_SIZE(wanted); i++)
+            if (strcmp(name, wanted[i].name) == 0)
+                *wanted[i].value = (uint8_t)read_number(
+                    tables, read_number(tables, flag + AT("JVMFlag::_addr Flag::_addr"), 8), 1);
+    }
+}
+
+static void read_objects(struct tables *tables, unsigned version, struct hotspot_objects *objects)
+{
+    *objects = (struct hotspot_objects){
+        .object_base = VALUE("CompressedOops::_base CompressedOops::_narrow_oop._base Universe::_narrow_oop._base", 8),
+        .object_shift = (uint8_t)VALUE("CompressedOops::_shift CompressedOops::_narrow_oop._shift Universe::_narrow_oop._shift", 1),
+        .class_base = VALUE("CompressedKlassPointers::_base CompressedKlassPointers::_narrow_klass._base Universe::_narrow_klass._base", 8),
+        .class_shift = (uint8_t)VALUE("CompressedKlassPointers::_shift CompressedKlassPointers::_narrow_klass._shift Universe::_narrow_klass._shift", 1),
+        .blocker_field = address_of(tables, HOTSPOT_BLOCKER),
+        .thread_stack_base = AT("JavaThread::_stack_base Thread::_stack_base"),
+        .thread_monitor = AT("JavaThread::_current_pending_monitor Thread::_current_pending_monitor"),
+        .thread_object = AT("JavaThread::_threadObj"),
+        .thread_virtual = IF_ANY("JavaThread::_vthread"),
+        .thread_environment = IF_ANY("CompilerThread::_env"),
+        .class_name = AT("Klass::_name"),
+        .symbol_length = AT("Symbol::_length"),
+        .symbol_text = AT("Symbol::_body"),
+        .has_handles = version >= 16,
+    };
+    read_flags(tables, objects);
+}
+
+static void read_heaps(struct tables *tables, struct hotspot_layout *layout, struct sr_range *code)
+{
+    uint64_t list = look_up(tables, "CodeCache::_heaps") ? VALUE("CodeCache::_heaps", 8) : 0;
+    uint64_t count = list ? read_number(tables, list + AT("GrowableArrayBase::_len GenericGrowableArray::_len"), 4) : 1;
+    uint64_t heaps = list ? read_number(tables, list + AT("GrowableArray<int>::_data"), 8)
+                          : needed(tables, "CodeCache::_heap");
+    uint64_t low = UINT64_MAX, high = 0;
+
+    tables->is_lacking |= count > HOTSPOT_HEAPS;
+    for (size_t i = 0; i < count && i < HOTSPOT_HEAPS; i++) {
+        uint64_t heap = read_number(tables, heaps + 8 * i, 8), memory = heap + AT("CodeHeap::_memory");
+        uint64_t start = read_number(tables, memory + AT("VirtualSpace::_low"), 8);
+        uint64_t end = read_number(tables, memory + AT("VirtualSpace::_high_boundary"), 8);
+
+        layout->heaps[i].start = start;
+        layout->heaps[i].size = end - start;
+        layout->heaps[i].segments =
+            read_number(tables, heap + AT("CodeHeap::_segmap") + AT("VirtualSpace::_low"), 8);
+        layout->segment_shift = (uint16_t)read_number(tables, heap + AT("CodeHeap::_log2_segment_size"), 1);
+        low = MIN(low, start);
+        high = MAX(high, end);
+    }
+    *code = (struct sr_range){low, high - low};
+}
+
+static void read_layout(struct tables *tables, unsigned version, struct hotspot_layout *layout)
+{
+    const int16_t word = 8;
+
+    read_objects(tables, version, &layout->objects);
+    layout->code_begin = pointer(tables, "CodeBlob::_code_begin", "CodeBlob::_code_offset");
+    layout->deoptimized = pointer(tables, "CompiledMethod::_deopt_handler_begin",
+                                  "nmethod::_deopt_handler_offset nmethod::_deoptimize_offset");
+    layout->deoptimized_handle = pointer(tables, "CompiledMethod::_deopt_mh_handler_begin",
+                                         "nmethod::_deopt_mh_handler_offset nmethod::_deoptimize_mh_offset");
+    layout->block_size = AT("HeapBlock");
+    layout->blob_name = AT("CodeBlob::_name");
+    layout->blob_header_size = AT("CodeBlob::_header_size");
+    layout->blob_frame_size = AT("CodeBlob::_frame_size");
+    layout->blob_frame_complete = AT("CodeBlob::_frame_complete_offset");
+    layout->nmethod_size = AT("nmethod");
+    layout->nmethod_id = AT("nmethod::_compile_id");
+    layout->nmethod_original_pc = AT("nmethod::_orig_pc_offset");
+    layout->method_constants = AT("Method::_constMethod");
+    layout->constants_size = AT("ConstMethod");
+    layout->constants_pool = AT("ConstMethod::_constants");
+    layout->constants_code_size = AT("ConstMethod::_code_size");
+    layout->constants_name = AT("ConstMethod::_name_index");
+    layout->pool_size = AT("ConstantPool");
+    layout->pool_holder = AT("ConstantPool::_pool_holder");
+    layout->wrapper_anchor = AT("JavaCallWrapper::_anchor");
+    layout->anchor_sp = AT("JavaFrameAnchor::_last_Java_sp");
+    layout->anchor_pc = AT("JavaFrameAnchor::_last_Java_pc");
+    layout->anchor_fp = AT("JavaFrameAnchor::_last_Java_fp");
+    layout->environment_task = IF_ANY("ciEnv::_task");
+    layout->task_method = IF_ANY("CompileTask::_method");
+    /* The tables do not have this one. JDK 9 gave the frame one more slot. */
+    layout->frame_bytecode = (int16_t)((version > 8 ? -8 : -7) * word);
+    layout->frame_wrapper = -6 * word;
+    layout->continuation_return = address_of(tables, HOTSPOT_CONTINUATION_RETURN);
+    layout->continuation_field = address_of(tables, HOTSPOT_CONTINUATION);
+    layout->tail_field = address_of(tables, HOTSPOT_TAIL);
+    layout->chunk_parent_field = address_of(tables, HOTSPOT_CHUNK_PARENT);
+    layout->chunk_sp_field = address_of(tables, HOTSPOT_CHUNK_SP);
+    layout->chunk_bottom_field = address_of(tables, HOTSPOT_CHUNK_BOTTOM);
+    layout->chunk_stack_field = address_of(tables, HOTSPOT_CHUNK_STACK);
+    tables->is_lacking |= layout->nmethod_size >= SR_BLOB_SIZE;
+}
+
+static void read_names(struct tables *tables, struct hotspot_names *names)
+{
+    names->scopes = pointer(tables, "CompiledMethod::_scopes_data_begin", "nmethod::_scopes_data_offset");
+    names->pcs = AT("nmethod::_scopes_pcs_offset");
+    names->immutable_data = IF_ANY("nmethod::_immutable_data");
+    names->pcs_end = AT(names->immutable_data ? "nmethod::_scopes_data_offset" : "nmethod::_dependencies_offset");
+    names->mutable_data = IF_ANY("CodeBlob::_mutable_data");
+    names->nmethod_metadata = AT(names->mutable_data ? "CodeBlob::_relocation_size" : "nmethod::_metadata_offset");
+    names->nmethod_method = AT("nmethod::_method CompiledMethod::_method");
+    names->pc_size = AT("PcDesc");
+    names->pc_offset = AT("PcDesc::_pc_offset");
+    names->pc_scope = AT("PcDesc::_scope_decode_offset");
+    names->constants_flags = AT("ConstMethod::_flags ConstMethod::_flags._flags");
+    names->constants_length = AT("ConstMethod::_constMethod_size");
+    names->is_source_in_pool = look_up(tables, "ConstantPool::_source_file_name_index");
+    names->source_file = AT("ConstantPool::_source_file_name_index InstanceKlass::_source_file_name_index");
+    /* 23 and 24 are half way from one form to the other. */
+    tables->is_lacking |= !names->immutable_data != !names->mutable_data || !names->pc_size;
+}
+
+/* False until the interpreter has been generated. From JDK 10 its buffer is then cut to size. */
+static bool read_interpreter(struct tables *tables, const struct hotspot_names *names,
+                             struct hotspot_layout *layout)
+{
+    const uint64_t alignment = 256;
+    uint64_t queue = read_number(tables, names->interpreter_queue, 8);
+    uint64_t start = read_number(tables, queue + names->queue_buffer, 8);
+    uint64_t size = read_number(tables, queue + names->queue_limit, 4);
+    uint64_t used = read_number(tables, queue + names->queue_end, 4), entries = 0, step = 1;
+    char description[MAX_NAME];
+
+    if (!start || (names->version > 8 && size - used > alignment))
+        return false;
+    for (uint64_t at = start, i = 0; at < start + used && step && i < MAX_ENTRIES; at += step, i++) {
+        bool is_entry = strstr(text_at(tables, at + names->codelet_description, description), "method entry");
+
+        if (entries && !is_entry) {
+            layout->interpreter = (struct sr_range){start, size};
+            layout->method_entries = (struct sr_range){entries, at - entries};
+            layout->call_stub_return = read_number(tables, names->call_stub_return, 8);
+            return true;
+        }
+        entries = entries ?: is_entry ? at : 0;
+        step = read_number(tables, at + names->codelet_size, 4);
+    }
+    return false;
+}
+
+static void read_start(struct tables *tables, struct hotspot_names *names)
+{
+    uint64_t major = VALUE("Abstract_VM_Version::_vm_major_version", 4);
+
+    /* JDK 8 has HotSpot 25, and none of the later ones' heaps. */
+    names->version = (uint16_t)(major == 25 && !look_up(tables, "CodeCache::_heaps") ? 8 : major);
+    names->interpreter_queue = needed(tables, "AbstractInterpreter::_code");
+    names->call_stub_return = needed(tables, "StubRoutines::_call_stub_return_address");
+    names->queue_buffer = AT("StubQueue::_stub_buffer");
+    names->queue_limit = AT("StubQueue::_buffer_limit");
+    names->queue_end = AT("StubQueue::_queue_end");
+    names->codelet_size = AT("InterpreterCodelet::_size");
+    names->codelet_description = AT("InterpreterCodelet::_description");
+}
+
+enum runtime_progress stackring_hotspot_learn(struct process_runtime *runtime, struct memory *memory)
+{
+    struct tables tables = {memory, runtime};
+    struct hotspot_layout *layout = hotspot_layout_of(runtime);
+    struct hotspot_names *names = runtime->own;
+    enum runtime_progress progress = RUNTIME_UNCHANGED;
+
+    /* The tables take milliseconds to read, so that is done once before the start, and once after. */
+    if ((names && !read_interpreter(&tables, names, layout)) || !read_tables(&tables) ||
+        !(runtime->own = names = names ?: calloc(1, sizeof *names)))
+        goto out;
+    read_start(&tables, names);
+    if (!tables.is_lacking && read_interpreter(&tables, names, layout)) {
+        read_layout(&tables, names->version, layout);
+        read_names(&tables, names);
+        read_heaps(&tables, layout, &runtime->shared.code);
+        tables.is_lacking |= names->version < 8 || names->version > 25;
+        progress = RUNTIME_CHANGED;
+    }
+    /* A process that has just exited lacks everything. */
+    if (tables.is_lacking && exported(&tables, HOTSPOT_FIELDS)) {
+        snprintf(runtime->module->runtime->unknown, sizeof runtime->module->runtime->unknown, "%u", names->version);
+        progress = RUNTIME_UNKNOWN;
+    }
+    if (tables.is_lacking)
+        runtime->shared.code.size = 0;
+out:
+    stackring_map_free(&tables.values, NULL);
+    return progress;
+}

@@ -1,0 +1,178 @@
+"""HotSpot's frames, against what the JVM itself says."""
+
+import os
+import re
+from collections import Counter
+
+import pytest
+from runtimes import JDKS, feature, java, managed, program, put, share
+
+NATIVES = "$PROGRAMS/libnatives.so"
+TIERS = {"interpreter": "-Xint", "c1": "-XX:TieredStopAtLevel=1", "tiered": ""}
+ORACLE = "-XX:+UnlockDiagnosticVMOptions -XX:+ShowHiddenFrames -XX:MaxJavaStackTraceDepth=9999"
+
+
+def calls(sample):
+    """Each Java method, inlined or not."""
+    places = [(*f.inlined, (f.function, f.file, f.line)) for f in managed(sample)]
+    return [call for place in places for call in place]
+
+
+def names(sample):
+    return [name for name, _, _ in calls(sample)]
+
+
+def from_leaf(stack):
+    """The leaf's own line moves, and JDK 8 adds a hash to the name of a lambda's class."""
+    stack = [(re.sub(r"/\d+\.", ".", name or ""), file, line) for name, file, line in stack]
+    first = [name for name, _, _ in stack].index("Tour.leaf")
+    return (stack[first][:2], *stack[first + 1 :])
+
+
+def printed(host):
+    def call(text):
+        name, file, line = text.split(",")
+        return name, None if file == "null" else file, int(line) if int(line) > 0 else None
+
+    lines = host.fetch("oracle").decode().splitlines()
+    return [from_leaf(map(call, line.split())) for line in lines]
+
+
+@pytest.mark.parametrize(
+    "tier, frames", [*((tier, "managed") for tier in TIERS), ("tiered", "mixed")]
+)
+@pytest.mark.parametrize("jdk", JDKS)
+def test_stacks_are_the_jvms_own(host, jdk, tier, frames):
+    tour = f"{java(jdk)} {TIERS[tier]} {ORACLE if feature(jdk) == 8 else ''} Tour 0.25 {NATIVES}"
+    stream = host.record(f"--frames {frames} -- {tour} >oracle")
+    expected = printed(host)
+    assert [len(stack) for stack in expected[:2]] == [10, 1500]
+    samples = [sample for sample in stream.samples if names(sample)[:1] == ["Tour.leaf"]]
+    whole = [sample for sample in samples if sample.end == "complete"]
+    assert len(whole) > 0.98 * len(samples)
+    assert Counter(from_leaf(calls(sample)) for sample in whole).keys() == set(expected)
+    assert any(f.inlined for sample in whole for f in sample.frames) == (tier != "interpreter")
+    assert share(whole, lambda sample: sample.late) < 0.5
+    for sample in whole:
+        if frames == "managed":
+            assert sample.frames == managed(sample)
+        else:
+            assert "JavaMain" in sample.names and sample.user[-1].module.endswith("libc.so.6")
+        if frames == "mixed" and "Tour.across" in sample.names:
+            assert sample.names[sample.names.index("Tour.across") - 1] == "Java_Tour_across"
+
+
+@pytest.mark.parametrize("tier", ["interpreter", "tiered"])
+@pytest.mark.parametrize("jdk", [jdk for jdk in JDKS if re.search(r"-2\d", jdk)])
+def test_a_virtual_thread_has_the_frames_that_it_left_in_the_heap(host, jdk, tier):
+    stream = host.record(f"--frames managed -- {java(jdk)} {TIERS[tier]} Virtual 1 >oracle")
+    (expected,) = printed(host)
+    samples = [sample for sample in stream.samples if names(sample)[:1] == ["Tour.leaf"]]
+    whole = [sample for sample in samples if sample.end == "complete"]
+    assert len(whole) > 0.97 * len(samples) > 50
+    for sample in whole:
+        assert from_leaf(calls(sample))[: len(expected)] == expected
+        assert names(sample)[-1] == "java.util.concurrent.ForkJoinWorkerThread.run"
+
+
+def kind_of(sample):
+    if sample.event == "lock":
+        return "monitor" if names(sample)[0] == "Events.leaf" else "lock"
+    if sample.event == "alloc":
+        return sample.frames[0].function if sample.frames[0].kind == "synthetic" else "malloc"
+    return sample.event
+
+
+@pytest.mark.parametrize("frames, way", [("managed", "command"), ("mixed", "pid")])
+@pytest.mark.parametrize("jdk", JDKS)
+def test_one_path_has_the_same_frames_under_every_event(host, jdk, frames, way):
+    record = f"stackring record -o out --frames {frames} -e cpu -e lock -e alloc"
+    events = f"{java(jdk)} Events 30 {NATIVES}"
+    if way == "command":
+        host.sh(f"{record} -- {events}")
+    else:
+        host.sh(f"""mkfifo go; {events} <go >ready & jvm=$!; exec 4>go
+            until [ -s ready ]; do sleep 0.02; done; {record} -p $jvm &
+            until [ -s out ]; do sleep 0.02; done; sleep 0.1; echo >&4; wait""")
+    stream = host.stream()
+    samples = [sample for sample in stream.samples if "Events.leaf" in names(sample)]
+    weights = Counter()
+    for sample in (sample for sample in samples if sample.end == "complete"):
+        assert calls(sample)[-2:] == [("Events.middle", "Events.java", 26), ("Events.main", "Events.java", 65)]
+        assert names(sample)[-3] == "Events.leaf"
+        if sample.event != "cpu":
+            assert not any(re.search("AllocTracer|stackring", f"{f.function} {f.module}") for f in sample.user if f.kind == "native" and "/tests/" not in f.module and "/runtimes/" not in f.module)
+            assert not any("AllocTracer" in (name or "") for name in sample.names)
+        weights[kind_of(sample)] += sample.weight
+    assert share(samples, lambda sample: sample.end == "complete") > 0.95
+    assert weights["cpu"]
+    assert all(0.1e9 < weights[kind] < 0.6e9 for kind in ("monitor", "lock")), weights
+    assert 0.8 < weights["malloc"] / (30 << 20) < 1.3
+    assert 0.8 < weights["java.lang.String[][]"] / (30 << 21) < 1.3
+    assert 0.6 < weights["long[]"] / (30 * 20000 * 176) < 1.5
+    waits = [s for s in stream.samples if s.event == "lock" and "Events.rival" in names(s)]
+    assert sum(sample.weight for sample in waits) < 0.02e9, "a condition or a sleep is no lock"
+
+
+@pytest.mark.parametrize("jdk", JDKS)
+def test_locks_of_a_running_jvm_need_no_other_event(host, jdk):
+    host.sh(f"""mkfifo go; {java(jdk)} Events 20 {NATIVES} <go >ready & jvm=$!; exec 4>go
+        until [ -s ready ]; do sleep 0.02; done; stackring record -o out -e lock -p $jvm &
+        until [ -s out ]; do sleep 0.02; done; echo >&4; wait""")
+    kinds = Counter(kind_of(s) for s in host.stream().samples if "Events.leaf" in names(s))
+    assert kinds["monitor"] >= 5 and kinds["lock"] >= 5
+
+
+@pytest.mark.parametrize("tier", TIERS)
+@pytest.mark.parametrize("jdk", JDKS)
+def test_tiny_methods_keep_their_caller(host, jdk, tier):
+    stream = host.record(f"-F 2999 -- {java(jdk)} {TIERS[tier]} -XX:-Inline Tiny 1")
+    times = [(s.time, s.tid) for s in stream.samples if "Tiny.tiny" in s.names]
+    samples = [s for s in stream.samples if min(times) < (s.time, s.tid) < max(times) and s.tid == times[0][1]]
+    assert len(samples) > 300
+    assert share(samples, lambda s: s.end == "complete" and names(s)[-1:] == ["Tiny.main"]) > 0.995
+
+
+@pytest.mark.parametrize("jdk", JDKS)
+def test_a_compiler_says_what_it_compiles(host, jdk):
+    def compilers(options):
+        stream = host.record(f"{options} -- {java(jdk)} -Xcomp -XX:TieredStopAtLevel=1 Tiny 0")
+        return [s for s in stream.samples if any("compile_method" in (n or "") for n in s.names)]
+
+    def entry(sample):
+        return next(i for i, n in enumerate(sample.names) if re.match("_ZN8Compiler14compile_m", n or ""))
+
+    shown = [s for s in compilers("--frames managed") if s.user[entry(s) - 1].kind == "synthetic"]
+    hidden = compilers("--no-compiled-method")
+    assert len(shown) > 0.5 * len(hidden) > 10
+    assert any(re.fullmatch(r"java\.lang\.[\w.$]+", s.names[entry(s) - 1]) for s in shown)
+    assert {s.end for s in shown + hidden} == {"complete"}
+    assert {f.kind for s in hidden for f in s.user} == {"native"}
+    assert {tuple(s.names[entry(s) :]) for s in shown} == {tuple(s.names[entry(s) :]) for s in hidden}
+
+
+@pytest.mark.parametrize("jdk", JDKS)
+def test_unloaded_code_lends_its_name_to_none(host, jdk):
+    """CHURN_SECONDS makes it longer."""
+    seconds, classes = os.environ.get("CHURN_SECONDS", 2), java(jdk).split()[-1]
+    churn = f"{java(jdk)} -XX:ReservedCodeCacheSize=3m -Xbatch Churn {seconds} {classes}"
+    samples = [s for s in host.record(f"--frames managed -- {churn}").samples if s.comm.isdigit()]
+    for sample in samples:
+        assert set(re.findall(r"\d{7}", " ".join(filter(None, names(sample))))) <= {sample.comm}
+    named = [sample for sample in samples if f"Copy{sample.comm}.run" in names(sample)]
+    assert len({sample.comm for sample in named}) > 20
+    assert share(samples, lambda s: s.end == "complete" and None not in names(s)) > 0.97
+
+
+def test_a_stripped_jvm_in_a_container_says_which_events_it_lacks(host):
+    jdk = JDKS[0]
+    library = next(program(jdk, "java").resolve().parents[1].glob("lib/server/libjvm.so")).resolve()
+    put(host, "inside", f"mount --bind libjvm.so {library}; {java(jdk)} Events 6 {NATIVES}")
+    host.sh(f"strip -o libjvm.so {library}")
+    stream = host.record("-e cpu -e lock -e alloc -- unshare -mpf --mount-proc sh inside")
+    assert sorted(warning.split(",")[0] for warning in stream.warnings) == [
+        "alloc cannot see the Java heap",
+        "lock cannot see the locks of java.util.concurrent",
+    ]
+    kinds = {kind_of(sample) for sample in stream.samples if "Events.leaf" in names(sample)}
+    assert kinds == {"cpu", "monitor", "malloc"}

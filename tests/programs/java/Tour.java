@@ -1,0 +1,56 @@
+import java.lang.management.ManagementFactory;
+import java.util.function.IntSupplier;
+
+/** Calls leaf() again and again under several stacks, and prints each as the JVM sees it. */
+public class Tour {
+    static boolean isNew;
+    static volatile int sink;
+
+    static void print() {
+        StringBuilder text = new StringBuilder();
+        for (StackTraceElement frame : Oracle.frames())
+            text.append(frame.getClassName() + "." + frame.getMethodName() + "," + frame.getFileName()
+                        + "," + frame.getLineNumber() + " ");
+        System.out.println(text);
+        isNew = false;
+    }
+
+    static int leaf() {
+        if (isNew)
+            print();
+        int sum = 0;
+        for (long i = 0; i < 20000; i++)
+            sum += sink;
+        return sum;
+    }
+
+    static int inner() { return leaf() + 1; }
+
+    static int outer() { return inner() + 1; }
+
+    static int descend(int depth) {
+        if (depth % 2 == 1)
+            return descend(depth - 1) + 1;
+        return depth == 0 ? outer() : descend(depth - 1) + 2;
+    }
+
+    static synchronized int locked() { return outer(); }
+
+    /** Calls back descend(), by way of a native function. */
+    static native int across(int depth);
+
+    static void repeat(double seconds, IntSupplier work) {
+        long end = ManagementFactory.getThreadMXBean().getCurrentThreadCpuTime() + (long) (seconds * 1e9);
+        for (isNew = true; ManagementFactory.getThreadMXBean().getCurrentThreadCpuTime() < end;)
+            work.getAsInt();
+    }
+
+    public static void main(String[] arguments) {
+        double seconds = Double.parseDouble(arguments[0]);
+        System.load(arguments[1]);
+        repeat(seconds, () -> descend(2));
+        repeat(seconds, () -> descend(1492));
+        repeat(seconds, Tour::locked);
+        repeat(seconds, () -> across(3));
+    }
+}
