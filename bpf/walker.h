@@ -136,6 +136,7 @@ UNWIND_INLINE void rewind_walk(struct sr_slot *slot)
     slot->state.frame = slot->late.frame;
     slot->words = slot->user_start + slot->late.list.count;
     slot->depth = slot->returns_used = slot->hides_native = 0;
+    __builtin_memset(slot->managed.own, 0, sizeof slot->managed.own);
     take_anchor(slot, 0);
 }
 

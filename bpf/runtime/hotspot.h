@@ -321,14 +321,59 @@ UNWIND_INLINE int cross_barrier(sr_handle handle, struct sr_slot *slot)
     managed->place.kind = 0;
     if (!layout->continuation_field || !objects->thread_slot || !continuation)
         return STACKRING_END_UNSUPPORTED_RULE;
+    if (REGISTER(slot, ARCH.fp) <= WALK_OF(slot)->entry_fp)
+        return STACKRING_END_NO_PROGRESS;
     WALK_OF(slot)->entry_fp = REGISTER(slot, ARCH.fp);
     return sr_hotspot_enter_chunk(handle, follow_field(slot, objects, continuation, layout->tail_field));
+}
+
+/* The interpreter pushes its return addresses itself. Any other follows a call. */
+SHARED int sr_hotspot_is_return(sr_handle handle, uint64_t address)
+{
+    struct sr_slot *slot = slot_of(handle);
+    uint8_t code[6];
+
+    if (!slot)
+        return false;
+    HOTSPOT(slot);
+
+    if (address - layout->interpreter.start < layout->interpreter.size)
+        return true;
+    return read_bytes(slot, code, address - sizeof code, sizeof code) && ends_in_call(code);
+}
+
+/* Most stubs keep a frame pointer. The rest push a few registers, or none. */
+SHARED int sr_hotspot_leave_stub(sr_handle handle)
+{
+    const uint64_t most_pushed = 8;
+    struct sr_slot *slot = slot_of(handle);
+
+    if (!slot)
+        return STACKRING_END_READ_FAULT;
+
+    uint64_t sp = REGISTER(slot, ARCH.sp), fp = REGISTER(slot, ARCH.fp);
+
+    for (uint64_t i = 0; i < most_pushed && sp + 8 * i != fp; i++) {
+        uint64_t word = on_stack(slot, sp + 8 * i);
+
+        /* Native code calls only such stubs as push nothing. */
+        if ((is_java_code(slot, word) || (i == 0 && slot->state.frame.interrupted)) &&
+            sr_hotspot_is_return(handle, word))
+            return arrive(slot, word, sp + 8 * i + 8, fp);
+    }
+
+    /* A method's entry barrier pushes a word before its frame pointer. */
+    uint64_t at = fp + (on_stack(slot, fp + 8) == UINT64_MAX ? 16 : 8), pc = on_stack(slot, at);
+
+    return fp - sp < NEAR && (is_java_code(slot, pc) || sr_hotspot_is_return(handle, pc))
+               ? arrive(slot, pc, at + 8, on_stack(slot, fp))
+               : STACKRING_END_NO_UNWIND_INFO;
 }
 
 /* A stub may state its frame's size, keep a frame pointer, or have no frame. */
 SHARED int sr_hotspot_stub(sr_handle handle)
 {
-    const uint64_t call_stub_size = 512, most_arguments = 2048;
+    const uint64_t most_arguments = 2048;
     struct sr_slot *slot = slot_of(handle);
 
     if (!slot)
@@ -341,23 +386,19 @@ SHARED int sr_hotspot_stub(sr_handle handle)
 
     begin_java_place(slot, STACKRING_FRAME_JIT, HOTSPOT_STUB, 0, name);
     managed->place.objects[HOTSPOT_BLOB] = name;
-    if (!slot->state.frame.interrupted) {
-        if (size > 0)
-            return return_by_shape(handle, slot, SHAPE_WHOLE, (uint64_t)size);
-        /* mov N(%r15), %rsp */
-        if (read_code(slot, pc) && code_at_pc(slot, 0, 3) == 0x498ba7)
-            return cross_barrier(handle, slot);
-        return return_by_fp(handle, slot);
-    }
+    /* "StubRoutines (continuation"; or mov N(%r15), %rsp, should that name not be in memory. */
+    if (size <= 0 && (peek(slot, name + 12) == 0x6e69746e6f632820 ||
+                      (read_code(slot, pc) && code_at_pc(slot, 0, 3) == 0x498ba7)))
+        return cross_barrier(handle, slot);
+    if (!slot->state.frame.interrupted)
+        return size > 0 ? return_by_shape(handle, slot, SHAPE_WHOLE, (uint64_t)size)
+                        : sr_hotspot_leave_stub(handle);
 
     int shape = size > 0 ? shape_of_blob(handle, slot)
                          : read_code(slot, pc) ? sr_hotspot_shape(handle, -1) : SHAPE_WHOLE;
 
     if (shape != SHAPE_WHOLE || (size > 0 && is_java_code(slot, on_stack(slot, sp + (uint64_t)size - 8))))
         return return_by_shape(handle, slot, shape, (uint64_t)size);
-    if (pc - layout->call_stub_return + call_stub_size < call_stub_size + 64 &&
-        !is_java_code(slot, on_stack(slot, fp + 8)))
-        return return_by_fp(handle, slot);
 
     /* An adapter moves the return address below the arguments, by way of rax. */
     uint64_t top = on_stack(slot, sp), caller_sp = REGISTER(slot, X86_64_R13);
@@ -366,10 +407,7 @@ SHARED int sr_hotspot_stub(sr_handle handle)
     if (is_adapter)
         return arrive(slot, is_java_code(slot, top) ? top : REGISTER(slot, X86_64_RAX),
                       caller_sp - sp <= most_arguments ? caller_sp : sp + 8, fp);
-    if (is_java_code(slot, top) && fp != sp)
-        return return_by_shape(handle, slot, SHAPE_BARE, 0);
-    return is_java_code(slot, on_stack(slot, fp + 8)) ? return_by_fp(handle, slot)
-                                                      : STACKRING_END_NO_UNWIND_INFO;
+    return sr_hotspot_leave_stub(handle);
 }
 
 UNWIND_INLINE int hotspot_step(sr_handle handle, struct sr_slot *slot)

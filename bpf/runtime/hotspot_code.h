@@ -38,6 +38,16 @@ UNWIND_INLINE bool is_stack_allocation(uint32_t code)
     return code == 0x4883ec || code == 0x4881ec; /* sub $N, %rsp */
 }
 
+/* A direct call; or one through a register, or through memory at a short or a long offset. */
+UNWIND_INLINE bool ends_in_call(const uint8_t code[6])
+{
+    const uint8_t direct = 0xe8, indirect = 0xff, form = 0xf8;
+
+    return code[1] == direct || (code[4] == indirect && (code[5] & 0x38) == 0x10) ||
+           (code[3] == indirect && (code[4] & form) == 0x50) ||
+           (code[0] == indirect && ((code[1] & form) == 0x90 || code[1] == 0x15));
+}
+
 /* The length of an instruction that can stand between an epilogue and its return; else 0. */
 SHARED int sr_hotspot_poll_length(uint64_t code)
 {

@@ -18,8 +18,11 @@ static uint64_t name_place(struct stackring_sampler *sampler, const struct sr_pl
                            struct memory *memory)
 {
     const struct runtime *runtime = stackring_runtime_of(memory->process);
-    uint64_t frame = runtime ? runtime->name_place(sampler, &memory->process->runtime, place, memory) : 0;
+    /* Samples that were taken before it was published bring it again. */
+    uint64_t frame = stackring_place_find(sampler, place->key);
 
+    if (!frame && runtime)
+        frame = runtime->name_place(sampler, &memory->process->runtime, place, memory);
     stackring_place_publish(sampler, place->key, frame);
     return frame;
 }
@@ -124,8 +127,13 @@ int stackring_late_step(struct stackring_sampler *sampler, const struct late_sam
 
     int verdict = stackring_runtime_of(sample->process)->step(&host->slot);
 
-    if (sr_is_shown(place->kind, sampler->programs.config.hides_native))
-        *frame = name_place(sampler, place, host->memory) ?: sr_managed_frame(place->kind, 0, 0);
+    if (!sr_is_shown(place->kind, sampler->programs.config.hides_native))
+        return verdict;
+
+    uint64_t key = stackring_map_hash(place, sizeof *place);
+
+    *frame = map_get_number(&host->frames, key) ?: name_place(sampler, place, host->memory) ?: sr_managed_frame(place->kind, 0, 0);
+    stackring_map_put_number(&host->frames, key, *frame);
     return verdict;
 }
 

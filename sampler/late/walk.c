@@ -154,6 +154,7 @@ static uint8_t walk_user_stack(struct stackring_sampler *sampler, struct late_sa
 
     walk.host->env = env;
     walk.host->memory = &memory;
+    walk.host->frames = (struct map){0};
     slot->state = (struct unwind_state){.frame = late->frame, .thread = late->thread};
     slot->runtime = sample->process->runtime.shared;
     slot->hides_native = false;
@@ -172,6 +173,7 @@ static uint8_t walk_user_stack(struct stackring_sampler *sampler, struct late_sa
             verdict = step_natively(&walk, address);
     }
     stackring_memory_close(&memory);
+    stackring_map_free(&walk.host->frames, NULL);
     return (uint8_t)verdict;
 }
 

@@ -1,6 +1,7 @@
 /* What a runtime's step runs on in the sampler: the copy of the stack, and the live process. */
 #pragma once
 
+#include "libring/base/map.h"
 #include "sampler/runtime/memory.h"
 
 #define SHARED static inline
@@ -10,6 +11,7 @@
 struct host_slot {
     struct unwind_env *env;
     struct memory *memory;
+    struct map frames; /* of this walk's places, by their hash */
     struct sr_slot slot; /* only `state`, `runtime` and `managed`, and `hides_native` */
 };
 

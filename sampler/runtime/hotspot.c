@@ -95,16 +95,18 @@ static enum runtime_progress prepare(struct stackring_sampler *sampler,
                                      struct process_runtime *runtime, const struct sr_late *late,
                                      struct memory *memory)
 {
+    const unsigned most_searches = 100;
     struct hotspot_layout *layout = hotspot_layout_of(runtime);
+    struct hotspot_names *names = runtime->own = runtime->own ?: calloc(1, sizeof *names);
+
+    if (!allocated(sampler, names))
+        return RUNTIME_UNCHANGED;
+
     enum runtime_progress progress =
         runtime->shared.code.size ? RUNTIME_UNCHANGED : stackring_hotspot_learn(runtime, memory);
 
     if (!runtime->shared.code.size)
         return progress;
-
-    const unsigned most_searches = 100;
-    struct hotspot_names *names = runtime->own;
-
     layout->shows_compiled_method = layout->objects.thread_environment &&
                                     !(sampler->options.flags & STACKRING_SAMPLER_NO_COMPILED_METHOD);
     if (!layout->objects.thread_slot &&

@@ -35,7 +35,9 @@ _Static_assert((int)HOTSPOT_SYMBOLS <= (int)RUNTIME_SYMBOLS, "they must fit a ru
 struct hotspot_names {
     uint64_t interpreter_queue, call_stub_return; /* the addresses of these variables */
     uint16_t queue_buffer, queue_limit, queue_end, codelet_size, codelet_description;
-    uint16_t version, searches; /* the second: for `thread_slot` */
+    uint16_t version;
+    uint16_t readings, searches; /* of the tables; for `thread_slot` */
+    bool is_starting;            /* the fields above are known */
     struct hotspot_pointer scopes;
     uint16_t pcs, pcs_end, nmethod_metadata, nmethod_method;
     /* In JDK 25 the first three are offsets into one block, and the fourth into another. */

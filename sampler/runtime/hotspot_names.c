@@ -201,6 +201,7 @@ static void describe(struct naming *naming, const struct sr_place *place)
     case HOTSPOT_COMPILED:
         add_compiled(naming, blob, operand);
         /* Afterwards, so that all that was read belongs to the code that was sampled. */
+        stackring_memory_refresh(naming->memory);
         naming->has_failed |= number_at(naming, blob + naming->layout->nmethod_id, 4) != second;
         break;
     case HOTSPOT_STUB:

@@ -280,31 +280,34 @@ static void read_start(struct tables *tables, struct hotspot_names *names)
 
 enum runtime_progress stackring_hotspot_learn(struct process_runtime *runtime, struct memory *memory)
 {
+    const unsigned most_readings = 200;
     struct tables tables = {memory, runtime};
     struct hotspot_layout *layout = hotspot_layout_of(runtime);
     struct hotspot_names *names = runtime->own;
-    enum runtime_progress progress = RUNTIME_UNCHANGED;
+    struct sr_range code = {0};
 
-    /* The tables take milliseconds to read, so that is done once before the start, and once after. */
-    if ((names && !read_interpreter(&tables, names, layout)) || !read_tables(&tables) ||
-        !(runtime->own = names = names ?: calloc(1, sizeof *names)))
-        goto out;
+    /* The tables take milliseconds to read, so once they are whole, that waits for the start. */
+    if (names->is_starting && !read_interpreter(&tables, names, layout))
+        return RUNTIME_UNCHANGED;
+
+    bool is_read = read_tables(&tables);
+
     read_start(&tables, names);
-    if (!tables.is_lacking && read_interpreter(&tables, names, layout)) {
+    names->is_starting = !tables.is_lacking;
+    if (names->is_starting && names->version && read_interpreter(&tables, names, layout)) {
         read_layout(&tables, names->version, layout);
         read_names(&tables, names);
-        read_heaps(&tables, layout, &runtime->shared.code);
+        read_heaps(&tables, layout, &code);
         tables.is_lacking |= names->version < 8 || names->version > 25;
-        progress = RUNTIME_CHANGED;
     }
-    /* A process that has just exited lacks everything. */
-    if (tables.is_lacking && exported(&tables, HOTSPOT_FIELDS)) {
-        snprintf(runtime->module->runtime->unknown, sizeof runtime->module->runtime->unknown, "%u", names->version);
-        progress = RUNTIME_UNKNOWN;
-    }
-    if (tables.is_lacking)
-        runtime->shared.code.size = 0;
-out:
     stackring_map_free(&tables.values, NULL);
-    return progress;
+    /* A process that has just exited lacks everything. */
+    if (!is_read || !exported(&tables, HOTSPOT_FIELDS))
+        return RUNTIME_UNCHANGED;
+    if ((tables.is_lacking && code.size) || ++names->readings > most_readings) {
+        runtime->version = names->version;
+        return RUNTIME_UNKNOWN;
+    }
+    runtime->shared.code = code;
+    return code.size ? RUNTIME_CHANGED : RUNTIME_UNCHANGED;
 }

@@ -5,6 +5,16 @@
 #include <stdio.h>
 #include <sys/param.h>
 
+enum {
+    LINE = 512,
+    LINES = 128,
+};
+
+struct memory_cache {
+    uint64_t ends[LINES]; /* the address of each line's last byte, or 0 */
+    uint8_t lines[LINES][LINE];
+};
+
 static size_t read_sent(const struct memory *memory, uint64_t address, void *buffer, size_t size)
 {
     vector_for_each (entry, &memory->pieces) {
@@ -33,20 +43,43 @@ static void open_live(struct memory *memory)
     memory->is_out_of_reach = memory->fd < 0;
 }
 
+/* Most reads are of a few bytes, next to others. */
+static size_t read_live(struct memory *memory, uint64_t address, void *buffer, size_t size)
+{
+    if (memory->fd < 0 && !memory->is_out_of_reach && memory->process->died_ns == UINT64_MAX)
+        open_live(memory);
+    if (!memory->cache && (memory->cache = malloc(sizeof *memory->cache)))
+        stackring_memory_refresh(memory);
+    if (!memory->cache || size > LINE)
+        return (size_t)MAX(pread(memory->fd, buffer, size, (off_t)address), 0);
+
+    size_t offset = address % LINE, index = map_mix(address / LINE) % LINES;
+    uint64_t *end = &memory->cache->ends[index];
+    uint8_t *line = memory->cache->lines[index];
+
+    if (*end != (address | (LINE - 1)))
+        *end = pread(memory->fd, line, LINE, (off_t)(address - offset)) == LINE ? address | (LINE - 1) : 0;
+    size = *end ? MIN(size, LINE - offset) : 0;
+    memcpy(buffer, line + offset, size);
+    return size;
+}
+
 bool stackring_memory_read(struct memory *memory, uint64_t address, void *buffer, size_t size)
 {
     uint8_t *bytes = buffer;
     size_t done = 0;
 
     for (size_t more = 1; more && done < size; done += more)
-        more = read_sent(memory, address + done, bytes + done, size - done);
-    if (done == size)
-        return true;
-    if (memory->fd < 0 && !memory->is_out_of_reach && memory->process->died_ns == UINT64_MAX)
-        open_live(memory);
+        more = read_sent(memory, address + done, bytes + done, size - done)
+                   ?: read_live(memory, address + done, bytes + done, size - done);
     memset(bytes + done, 0, size - done);
-    return pread(memory->fd, bytes + done, size - done, (off_t)(address + done)) ==
-           (ssize_t)(size - done);
+    return done == size;
+}
+
+void stackring_memory_refresh(struct memory *memory)
+{
+    if (memory->cache)
+        memset(memory->cache->ends, 0, sizeof memory->cache->ends);
 }
 
 char *stackring_memory_text(struct memory *memory, uint64_t address, char *text, size_t size)
@@ -60,4 +93,5 @@ void stackring_memory_close(struct memory *memory)
 {
     close_fd(&memory->fd);
     vector_free(&memory->pieces);
+    free(memory->cache);
 }

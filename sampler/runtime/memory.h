@@ -14,6 +14,7 @@ struct memory {
     int fd;
     bool is_out_of_reach;
     VECTOR(const struct sr_piece *) pieces;
+    struct memory_cache *cache; /* of what has been read live */
 };
 
 /* False unless all of it could be read. The rest is then zeros. */
@@ -30,5 +31,8 @@ static inline uint64_t memory_number(struct memory *memory, uint64_t address, si
 
 /* As much of a C string as fits, and can be read. Returns `text`. */
 char *stackring_memory_text(struct memory *memory, uint64_t address, char *text, size_t size);
+
+/* Makes the next reads see what is there by then. */
+void stackring_memory_refresh(struct memory *memory);
 
 void stackring_memory_close(struct memory *memory);

@@ -1,6 +1,8 @@
 /* Finds runtimes in files, and then in processes. */
 #include "sampler/sampler.h"
 
+#include <stdio.h>
+
 static const struct runtime *const runtimes[] = {&stackring_runtime_php, &stackring_runtime_python,
                                                  &stackring_runtime_hotspot};
 
@@ -9,12 +11,12 @@ const struct runtime *stackring_runtime_of(const struct process *process)
     return process->runtime.module ? process->runtime.module->runtime->runtime : NULL;
 }
 
-static void warn_of_version(struct stackring_sampler *sampler, const struct module *module)
+static void warn_of_version(struct stackring_sampler *sampler, const struct module *module, const char *version)
 {
     stackring_output_warn(sampler, STACKRING_WARNING_RUNTIME_UNKNOWN, module->id,
                           "%.256s is %s %s, which cannot be walked, so its stacks have only "
                           "native frames; docs/runtimes.md lists the versions that can",
-                          module->path, module->runtime->runtime->name, module->runtime->unknown);
+                          module->path, module->runtime->runtime->name, version);
 }
 
 void stackring_runtime_recognize(struct stackring_sampler *sampler, struct module *module,
@@ -33,7 +35,7 @@ void stackring_runtime_recognize(struct stackring_sampler *sampler, struct modul
             return;
         *module->runtime = found;
         if (found.unknown[0])
-            warn_of_version(sampler, module);
+            warn_of_version(sampler, module, found.unknown);
         return;
     }
 }
@@ -71,7 +73,7 @@ static void attach(struct stackring_sampler *sampler, struct process *process,
 void stackring_runtime_attach(struct stackring_sampler *sampler, struct process *process)
 {
     vector_for_each (mapping, &process->space.live) {
-        if (process->runtime.module)
+        if (process->runtime.module || process->runtime.is_refused)
             return;
         /* Any other file is opened only when a walk reaches it. */
         if (mapping->file && !mapping->file->is_resolved &&
@@ -80,6 +82,20 @@ void stackring_runtime_attach(struct stackring_sampler *sampler, struct process 
         if (mapping->file && mapping->file->module && mapping->file->module->runtime && !mapping->file->module->runtime->unknown[0])
             attach(sampler, process, mapping);
     }
+}
+
+/* What one process has in its memory says nothing of others with the same file. */
+static void refuse(struct stackring_sampler *sampler, struct process *process)
+{
+    struct module *module = process->runtime.module;
+    char version[16];
+
+    snprintf(version, sizeof version, "%u", process->runtime.version);
+    if (!module->runtime->has_refused)
+        warn_of_version(sampler, module, version);
+    module->runtime->has_refused = true;
+    stackring_runtime_detach(sampler, process);
+    process->runtime.is_refused = true;
 }
 
 void stackring_runtime_prepare(struct stackring_sampler *sampler, struct process *process,
@@ -91,14 +107,11 @@ void stackring_runtime_prepare(struct stackring_sampler *sampler, struct process
     if (!runtime->module || runtime->shared.is_ready)
         return;
 
-    bool was_known = !runtime->module->runtime->unknown[0];
     enum runtime_progress progress = stackring_runtime_of(process)->prepare(sampler, runtime, late, &memory);
 
     stackring_memory_close(&memory);
-    if (progress == RUNTIME_UNKNOWN && was_known)
-        warn_of_version(sampler, runtime->module);
     if (progress == RUNTIME_UNKNOWN)
-        stackring_runtime_detach(sampler, process);
+        refuse(sampler, process);
     if (progress != RUNTIME_UNCHANGED)
         stackring_process_mark_stale(sampler, process);
 }

@@ -25,6 +25,7 @@ struct runtime_file {
     uint64_t symbols[RUNTIME_SYMBOLS]; /* its own */
     uint64_t heap_probes[2];           /* functions for sr_on_object(), or 0 */
     struct runtime_gap gaps[2];        /* each is cleared once it has been warned of */
+    bool has_refused;                  /* a process, which has been warned of */
     char unknown[64];                  /* the version, if it is one that cannot be walked */
 };
 
@@ -33,12 +34,14 @@ struct process_runtime {
     uint64_t bias;
     struct sr_runtime shared;
     void *own; /* from malloc() */
+    unsigned version;
+    bool is_refused; /* so it is not attached again */
 };
 
 enum runtime_progress {
     RUNTIME_UNCHANGED,
     RUNTIME_CHANGED,
-    RUNTIME_UNKNOWN, /* its file's `unknown` has been set */
+    RUNTIME_UNKNOWN, /* its `version` has been set */
 };
 
 struct runtime {

@@ -72,10 +72,11 @@ def share(samples, test):
 JDKS = versions("openjdk", "openjdk-25")
 
 
+@functools.cache
 def feature(jdk):
     """Such as 17."""
-    release = (program(jdk, "java").resolve().parents[1] / "release").read_text()
-    return int(re.search(r'JAVA_VERSION="(?:1\.)?(\d+)', release)[1])
+    text = subprocess.check_output([program(jdk, "java"), "-version"], stderr=subprocess.STDOUT)
+    return int(re.search(rb'"(?:1\.)?(\d+)', text)[1])
 
 
 @functools.cache

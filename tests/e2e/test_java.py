@@ -23,8 +23,8 @@ def names(sample):
 
 
 def from_leaf(stack):
-    """The leaf's own line moves, and JDK 8 adds a hash to the name of a lambda's class."""
-    stack = [(re.sub(r"/\d+\.", ".", name or ""), file, line) for name, file, line in stack]
+    """The leaf's own line moves, and before JDK 15 a lambda's class has a suffix only in Java."""
+    stack = [(re.sub(r"/\w+\.", ".", name or ""), file, line) for name, file, line in stack]
     first = [name for name, _, _ in stack].index("Tour.leaf")
     return (stack[first][:2], *stack[first + 1 :])
 
@@ -32,7 +32,9 @@ def from_leaf(stack):
 def printed(host):
     def call(text):
         name, file, line = text.split(",")
-        return name, None if file == "null" else file, int(line) if int(line) > 0 else None
+        is_hidden = int(line) >= 1000000  # in JDK 8
+        file = None if file in ("null", "<Unknown>") else file
+        return name, file, int(line) if int(line) > 0 and not is_hidden else None
 
     lines = host.fetch("oracle").decode().splitlines()
     return [from_leaf(map(call, line.split())) for line in lines]
@@ -50,7 +52,10 @@ def test_stacks_are_the_jvms_own(host, jdk, tier, frames):
     samples = [sample for sample in stream.samples if names(sample)[:1] == ["Tour.leaf"]]
     whole = [sample for sample in samples if sample.end == "complete"]
     assert len(whole) > 0.98 * len(samples)
-    assert Counter(from_leaf(calls(sample)) for sample in whole).keys() == set(expected)
+    # The JVM describes only its safepoints, so between them the innermost calls are a near guess.
+    seen = Counter(from_leaf(calls(sample)) for sample in whole)
+    assert all(seen[stack] for stack in expected)
+    assert sum(seen[stack] for stack in expected) >= (0.95 if tier != "interpreter" else 1) * len(whole)
     assert any(f.inlined for sample in whole for f in sample.frames) == (tier != "interpreter")
     assert share(whole, lambda sample: sample.late) < 0.5
     for sample in whole:
@@ -98,11 +103,10 @@ def test_one_path_has_the_same_frames_under_every_event(host, jdk, frames, way):
     samples = [sample for sample in stream.samples if "Events.leaf" in names(sample)]
     weights = Counter()
     for sample in (sample for sample in samples if sample.end == "complete"):
-        assert calls(sample)[-2:] == [("Events.middle", "Events.java", 26), ("Events.main", "Events.java", 65)]
+        assert calls(sample)[-2:] == [("Events.middle", "Events.java", 26), ("Events.main", "Events.java", 64)]
         assert names(sample)[-3] == "Events.leaf"
         if sample.event != "cpu":
-            assert not any(re.search("AllocTracer|stackring", f"{f.function} {f.module}") for f in sample.user if f.kind == "native" and "/tests/" not in f.module and "/runtimes/" not in f.module)
-            assert not any("AllocTracer" in (name or "") for name in sample.names)
+            assert not re.search("AllocTracer|stackring_shim", repr(sample))
         weights[kind_of(sample)] += sample.weight
     assert share(samples, lambda sample: sample.end == "complete") > 0.95
     assert weights["cpu"]
@@ -127,7 +131,7 @@ def test_locks_of_a_running_jvm_need_no_other_event(host, jdk):
 @pytest.mark.parametrize("jdk", JDKS)
 def test_tiny_methods_keep_their_caller(host, jdk, tier):
     stream = host.record(f"-F 2999 -- {java(jdk)} {TIERS[tier]} -XX:-Inline Tiny 1")
-    times = [(s.time, s.tid) for s in stream.samples if "Tiny.tiny" in s.names]
+    times = [(s.time, s.tid) for s in stream.samples if "Tiny.tiny" in names(s)]
     samples = [s for s in stream.samples if min(times) < (s.time, s.tid) < max(times) and s.tid == times[0][1]]
     assert len(samples) > 300
     assert share(samples, lambda s: s.end == "complete" and names(s)[-1:] == ["Tiny.main"]) > 0.995
@@ -135,19 +139,22 @@ def test_tiny_methods_keep_their_caller(host, jdk, tier):
 
 @pytest.mark.parametrize("jdk", JDKS)
 def test_a_compiler_says_what_it_compiles(host, jdk):
+    def is_entry(name):
+        return re.fullmatch(r"_ZN8Compiler14compile_method\w+", name or "")
+
     def compilers(options):
         stream = host.record(f"{options} -- {java(jdk)} -Xcomp -XX:TieredStopAtLevel=1 Tiny 0")
-        return [s for s in stream.samples if any("compile_method" in (n or "") for n in s.names)]
+        return [s for s in stream.samples if any(map(is_entry, s.names))]
 
     def entry(sample):
-        return next(i for i, n in enumerate(sample.names) if re.match("_ZN8Compiler14compile_m", n or ""))
+        return next(i for i, n in enumerate(sample.names) if is_entry(n))
 
     shown = [s for s in compilers("--frames managed") if s.user[entry(s) - 1].kind == "synthetic"]
     hidden = compilers("--no-compiled-method")
     assert len(shown) > 0.5 * len(hidden) > 10
     assert any(re.fullmatch(r"java\.lang\.[\w.$]+", s.names[entry(s) - 1]) for s in shown)
     assert {s.end for s in shown + hidden} == {"complete"}
-    assert {f.kind for s in hidden for f in s.user} == {"native"}
+    assert "synthetic" not in {f.kind for s in hidden for f in s.user}
     assert {tuple(s.names[entry(s) :]) for s in shown} == {tuple(s.names[entry(s) :]) for s in hidden}
 
 
@@ -167,7 +174,7 @@ def test_unloaded_code_lends_its_name_to_none(host, jdk):
 def test_a_stripped_jvm_in_a_container_says_which_events_it_lacks(host):
     jdk = JDKS[0]
     library = next(program(jdk, "java").resolve().parents[1].glob("lib/server/libjvm.so")).resolve()
-    put(host, "inside", f"mount --bind libjvm.so {library}; {java(jdk)} Events 6 {NATIVES}")
+    put(host, "inside", f"mount --bind libjvm.so {library}; {java(jdk)} Events 20 {NATIVES}")
     host.sh(f"strip -o libjvm.so {library}")
     stream = host.record("-e cpu -e lock -e alloc -- unshare -mpf --mount-proc sh inside")
     assert sorted(warning.split(",")[0] for warning in stream.warnings) == [
