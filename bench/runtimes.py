@@ -14,13 +14,14 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 STACKRING = ROOT / "build/stackring"
-REPEATS = 7
+REPEATS = 5
 PERF_EVENT_PROGRAM = "7"
 MYPY = f"mypy --cache-dir=/dev/null --strict {ROOT}/bindings/python/src/stackring"
 WORK = {
     "mypy": f"{ROOT}/build/mypy/bin/python -m {MYPY}",
     "twig": f"php {ROOT}/bench/twig.php",
     "composer": "sh -c 'for i in $(seq 15); do composer --no-plugins help install; done'",
+    "javac": f"javac -nowarn -encoding utf8 -d . @{ROOT}/build/javac/files",
 }
 # Runs the work, and notes its time and the counters of the profiler, which is its parent.
 SCRIPT = """cat /proc/$PPID/task/*/schedstat >before; start=$EPOCHREALTIME
@@ -123,6 +124,27 @@ def beside_py_spy(work: str) -> None:
     compare(ours, leaves(theirs), "py-spy")
 
 
+def beside_async_profiler(work: str) -> None:
+    """Both watch one run, as the JIT compiler makes no two alike."""
+    agent = f"-J-agentpath:{ROOT}/build/javac/linux-x64/libasyncProfiler.so"
+    options = "=start,event=cpu,interval=1100us,cstack=vm,collapsed,dot,ann,file=theirs"
+    sh(f"{record('managed', 999)} {work} {agent}{options}")
+    stacks = [line.rsplit(" ", 1) for line in Path("theirs").read_text().splitlines()]
+    broken = re.compile(r"(^|;)\[?(unknown|break_|not_walkable|no_Java|skipped|GC_active|deopt)")
+    whole = sum(int(count) for stack, count in stacks if not broken.search(stack))
+    print(f"\nWhole: async-profiler {whole / sum(int(count) for _, count in stacks):.2%}, ", end="")
+    print(f"stackring {stats()[1]:.2%}")
+
+    theirs: Counter[str] = Counter()
+    for stack, count in stacks:
+        for method in re.findall(r"([^;]*)_\[[ij01]\]", stack)[-1:]:
+            theirs[method] += int(count)
+    ours: Counter[str] = Counter()
+    for line in sh(f"{STACKRING} report capture --format jsonl").splitlines():
+        ours.update([f["function"] for f in json.loads(line)["frames"] if f["kind"] == "java"][:1])
+    compare(ours, theirs, "async-profiler")
+
+
 def main() -> None:
     chosen = {name: work for name, work in WORK.items() if name in (sys.argv[1:] or WORK)}
     heading = "work|frames|samples|complete|late|BPF|sampler|BPF's share|slowdown".split("|")
@@ -134,6 +156,8 @@ def main() -> None:
                 measure(name, work, frames)
         if "mypy" in chosen:
             beside_py_spy(WORK["mypy"])
+        if "javac" in chosen:
+            beside_async_profiler(WORK["javac"])
 
 
 if __name__ == "__main__":

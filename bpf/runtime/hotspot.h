@@ -133,12 +133,8 @@ SHARED int sr_hotspot_entry(sr_handle handle)
  * Until its frame is whole, a method is in rbx and its caller's stack pointer in r13. The return
  * address is popped into rax while the locals are pushed. Returns WALK_DEFER past all that.
  */
-SHARED int sr_hotspot_method_entry(sr_handle handle)
+UNWIND_INLINE int leave_method_entry(sr_handle handle, struct sr_slot *slot)
 {
-    struct sr_slot *slot = slot_of(handle);
-
-    if (!slot)
-        return STACKRING_END_READ_FAULT;
     HOTSPOT(slot);
 
     uint64_t sp = REGISTER(slot, X86_64_RSP), fp = REGISTER(slot, X86_64_RBP);
@@ -194,7 +190,7 @@ SHARED int sr_hotspot_interpreted(sr_handle handle)
 
     if (slot->state.frame.interrupted) {
         int verdict = REGISTER(slot, UNWIND_PC) - layout->method_entries.start < layout->method_entries.size
-                          ? sr_hotspot_method_entry(handle)
+                          ? leave_method_entry(handle, slot)
                           : WALK_DEFER;
 
         verdict = verdict == WALK_DEFER ? sr_hotspot_method_exit(handle) : verdict;

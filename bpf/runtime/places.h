@@ -48,6 +48,7 @@ GLOBAL int sr_send_piece(uint32_t slot_id, uint32_t kind, uint64_t at, uint64_t 
 
 UNWIND_INLINE void send_object(uint32_t slot_id, uint64_t address, uint64_t size)
 {
+#pragma nounroll
     for (uint64_t done = 0; done < MOST_PIECES * (uint64_t)SR_BLOCK; done += SR_BLOCK) {
         OPAQUE(size);
         if (done >= size ||
@@ -109,6 +110,7 @@ UNWIND_INLINE void add_string(struct sr_slot *slot, uint64_t which, uint64_t obj
 {
     slot->managed.place.objects[which % SR_PLACE_OBJECTS] = object;
     slot->managed.sizes[which % SR_PLACE_OBJECTS] = extent.offset + extent.size;
+#pragma nounroll
     for (uint64_t at = 0; at < SR_PLACE_TEXT && at < digested; at += CHUNK) {
         OPAQUE(extent.size);
         if (at >= extent.size)
