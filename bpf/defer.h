@@ -66,14 +66,14 @@ UNWIND_INLINE void describe_late(uint32_t slot_id, struct sr_slot *slot, enum sr
     add_cgroup_path(slot_id, (struct cgroup *)slot->cgroup);
 }
 
-UNWIND_INLINE bool send_late(struct sr_late *late)
+UNWIND_INLINE bool send_late(struct sr_late *late, bool is_urgent)
 {
     uint64_t size = __builtin_offsetof(struct sr_late, data) + late->kernel_frames * 8ULL +
                     late->cgroup_path_size;
 
     OPAQUE(size);
     return size <= sizeof *late &&
-           bpf_ringbuf_output(&sr_late_ring, late, size, BPF_RB_FORCE_WAKEUP) == 0;
+           bpf_ringbuf_output(&sr_late_ring, late, size, is_urgent ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP) == 0;
 }
 
 /* False if even the sample without its stack did not fit. */
@@ -98,5 +98,7 @@ GLOBAL int sr_defer(uint32_t slot_id)
             return false;
         copy_stacks(slot_id, slot);
     }
-    return send_late(late);
+    /* One that only brings new names can wait for the sampler's next turn. */
+    return send_late(late, !late->is_walked || !late->is_known || slot->is_urgent ||
+                               bpf_ringbuf_query(&sr_late_ring, BPF_RB_AVAIL_DATA) > 256 << 10);
 }

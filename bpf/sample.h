@@ -148,7 +148,7 @@ UNWIND_INLINE int start_walk(void *context, struct sr_slot *slot)
         sr_drop_tracing_frames(slot_id);
     slot->user_start = slot->words = late->kernel_frames;
     late->blocked_at = late->returns.count = slot->window_words_end = 0;
-    slot->tail_calls = slot->careful = 0;
+    slot->tail_calls = slot->careful = slot->is_urgent = 0;
     slot->runtime.kind = late->runtime = late->places = late->is_walked = 0;
     late->list = (struct sr_list){0};
 
@@ -276,7 +276,7 @@ GLOBAL int sr_introduce_process(void)
     sr_identify(slot_id, slot->late.task.pid);
     slot->late.kernel_frames = 0;
     describe_late(slot_id, slot, SR_PRIVATE_PROCESS);
-    send_late(&slot->late);
+    send_late(&slot->late, true);
     release_slot(status);
     return 0;
 }

@@ -35,7 +35,7 @@ enum {
     SR_PROBED = 256,
     SR_ALLOCATORS = 64,
     SR_INTRODUCED = 256,
-    SR_MEMOS = 64,
+    SR_MEMOS = 32,
     SR_HINTS = 256,
 };
 
@@ -317,7 +317,7 @@ struct sr_managed {
     uint64_t own[6], cursor, lap, laps;
     uint32_t grouped, has_switched_stacks;
     uint64_t walks; /* this and the rest are not cleared */
-    uint64_t salt, thread_pointer, frame;
+    uint64_t salt, thread_pointer, frame, text_left;
     struct sr_merge merge;
     uint32_t is_unreadable;
     struct sr_place place;
@@ -344,6 +344,7 @@ struct sr_slot {
     uint64_t copy_at, copy_left, holes_below;
     uint64_t anchor; /* the next that the walk will pass */
     uint32_t anchors_used;
+    uint32_t is_urgent;       /* if it is late, the sampler is to be woken */
     uint32_t hides_native;    /* from here on */
     uint64_t allocated_class; /* the event's: the leaf is a JVM's hook, for an object of this */
     struct sr_runtime runtime;

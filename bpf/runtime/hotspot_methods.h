@@ -26,8 +26,7 @@ SHARED int sr_hotspot_add_symbol(sr_handle handle, uint64_t which, uint64_t symb
 
     if (!read_bytes(slot, &length, symbol + layout->objects.symbol_length, sizeof length))
         managed->is_unreadable = true;
-    add_string(slot, which, symbol, (struct sr_extent){layout->objects.symbol_text, length},
-               SR_PLACE_TEXT);
+    add_string(slot, which, symbol, (struct sr_extent){layout->objects.symbol_text, length});
     return symbol != 0;
 }
 

@@ -44,7 +44,7 @@ GLOBAL int sr_hotspot_list(uint32_t slot_id)
                                user_word(user_word(anchor + layout->environment_task) + layout->task_method), 0, 0))
             return STACKRING_END_COMPLETE;
     }
-    sr_find_place(slot_id);
+    find_place(slot_id);
     add_to_list(slot);
     sr_end_group(slot_id, anchor);
     return STACKRING_END_COMPLETE;

@@ -52,7 +52,7 @@ GLOBAL int sr_php_find_globals(uint32_t slot_id)
     return WALK_ON;
 }
 
-GLOBAL int sr_php_add_string(uint32_t slot_id, uint64_t which, uint64_t string)
+GLOBAL int sr_php_add_string(uint32_t slot_id, uint64_t which, uint64_t string, uint64_t is_for_key)
 {
     struct sr_slot *slot = array_at(&sr_slots, slot_id);
 
@@ -60,10 +60,15 @@ GLOBAL int sr_php_add_string(uint32_t slot_id, uint64_t which, uint64_t string)
         return 0;
     PHP(slot);
 
+    if (is_for_key && add_known_string(slot, string))
+        return 0;
     if (!read_object(managed->head, string, layout->text_data))
         managed->is_unreadable = true;
 
-    add_string(slot, which, string, php_extent(layout, managed->head), SR_PLACE_TEXT);
+    if (is_for_key)
+        add_string(slot, which, string, php_extent(layout, managed->head));
+    else
+        add_object(slot, which, string, php_extent(layout, managed->head));
     return 0;
 }
 
@@ -125,7 +130,7 @@ GLOBAL int sr_php_place(uint32_t slot_id, uint64_t function, uint64_t instructio
 
     uint8_t type = fields[layout->function_type];
     uint64_t name = SR_FIELD(uint64_t, fields, layout->function_name);
-    uint64_t class = name ? SR_FIELD(uint64_t, fields, layout->function_class) : 0;
+    uint64_t class = name ? SR_FIELD(uint64_t, fields, layout->function_class) : 0, file = 0;
 
     managed->frame = 0;
     if (type == 0 || type > most_types)
@@ -138,11 +143,18 @@ GLOBAL int sr_php_place(uint32_t slot_id, uint64_t function, uint64_t instructio
         if (!read_object(managed->function, function, layout->code_size))
             return STACKRING_END_READ_FAULT;
         begin_php_code(slot, instruction, name);
-        sr_php_add_string(slot_id, PHP_FILE, SR_FIELD(uint64_t, fields, layout->code_file));
+        file = SR_FIELD(uint64_t, fields, layout->code_file);
     }
-    sr_php_add_string(slot_id, PHP_NAME, name);
-    sr_php_add_string(slot_id, PHP_CLASS, class ? user_word(class + layout->class_name) : 0);
-    sr_find_place(slot_id);
+    class = class ? user_word(class + layout->class_name) : 0;
+    sr_php_add_string(slot_id, PHP_NAME, name, true);
+    sr_php_add_string(slot_id, PHP_CLASS, class, true);
+    sr_php_add_string(slot_id, PHP_FILE, file, true);
+    if (!sr_look_up_place(slot_id)) {
+        sr_php_add_string(slot_id, PHP_NAME, name, false);
+        sr_php_add_string(slot_id, PHP_CLASS, class, false);
+        sr_php_add_string(slot_id, PHP_FILE, file, false);
+        sr_send_place(slot_id);
+    }
     return WALK_ON;
 }
 

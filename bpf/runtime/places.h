@@ -46,15 +46,18 @@ GLOBAL int sr_send_piece(uint32_t slot_id, uint32_t kind, uint64_t at, uint64_t 
                               BPF_RB_NO_WAKEUP) == 0;
 }
 
-UNWIND_INLINE void send_object(uint32_t slot_id, uint64_t address, uint64_t size)
+/* False unless it went whole. */
+UNWIND_INLINE bool send_object(uint32_t slot_id, uint64_t address, uint64_t size)
 {
 #pragma nounroll
-    for (uint64_t done = 0; done < MOST_PIECES * (uint64_t)SR_BLOCK; done += SR_BLOCK) {
+    for (uint64_t done = 0; done <= MOST_PIECES * (uint64_t)SR_BLOCK; done += SR_BLOCK) {
         OPAQUE(size);
-        if (done >= size ||
-            !sr_send_piece(slot_id, SR_PIECE_MEMORY, address + done, address + done, size - done))
+        if (done >= size)
+            return true;
+        if (!sr_send_piece(slot_id, SR_PIECE_MEMORY, address + done, address + done, size - done))
             break;
     }
+    return false;
 }
 
 GLOBAL int sr_send_words(uint32_t slot_id, uint64_t first, uint64_t count)
@@ -82,6 +85,29 @@ UNWIND_INLINE void begin_place(struct sr_slot *slot, uint8_t kind, uint64_t firs
     __builtin_memset(managed->sizes, 0, sizeof managed->sizes);
 }
 
+#define OF_STRING (UINT64_MAX - 1) /* in place of a position */
+
+/* Within one walk an address keeps its meaning, so recursion and shared strings cost no reads. */
+UNWIND_INLINE struct sr_memo *memo_for(struct sr_slot *slot, uint64_t function, uint64_t position)
+{
+    return &slot->managed.memos[sr_mix(function, position) % SR_MEMOS];
+}
+
+UNWIND_INLINE bool is_recalled(struct sr_slot *slot, uint64_t function, uint64_t position)
+{
+    const struct sr_memo *memo = memo_for(slot, function, position);
+
+    slot->managed.frame = memo->frame;
+    return memo->walk == slot->managed.walks && memo->function == function &&
+           memo->position == position;
+}
+
+UNWIND_INLINE void remember_frame(struct sr_slot *slot, uint64_t function, uint64_t position)
+{
+    *memo_for(slot, function, position) =
+        (struct sr_memo){slot->managed.walks, function, position, slot->managed.frame};
+}
+
 GLOBAL int sr_digest_chunk(uint32_t slot_id, uint64_t address, uint64_t size)
 {
     struct sr_slot *slot = array_at(&sr_slots, slot_id);
@@ -104,23 +130,61 @@ GLOBAL int sr_digest_chunk(uint32_t slot_id, uint64_t address, uint64_t size)
     return 0;
 }
 
-/* Addresses are reused, so a string goes into the key by its first `digested` bytes. */
-UNWIND_INLINE void add_string(struct sr_slot *slot, uint64_t which, uint64_t object,
-                              struct sr_extent extent, uint64_t digested)
+UNWIND_INLINE void add_object(struct sr_slot *slot, uint64_t which, uint64_t object,
+                              struct sr_extent extent)
 {
     slot->managed.place.objects[which % SR_PLACE_OBJECTS] = object;
     slot->managed.sizes[which % SR_PLACE_OBJECTS] = extent.offset + extent.size;
-#pragma nounroll
-    for (uint64_t at = 0; at < SR_PLACE_TEXT && at < digested; at += CHUNK) {
-        OPAQUE(extent.size);
-        if (at >= extent.size)
-            break;
-        sr_digest_chunk(slot->id, object + extent.offset + at, extent.size - at);
-    }
 }
 
-/* Leaves the place's frame, or a placeholder, in `frame`. */
-GLOBAL int sr_find_place(uint32_t slot_id)
+/* Addresses are reused, so a string goes into the key by its text. */
+UNWIND_INLINE void add_string(struct sr_slot *slot, uint64_t which, uint64_t object,
+                              struct sr_extent extent)
+{
+    struct sr_managed *managed = &slot->managed;
+    uint64_t key = managed->place.key, text = object + extent.offset;
+
+    add_object(slot, which, object, extent);
+    managed->place.key = 0;
+    managed->text_left = extent.size;
+#pragma nounroll
+    for (uint64_t at = 0; at < SR_PLACE_TEXT && at < READ_ONCE(managed->text_left); at += CHUNK)
+        sr_digest_chunk(slot->id, text + at, managed->text_left - at);
+    if (!managed->is_unreadable)
+        *memo_for(slot, object, OF_STRING) = (struct sr_memo){managed->walks, object, OF_STRING, managed->place.key};
+    managed->place.key = sr_mix(key, managed->place.key);
+}
+
+/* The same without a read, for a string that this walk has met. It is not yet ready to be sent. */
+UNWIND_INLINE bool add_known_string(struct sr_slot *slot, uint64_t object)
+{
+    if (!is_recalled(slot, object, OF_STRING))
+        return false;
+    slot->managed.place.key = sr_mix(slot->managed.place.key, slot->managed.frame);
+    return true;
+}
+
+/* Leaves the place's frame in `frame`, if the sampler has published it. */
+GLOBAL int sr_look_up_place(uint32_t slot_id)
+{
+    struct sr_slot *slot = array_at(&sr_slots, slot_id);
+
+    if (!slot || slot->managed.is_unreadable)
+        return false;
+
+    struct sr_managed *managed = &slot->managed;
+    uint32_t set = sr_place_set(control.places, managed->place.key);
+
+    for (uint32_t i = 0; i < SR_PLACE_SET_WORDS; i += 2) {
+        managed->frame = unwind_table_word(NULL, set + i + 1);
+        if ((unwind_table_word(NULL, set + i) ^ managed->frame) == managed->place.key)
+            return true;
+    }
+    return false;
+}
+
+/* Leaves a placeholder in `frame`. The sampler must hurry if it has to read the live process. */
+GLOBAL int sr_send_place(uint32_t slot_id)
 {
     struct sr_slot *slot = array_at(&sr_slots, slot_id);
 
@@ -128,42 +192,23 @@ GLOBAL int sr_find_place(uint32_t slot_id)
         return 0;
 
     struct sr_managed *managed = &slot->managed;
-    uint64_t key = managed->is_unreadable ? 0 : managed->place.key;
-    uint32_t set = sr_place_set(control.places, key);
+    bool is_sent = !managed->is_unreadable;
 
-    for (uint32_t i = 0; key && i < SR_PLACE_SET_WORDS; i += 2) {
-        managed->frame = unwind_table_word(NULL, set + i + 1);
-        if ((unwind_table_word(NULL, set + i) ^ managed->frame) == key)
-            return 0;
-    }
-    managed->place.key = key;
+    managed->place.key = is_sent ? managed->place.key : 0;
     managed->frame = sr_managed_frame(managed->place.kind, 0, ++slot->late.places);
-    for (int i = 0; i < SR_PLACE_OBJECTS; i++)
-        send_object(slot_id, managed->place.objects[i], managed->sizes[i]);
+#pragma nounroll
+    for (uint64_t i = 0; i < SR_PLACE_OBJECTS; i++)
+        is_sent &= send_object(slot_id, managed->place.objects[i], managed->sizes[i]);
     sr_send_piece(slot_id, SR_PIECE_PLACE, slot->late.places, as_number(slot, &managed->place),
                   sizeof managed->place);
+    slot->is_urgent |= !is_sent || !slot->runtime.is_interpreter;
     return 0;
 }
 
-/* Within one walk an address keeps its meaning, so recursion costs no look-up. */
-UNWIND_INLINE struct sr_memo *memo_for(struct sr_slot *slot, uint64_t function, uint64_t position)
+UNWIND_INLINE void find_place(uint32_t slot_id)
 {
-    return &slot->managed.memos[sr_mix(function, position) % SR_MEMOS];
-}
-
-UNWIND_INLINE bool is_recalled(struct sr_slot *slot, uint64_t function, uint64_t position)
-{
-    const struct sr_memo *memo = memo_for(slot, function, position);
-
-    slot->managed.frame = memo->frame;
-    return memo->walk == slot->managed.walks && memo->function == function &&
-           memo->position == position;
-}
-
-UNWIND_INLINE void remember_frame(struct sr_slot *slot, uint64_t function, uint64_t position)
-{
-    *memo_for(slot, function, position) =
-        (struct sr_memo){slot->managed.walks, function, position, slot->managed.frame};
+    if (!sr_look_up_place(slot_id))
+        sr_send_place(slot_id);
 }
 
 /* For a step: true if it has left the place's frame, so that it need not be described again. */

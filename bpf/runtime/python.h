@@ -83,7 +83,7 @@ GLOBAL int sr_python_find_thread(uint32_t slot_id)
     return WALK_ON;
 }
 
-GLOBAL int sr_python_add_object(uint32_t slot_id, uint64_t which, uint64_t object)
+GLOBAL int sr_python_add_object(uint32_t slot_id, uint64_t which, uint64_t object, uint64_t is_for_key)
 {
     struct sr_slot *slot = array_at(&sr_slots, slot_id);
 
@@ -91,11 +91,15 @@ GLOBAL int sr_python_add_object(uint32_t slot_id, uint64_t which, uint64_t objec
         return 0;
     PYTHON(slot);
 
+    if (is_for_key && add_known_string(slot, object))
+        return 0;
     if (!read_object(managed->head, object, (uint8_t)python_head_size(layout, which)))
         managed->is_unreadable = true;
 
-    add_string(slot, which, object, python_extent(layout, which, managed->head),
-               which == PYTHON_LINES ? CHUNK : SR_PLACE_TEXT);
+    if (is_for_key)
+        add_string(slot, which, object, python_extent(layout, which, managed->head));
+    else
+        add_object(slot, which, object, python_extent(layout, which, managed->head));
     return 0;
 }
 
@@ -144,11 +148,24 @@ GLOBAL int sr_python_place(uint32_t slot_id, uint64_t code, uint64_t position)
             return WALK_ON;
     }
     begin_place(slot, STACKRING_FRAME_PYTHON, SR_FIELD(uint32_t, fields, layout->code_first_line), (uint64_t)offset);
-    managed->place.key = sr_mix(managed->place.key, code);
-    sr_python_add_object(slot_id, PYTHON_NAME, SR_FIELD(uint64_t, fields, layout->code_name));
-    sr_python_add_object(slot_id, PYTHON_FILE, SR_FIELD(uint64_t, fields, layout->code_file));
-    sr_python_add_object(slot_id, PYTHON_LINES, SR_FIELD(uint64_t, fields, layout->code_lines));
-    sr_find_place(slot_id);
+
+    uint64_t name = SR_FIELD(uint64_t, fields, layout->code_name);
+    uint64_t file = SR_FIELD(uint64_t, fields, layout->code_file);
+    uint64_t lines = SR_FIELD(uint64_t, fields, layout->code_lines);
+    uint64_t version = layout->code_version ? SR_FIELD(uint32_t, fields, layout->code_version) : 0;
+
+    /* From 3.12, code has a serial number. That saves reading strings, which are seldom in a cache. */
+    managed->place.key = sr_mix(sr_mix(sr_mix(managed->place.key, code), lines), version);
+    if (!version) {
+        sr_python_add_object(slot_id, PYTHON_NAME, name, true);
+        sr_python_add_object(slot_id, PYTHON_FILE, file, true);
+    }
+    if (!sr_look_up_place(slot_id)) {
+        sr_python_add_object(slot_id, PYTHON_NAME, name, false);
+        sr_python_add_object(slot_id, PYTHON_FILE, file, false);
+        sr_python_add_object(slot_id, PYTHON_LINES, lines, false);
+        sr_send_place(slot_id);
+    }
     return WALK_ON;
 }
 

@@ -19,7 +19,7 @@ struct python_layout {
     uint8_t entry_owner;     /* from 3.12, this and higher owners are for entry frames */
     uint8_t frame_copy;      /* which copy of the instructions the thread runs */
     uint8_t code_size, code_name, code_file, code_lines, code_first_line;
-    uint8_t code_instructions, code_first_traceable, code_copies, copies_entries;
+    uint8_t code_instructions, code_first_traceable, code_version, code_copies, copies_entries;
     uint8_t object_type, type_name, object_length, bytes_data;
     uint8_t text_state, ascii_data, text_data;
     uint8_t text_width_bit, text_compact_bit, text_ascii_bit;

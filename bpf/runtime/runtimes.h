@@ -103,7 +103,7 @@ GLOBAL int sr_step_in_runtime(uint32_t slot_id)
     if (!managed->frame && sr_is_shown(managed->place.kind, config.hides_native)) {
         /* Recursion repeats a key, and one that is unknown should be sent only once. */
         if (managed->pending.walk || !recalls_place(slot, managed->place.key, 0))
-            sr_find_place(slot_id);
+            find_place(slot_id);
         remember_frame(slot, managed->pending.function, managed->pending.position);
     }
     if (!managed->frame)

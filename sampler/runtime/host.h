@@ -43,7 +43,7 @@ static inline void begin_place(struct sr_slot *slot, uint8_t kind, uint64_t firs
 }
 
 static inline void add_string(struct sr_slot *slot, uint64_t which, uint64_t object,
-                              struct sr_extent extent, uint64_t digested)
+                              struct sr_extent extent)
 {
     slot->managed.place.objects[which] = object;
 }

@@ -1,6 +1,5 @@
 """HotSpot's frames, against what the JVM itself says."""
 
-import os
 import re
 from collections import Counter
 
@@ -160,9 +159,8 @@ def test_a_compiler_says_what_it_compiles(host, jdk):
 
 @pytest.mark.parametrize("jdk", JDKS)
 def test_unloaded_code_lends_its_name_to_none(host, jdk):
-    """CHURN_SECONDS makes it longer."""
-    seconds, classes = os.environ.get("CHURN_SECONDS", 2), java(jdk).split()[-1]
-    churn = f"{java(jdk)} -XX:ReservedCodeCacheSize=3m -Xbatch Churn {seconds} {classes}"
+    classes = java(jdk).split()[-1]
+    churn = f"{java(jdk)} -XX:ReservedCodeCacheSize=3m -Xbatch Churn 2 {classes}"
     samples = [s for s in host.record(f"--frames managed -- {churn}").samples if s.comm.isdigit()]
     for sample in samples:
         assert set(re.findall(r"\d{7}", " ".join(filter(None, names(sample))))) <= {sample.comm}
