@@ -55,7 +55,9 @@ def stats() -> tuple[int, float, float]:
 
 def spent_ns() -> tuple[int, int]:
     """By the clock's BPF programs, and by the profiler's threads."""
-    programs = re.findall(r"prog_type:\s(\d+).*?run_time_ns:\s(\d+)", Path("programs").read_text(), re.S)
+    programs = re.findall(
+        r"prog_type:\s(\d+).*?run_time_ns:\s(\d+)", Path("programs").read_text(), re.S
+    )
     before, after = (
         sum(int(line.split()[0]) for line in Path(name).read_text().splitlines())
         for name in ("before", "after")

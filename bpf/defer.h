@@ -73,7 +73,8 @@ UNWIND_INLINE bool send_late(struct sr_late *late, bool is_urgent)
 
     OPAQUE(size);
     return size <= sizeof *late &&
-           bpf_ringbuf_output(&sr_late_ring, late, size, is_urgent ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP) == 0;
+           bpf_ringbuf_output(&sr_late_ring, late, size,
+                              is_urgent ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP) == 0;
 }
 
 /* False if even the sample without its stack did not fit. */
@@ -98,7 +99,7 @@ GLOBAL int sr_defer(uint32_t slot_id)
             return false;
         copy_stacks(slot_id, slot);
     }
-    /* One that only brings new names can wait for the sampler's next turn. */
+    /* One that only brings new names can wait for a few more, or for the sampler's next turn. */
     return send_late(late, !late->is_walked || !late->is_known || slot->is_urgent ||
-                               bpf_ringbuf_query(&sr_late_ring, BPF_RB_AVAIL_DATA) > 256 << 10);
+                               bpf_ringbuf_query(&sr_late_ring, BPF_RB_AVAIL_DATA) > 24 << 10);
 }

@@ -261,7 +261,8 @@ UNWIND_INLINE void finish_sample(void *context, struct sr_slot *slot)
 GLOBAL int sr_introduce_process(void)
 {
     const uint64_t pause_ns = 20000000;
-    uint64_t *last = &control.introduced_ns[generation_slot() % SR_INTRODUCED], now = bpf_ktime_get_ns();
+    uint64_t *last = &control.introduced_ns[generation_slot() % SR_INTRODUCED],
+             now = bpf_ktime_get_ns();
 
     if (now - *last < pause_ns)
         return 0;

@@ -114,8 +114,8 @@ struct sr_control {
     union sr_target everything;
     uint32_t cgroup_targets;
     uint32_t has_traces;
-    uint32_t places;      /* where their table is in the arena */
-    uint64_t places_salt; /* a new one empties that table */
+    uint32_t places;                        /* where their table is in the arena */
+    uint64_t places_salt;                   /* a new one empties that table */
     uint64_t kernel_mappings, tracing_code; /* each a union sr_span of mappings */
     /* The functions that programs call to allocate, as encoded frames; a size of 0 is a free place.
      */
@@ -227,7 +227,7 @@ union sr_image {
         uint32_t fallback_rule; /* for code that has none */
         uint32_t go_labels,
             go_labels_are_listed; /* their offset in a goroutine, or 0; not in a map */
-        uint32_t runtime; /* where its struct sr_runtime is in the arena, or 0 */
+        uint32_t runtime;         /* where its struct sr_runtime is in the arena, or 0 */
     };
     uint64_t words[SR_IMAGE_WORDS];
 };
@@ -317,7 +317,7 @@ struct sr_managed {
     uint64_t own[6], cursor, lap, laps;
     uint32_t grouped, has_switched_stacks;
     uint64_t walks; /* this and the rest are not cleared */
-    uint64_t salt, thread_pointer, frame, text_left;
+    uint64_t salt, thread_pointer, frame, text_left, head_size;
     struct sr_merge merge;
     uint32_t is_unreadable;
     struct sr_place place;

@@ -237,7 +237,8 @@ GLOBAL int sr_run(uint32_t slot_id)
     uint64_t *words = next_word(slot);
     uint64_t room = config.max_depth - slot->depth, count;
 
-    if (!words || slot->careful || slot->hides_native || frame->exact || !unwind_can_go_quickly(&ARCH, frame))
+    if (!words || slot->careful || slot->hides_native || frame->exact ||
+        !unwind_can_go_quickly(&ARCH, frame))
         return 0;
     if (room > slot->steps_left)
         room = slot->steps_left;
@@ -254,7 +255,8 @@ GLOBAL int sr_run(uint32_t slot_id)
 
         struct unwind_slots slots = unwind_quick_slots(&entry->quick, sp, fp);
 
-        if (slots.cfa <= sp || slots.cfa > slot->anchor || !window_has(slot, slots.ra) || !window_has(slot, slots.fp))
+        if (slots.cfa <= sp || slots.cfa > slot->anchor || !window_has(slot, slots.ra) ||
+            !window_has(slot, slots.fp))
             break;
         words[count] = entry->frame + 1;
         if (slots.fp != slots.ra)

@@ -39,9 +39,11 @@ static int settle_options(struct stackring_sampler_options *options, struct stac
     else
         SETTLE(max_tail_calls, STACKRING_MAX_TAIL_CALLS, 1, STACKRING_MAX_TAIL_CALLS);
     if (options->frames > STACKRING_FRAMES_NATIVE)
-        return fail(error, EINVAL, "frames is %" PRIu64 "; use an enum stackring_frames_mode", options->frames);
-    if (options->flags & ~(uint64_t)(STACKRING_SAMPLER_NO_FEXIT | STACKRING_SAMPLER_UNSAFE_KERNEL |
-                                     STACKRING_SAMPLER_OWN_THREAD | STACKRING_SAMPLER_NO_COMPILED_METHOD))
+        return fail(error, EINVAL, "frames is %" PRIu64 "; use an enum stackring_frames_mode",
+                    options->frames);
+    if (options->flags &
+        ~(uint64_t)(STACKRING_SAMPLER_NO_FEXIT | STACKRING_SAMPLER_UNSAFE_KERNEL |
+                    STACKRING_SAMPLER_OWN_THREAD | STACKRING_SAMPLER_NO_COMPILED_METHOD))
         return fail(error, EINVAL, "a flag is newer than this library; upgrade stackring");
     return 0;
 }

@@ -15,7 +15,8 @@ enum {
 
 UNWIND_INLINE bool is_wait(uint64_t operation)
 {
-    return (operation & FUTEX_COMMAND) == FUTEX_WAIT || (operation & FUTEX_COMMAND) == FUTEX_WAIT_BITSET;
+    return (operation & FUTEX_COMMAND) == FUTEX_WAIT ||
+           (operation & FUTEX_COMMAND) == FUTEX_WAIT_BITSET;
 }
 
 /*

@@ -17,9 +17,10 @@ enum {
     SR_LOOPS = 3,
     SR_LAYOUT_WORDS = 40,
     SR_PLACE_SETS = 1 << 15,
-    SR_PLACE_SET_WORDS = 4, /* two entries: the key xor the frame, which shows a torn one; the frame */
+    SR_PLACE_SET_WORDS =
+        4, /* two entries: the key xor the frame, which shows a torn one; the frame */
     SR_PLACE_OBJECTS = 4,
-    SR_PLACE_TEXT = 4096, /* bytes of a name or a path, with the terminator */
+    SR_PLACE_TEXT = 4096,     /* bytes of a name or a path, with the terminator */
     SR_OBJECT_SIZE = 256 + 8, /* so that any uint8_t is an offset within it */
     SR_BLOB_SIZE = 512,
 };
@@ -34,7 +35,7 @@ struct sr_runtime {
     uint16_t is_interpreter; /* its list has all of its frames */
     uint16_t is_ready;       /* the sampler has nothing more to learn of it */
     struct sr_range code;    /* for its own step */
-    uint64_t root; /* the variable from which its walk starts */
+    uint64_t root;           /* the variable from which its walk starts */
     /* The code of the native frames that run groups. Without any, each group has an anchor. */
     struct sr_range loops[SR_LOOPS];
     uint64_t layout[SR_LAYOUT_WORDS]; /* its own */
@@ -66,7 +67,7 @@ UNWIND_INLINE bool sr_has_passed(uint64_t anchor, uint64_t sp)
 }
 
 struct sr_place {
-    uint64_t key; /* 0 if an object was unreadable, so that the name holds for this sample alone */
+    uint64_t key;  /* 0 if an object was unreadable, so that the name holds for this sample alone */
     uint64_t kind; /* of its frame */
     uint64_t numbers[2], objects[SR_PLACE_OBJECTS]; /* the runtime's to define */
 };
@@ -156,8 +157,8 @@ UNWIND_INLINE struct sr_merge sr_merge_begin(const struct sr_runtime *runtime,
                                              uint32_t first, uint32_t last, uint32_t list_start,
                                              uint32_t max_depth)
 {
-    bool is_from_root = runtime->is_interpreter && runtime->loops[0].size && native_end == STACKRING_END_COMPLETE &&
-                        list->end == STACKRING_END_COMPLETE;
+    bool is_from_root = runtime->is_interpreter && runtime->loops[0].size &&
+                        native_end == STACKRING_END_COMPLETE && list->end == STACKRING_END_COMPLETE;
 
     return (struct sr_merge){
         .write = first,

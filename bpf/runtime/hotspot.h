@@ -20,7 +20,7 @@ struct hotspot_walk {
 #define WALK_OF(slot) ((struct hotspot_walk *)(slot)->managed.own)
 #define REGISTER(slot, name) (slot)->state.frame.registers.value[name]
 #define BLOB_FIELD(type, slot, offset)                                                             \
-    SR_FIELD(type, (slot)->managed.blob + ((offset) & SR_BLOB_SIZE / 2), offset)
+    SR_FIELD(type, (slot)->managed.blob + ((offset)&SR_BLOB_SIZE / 2), offset)
 
 UNWIND_INLINE bool is_java_code(const struct sr_slot *slot, uint64_t address)
 {
@@ -69,7 +69,8 @@ SHARED int sr_hotspot_enter_chunk(sr_handle handle, uint64_t chunk)
     }
     walk->chunk = 0;
     return chunk ? STACKRING_END_BAD_RUNTIME_FRAME
-                 : arrive(slot, peek(slot, layout->continuation_return), walk->entry_fp, walk->entry_fp);
+                 : arrive(slot, peek(slot, layout->continuation_return), walk->entry_fp,
+                          walk->entry_fp);
 }
 
 /* Leaves a frame whose return address is at `at`, just above the saved frame pointer. */
@@ -126,7 +127,8 @@ SHARED int sr_hotspot_entry(sr_handle handle)
         return STACKRING_END_READ_FAULT;
     if (!sp)
         return STACKRING_END_COMPLETE;
-    return sp <= anchor ? STACKRING_END_NO_PROGRESS : arrive(slot, pc ?: on_stack(slot, sp - 8), sp, fp);
+    return sp <= anchor ? STACKRING_END_NO_PROGRESS
+                        : arrive(slot, pc ?: on_stack(slot, sp - 8), sp, fp);
 }
 
 /*
@@ -146,13 +148,15 @@ UNWIND_INLINE int leave_method_entry(sr_handle handle, struct sr_slot *slot)
     if (!sr_hotspot_method(handle, HOTSPOT_INTERPRETED, REGISTER(slot, X86_64_RBX), 0, 0))
         managed->place.kind = 0;
     if (!is_early || fp - sp <= 16)
-        return sr_hotspot_return(handle, fp + 8, is_early ? caller_sp : on_stack(slot, fp + FRAME_CALLER_SP), true);
+        return sr_hotspot_return(handle, fp + 8,
+                                 is_early ? caller_sp : on_stack(slot, fp + FRAME_CALLER_SP), true);
     if (pc == fp)
         pc = on_stack(slot, sp + 8);
     return arrive(slot, is_java_code(slot, pc) ? pc : REGISTER(slot, X86_64_RAX), caller_sp, fp);
 }
 
-/* After `leave`, a bytecode pops the return address into r13, and takes rbx as the stack pointer. */
+/* After `leave`, a bytecode pops the return address into r13, and takes rbx as the stack pointer.
+ */
 SHARED int sr_hotspot_method_exit(sr_handle handle)
 {
     struct sr_slot *slot = slot_of(handle);
@@ -189,9 +193,10 @@ SHARED int sr_hotspot_interpreted(sr_handle handle)
     uint64_t fp = REGISTER(slot, ARCH.fp), running = 0, method, position, caller_sp;
 
     if (slot->state.frame.interrupted) {
-        int verdict = REGISTER(slot, UNWIND_PC) - layout->method_entries.start < layout->method_entries.size
-                          ? leave_method_entry(handle, slot)
-                          : WALK_DEFER;
+        int verdict =
+            REGISTER(slot, UNWIND_PC) - layout->method_entries.start < layout->method_entries.size
+                ? leave_method_entry(handle, slot)
+                : WALK_DEFER;
 
         verdict = verdict == WALK_DEFER ? sr_hotspot_method_exit(handle) : verdict;
         if (verdict != WALK_DEFER)
@@ -269,7 +274,9 @@ UNWIND_INLINE int shape_of_blob(sr_handle handle, struct sr_slot *slot)
 
 UNWIND_INLINE int return_by_shape(sr_handle handle, struct sr_slot *slot, int shape, uint64_t size)
 {
-    uint64_t sp = REGISTER(slot, ARCH.sp) + (shape == SHAPE_BARE ? 8 : shape == SHAPE_FP_PUSHED ? 16 : size);
+    uint64_t sp = REGISTER(slot, ARCH.sp) + (shape == SHAPE_BARE        ? 8
+                                             : shape == SHAPE_FP_PUSHED ? 16
+                                                                        : size);
 
     return sr_hotspot_return(handle, sp - 8, sp, shape == SHAPE_WHOLE || shape == SHAPE_FP_PUSHED);
 }
@@ -320,7 +327,8 @@ UNWIND_INLINE int cross_barrier(sr_handle handle, struct sr_slot *slot)
     if (REGISTER(slot, ARCH.fp) <= WALK_OF(slot)->entry_fp)
         return STACKRING_END_NO_PROGRESS;
     WALK_OF(slot)->entry_fp = REGISTER(slot, ARCH.fp);
-    return sr_hotspot_enter_chunk(handle, follow_field(slot, objects, continuation, layout->tail_field));
+    return sr_hotspot_enter_chunk(handle,
+                                  follow_field(slot, objects, continuation, layout->tail_field));
 }
 
 /* The interpreter pushes its return addresses itself. Any other follows a call. */
@@ -376,7 +384,8 @@ SHARED int sr_hotspot_stub(sr_handle handle)
         return STACKRING_END_READ_FAULT;
     HOTSPOT(slot);
 
-    uint64_t pc = REGISTER(slot, UNWIND_PC), sp = REGISTER(slot, ARCH.sp), fp = REGISTER(slot, ARCH.fp);
+    uint64_t pc = REGISTER(slot, UNWIND_PC), sp = REGISTER(slot, ARCH.sp),
+             fp = REGISTER(slot, ARCH.fp);
     int64_t size = 8LL * BLOB_FIELD(int32_t, slot, layout->blob_frame_size);
     uint64_t name = BLOB_FIELD(uint64_t, slot, layout->blob_name);
 
@@ -390,10 +399,12 @@ SHARED int sr_hotspot_stub(sr_handle handle)
         return size > 0 ? return_by_shape(handle, slot, SHAPE_WHOLE, (uint64_t)size)
                         : sr_hotspot_leave_stub(handle);
 
-    int shape = size > 0 ? shape_of_blob(handle, slot)
-                         : read_code(slot, pc) ? sr_hotspot_shape(handle, -1) : SHAPE_WHOLE;
+    int shape = size > 0              ? shape_of_blob(handle, slot)
+                : read_code(slot, pc) ? sr_hotspot_shape(handle, -1)
+                                      : SHAPE_WHOLE;
 
-    if (shape != SHAPE_WHOLE || (size > 0 && is_java_code(slot, on_stack(slot, sp + (uint64_t)size - 8))))
+    if (shape != SHAPE_WHOLE ||
+        (size > 0 && is_java_code(slot, on_stack(slot, sp + (uint64_t)size - 8))))
         return return_by_shape(handle, slot, shape, (uint64_t)size);
 
     /* An adapter moves the return address below the arguments, by way of rax. */

@@ -94,7 +94,8 @@ SHARED int sr_hotspot_shape(sr_handle handle, int64_t in_prologue)
     bool has_freed = code_at_pc(slot, -5, 3) == 0x4883c4 || code_at_pc(slot, -8, 3) == 0x4881c4;
 
     /* The third touches the stack ahead; the last is an exception's way out. */
-    if (next >> 16 == PUSH_FP || is_about_to_return(slot) || (next == 0x898424 && in_prologue >= 0) ||
+    if (next >> 16 == PUSH_FP || is_about_to_return(slot) ||
+        (next == 0x898424 && in_prologue >= 0) ||
         (before == POP_FP && has_freed && next >> 16 == JUMP))
         return SHAPE_BARE;
     if (next >> 16 == POP_FP ||

@@ -15,8 +15,9 @@ struct hotspot_pointer {
 /* What it takes to get from a thread to the objects that it refers to. */
 struct hotspot_objects {
     uint64_t object_base, class_base;
-    uint64_t blocker_field; /* this and other `_field`s: where the JVM keeps a Java field's offset */
-    uint16_t thread_slot;   /* where the thread pointer leads to the Thread; 0 until it is known */
+    uint64_t
+        blocker_field;    /* this and other `_field`s: where the JVM keeps a Java field's offset */
+    uint16_t thread_slot; /* where the thread pointer leads to the Thread; 0 until it is known */
     uint16_t thread_stack_base, thread_monitor, thread_object, thread_virtual, thread_environment;
     uint16_t class_name, symbol_length, symbol_text;
     uint8_t object_shift, class_shift;
@@ -30,7 +31,8 @@ struct hotspot_layout {
     } heaps[HOTSPOT_HEAPS];
     struct sr_range interpreter, method_entries;
     uint64_t call_stub_return;
-    uint64_t continuation_return; /* where the JVM keeps the address that a continuation returns to */
+    uint64_t
+        continuation_return; /* where the JVM keeps the address that a continuation returns to */
     uint64_t continuation_field, tail_field, chunk_parent_field, chunk_sp_field, chunk_bottom_field,
         chunk_stack_field;
     struct hotspot_pointer code_begin, deoptimized, deoptimized_handle;

@@ -22,10 +22,10 @@ SHARED int sr_hotspot_add_symbol(sr_handle handle, uint64_t which, uint64_t symb
         return false;
     HOTSPOT(slot);
 
-    uint16_t length = 0;
+    read_head(managed, symbol, layout->objects.symbol_text);
 
-    if (!read_bytes(slot, &length, symbol + layout->objects.symbol_length, sizeof length))
-        managed->is_unreadable = true;
+    uint16_t length = SR_FIELD(uint16_t, managed->head, layout->objects.symbol_length);
+
     add_string(slot, which, symbol, (struct sr_extent){layout->objects.symbol_text, length});
     return symbol != 0;
 }
@@ -53,9 +53,9 @@ SHARED int sr_hotspot_method(sr_handle handle, uint64_t what, uint64_t method, u
     uint64_t class = peek(slot, pool + layout->pool_holder);
     uint64_t index = position - code < size ? position - code : other_position - code;
 
-    begin_java_place(slot, what == HOTSPOT_COMPILING ? STACKRING_FRAME_SYNTHETIC : STACKRING_FRAME_JAVA,
-                     (enum hotspot_place)what, index < size ? (uint32_t)index : HOTSPOT_NO_BYTECODE,
-                     method);
+    begin_java_place(
+        slot, what == HOTSPOT_COMPILING ? STACKRING_FRAME_SYNTHETIC : STACKRING_FRAME_JAVA,
+        (enum hotspot_place)what, index < size ? (uint32_t)index : HOTSPOT_NO_BYTECODE, method);
     return class &&
            sr_hotspot_add_symbol(handle, HOTSPOT_CLASS_NAME,
                                  peek(slot, class + layout->objects.class_name)) &&

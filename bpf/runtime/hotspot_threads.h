@@ -28,7 +28,8 @@ GLOBAL int sr_hotspot_list(uint32_t slot_id)
     uint64_t anchor = SR_NO_ANCHOR, sp = slot->late.frame.registers.value[ARCH.sp];
 
     if (slot->allocated_class) {
-        begin_java_place(slot, STACKRING_FRAME_SYNTHETIC, HOTSPOT_ALLOCATED, 0, slot->allocated_class);
+        begin_java_place(slot, STACKRING_FRAME_SYNTHETIC, HOTSPOT_ALLOCATED, 0,
+                         slot->allocated_class);
         managed->is_unreadable = !layout->objects.class_name;
         if (layout->objects.class_name)
             sr_hotspot_add_symbol(slot_id, HOTSPOT_CLASS_NAME,
@@ -40,8 +41,10 @@ GLOBAL int sr_hotspot_list(uint32_t slot_id)
         /* Only a compiler's thread has this field. It points into the frame that runs a task. */
         anchor = thread ? user_word(thread + layout->objects.thread_environment) : 0;
         if (anchor <= sp || anchor >= managed->thread_pointer ||
-            !sr_hotspot_method(slot_id, HOTSPOT_COMPILING,
-                               user_word(user_word(anchor + layout->environment_task) + layout->task_method), 0, 0))
+            !sr_hotspot_method(
+                slot_id, HOTSPOT_COMPILING,
+                user_word(user_word(anchor + layout->environment_task) + layout->task_method), 0,
+                0))
             return STACKRING_END_COMPLETE;
     }
     find_place(slot_id);
@@ -53,11 +56,11 @@ GLOBAL int sr_hotspot_list(uint32_t slot_id)
 UNWIND_INLINE uint64_t class_of(const struct hotspot_objects *objects, uint64_t object)
 {
     const unsigned class_in_header = 42;
-    uint64_t class = objects->has_compact_headers ? user_word(object) >> class_in_header
-                                                  : user_word(object + 8);
+    uint64_t class =
+        objects->has_compact_headers ? user_word(object) >> class_in_header : user_word(object + 8);
 
     return objects->has_narrow_classes
-               ? objects->class_base + ((uint64_t)(uint32_t)class << objects->class_shift % 64)
+               ? objects->class_base + ((uint64_t)(uint32_t) class << objects->class_shift % 64)
                : class;
 }
 
@@ -74,8 +77,8 @@ UNWIND_INLINE uint64_t hotspot_contended(const struct hotspot_objects *objects)
         return monitor;
 
     uint64_t object = user_word(thread + objects->thread_object);
-    uint64_t blocker = follow_field(NULL, objects, objects->has_handles ? user_word(object) : object,
-                                    objects->blocker_field);
+    uint64_t blocker = follow_field(
+        NULL, objects, objects->has_handles ? user_word(object) : object, objects->blocker_field);
 
     if (!blocker)
         return 0;

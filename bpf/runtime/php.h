@@ -62,9 +62,7 @@ GLOBAL int sr_php_add_string(uint32_t slot_id, uint64_t which, uint64_t string, 
 
     if (is_for_key && add_known_string(slot, string))
         return 0;
-    if (!read_object(managed->head, string, layout->text_data))
-        managed->is_unreadable = true;
-
+    read_head(managed, string, layout->text_data);
     if (is_for_key)
         add_string(slot, which, string, php_extent(layout, managed->head));
     else
@@ -92,7 +90,8 @@ UNWIND_INLINE void begin_php_code(struct sr_slot *slot, uint64_t instruction, bo
     PHP(slot);
     const uint8_t *fields = managed->function;
     uint64_t start = SR_FIELD(uint64_t, fields, layout->code_instructions);
-    uint64_t size = (uint64_t)SR_FIELD(uint32_t, fields, layout->code_count) * layout->instruction_size;
+    uint64_t size =
+        (uint64_t)SR_FIELD(uint32_t, fields, layout->code_count) * layout->instruction_size;
     uint64_t running = slot->late.frame.registers.value[PHP_INSTRUCTION_REGISTER];
     uint32_t line = SR_FIELD(uint32_t, fields, layout->code_first_line);
 
@@ -107,8 +106,8 @@ UNWIND_INLINE void begin_php_code(struct sr_slot *slot, uint64_t instruction, bo
 
     begin_place(slot, STACKRING_FRAME_PHP, line,
                 has_name ? 0
-                         : php_inclusion(layout, SR_FIELD(uint64_t, managed->link,
-                                                          layout->frame_previous)));
+                         : php_inclusion(
+                               layout, SR_FIELD(uint64_t, managed->link, layout->frame_previous)));
     managed->is_unreadable = is_unread;
     managed->place.objects[PHP_UNREAD_INSTRUCTION] = is_unread ? instruction : 0;
 }
@@ -125,7 +124,10 @@ GLOBAL int sr_php_place(uint32_t slot_id, uint64_t function, uint64_t instructio
 
     const uint8_t *fields = managed->function;
 
-    if (!read_object(managed->function, function, layout->common_size))
+    bool is_whole = read_object(managed->function, function, layout->code_size);
+
+    /* An internal function is smaller. */
+    if (!is_whole && !read_object(managed->function, function, layout->common_size))
         return STACKRING_END_READ_FAULT;
 
     uint8_t type = fields[layout->function_type];
@@ -140,7 +142,7 @@ GLOBAL int sr_php_place(uint32_t slot_id, uint64_t function, uint64_t instructio
             return WALK_ON;
         begin_place(slot, STACKRING_FRAME_PHP, 0, 0);
     } else {
-        if (!read_object(managed->function, function, layout->code_size))
+        if (!is_whole)
             return STACKRING_END_READ_FAULT;
         begin_php_code(slot, instruction, name);
         file = SR_FIELD(uint64_t, fields, layout->code_file);
@@ -263,7 +265,8 @@ GLOBAL int sr_php_step(uint32_t slot_id)
         sr_end_group(slot_id, SR_NO_ANCHOR);
     /* The bottom of a fiber. Whoever resumed it comes next, on another native stack. */
     managed->has_switched_stacks |= function && !managed->frame;
-    walk->is_group_open = function && (flags & layout->top_call) &&
-                          (uint8_t)user_word(function + layout->function_type) != layout->internal_type;
+    walk->is_group_open =
+        function && (flags & layout->top_call) &&
+        (uint8_t)user_word(function + layout->function_type) != layout->internal_type;
     return add_to_list(slot) ? WALK_ON : STACKRING_END_DEPTH_LIMIT;
 }

@@ -4,7 +4,7 @@
 #include "bpf/walker.h"
 
 enum {
-    CHUNK = SR_OBJECT_SIZE - 8,
+    CHUNK = 128,
     MOST_PIECES = 16 /* of one object; the sampler reads any more from the live process */
 };
 
@@ -80,7 +80,8 @@ UNWIND_INLINE void begin_place(struct sr_slot *slot, uint8_t kind, uint64_t firs
 {
     struct sr_managed *managed = &slot->managed;
 
-    managed->place = (struct sr_place){sr_mix(sr_mix(managed->salt, first), second), kind, {first, second}};
+    managed->place =
+        (struct sr_place){sr_mix(sr_mix(managed->salt, first), second), kind, {first, second}};
     managed->is_unreadable = false;
     __builtin_memset(managed->sizes, 0, sizeof managed->sizes);
 }
@@ -108,7 +109,20 @@ UNWIND_INLINE void remember_frame(struct sr_slot *slot, uint64_t function, uint6
         (struct sr_memo){slot->managed.walks, function, position, slot->managed.frame};
 }
 
-GLOBAL int sr_digest_chunk(uint32_t slot_id, uint64_t address, uint64_t size)
+/* Reads the head of a string into `head`, and with it most short texts: a read costs more than its
+ * bytes. */
+UNWIND_INLINE void read_head(struct sr_managed *managed, uint64_t object, uint64_t size)
+{
+    const uint64_t usual = 112;
+    uint64_t in_page = SR_BLOCK - object % SR_BLOCK;
+
+    managed->head_size = in_page >= usual ? usual : size;
+    if (!read_object(managed->head, object, (uint8_t)managed->head_size))
+        managed->is_unreadable = true;
+}
+
+/* Takes up to CHUNK bytes, `offset` into an object, from `head` if that has them. */
+GLOBAL int sr_digest_chunk(uint32_t slot_id, uint64_t object, uint64_t offset, uint64_t size)
 {
     struct sr_slot *slot = array_at(&sr_slots, slot_id);
 
@@ -117,11 +131,15 @@ GLOBAL int sr_digest_chunk(uint32_t slot_id, uint64_t address, uint64_t size)
 
     struct sr_managed *managed = &slot->managed;
     uint64_t key = sr_mix(managed->place.key, size);
-    uint8_t *bytes = managed->head;
 
     size = AT_MOST(size, CHUNK);
-    if (bpf_probe_read_user(bytes, (uint32_t)size, (const void *)address) != 0)
-        managed->is_unreadable = true;
+    if (offset + size > managed->head_size) {
+        managed->is_unreadable |= !read_object(managed->head, object + offset, (uint8_t)size);
+        managed->head_size = offset = 0;
+    }
+
+    uint8_t *bytes = managed->head + AT_MOST(offset, CHUNK);
+
     *(uint64_t *)(bytes + size) = 0;
     OPAQUE(size);
     for (uint64_t at = 0; at < CHUNK && at < size; at += 8)
@@ -137,21 +155,22 @@ UNWIND_INLINE void add_object(struct sr_slot *slot, uint64_t which, uint64_t obj
     slot->managed.sizes[which % SR_PLACE_OBJECTS] = extent.offset + extent.size;
 }
 
-/* Addresses are reused, so a string goes into the key by its text. */
+/* Addresses are reused, so a string goes into the key by its text. It follows read_head(). */
 UNWIND_INLINE void add_string(struct sr_slot *slot, uint64_t which, uint64_t object,
                               struct sr_extent extent)
 {
     struct sr_managed *managed = &slot->managed;
-    uint64_t key = managed->place.key, text = object + extent.offset;
+    uint64_t key = managed->place.key;
 
     add_object(slot, which, object, extent);
     managed->place.key = 0;
     managed->text_left = extent.size;
 #pragma nounroll
     for (uint64_t at = 0; at < SR_PLACE_TEXT && at < READ_ONCE(managed->text_left); at += CHUNK)
-        sr_digest_chunk(slot->id, text + at, managed->text_left - at);
+        sr_digest_chunk(slot->id, object, extent.offset + at, managed->text_left - at);
     if (!managed->is_unreadable)
-        *memo_for(slot, object, OF_STRING) = (struct sr_memo){managed->walks, object, OF_STRING, managed->place.key};
+        *memo_for(slot, object, OF_STRING) =
+            (struct sr_memo){managed->walks, object, OF_STRING, managed->place.key};
     managed->place.key = sr_mix(key, managed->place.key);
 }
 

@@ -61,9 +61,9 @@ GLOBAL int sr_python_find_thread(uint32_t slot_id)
     uint64_t thread = link ? user_word(link) : 0;
 
     if (walk->hinted && !thread) {
-        walk->interpreter = user_word(walk->interpreter
-                                          ? walk->interpreter + layout->next_interpreter
-                                          : slot->runtime.root + layout->first_interpreter);
+        walk->interpreter =
+            user_word(walk->interpreter ? walk->interpreter + layout->next_interpreter
+                                        : slot->runtime.root + layout->first_interpreter);
         walk->link = walk->interpreter + layout->first_thread;
         if (!walk->interpreter)
             return STACKRING_END_COMPLETE;
@@ -83,7 +83,8 @@ GLOBAL int sr_python_find_thread(uint32_t slot_id)
     return WALK_ON;
 }
 
-GLOBAL int sr_python_add_object(uint32_t slot_id, uint64_t which, uint64_t object, uint64_t is_for_key)
+GLOBAL int sr_python_add_object(uint32_t slot_id, uint64_t which, uint64_t object,
+                                uint64_t is_for_key)
 {
     struct sr_slot *slot = array_at(&sr_slots, slot_id);
 
@@ -93,9 +94,7 @@ GLOBAL int sr_python_add_object(uint32_t slot_id, uint64_t which, uint64_t objec
 
     if (is_for_key && add_known_string(slot, object))
         return 0;
-    if (!read_object(managed->head, object, (uint8_t)python_head_size(layout, which)))
-        managed->is_unreadable = true;
-
+    read_head(managed, object, python_head_size(layout, which));
     if (is_for_key)
         add_string(slot, which, object, python_extent(layout, which, managed->head));
     else
@@ -139,22 +138,24 @@ GLOBAL int sr_python_place(uint32_t slot_id, uint64_t code, uint64_t position)
         uint64_t start = code + layout->code_instructions;
 
         if (layout->frame_copy)
-            start = user_word(SR_FIELD(uint64_t, fields, layout->code_copies) +
-                              layout->copies_entries +
-                              8ULL * SR_FIELD(uint32_t, managed->link, layout->frame_copy));
+            start =
+                user_word(SR_FIELD(uint64_t, fields, layout->code_copies) + layout->copies_entries +
+                          8ULL * SR_FIELD(uint32_t, managed->link, layout->frame_copy));
         offset = (int64_t)(position - start);
         if (offset < 2LL * SR_FIELD(int32_t, fields, layout->code_first_traceable) &&
             managed->link[layout->frame_owner] != layout->generator_owner)
             return WALK_ON;
     }
-    begin_place(slot, STACKRING_FRAME_PYTHON, SR_FIELD(uint32_t, fields, layout->code_first_line), (uint64_t)offset);
+    begin_place(slot, STACKRING_FRAME_PYTHON, SR_FIELD(uint32_t, fields, layout->code_first_line),
+                (uint64_t)offset);
 
     uint64_t name = SR_FIELD(uint64_t, fields, layout->code_name);
     uint64_t file = SR_FIELD(uint64_t, fields, layout->code_file);
     uint64_t lines = SR_FIELD(uint64_t, fields, layout->code_lines);
     uint64_t version = layout->code_version ? SR_FIELD(uint32_t, fields, layout->code_version) : 0;
 
-    /* From 3.12, code has a serial number. That saves reading strings, which are seldom in a cache. */
+    /* From 3.12, code has a serial number. That saves reading strings, which are seldom in a cache.
+     */
     managed->place.key = sr_mix(sr_mix(sr_mix(managed->place.key, code), lines), version);
     if (!version) {
         sr_python_add_object(slot_id, PYTHON_NAME, name, true);

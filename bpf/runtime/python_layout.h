@@ -14,10 +14,10 @@ struct python_layout {
     /* In 3.11 and 3.12 the thread leads to its frame through a struct on the native stack. */
     uint8_t has_cframes, cframe_frame, cframe_previous;
     uint8_t frame_size, frame_previous, frame_code, frame_position;
-    uint8_t frame_is_entry;  /* 3.11 */
+    uint8_t frame_is_entry; /* 3.11 */
     uint8_t frame_owner, generator_owner;
-    uint8_t entry_owner;     /* from 3.12, this and higher owners are for entry frames */
-    uint8_t frame_copy;      /* which copy of the instructions the thread runs */
+    uint8_t entry_owner; /* from 3.12, this and higher owners are for entry frames */
+    uint8_t frame_copy;  /* which copy of the instructions the thread runs */
     uint8_t code_size, code_name, code_file, code_lines, code_first_line;
     uint8_t code_instructions, code_first_traceable, code_version, code_copies, copies_entries;
     uint8_t object_type, type_name, object_length, bytes_data;

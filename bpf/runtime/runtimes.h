@@ -15,7 +15,8 @@
     ({                                                                                             \
         int verdict_ = WALK_ON;                                                                    \
                                                                                                    \
-        _Pragma("nounroll") for (int i_ = 0; i_ < 256 && verdict_ == WALK_ON; i_++) verdict_ = (call); \
+        _Pragma("nounroll") for (int i_ = 0; i_ < 256 && verdict_ == WALK_ON; i_++) verdict_ =     \
+            (call);                                                                                \
         verdict_;                                                                                  \
     })
 
@@ -74,8 +75,8 @@ GLOBAL int sr_enter_runtime(uint32_t slot_id, uint32_t is_known)
     slot->late.runtime = index;
     __builtin_memset(managed, 0, __builtin_offsetof(struct sr_managed, walks));
     managed->walks++;
-    managed->salt = sr_mix(sr_mix(sr_mix(READ_ONCE(control.places_salt), task->pid), task->start_time),
-                           task->exec_id);
+    managed->salt = sr_mix(
+        sr_mix(sr_mix(READ_ONCE(control.places_salt), task->pid), task->start_time), task->exec_id);
     managed->thread_pointer = arch_thread_pointer(current_task());
 
     int end = UNTIL_VERDICT(sr_list_a_while(slot_id, slot->runtime.kind));
@@ -127,10 +128,12 @@ GLOBAL int sr_step_in_runtime(uint32_t slot_id)
 /* The lock that the current thread waits for, as far as its runtime knows; or 0. */
 GLOBAL uint64_t sr_contended_in_runtime(uint32_t runtime)
 {
-    const void *first = array_at(&sr_arena, runtime + __builtin_offsetof(struct sr_runtime, layout) / 8);
+    const void *first =
+        array_at(&sr_arena, runtime + __builtin_offsetof(struct sr_runtime, layout) / 8);
     struct hotspot_objects objects;
 
-    return bpf_probe_read_kernel(&objects, sizeof objects, first) == 0 ? hotspot_contended(&objects) : 0;
+    return bpf_probe_read_kernel(&objects, sizeof objects, first) == 0 ? hotspot_contended(&objects)
+                                                                       : 0;
 }
 
 GLOBAL int sr_merge_one(uint32_t slot_id)
@@ -161,7 +164,8 @@ GLOBAL int sr_leave_runtime(uint32_t slot_id, uint32_t end)
     slot->managed.merge = sr_merge_begin(&slot->runtime, &slot->late.list, end, slot->user_start,
                                          slot->words, sr_list_start(&config), config.max_depth);
     if (slot->hides_native)
-        slot->managed.merge.write = slot->user_start = slot->late.kernel_frames = slot->late.kernel_is_cut = 0;
+        slot->managed.merge.write = slot->user_start = slot->late.kernel_frames =
+            slot->late.kernel_is_cut = 0;
 
     enum sr_merge_status status = (enum sr_merge_status)UNTIL_VERDICT(sr_merge_a_while(slot_id));
 

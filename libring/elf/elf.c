@@ -211,7 +211,8 @@ size_t stackring_elf_read(const struct elf_file *file, uint64_t address, void *b
     return result < 0 ? 0 : (size_t)result;
 }
 
-static void visit_symbols(const struct elf_file *file, bool all, symbol_visitor *visit, void *context)
+static void visit_symbols(const struct elf_file *file, bool all, symbol_visitor *visit,
+                          void *context)
 {
     static const char *const tables[] = {".dynsym", ".symtab"};
 

@@ -182,9 +182,11 @@ static void set_function(struct stackring_symbolizer *symbolizer, struct module_
     if (!name)
         return;
     if (!name->demangled) {
-        const char *text = (symbolizer->finder.places.options.flags & STACKRING_SYMBOLIZER_MANGLED) || frame_is_managed(&location->frame)
-                               ? name->text
-                               : stackring_demangle(name->text, symbolizer->demangled);
+        const char *text =
+            (symbolizer->finder.places.options.flags & STACKRING_SYMBOLIZER_MANGLED) ||
+                    frame_is_managed(&location->frame)
+                ? name->text
+                : stackring_demangle(name->text, symbolizer->demangled);
         size_t size = strlen(text) + 1;
         char *copy = text == name->text ? NULL : allocate(symbolizer, results, size);
 

@@ -46,7 +46,8 @@ static bool put(struct namer *namer)
 }
 
 /* A reader in another language may have no demangler. */
-static void encode_name(struct encoder *encoder, const struct stackring_frame *frame, const char *name)
+static void encode_name(struct encoder *encoder, const struct stackring_frame *frame,
+                        const char *name)
 {
     char buffer[MAX_DEMANGLED];
 
@@ -96,8 +97,8 @@ static bool tell_function(struct namer *namer, struct told *told,
     return stackring_ranges_replace(&told->symbols, &symbol->range) && put(namer);
 }
 
-static bool tell_string(struct namer *namer, struct told *told, const struct stackring_frame *frame, const char *text,
-                        uint32_t *id)
+static bool tell_string(struct namer *namer, struct told *told, const struct stackring_frame *frame,
+                        const char *text, uint32_t *id)
 {
     size_t before = told->strings.entries.count;
     int index = text ? stackring_intern(&told->strings, text, strlen(text)) : -1;

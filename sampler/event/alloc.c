@@ -97,13 +97,15 @@ void stackring_allocators_forget(struct stackring_sampler *sampler, const struct
 
 static int plan(struct event *event, struct walker_plan *plan, struct stackring_error *error)
 {
-    *plan = event->argument
-                ? (struct walker_plan){plan->event, .programs = {"sr_on_free", "sr_on_shim", "sr_on_object"}}
-                : (struct walker_plan){plan->event,
-                                       .programs = {"sr_on_free", "sr_on_malloc", "sr_on_calloc",
-                                                    "sr_on_realloc", "sr_on_memalign",
-                                                    "sr_on_posix", "sr_on_allocated", "sr_on_object"},
-                                       .has_threads = true};
+    *plan =
+        event->argument
+            ? (struct walker_plan){plan->event,
+                                   .programs = {"sr_on_free", "sr_on_shim", "sr_on_object"}}
+            : (struct walker_plan){plan->event,
+                                   .programs = {"sr_on_free", "sr_on_malloc", "sr_on_calloc",
+                                                "sr_on_realloc", "sr_on_memalign", "sr_on_posix",
+                                                "sr_on_allocated", "sr_on_object"},
+                                   .has_threads = true};
     plan->type = BPF_PROG_TYPE_KPROBE;
     plan->has_blocks = true;
     return 0;
@@ -238,7 +240,8 @@ static void follow_runtime(struct stackring_sampler *sampler, struct event *even
             vector_last(&event->attachments)->runtime = process;
     }
     if (result < 0 && result != -ESRCH)
-        stackring_output_warn(sampler, STACKRING_WARNING_EVENT_UNAVAILABLE, module->id, "%s", error.message);
+        stackring_output_warn(sampler, STACKRING_WARNING_EVENT_UNAVAILABLE, module->id, "%s",
+                              error.message);
     stackring_elf_close(&file.elf);
 }
 
@@ -252,4 +255,4 @@ static void forget_threads(struct stackring_sampler *sampler, struct event *even
 
 const struct event_kind stackring_event_alloc = {
     "alloc", "alloc[:SHIM]", STACKRING_UNIT_BYTES, 512 << 10, 1,
-    plan,    attach,         forget_threads, true, follow_runtime};
+    plan,    attach,         forget_threads,       true,      follow_runtime};

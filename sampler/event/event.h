@@ -26,7 +26,7 @@ struct event_kind {
 
 struct attachment {
     struct bpf_link *link;
-    int pid; /* of a uprobe; -1 for every process */
+    int pid;                       /* of a uprobe; -1 for every process */
     const struct process *runtime; /* if it is in that one's, and goes with it */
 };
 
@@ -70,8 +70,10 @@ struct event *stackring_event_find(const struct events *events, unsigned id);
 void stackring_events_retarget(struct stackring_sampler *sampler);
 
 /* A process's language runtime has been found, or is about to be forgotten. */
-void stackring_events_follow_runtime(struct stackring_sampler *sampler, const struct process *process);
-void stackring_events_leave_runtime(struct stackring_sampler *sampler, const struct process *process);
+void stackring_events_follow_runtime(struct stackring_sampler *sampler,
+                                     const struct process *process);
+void stackring_events_leave_runtime(struct stackring_sampler *sampler,
+                                    const struct process *process);
 
 /* Starts the events whose definitions have had to wait for room in the ring. */
 void stackring_events_publish(struct stackring_sampler *sampler);
@@ -97,8 +99,9 @@ struct probed_file {
     const char *path; /* for messages */
 };
 
-int stackring_uprobe_attach_at(struct event *event, const struct probed_file *file, uint64_t address,
-                               const char *program, bool at_exit, int pid, struct stackring_error *error);
+int stackring_uprobe_attach_at(struct event *event, const struct probed_file *file,
+                               uint64_t address, const char *program, bool at_exit, int pid,
+                               struct stackring_error *error);
 
 /* At each function of that name. Returns how many there are. `exit_program` may be NULL. */
 int stackring_uprobe_attach(struct event *event, const struct probed_file *file, const char *symbol,

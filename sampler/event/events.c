@@ -123,14 +123,16 @@ static void follow_runtimes(struct stackring_sampler *sampler, struct event *eve
     }
 }
 
-void stackring_events_follow_runtime(struct stackring_sampler *sampler, const struct process *process)
+void stackring_events_follow_runtime(struct stackring_sampler *sampler,
+                                     const struct process *process)
 {
     vector_for_each (event, &sampler->events.all)
         if ((*event)->is_on && process->died_ns == UINT64_MAX)
             follow_runtime(sampler, *event, process);
 }
 
-void stackring_events_leave_runtime(struct stackring_sampler *sampler, const struct process *process)
+void stackring_events_leave_runtime(struct stackring_sampler *sampler,
+                                    const struct process *process)
 {
     vector_for_each (event, &sampler->events.all) {
         for (size_t i = (*event)->attachments.count; i--;) {

@@ -29,8 +29,9 @@ static void consider(void *context, const char *name, const GElf_Sym *symbol)
         lookup->addresses[lookup->count++] = symbol->st_value;
 }
 
-int stackring_uprobe_attach_at(struct event *event, const struct probed_file *file, uint64_t address,
-                     const char *program, bool at_exit, int pid, struct stackring_error *error)
+int stackring_uprobe_attach_at(struct event *event, const struct probed_file *file,
+                               uint64_t address, const char *program, bool at_exit, int pid,
+                               struct stackring_error *error)
 {
     const GElf_Phdr *segment = stackring_elf_load_at(&file->elf, address);
     char path[48];
@@ -62,10 +63,11 @@ int stackring_uprobe_attach(struct event *event, const struct probed_file *file,
                     "%.64s only chooses an implementation at start-up; probe that one", symbol);
     /* An exit without its entry is harmless. The reverse would leave a thread inside for ever. */
     for (size_t i = 0; i < lookup.count && result == 0; i++)
-        result = (exit_program
-                      ? stackring_uprobe_attach_at(event, file, lookup.addresses[i], exit_program, true, pid, error)
-                      : 0)
-                     ?: stackring_uprobe_attach_at(event, file, lookup.addresses[i], program, false, pid, error);
+        result = (exit_program ? stackring_uprobe_attach_at(event, file, lookup.addresses[i],
+                                                            exit_program, true, pid, error)
+                               : 0)
+                     ?: stackring_uprobe_attach_at(event, file, lookup.addresses[i], program, false,
+                                                   pid, error);
     return result ?: (int)lookup.count;
 }
 

@@ -61,8 +61,7 @@ static struct sr_config configure(const struct stackring_sampler_options *option
 static void size_slots(const struct programs *programs, struct sr_programs *skeleton)
 {
     uint32_t count = (uint32_t)programs->cpu_count * skeleton->rodata->config.slots_per_cpu;
-    size_t size =
-        sizeof(struct sr_slot) + 8 * (sr_last_word(&programs->config) + (size_t)2);
+    size_t size = sizeof(struct sr_slot) + 8 * (sr_last_word(&programs->config) + (size_t)2);
 
     bpf_map__set_max_entries(skeleton->maps.sr_statuses, count);
     bpf_map__set_max_entries(skeleton->maps.sr_slots, count);

@@ -19,6 +19,8 @@ int stackring_late_open(struct stackring_sampler *sampler, struct stackring_erro
                                   .data_size = programs->config.late_ring_size};
 
     late->host = aligned_alloc(_Alignof(struct host_slot), sizeof *late->host);
+    if (late->host)
+        memset(&late->host->slot.managed, 0, sizeof late->host->slot.managed);
     if (!late->host || !vector_reserve(&late->frames, sr_last_word(&programs->config) + 2))
         return fail_no_memory(error);
     return stackring_ring_map(&late->ring, &ring, false, error);
@@ -119,8 +121,9 @@ static bool park(struct stackring_sampler *sampler, const struct late_sample *sa
     bool is_copied = vector_append(&parked->words, sample->words.items, sample->words.count);
 
     late->parked_words += parked->words.count;
-    if (allocated(sampler, is_copied && stackring_copy_keep(&late->store, sample->late.sample.tid,
-                                               &sample->blocks, &parked->blocks) &&
+    if (allocated(sampler, is_copied &&
+                               stackring_copy_keep(&late->store, sample->late.sample.tid,
+                                                   &sample->blocks, &parked->blocks) &&
                                vector_push(&late->parked, parked)))
         return true;
     discard_parked(sampler, parked);
@@ -180,7 +183,8 @@ static void take_sample(struct stackring_sampler *sampler, const struct sr_late 
     if (late->type == SR_PRIVATE_PROCESS) {
         if (identify(sampler, &sample))
             stackring_process_mark_stale(sampler, sample.process);
-    } else if (identify(sampler, &sample) && stackring_late_name(sampler, &sample, &arrivals->pieces)) {
+    } else if (identify(sampler, &sample) &&
+               stackring_late_name(sampler, &sample, &arrivals->pieces)) {
         uint8_t end = stackring_late_walk(sampler, &sample);
 
         if (!sample.awaits || !park(sampler, &sample))

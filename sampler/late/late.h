@@ -31,7 +31,7 @@ struct late_samples {
     struct map arriving; /* by lane */
     VECTOR(struct late_sample *) parked;
     struct block_store store;
-    stack_copy view; /* of the blocks that have just arrived */
+    stack_copy view;    /* of the blocks that have just arrived */
     word_vector frames; /* laid out as a slot's */
     struct host_slot *host;
     size_t parked_words;
@@ -39,7 +39,8 @@ struct late_samples {
 
 static inline size_t late_parked_bytes(const struct late_samples *late)
 {
-    return late->parked.count * sizeof(struct late_sample) + late->store.bytes + 8 * late->parked_words;
+    return late->parked.count * sizeof(struct late_sample) + late->store.bytes +
+           8 * late->parked_words;
 }
 
 int stackring_late_open(struct stackring_sampler *sampler, struct stackring_error *error);

@@ -48,7 +48,8 @@ static void fill_placeholders(uint64_t *words, size_t count, const word_vector *
         uint64_t number = words[i] & STACKRING_FRAME_ADDRESS_MASK, mark = words[i] & SR_MARK;
 
         if (sr_is_placeholder(words[i]))
-            words[i] = mark | ((number < named->count ? named->items[number] : 0) ?: words[i] - number);
+            words[i] =
+                mark | ((number < named->count ? named->items[number] : 0) ?: words[i] - number);
     }
 }
 
@@ -88,8 +89,7 @@ bool stackring_late_name(struct stackring_sampler *sampler, struct late_sample *
         } else if (piece->kind == SR_PIECE_WORDS) {
             take_words(&sampler->programs.config, late, piece, &sample->words);
         } else if (piece->at < named.count) {
-            named.items[piece->at] =
-                name_place(sampler, (const void *)piece->bytes, &memory);
+            named.items[piece->at] = name_place(sampler, (const void *)piece->bytes, &memory);
             memory.pieces.count = 0;
             places++;
         }
@@ -146,7 +146,8 @@ uint8_t stackring_late_merge(struct stackring_sampler *sampler, const struct lat
     enum sr_merge_status status;
 
     if (!late->runtime && !late->list.count && !hides_native)
-        return end == STACKRING_END_COMPLETE && is_in_runtime(sample->process, frames->items, frames->count)
+        return end == STACKRING_END_COMPLETE &&
+                       is_in_runtime(sample->process, frames->items, frames->count)
                    ? STACKRING_END_RUNTIME_NOT_READY
                    : end;
 

@@ -62,7 +62,8 @@ static union sr_mapping resolve(struct stackring_sampler *sampler, struct late_s
     if (described.state == SR_MAPPING_PENDING) {
         /* Code that a runtime has compiled waits for the runtime, or goes by its table. */
         if (!module && sample->process->runtime.module && !sample->process->runtime.shared.is_ready)
-            return (union sr_mapping){.state = SR_MAPPING_STOP, .reason = STACKRING_END_RUNTIME_NOT_READY};
+            return (union sr_mapping){.state = SR_MAPPING_STOP,
+                                      .reason = STACKRING_END_RUNTIME_NOT_READY};
         module = module ?: sample->process->runtime.module;
         sample->awaits = module && module->state == MODULE_COMPILING ? module : NULL;
         described.state = SR_MAPPING_STOP;
@@ -135,7 +136,8 @@ static int step_natively(struct walk *walk, uint64_t address)
     if (status != UNWIND_OK)
         return sr_end_of(status);
     if (walk->next_anchor < sample->words.count &&
-        sr_has_passed(sample->words.items[walk->next_anchor], frame->registers.value[env->arch->sp])) {
+        sr_has_passed(sample->words.items[walk->next_anchor],
+                      frame->registers.value[env->arch->sp])) {
         *word |= SR_MARK;
         walk->next_anchor++;
     }
@@ -147,7 +149,8 @@ static uint8_t walk_user_stack(struct stackring_sampler *sampler, struct late_sa
 {
     const struct sr_late *late = &sample->late;
     struct memory memory = {sampler, sample->process, -1};
-    struct walk walk = {sampler, sample, sampler->late.host, frames, .next_anchor = late->list.count};
+    struct walk walk = {sampler, sample, sampler->late.host, frames,
+                        .next_anchor = late->list.count};
     struct sr_slot *slot = &walk.host->slot;
     struct unwind_frame *frame = &slot->state.frame;
     int verdict = WALK_ON;
@@ -205,7 +208,8 @@ uint8_t stackring_late_walk(struct stackring_sampler *sampler, struct late_sampl
 
     if (end == STACKRING_END_READ_FAULT && snapshot.ran_out) {
         end = STACKRING_END_SNAPSHOT_LIMIT;
-        /* The kernel got further than the copy goes. Unless that is loaded, it never will get past. */
+        /* The kernel got further than the copy goes. Unless that is loaded, it never will get past.
+         */
         if (late->blocked_at)
             resolve(sampler, sample, late->blocked_at);
     }

@@ -39,7 +39,7 @@ struct module {
     bool is_hidden; /* the shim */
     struct go_labels go_labels;
     struct runtime_file *runtime; /* or NULL */
-    size_t table_words; /* 0 until it has been compiled once */
+    size_t table_words;           /* 0 until it has been compiled once */
     char path[];
 };
 

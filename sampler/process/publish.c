@@ -52,7 +52,8 @@ void stackring_process_define(struct stackring_sampler *sampler, struct process 
         process->key = 0;
 }
 
-bool stackring_mapping_bias(const struct mapping *mapping, const struct module *module, uint64_t *bias)
+bool stackring_mapping_bias(const struct mapping *mapping, const struct module *module,
+                            uint64_t *bias)
 {
     uint64_t end = mapping->offset + (mapping->end - mapping->start), most = 0;
 
@@ -174,7 +175,8 @@ static void publish(struct stackring_sampler *sampler, struct process *process)
 {
     uint64_t pid = process->pid;
     union sr_span image = stackring_arena_take(
-        &sampler->images, SR_IMAGE_WORDS + process->space.live.count * SR_MAPPING_WORDS + (process->runtime.module ? SR_RUNTIME_WORDS : 0));
+        &sampler->images, SR_IMAGE_WORDS + process->space.live.count * SR_MAPPING_WORDS +
+                              (process->runtime.module ? SR_RUNTIME_WORDS : 0));
 
     /* The images that this one and others replaced will be free again by the next watermark. */
     if (!image.count)

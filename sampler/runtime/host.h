@@ -11,7 +11,7 @@
 struct host_slot {
     struct unwind_env *env;
     struct memory *memory;
-    struct map frames; /* of this walk's places, by their hash */
+    struct map frames;   /* of this walk's places, by their hash */
     struct sr_slot slot; /* only `state`, `runtime` and `managed`, and `hides_native` */
 };
 
@@ -40,6 +40,11 @@ static inline bool stack_word(struct sr_slot *slot, uint64_t address, uint64_t *
 static inline void begin_place(struct sr_slot *slot, uint8_t kind, uint64_t first, uint64_t second)
 {
     slot->managed.place = (struct sr_place){.kind = kind, .numbers = {first, second}};
+}
+
+/* The sampler makes no keys, so it need not look at a string until it names the place. */
+static inline void read_head(struct sr_managed *managed, uint64_t object, uint64_t size)
+{
 }
 
 static inline void add_string(struct sr_slot *slot, uint64_t which, uint64_t object,

@@ -85,7 +85,8 @@ static uint16_t find_thread_slot(const struct hotspot_objects *objects, const st
         return 0;
     for (uint16_t i = 1; i < ARRAY_SIZE(words); i++)
         if (words[i] && words[i] != pointer &&
-            stackring_memory_read(memory, words[i] + objects->thread_stack_base, &top, sizeof top) &&
+            stackring_memory_read(memory, words[i] + objects->thread_stack_base, &top,
+                                  sizeof top) &&
             top > pointer && top - pointer < NEAR && top % SR_BLOCK == 0)
             return i * sizeof *words;
     return 0;
@@ -107,8 +108,9 @@ static enum runtime_progress prepare(struct stackring_sampler *sampler,
 
     if (!runtime->shared.code.size)
         return progress;
-    layout->shows_compiled_method = layout->objects.thread_environment &&
-                                    !(sampler->options.flags & STACKRING_SAMPLER_NO_COMPILED_METHOD);
+    layout->shows_compiled_method =
+        layout->objects.thread_environment &&
+        !(sampler->options.flags & STACKRING_SAMPLER_NO_COMPILED_METHOD);
     if (!layout->objects.thread_slot &&
         (layout->objects.thread_slot = find_thread_slot(&layout->objects, late, memory)))
         progress = RUNTIME_CHANGED;

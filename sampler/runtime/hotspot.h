@@ -53,7 +53,8 @@ static inline struct hotspot_layout *hotspot_layout_of(const struct process_runt
 }
 
 /* hotspot_tables.c: fills in the layout, as far as the JVM has started. */
-enum runtime_progress stackring_hotspot_learn(struct process_runtime *runtime, struct memory *memory);
+enum runtime_progress stackring_hotspot_learn(struct process_runtime *runtime,
+                                              struct memory *memory);
 
 /* hotspot_names.c */
 uint64_t stackring_hotspot_name(struct stackring_sampler *sampler,

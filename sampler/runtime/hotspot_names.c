@@ -31,7 +31,8 @@ static const char *read_symbol(struct naming *naming, uint64_t symbol, char text
     size_t length = MIN(number_at(naming, symbol + objects->symbol_length, 2), SR_PLACE_TEXT - 1);
 
     naming->has_failed |=
-        !length || !stackring_memory_read(naming->memory, symbol + objects->symbol_text, text, length);
+        !length ||
+        !stackring_memory_read(naming->memory, symbol + objects->symbol_text, text, length);
     text[length] = '\0';
     return text;
 }
@@ -74,11 +75,14 @@ static uint32_t line_of(struct naming *naming, uint64_t constants, uint32_t inde
 {
     const struct hotspot_layout *layout = naming->layout;
     const uint8_t has_lines = 1, long_step = 0xff;
-    uint64_t start = layout->constants_size + number_at(naming, constants + layout->constants_code_size, 2);
+    uint64_t start =
+        layout->constants_size + number_at(naming, constants + layout->constants_code_size, 2);
     uint64_t size = 8 * number_at(naming, constants + naming->names->constants_length, 4) - start;
-    void *table = size < MAX_METHOD && (number_at(naming, constants + naming->names->constants_flags, 1) & has_lines)
-                      ? malloc(size + 1)
-                      : NULL;
+    void *table =
+        size < MAX_METHOD &&
+                (number_at(naming, constants + naming->names->constants_flags, 1) & has_lines)
+            ? malloc(size + 1)
+            : NULL;
     bool is_read = table && stackring_memory_read(naming->memory, constants + start, table, size);
     struct cursor cursor = cursor_over(table, is_read ? size : 0);
     uint32_t best = 0, best_at = 0, at = 0, line = 0;
@@ -109,17 +113,22 @@ static void add_method(struct naming *naming, uint64_t method, uint32_t index, c
 {
     const struct hotspot_layout *layout = naming->layout;
     uint64_t constants = number_at(naming, method + layout->method_constants, 8);
-    uint64_t pool = number_at(naming, constants + layout->constants_pool, 8), entries = pool + layout->pool_size;
+    uint64_t pool = number_at(naming, constants + layout->constants_pool, 8),
+             entries = pool + layout->pool_size;
     uint64_t class = number_at(naming, pool + layout->pool_holder, 8);
-    uint64_t source = number_at(naming, (naming->names->is_source_in_pool ? pool : class) + naming->names->source_file, 2);
+    uint64_t source = number_at(
+        naming, (naming->names->is_source_in_pool ? pool : class) + naming->names->source_file, 2);
     uint64_t now[] = {
         [HOTSPOT_CLASS_NAME] = number_at(naming, class + layout->objects.class_name, 8),
-        [HOTSPOT_METHOD_NAME] = number_at(naming, entries + 8 * number_at(naming, constants + layout->constants_name, 2), 8)};
+        [HOTSPOT_METHOD_NAME] = number_at(
+            naming, entries + 8 * number_at(naming, constants + layout->constants_name, 2), 8)};
     bool is_there = !sent || memcmp(sent, now, sizeof now) == 0;
-    char class_name[SR_PLACE_TEXT], name[SR_PLACE_TEXT], file[SR_PLACE_TEXT] = "", whole[2 * SR_PLACE_TEXT];
+    char class_name[SR_PLACE_TEXT], name[SR_PLACE_TEXT], file[SR_PLACE_TEXT] = "",
+                                                         whole[2 * SR_PLACE_TEXT];
 
     sent = sent ?: now;
-    snprintf(whole, sizeof whole, "%s.%s", read_class_name(naming, sent[HOTSPOT_CLASS_NAME], class_name),
+    snprintf(whole, sizeof whole, "%s.%s",
+             read_class_name(naming, sent[HOTSPOT_CLASS_NAME], class_name),
              read_symbol(naming, sent[HOTSPOT_METHOD_NAME], name));
     if (is_there && source)
         read_symbol(naming, number_at(naming, entries + 8 * source, 8), file);
@@ -131,51 +140,62 @@ static uint32_t find_scope(struct naming *naming, uint64_t nmethod, uint64_t dat
 {
     const struct hotspot_names *names = naming->names;
     uint64_t first = data + number_at(naming, nmethod + names->pcs, 4);
-    uint64_t count = (data + number_at(naming, nmethod + names->pcs_end, 4) - first) / names->pc_size;
+    uint64_t count =
+        (data + number_at(naming, nmethod + names->pcs_end, 4) - first) / names->pc_size;
     uint64_t low = 0, high = count;
 
     while (low < high) {
         uint64_t middle = low + (high - low) / 2;
 
-        if ((int32_t)number_at(naming, first + middle * names->pc_size + names->pc_offset, 4) < (int64_t)offset)
+        if ((int32_t)number_at(naming, first + middle * names->pc_size + names->pc_offset, 4) <
+            (int64_t)offset)
             low = middle + 1;
         else
             high = middle;
     }
-    return low < count ? (uint32_t)number_at(naming, first + low * names->pc_size + names->pc_scope, 4) : 0;
+    return low < count
+               ? (uint32_t)number_at(naming, first + low * names->pc_size + names->pc_scope, 4)
+               : 0;
 }
 
 /* A scope has its caller's, an index into the metadata, and a bytecode index plus one. */
 static void add_compiled(struct naming *naming, uint64_t nmethod, uint32_t offset)
 {
     const struct hotspot_names *names = naming->names;
-    uint64_t data = names->immutable_data ? number_at(naming, nmethod + names->immutable_data, 8) : nmethod;
-    uint64_t scopes = names->scopes.is_address ? number_at(naming, nmethod + names->scopes.at, 8)
-                                               : data + number_at(naming, nmethod + names->scopes.at, 4);
-    uint64_t metadata = (names->mutable_data ? number_at(naming, nmethod + names->mutable_data, 8) : nmethod) +
-                        number_at(naming, nmethod + names->nmethod_metadata, 4);
+    uint64_t data =
+        names->immutable_data ? number_at(naming, nmethod + names->immutable_data, 8) : nmethod;
+    uint64_t scopes = names->scopes.is_address
+                          ? number_at(naming, nmethod + names->scopes.at, 8)
+                          : data + number_at(naming, nmethod + names->scopes.at, 4);
+    uint64_t metadata =
+        (names->mutable_data ? number_at(naming, nmethod + names->mutable_data, 8) : nmethod) +
+        number_at(naming, nmethod + names->nmethod_metadata, 4);
 
-    for (uint32_t scope = find_scope(naming, nmethod, data, offset); scope && !naming->has_failed;) {
+    for (uint32_t scope = find_scope(naming, nmethod, data, offset);
+         scope && !naming->has_failed;) {
         uint8_t bytes[16];
         struct cursor cursor = cursor_over(bytes, sizeof bytes);
 
         stackring_memory_read(naming->memory, scopes + scope, bytes, sizeof bytes);
         scope = read_compressed(naming, &cursor);
 
-        uint64_t method = number_at(naming, metadata + 8 * (read_compressed(naming, &cursor) - 1ULL), 8);
+        uint64_t method =
+            number_at(naming, metadata + 8 * (read_compressed(naming, &cursor) - 1ULL), 8);
 
         add_method(naming, method, read_compressed(naming, &cursor) - 1, NULL);
         naming->has_failed |= scope && naming->count == MAX_INLINED;
     }
     if (!naming->count)
-        add_method(naming, number_at(naming, nmethod + names->nmethod_method, 8), HOTSPOT_NO_BYTECODE, NULL);
+        add_method(naming, number_at(naming, nmethod + names->nmethod_method, 8),
+                   HOTSPOT_NO_BYTECODE, NULL);
 }
 
 /* As it is written in Java: an array's symbol is a descriptor, such as "[[I". */
 static void add_class(struct naming *naming, uint64_t symbol)
 {
     static const char letters[] = "ZBCSIJFD";
-    static const char *const primitives[] = {"boolean", "byte", "char", "short", "int", "long", "float", "double"};
+    static const char *const primitives[] = {"boolean", "byte", "char",  "short",
+                                             "int",     "long", "float", "double"};
     char text[SR_PLACE_TEXT], whole[3 * SR_PLACE_TEXT];
     size_t dimensions = strspn(read_class_name(naming, symbol, text), "[");
     const char *element = text + dimensions, *letter = strchr(letters, *element);

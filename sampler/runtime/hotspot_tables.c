@@ -42,7 +42,8 @@ static const char *text_at(struct tables *tables, uint64_t pointer, char text[MA
 static bool keep(struct tables *tables, const char *name, uint64_t value)
 {
     return value == UINT64_MAX ||
-           stackring_map_put_number(&tables->values, stackring_map_hash(name, strlen(name)), value + 1);
+           stackring_map_put_number(&tables->values, stackring_map_hash(name, strlen(name)),
+                                    value + 1);
 }
 
 /* False if they have yet to be filled in. */
@@ -59,9 +60,12 @@ static bool read_tables(struct tables *tables)
          entry += at[HOTSPOT_FIELD_STRIDE], fields++) {
         bool is_static = read_number(tables, entry + at[HOTSPOT_FIELD_IS_STATIC], 4);
 
-        snprintf(name, sizeof name, "%s::%s", type, text_at(tables, entry + at[HOTSPOT_FIELD_NAME], field));
+        snprintf(name, sizeof name, "%s::%s", type,
+                 text_at(tables, entry + at[HOTSPOT_FIELD_NAME], field));
         if (!keep(tables, name,
-                  read_number(tables, entry + at[is_static ? HOTSPOT_FIELD_ADDRESS : HOTSPOT_FIELD_OFFSET], 8)))
+                  read_number(tables,
+                              entry + at[is_static ? HOTSPOT_FIELD_ADDRESS : HOTSPOT_FIELD_OFFSET],
+                              8)))
             return false;
     }
     for (uint64_t entry = at[HOTSPOT_TYPES];
@@ -96,7 +100,8 @@ static uint64_t needed(struct tables *tables, const char *names)
 #define IF_ANY(names) ((uint16_t)((look_up(tables, names) ?: 1) - 1))
 #define VALUE(names, size) read_number(tables, needed(tables, names), size)
 
-static struct hotspot_pointer pointer(struct tables *tables, const char *address, const char *offset)
+static struct hotspot_pointer pointer(struct tables *tables, const char *address,
+                                      const char *offset)
 {
     bool is_address = look_up(tables, address);
 
@@ -128,13 +133,24 @@ static void read_flags(struct tables *tables, struct hotspot_objects *objects)
 static void read_objects(struct tables *tables, unsigned version, struct hotspot_objects *objects)
 {
     *objects = (struct hotspot_objects){
-        .object_base = VALUE("CompressedOops::_base CompressedOops::_narrow_oop._base Universe::_narrow_oop._base", 8),
-        .object_shift = (uint8_t)VALUE("CompressedOops::_shift CompressedOops::_narrow_oop._shift Universe::_narrow_oop._shift", 1),
-        .class_base = VALUE("CompressedKlassPointers::_base CompressedKlassPointers::_narrow_klass._base Universe::_narrow_klass._base", 8),
-        .class_shift = (uint8_t)VALUE("CompressedKlassPointers::_shift CompressedKlassPointers::_narrow_klass._shift Universe::_narrow_klass._shift", 1),
+        .object_base = VALUE(
+            "CompressedOops::_base CompressedOops::_narrow_oop._base Universe::_narrow_oop._base",
+            8),
+        .object_shift = (uint8_t)VALUE("CompressedOops::_shift CompressedOops::_narrow_oop._shift "
+                                       "Universe::_narrow_oop._shift",
+                                       1),
+        .class_base =
+            VALUE("CompressedKlassPointers::_base CompressedKlassPointers::_narrow_klass._base "
+                  "Universe::_narrow_klass._base",
+                  8),
+        .class_shift = (uint8_t)VALUE(
+            "CompressedKlassPointers::_shift CompressedKlassPointers::_narrow_klass._shift "
+            "Universe::_narrow_klass._shift",
+            1),
         .blocker_field = address_of(tables, HOTSPOT_BLOCKER),
         .thread_stack_base = AT("JavaThread::_stack_base Thread::_stack_base"),
-        .thread_monitor = AT("JavaThread::_current_pending_monitor Thread::_current_pending_monitor"),
+        .thread_monitor =
+            AT("JavaThread::_current_pending_monitor Thread::_current_pending_monitor"),
         .thread_object = AT("JavaThread::_threadObj"),
         .thread_virtual = IF_ANY("JavaThread::_vthread"),
         .thread_environment = IF_ANY("CompilerThread::_env"),
@@ -149,14 +165,18 @@ static void read_objects(struct tables *tables, unsigned version, struct hotspot
 static void read_heaps(struct tables *tables, struct hotspot_layout *layout, struct sr_range *code)
 {
     uint64_t list = look_up(tables, "CodeCache::_heaps") ? VALUE("CodeCache::_heaps", 8) : 0;
-    uint64_t count = list ? read_number(tables, list + AT("GrowableArrayBase::_len GenericGrowableArray::_len"), 4) : 1;
+    uint64_t count =
+        list ? read_number(tables, list + AT("GrowableArrayBase::_len GenericGrowableArray::_len"),
+                           4)
+             : 1;
     uint64_t heaps = list ? read_number(tables, list + AT("GrowableArray<int>::_data"), 8)
                           : needed(tables, "CodeCache::_heap");
     uint64_t low = UINT64_MAX, high = 0;
 
     tables->is_lacking |= count > HOTSPOT_HEAPS;
     for (size_t i = 0; i < count && i < HOTSPOT_HEAPS; i++) {
-        uint64_t heap = read_number(tables, heaps + 8 * i, 8), memory = heap + AT("CodeHeap::_memory");
+        uint64_t heap = read_number(tables, heaps + 8 * i, 8),
+                 memory = heap + AT("CodeHeap::_memory");
         uint64_t start = read_number(tables, memory + AT("VirtualSpace::_low"), 8);
         uint64_t end = read_number(tables, memory + AT("VirtualSpace::_high_boundary"), 8);
 
@@ -164,7 +184,8 @@ static void read_heaps(struct tables *tables, struct hotspot_layout *layout, str
         layout->heaps[i].size = end - start;
         layout->heaps[i].segments =
             read_number(tables, heap + AT("CodeHeap::_segmap") + AT("VirtualSpace::_low"), 8);
-        layout->segment_shift = (uint16_t)read_number(tables, heap + AT("CodeHeap::_log2_segment_size"), 1);
+        layout->segment_shift =
+            (uint16_t)read_number(tables, heap + AT("CodeHeap::_log2_segment_size"), 1);
         low = MIN(low, start);
         high = MAX(high, end);
     }
@@ -179,8 +200,9 @@ static void read_layout(struct tables *tables, unsigned version, struct hotspot_
     layout->code_begin = pointer(tables, "CodeBlob::_code_begin", "CodeBlob::_code_offset");
     layout->deoptimized = pointer(tables, "CompiledMethod::_deopt_handler_begin",
                                   "nmethod::_deopt_handler_offset nmethod::_deoptimize_offset");
-    layout->deoptimized_handle = pointer(tables, "CompiledMethod::_deopt_mh_handler_begin",
-                                         "nmethod::_deopt_mh_handler_offset nmethod::_deoptimize_mh_offset");
+    layout->deoptimized_handle =
+        pointer(tables, "CompiledMethod::_deopt_mh_handler_begin",
+                "nmethod::_deopt_mh_handler_offset nmethod::_deoptimize_mh_offset");
     layout->block_size = AT("HeapBlock");
     layout->blob_name = AT("CodeBlob::_name");
     layout->blob_header_size = AT("CodeBlob::_header_size");
@@ -217,12 +239,15 @@ static void read_layout(struct tables *tables, unsigned version, struct hotspot_
 
 static void read_names(struct tables *tables, struct hotspot_names *names)
 {
-    names->scopes = pointer(tables, "CompiledMethod::_scopes_data_begin", "nmethod::_scopes_data_offset");
+    names->scopes =
+        pointer(tables, "CompiledMethod::_scopes_data_begin", "nmethod::_scopes_data_offset");
     names->pcs = AT("nmethod::_scopes_pcs_offset");
     names->immutable_data = IF_ANY("nmethod::_immutable_data");
-    names->pcs_end = AT(names->immutable_data ? "nmethod::_scopes_data_offset" : "nmethod::_dependencies_offset");
+    names->pcs_end = AT(names->immutable_data ? "nmethod::_scopes_data_offset"
+                                              : "nmethod::_dependencies_offset");
     names->mutable_data = IF_ANY("CodeBlob::_mutable_data");
-    names->nmethod_metadata = AT(names->mutable_data ? "CodeBlob::_relocation_size" : "nmethod::_metadata_offset");
+    names->nmethod_metadata =
+        AT(names->mutable_data ? "CodeBlob::_relocation_size" : "nmethod::_metadata_offset");
     names->nmethod_method = AT("nmethod::_method CompiledMethod::_method");
     names->pc_size = AT("PcDesc");
     names->pc_offset = AT("PcDesc::_pc_offset");
@@ -230,7 +255,8 @@ static void read_names(struct tables *tables, struct hotspot_names *names)
     names->constants_flags = AT("ConstMethod::_flags ConstMethod::_flags._flags");
     names->constants_length = AT("ConstMethod::_constMethod_size");
     names->is_source_in_pool = look_up(tables, "ConstantPool::_source_file_name_index");
-    names->source_file = AT("ConstantPool::_source_file_name_index InstanceKlass::_source_file_name_index");
+    names->source_file =
+        AT("ConstantPool::_source_file_name_index InstanceKlass::_source_file_name_index");
     /* 23 and 24 are half way from one form to the other. */
     tables->is_lacking |= !names->immutable_data != !names->mutable_data || !names->pc_size;
 }
@@ -248,8 +274,10 @@ static bool read_interpreter(struct tables *tables, const struct hotspot_names *
 
     if (!start || (names->version > 8 && size - used > alignment))
         return false;
-    for (uint64_t at = start, i = 0; at < start + used && step && i < MAX_ENTRIES; at += step, i++) {
-        bool is_entry = strstr(text_at(tables, at + names->codelet_description, description), "method entry");
+    for (uint64_t at = start, i = 0; at < start + used && step && i < MAX_ENTRIES;
+         at += step, i++) {
+        bool is_entry =
+            strstr(text_at(tables, at + names->codelet_description, description), "method entry");
 
         if (entries && !is_entry) {
             layout->interpreter = (struct sr_range){start, size};
@@ -278,7 +306,8 @@ static void read_start(struct tables *tables, struct hotspot_names *names)
     names->codelet_description = AT("InterpreterCodelet::_description");
 }
 
-enum runtime_progress stackring_hotspot_learn(struct process_runtime *runtime, struct memory *memory)
+enum runtime_progress stackring_hotspot_learn(struct process_runtime *runtime,
+                                              struct memory *memory)
 {
     const unsigned most_readings = 200;
     struct tables tables = {memory, runtime};

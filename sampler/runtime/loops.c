@@ -39,8 +39,8 @@ static void list_jumps(const struct elf_file *file, const GElf_Sym *function, wo
                                : NULL;
 
     for (size_t at = 0; code && at < code->d_size; at += is_arm64 ? 4 : 1) {
-        int64_t distance =
-            jump_distance(cursor_over((const uint8_t *)code->d_buf + at, code->d_size - at), is_arm64);
+        int64_t distance = jump_distance(
+            cursor_over((const uint8_t *)code->d_buf + at, code->d_size - at), is_arm64);
 
         if (at + (uint64_t)distance >= code->d_size &&
             !vector_push(targets, function->st_value + at + (uint64_t)distance))

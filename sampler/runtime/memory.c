@@ -58,7 +58,9 @@ static size_t read_live(struct memory *memory, uint64_t address, void *buffer, s
     uint8_t *line = memory->cache->lines[index];
 
     if (*end != (address | (LINE - 1)))
-        *end = pread(memory->fd, line, LINE, (off_t)(address - offset)) == LINE ? address | (LINE - 1) : 0;
+        *end = pread(memory->fd, line, LINE, (off_t)(address - offset)) == LINE
+                   ? address | (LINE - 1)
+                   : 0;
     size = *end ? MIN(size, LINE - offset) : 0;
     memcpy(buffer, line + offset, size);
     return size;

@@ -1,4 +1,5 @@
-/* A process's memory as a late sample has it: what the kernel sent along, or else what is there now. */
+/* A process's memory as a late sample has it: what the kernel sent along, or else what is there
+ * now. */
 #pragma once
 
 #include "bpf/shared.h"

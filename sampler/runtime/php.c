@@ -35,7 +35,8 @@ static bool recognize(const struct elf_file *file, struct runtime_file *found)
 
     find_build(file, found->unknown, sizeof found->unknown);
     for (size_t i = 0; has_globals && i < ARRAY_SIZE(php_layouts); i++) {
-        snprintf(known, sizeof known, "API%u,%s", php_layouts[i].api, is_thread_safe ? "TS" : "NTS");
+        snprintf(known, sizeof known, "API%u,%s", php_layouts[i].api,
+                 is_thread_safe ? "TS" : "NTS");
         if (strcmp(found->unknown, known) != 0)
             continue;
         *layout = php_layouts[i];
@@ -56,7 +57,8 @@ static uint32_t rule_of_loop(const struct stackring_sampler *sampler, const stru
     uint32_t leader = 0;
 
     for (uint64_t i = 0, lead = 0; i < 32; i++) {
-        uint32_t rule = unwind_table_find(&env, module->table.first, loop->start + loop->size * i / 32);
+        uint32_t rule =
+            unwind_table_find(&env, module->table.first, loop->start + loop->size * i / 32);
 
         leader = lead ? leader : rule;
         lead += rule == leader ? 1 : -1ULL;
@@ -65,8 +67,8 @@ static uint32_t rule_of_loop(const struct stackring_sampler *sampler, const stru
 }
 
 /*
- * Opcache compiles into shared memory. Where all handlers are inside execute_ex, as in GCC's builds,
- * that jumps to the code, which runs in its frame.
+ * Opcache compiles into shared memory. Where all handlers are inside execute_ex, as in GCC's
+ * builds, that jumps to the code, which runs in its frame.
  */
 static void describe_code(const struct stackring_sampler *sampler, const struct process *process,
                           const struct mapping *mapping, union sr_mapping *described)
@@ -102,7 +104,8 @@ static bool read_text(const struct php_layout *layout, uint64_t string, struct m
 
 static const char *inclusion_name(uint64_t inclusion)
 {
-    static const char *const names[] = {"eval", "include", "include_once", "require", "require_once"};
+    static const char *const names[] = {"eval", "include", "include_once", "require",
+                                        "require_once"};
 
     for (size_t i = 0; i < ARRAY_SIZE(names); i++)
         if (inclusion == 1U << i)
@@ -114,7 +117,8 @@ static uint64_t name_place(struct stackring_sampler *sampler, const struct proce
                            const struct sr_place *place, struct memory *memory)
 {
     const struct php_layout *layout = (const void *)runtime->shared.layout;
-    char name[SR_PLACE_TEXT], class[SR_PLACE_TEXT], file[SR_PLACE_TEXT], whole[2 * SR_PLACE_TEXT + 2];
+    char name[SR_PLACE_TEXT], class[SR_PLACE_TEXT], file[SR_PLACE_TEXT],
+        whole[2 * SR_PLACE_TEXT + 2];
     struct place_line line = {whole, file, (uint32_t)place->numbers[PHP_LINE]};
     uint64_t instruction = place->objects[PHP_UNREAD_INSTRUCTION];
 

@@ -94,7 +94,8 @@ static uint32_t string_id(struct stackring_sampler *sampler, struct place_book *
     if (!*text || !allocated(sampler, index >= 0))
         return 0;
     if (is_sent && (size_t)index == known) {
-        stackring_encode_head(&sampler->output.encoder, STACKRING_RECORD_STRING, &head, sizeof head);
+        stackring_encode_head(&sampler->output.encoder, STACKRING_RECORD_STRING, &head,
+                              sizeof head);
         encode_name(sampler, text);
         stackring_output_send(sampler);
     }
@@ -122,7 +123,8 @@ uint64_t stackring_place_define(struct stackring_sampler *sampler, uint8_t kind,
     if (!allocated(sampler, index >= 0))
         return 0;
     if ((size_t)index == known) {
-        struct stackring_symbol symbol = {.module = book->module->id, .address = address, .size = 1};
+        struct stackring_symbol symbol = {
+            .module = book->module->id, .address = address, .size = 1};
         struct stackring_source source = {.module = book->module->id, .address = address};
 
         stackring_encode_head(encoder, STACKRING_RECORD_SYMBOL, &symbol, sizeof symbol);

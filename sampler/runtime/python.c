@@ -138,9 +138,9 @@ static uint64_t name_place(struct stackring_sampler *sampler, const struct proce
     if (!read_text(layout, place, PYTHON_NAME, memory, name) ||
         !read_text(layout, place, PYTHON_FILE, memory, file))
         return 0;
-    return stackring_place_define(sampler, STACKRING_FRAME_PYTHON,
-                                  &(struct place_line){name, file, read_line(layout, place, memory)},
-                                  1);
+    return stackring_place_define(
+        sampler, STACKRING_FRAME_PYTHON,
+        &(struct place_line){name, file, read_line(layout, place, memory)}, 1);
 }
 
 const struct runtime stackring_runtime_python = {

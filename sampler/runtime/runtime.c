@@ -11,7 +11,8 @@ const struct runtime *stackring_runtime_of(const struct process *process)
     return process->runtime.module ? process->runtime.module->runtime->runtime : NULL;
 }
 
-static void warn_of_version(struct stackring_sampler *sampler, const struct module *module, const char *version)
+static void warn_of_version(struct stackring_sampler *sampler, const struct module *module,
+                            const char *version)
 {
     stackring_output_warn(sampler, STACKRING_WARNING_RUNTIME_UNKNOWN, module->id,
                           "%.256s is %s %s, which cannot be walked, so its stacks have only "
@@ -26,7 +27,8 @@ void stackring_runtime_recognize(struct stackring_sampler *sampler, struct modul
         return;
     for (size_t i = 0; i < ARRAY_SIZE(runtimes); i++) {
         const struct runtime *runtime = runtimes[i];
-        struct runtime_file found = {runtime, {runtime->kind, runtime->is_interpreter, !runtime->prepare}};
+        struct runtime_file found = {runtime,
+                                     {runtime->kind, runtime->is_interpreter, !runtime->prepare}};
 
         if (!runtime->recognize(file, &found))
             continue;
@@ -79,7 +81,8 @@ void stackring_runtime_attach(struct stackring_sampler *sampler, struct process 
         if (mapping->file && !mapping->file->is_resolved &&
             is_named_like_a_runtime(mapping->file->path))
             stackring_module_resolve(sampler, process, mapping);
-        if (mapping->file && mapping->file->module && mapping->file->module->runtime && !mapping->file->module->runtime->unknown[0])
+        if (mapping->file && mapping->file->module && mapping->file->module->runtime &&
+            !mapping->file->module->runtime->unknown[0])
             attach(sampler, process, mapping);
     }
 }
@@ -107,7 +110,8 @@ void stackring_runtime_prepare(struct stackring_sampler *sampler, struct process
     if (!runtime->module || runtime->shared.is_ready)
         return;
 
-    enum runtime_progress progress = stackring_runtime_of(process)->prepare(sampler, runtime, late, &memory);
+    enum runtime_progress progress =
+        stackring_runtime_of(process)->prepare(sampler, runtime, late, &memory);
 
     stackring_memory_close(&memory);
     if (progress == RUNTIME_UNKNOWN)

@@ -56,7 +56,8 @@ struct runtime {
     uint64_t (*name_place)(struct stackring_sampler *sampler, const struct process_runtime *runtime,
                            const struct sr_place *place, struct memory *memory);
 
-    /* The rest may be NULL. This learns from the live process, at each late sample until it is ready. */
+    /* The rest may be NULL. This learns from the live process, at each late sample until it is
+     * ready. */
     enum runtime_progress (*prepare)(struct stackring_sampler *sampler,
                                      struct process_runtime *runtime, const struct sr_late *late,
                                      struct memory *memory);
@@ -67,7 +68,8 @@ struct runtime {
     int (*step)(struct sr_slot *slot);
 };
 
-extern const struct runtime stackring_runtime_php, stackring_runtime_python, stackring_runtime_hotspot;
+extern const struct runtime stackring_runtime_php, stackring_runtime_python,
+    stackring_runtime_hotspot;
 
 /* runtime.c: the process's, or NULL. */
 const struct runtime *stackring_runtime_of(const struct process *process);

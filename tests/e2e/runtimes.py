@@ -45,7 +45,9 @@ def php(runtime, mode="plain"):
     folder = Path("/usr/lib/php") if runtime.endswith("debian") else FOLDER / runtime
     for extension in folder.glob("**/opcache.so"):
         command += f" -d zend_extension={extension}"
-    return f"{command} -d opcache.enable_cli=1 -d opcache.file_update_protection=0 {PHP_MODES[mode]}"
+    return (
+        f"{command} -d opcache.enable_cli=1 -d opcache.file_update_protection=0 {PHP_MODES[mode]}"
+    )
 
 
 def is_before(runtime, *version):

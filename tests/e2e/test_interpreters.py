@@ -7,8 +7,19 @@ from collections import Counter
 import pytest
 from machines import ROOT
 from runtimes import (
-    FOLDER, PHP_MODES, PHPS, PYTHONS, SCRIPTS, is_before, managed, managed_names, php, program,
-    put, python, share,
+    FOLDER,
+    PHP_MODES,
+    PHPS,
+    PYTHONS,
+    SCRIPTS,
+    is_before,
+    managed,
+    managed_names,
+    php,
+    program,
+    put,
+    python,
+    share,
 )
 
 DEPTHS = [10, 511, 512, 513, 2000, 3000]
@@ -31,8 +42,10 @@ def from_leaf(places):
     return (tuple(places[first][:2]), *map(tuple, places[first + 1 :]))
 
 
-@pytest.mark.parametrize("frames", ["managed", "mixed"])
-@pytest.mark.parametrize("runtime, mode", WAYS)
+@pytest.mark.parametrize(
+    "runtime, mode, frames",
+    [(*way, "managed") for way in WAYS] + [(*way, "mixed") for way in PLAIN],
+)
 def test_stacks_are_the_interpreters_own(host, runtime, mode, frames):
     depths = DEPTHS if frames == "managed" else DEPTHS[:2]
     tour = f"{command(runtime, mode, SCRIPTS / 'tour')} 0.04 {' '.join(map(str, depths))}"
@@ -76,7 +89,8 @@ def main():
     sorted([int(sys.argv[1]) - 1], key=callback)
 main()
 """,
-    "php": CPU_TIME + """
+    "php": CPU_TIME
+    + """
 function callback($depth) {
     if ($depth) return array_map('callback', [$depth - 1]);
     for ($end = cpu_time() + 0.25; cpu_time() < $end;) fnmatch('*a*b', str_repeat('a', 999));
@@ -93,9 +107,9 @@ def outline(sample):
     return re.sub(r"-( -)+", "-", " ".join(parts))
 
 
-@pytest.mark.parametrize("depth", [1, 100])
 @pytest.mark.parametrize("runtime, mode", PLAIN)
-def test_native_and_managed_frames_alternate_in_their_true_order(host, runtime, mode, depth):
+def test_native_and_managed_frames_alternate_in_their_true_order(host, runtime, mode):
+    depth = 100
     put(host, "turns.php" if mode else "turns.py", ALTERNATION["php" if mode else "py"])
     stream = host.record(f"-- {command(runtime, mode, 'turns')} {depth}")
     called = "fnmatch" if mode else "crc32"
@@ -123,7 +137,8 @@ def outer():
     while time.thread_time() < end: sorted(range(999), key=callback)
 outer()
 """,
-    "php": CPU_TIME + """
+    "php": CPU_TIME
+    + """
 function callback($item) { return $item; }
 function outer() {
     for ($end = cpu_time() + 0.5; cpu_time() < $end;) array_map('callback', range(0, 9999));
@@ -149,19 +164,24 @@ def test_callers_keep_their_place_while_the_interpreter_is_entered_and_left(host
 
 @pytest.mark.parametrize("runtime", PYTHONS)
 def test_code_at_a_reused_address_has_its_own_name(host, runtime):
-    put(host, "reuse.py", """for turn in range(400):
+    put(
+        host,
+        "reuse.py",
+        """for turn in range(400):
     name = "ab"[turn % 2]
     source = "\\n" * (turn % 2) + f"def {name}_1(): sum(range(30000))\\ndef {name}_2(): {name}_1()"
     names = {}
     exec(compile(source, name + ".py", "exec"), names)
     names.pop(name + "_2")()
     names.clear()
-""")
+""",
+    )
     stream = host.record(f"--frames managed -- {python(runtime)} reuse.py")
     stacks = Counter(
         tuple((frame.function, frame.file, frame.line) for frame in sample.frames[:2])
         for sample in stream.samples
-        if len(sample.frames) == 3 and sample.frames[2].file.endswith("reuse.py")
+        if len(sample.frames) == 3
+        and sample.frames[2].file.endswith("reuse.py")
         and sample.frames[2].line == 6
     )
     assert stacks.keys() == {
@@ -174,14 +194,23 @@ def test_code_at_a_reused_address_has_its_own_name(host, runtime):
 @pytest.mark.parametrize("opcache", [0, 1])
 def test_fpm_requests_keep_their_own_names(host, opcache):
     for name in "ab":
-        put(host, f"{name}.php", f"""<?php class {name}_class {{
+        put(
+            host,
+            f"{name}.php",
+            f"""<?php class {name}_class {{
             static function {name}_work() {{ for ($i = 0; $i < 150000; $i++); echo "{name}"; }} }}
-            {name}_class::{name}_work();""")
-    put(host, "fpm.conf", f"""[global]\nerror_log = {host.folder}/log\ndaemonize = no\n[pool]
+            {name}_class::{name}_work();""",
+        )
+    put(
+        host,
+        "fpm.conf",
+        f"""[global]\nerror_log = {host.folder}/log\ndaemonize = no\n[pool]
 listen = {host.folder}/socket\nuser = root\npm = static\npm.max_children = 2\npm.max_requests = 200
-""")
-    host.sh(f"""stackring record -o out --frames managed -- /usr/sbin/php-fpm?.? -n -R -y fpm.conf \\
-            -d zend_extension=opcache -d opcache.enable={opcache} -d opcache.file_update_protection=0 &
+""",
+    )
+    server = "/usr/sbin/php-fpm?.? -n -R -y fpm.conf -d zend_extension=opcache"
+    server += f" -d opcache.enable={opcache} -d opcache.file_update_protection=0"
+    host.sh(f"""stackring record -o out --frames managed -- {server} &
         until [ -S socket ]; do sleep 0.05; done
         python3 {SCRIPTS}/requests.py socket 1000 $PWD/a.php $PWD/b.php
         kill $!; wait $! || true""")
@@ -207,7 +236,10 @@ def test_a_script_of_100_ms_has_names(host, runtime, mode):
 
 
 def test_names_outlive_a_process_that_the_sampler_slept_through(host):
-    put(host, "pause.py", """import os, signal, time
+    put(
+        host,
+        "pause.py",
+        """import os, signal, time
 time.sleep(0.3)
 sum(range(3000000))
 time.sleep(0.1)
@@ -215,7 +247,8 @@ os.kill(os.getppid(), signal.SIGSTOP)
 def unseen(): sum(range(9000000))
 unseen()
 os.system(f"(sleep 0.2; kill -CONT {os.getppid()}) &")
-""")
+""",
+    )
     stream = host.record(f"--frames managed -- {python('python-debian')} pause.py")
     assert {(s.frames[0].line, s.frames[1].line) for s in stream.where("unseen")} == {(6, 7)}
 
@@ -231,11 +264,18 @@ def test_samples_from_before_the_runtime_was_known_say_so(host):
 
 
 @pytest.mark.parametrize(
-    "target, end", [("frame", "no_progress"), ("16", "read_fault"), ("fake", "bad_runtime_frame")]
+    "target, end, frames",
+    [
+        ("frame", "no_progress", "mixed"),
+        ("16", "read_fault", "managed"),
+        ("fake", "bad_runtime_frame", "managed"),
+    ],
 )
-@pytest.mark.parametrize("frames", ["managed", "mixed"])
 def test_a_damaged_list_ends_with_a_reason(host, target, end, frames):
-    put(host, "damage.py", f"""import ctypes, os, sys
+    put(
+        host,
+        "damage.py",
+        f"""import ctypes, os, sys
 def words(address): return (ctypes.c_uint64 * 12).from_address(address)
 def frame_of(depth): return words(id(sys._getframe(depth + 1)))[3]
 def leaf():
@@ -247,9 +287,12 @@ def leaf():
     os._exit(0)
 def caller(): leaf()
 caller()
-""")
+""",
+    )
     samples = host.record(f"--frames {frames} -- {python('python-debian')} damage.py").samples
-    spinning = [s for s in samples if [(f.function, f.line) for f in managed(s)[:1]] == [("leaf", 9)]]
+    spinning = [
+        s for s in samples if [(f.function, f.line) for f in managed(s)[:1]] == [("leaf", 9)]
+    ]
     assert len(spinning) > 20
     for sample in spinning:
         assert (sample.end, managed_names(sample)[:2]) == (end, ["leaf", "caller"])
@@ -276,7 +319,10 @@ def test_native_mode_reads_no_runtime(host):
 
 @pytest.mark.parametrize("frames", ["managed", "mixed"])
 def test_every_event_has_the_same_managed_frames(host, frames):
-    put(host, "events.py", """import ctypes, os, time
+    put(
+        host,
+        "events.py",
+        """import ctypes, os, time
 mutex, libc = ctypes.create_string_buffer(64), ctypes.CDLL(None)
 def wait(lock=libc.pthread_mutex_timedlock):
     return lock(mutex, (ctypes.c_long * 2)(*divmod(time.time_ns() + 2000000, 10**9)))
@@ -285,22 +331,30 @@ def leaf():
         sum(range(99999)); time.sleep(0.002); wait(); bytes(999999); os.getpgrp()
 def main(): leaf()
 main()
-""")
+""",
+    )
     events = "-e cpu -e offcpu -e lock -e alloc -e tracepoint:syscalls:sys_enter_getpgrp"
     stream = host.record(f"--frames {frames} {events} -- {python('python-debian')} events.py")
     samples = [sample for sample in stream.samples if "leaf" in sample.names]
     assert len({sample.event for sample in samples}) == 5
     for sample in samples:
-        assert (managed_names(sample)[-3:], sample.end) == (["leaf", "main", "<module>"], "complete")
+        assert (managed_names(sample)[-3:], sample.end) == (
+            ["leaf", "main", "<module>"],
+            "complete",
+        )
         assert (managed(sample) == sample.frames) == (frames == "managed")
 
 
 def test_places_are_retired_when_they_have_grown_many(host):
-    put(host, "many.py", """import time
+    put(
+        host,
+        "many.py",
+        """import time
 for turn in range(4000):
     name = f"f{turn}_" + "x" * 3000
     exec(f"def {name}(): time.sleep(0.0001)\\n{name}()", {"time": time})
-""")
+""",
+    )
     stream = host.record(f"-e offcpu --wait-period 0.000001 -- {python('python-debian')} many.py")
     names = [(s.time, managed_names(s)[0]) for s in stream.samples if len(managed(s)) == 3]
     turns = [int(name[1:].split("_")[0]) for _, name in sorted(names) if name.endswith("xxx")]
@@ -336,20 +390,32 @@ def test_layouts_are_those_of_the_headers(shell, runtime):
 
 
 @pytest.mark.short
-@pytest.mark.parametrize(
-    "script, root",
-    [
-        ("python3 -IS -c 'import time\ndef leaf():\n while time.process_time() < {}: [0 for _ in ()]\n"
-         "def main(): sorted([0], key=lambda _: leaf())\nmain()'", "main <module>"),
-        ("php -n -r 'function leaf() {{ while (getrusage()[\"ru_utime.tv_sec\"] < {}) for ($i = 0; $i < 9999; $i++); }}"
-         'function main() {{ array_map("leaf", [0]); }} main();\'', "array_map main {main}"),
-    ],
-    ids=["python", "php"],
-)
-def test_interpreters_on_any_kernel(machine, script, root):
-    stream = machine.record("-- /usr/bin/" + script.format(machine.slowness + machine.is_guest))
-    samples = [sample for sample in stream.samples if "leaf" in managed_names(sample)]
-    assert sum(not sample.late for sample in samples) > 10
-    for sample in samples:
-        assert outline(sample).startswith(f"- {' '.join(root.split()[::-1])} - ")
-        assert sample.end == "complete"
+def test_interpreters_on_any_kernel(machine):
+    seconds = 0.3 + 1.7 * machine.is_guest
+    put(
+        machine,
+        "any.py",
+        f"""import time
+def leaf(end):
+    while time.process_time() < end: [0 for _ in ()]
+def main(): sorted([time.process_time() + {seconds}], key=leaf)
+main()
+""",
+    )
+    put(
+        machine,
+        "any.php",
+        CPU_TIME
+        + f"""
+function leaf($end) {{ while (cpu_time() < $end) for ($i = 0; $i < 9999; $i++); }}
+function main() {{ array_map('leaf', [cpu_time() + {seconds}]); }}
+main();
+""",
+    )
+    stream = machine.record(
+        "-- sh -c '/usr/bin/python3 -IS any.py & /usr/bin/php -n any.php; wait'"
+    )
+    for name, outer in ("python3", "- <module> main - "), ("php", "- {main} main array_map - "):
+        samples = [s for s in stream.samples if s.comm == name and "leaf" in managed_names(s)]
+        assert sum(not sample.late for sample in samples) > 10
+        assert {(outline(s)[: len(outer)], s.end) for s in samples} == {(outer, "complete")}

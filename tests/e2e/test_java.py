@@ -54,7 +54,9 @@ def test_stacks_are_the_jvms_own(host, jdk, tier, frames):
     # The JVM describes only its safepoints, so between them the innermost calls are a near guess.
     seen = Counter(from_leaf(calls(sample)) for sample in whole)
     assert all(seen[stack] for stack in expected)
-    assert sum(seen[stack] for stack in expected) >= (0.95 if tier != "interpreter" else 1) * len(whole)
+    assert sum(seen[stack] for stack in expected) >= (0.95 if tier != "interpreter" else 1) * len(
+        whole
+    )
     assert any(f.inlined for sample in whole for f in sample.frames) == (tier != "interpreter")
     assert share(whole, lambda sample: sample.late) < 0.5
     for sample in whole:
@@ -102,7 +104,10 @@ def test_one_path_has_the_same_frames_under_every_event(host, jdk, frames, way):
     samples = [sample for sample in stream.samples if "Events.leaf" in names(sample)]
     weights = Counter()
     for sample in (sample for sample in samples if sample.end == "complete"):
-        assert calls(sample)[-2:] == [("Events.middle", "Events.java", 26), ("Events.main", "Events.java", 64)]
+        assert calls(sample)[-2:] == [
+            ("Events.middle", "Events.java", 26),
+            ("Events.main", "Events.java", 64),
+        ]
         assert names(sample)[-3] == "Events.leaf"
         if sample.event != "cpu":
             assert not re.search("AllocTracer|stackring_shim", repr(sample))
@@ -131,7 +136,11 @@ def test_locks_of_a_running_jvm_need_no_other_event(host, jdk):
 def test_tiny_methods_keep_their_caller(host, jdk, tier):
     stream = host.record(f"-F 2999 -- {java(jdk)} {TIERS[tier]} -XX:-Inline Tiny 1")
     times = [(s.time, s.tid) for s in stream.samples if "Tiny.tiny" in names(s)]
-    samples = [s for s in stream.samples if min(times) < (s.time, s.tid) < max(times) and s.tid == times[0][1]]
+    samples = [
+        s
+        for s in stream.samples
+        if min(times) < (s.time, s.tid) < max(times) and s.tid == times[0][1]
+    ]
     assert len(samples) > 300
     assert share(samples, lambda s: s.end == "complete" and names(s)[-1:] == ["Tiny.main"]) > 0.995
 
@@ -154,7 +163,9 @@ def test_a_compiler_says_what_it_compiles(host, jdk):
     assert any(re.fullmatch(r"java\.lang\.[\w.$]+", s.names[entry(s) - 1]) for s in shown)
     assert {s.end for s in shown + hidden} == {"complete"}
     assert "synthetic" not in {f.kind for s in hidden for f in s.user}
-    assert {tuple(s.names[entry(s) :]) for s in shown} == {tuple(s.names[entry(s) :]) for s in hidden}
+    assert {tuple(s.names[entry(s) :]) for s in shown} == {
+        tuple(s.names[entry(s) :]) for s in hidden
+    }
 
 
 @pytest.mark.parametrize("jdk", JDKS)

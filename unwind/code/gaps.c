@@ -88,12 +88,12 @@ static void fill_plain(const struct gaps *gaps, const struct code *code, uint64_
 }
 
 /*
- * Boost.Context, which PHP's fibers use too, plants the address of a call to _exit(0) that follows a
- * jump. Returns the length of such a jump at `address`, or 0.
+ * Boost.Context, which PHP's fibers use too, plants the address of a call to _exit(0) that follows
+ * a jump. Returns the length of such a jump at `address`, or 0.
  */
 static size_t match_fiber_exit(const struct code *code, uint64_t address)
 {
-    const uint64_t x86_64 = 0xe8ff3148e3ff;   /* jmp *%rbx; xor %rdi, %rdi; call */
+    const uint64_t x86_64 = 0xe8ff3148e3ff;    /* jmp *%rbx; xor %rdi, %rdi; call */
     const uint64_t arm64 = 0xd2800000d65f03c0; /* ret; mov x0, #0; and then bl */
     struct cursor cursor = code_at(code, address);
 

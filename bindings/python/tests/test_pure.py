@@ -56,7 +56,9 @@ def mutated(data, chance):
     return b"".join(parts)
 
 
-@pytest.mark.parametrize("name", ["attributes", "definitions", "jit", "managed", "pairs", "sources"])
+@pytest.mark.parametrize(
+    "name", ["attributes", "definitions", "jit", "managed", "pairs", "sources"]
+)
 def test_both_readers_end_a_mutated_capture_alike(name, monkeypatch):
     _, data = suite.stream_of(ROOT / f"tests/conformance/{name}.hex")
     chance = random.Random(name)

@@ -1,4 +1,5 @@
-/* The Java programs' native methods. It needs no JDK to build: the slots are those of the JNI specification. */
+/* The Java programs' native methods. It needs no JDK to build: the slots are those of the JNI
+ * specification. */
 #include <stdlib.h>
 
 enum {

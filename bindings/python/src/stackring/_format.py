@@ -77,7 +77,9 @@ HEADS: Final[dict[int, Struct]] = {
 }
 
 UNITS: Final = {1: "count", 2: "nanoseconds", 3: "bytes"}
-FRAME_KINDS: Final = dict(enumerate(["kernel", "native", "jit", "php", "python", "java", "synthetic"], start=1))
+FRAME_KINDS: Final = dict(
+    enumerate(["kernel", "native", "jit", "php", "python", "java", "synthetic"], start=1)
+)
 ENDS: Final = dict(
     enumerate(
         """complete depth_limit tail_call_limit no_unwind_info unsupported_rule read_fault
