@@ -83,12 +83,12 @@ static uint16_t find_thread_slot(const struct hotspot_objects *objects, const st
 
     if (!pointer || !stackring_memory_read(memory, pointer, words, sizeof words))
         return 0;
-    for (uint16_t i = 1; i < ARRAY_SIZE(words); i++)
+    for (size_t i = 1; i < ARRAY_SIZE(words); i++)
         if (words[i] && words[i] != pointer &&
             stackring_memory_read(memory, words[i] + objects->thread_stack_base, &top,
                                   sizeof top) &&
             top > pointer && top - pointer < NEAR && top % SR_BLOCK == 0)
-            return i * sizeof *words;
+            return (uint16_t)(i * sizeof *words);
     return 0;
 }
 

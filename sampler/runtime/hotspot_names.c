@@ -17,6 +17,7 @@ struct naming {
     struct memory *memory;
     struct place_line lines[MAX_INLINED];
     size_t count;
+    byte_vector texts; /* each line's function and file, one after another */
     bool has_failed;
 };
 
@@ -102,10 +103,9 @@ static uint32_t line_of(struct naming *naming, uint64_t constants, uint32_t inde
 
 static void add_line(struct naming *naming, const char *function, const char *file, uint32_t line)
 {
-    struct place_line *added = &naming->lines[naming->count++];
-
-    *added = (struct place_line){strdup(function), strdup(file), line};
-    naming->has_failed |= !added->function || !added->file;
+    naming->lines[naming->count++].line = line;
+    naming->has_failed |= !vector_append(&naming->texts, function, strlen(function) + 1) ||
+                          !vector_append(&naming->texts, file, strlen(file) + 1);
 }
 
 /* `sent` has the two symbols as the kernel saw them, or is NULL. */
@@ -246,11 +246,15 @@ uint64_t stackring_hotspot_name(struct stackring_sampler *sampler,
 
     if (runtime->shared.code.size)
         describe(&naming, place);
+
+    struct cursor texts = cursor_over(naming.texts.items, naming.texts.count);
+
+    for (size_t i = 0; i < naming.count; i++) {
+        naming.lines[i].function = cursor_string(&texts);
+        naming.lines[i].file = cursor_string(&texts);
+    }
     if (naming.count && !naming.has_failed)
         frame = stackring_place_define(sampler, (uint8_t)place->kind, naming.lines, naming.count);
-    for (size_t i = 0; i < naming.count; i++) {
-        free((char *)naming.lines[i].function);
-        free((char *)naming.lines[i].file);
-    }
+    vector_free(&naming.texts);
     return frame;
 }

@@ -44,7 +44,7 @@ def printed(host):
 )
 @pytest.mark.parametrize("jdk", JDKS)
 def test_stacks_are_the_jvms_own(host, jdk, tier, frames):
-    tour = f"{java(jdk)} {TIERS[tier]} {ORACLE if feature(jdk) == 8 else ''} Tour 0.25 {NATIVES}"
+    tour = f"{java(jdk)} {TIERS[tier]} {ORACLE if feature(jdk) == 8 else ''} Tour 0.2 {NATIVES}"
     stream = host.record(f"--frames {frames} -- {tour} >oracle")
     expected = printed(host)
     assert [len(stack) for stack in expected[:2]] == [10, 1500]

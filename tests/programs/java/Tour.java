@@ -39,6 +39,27 @@ public class Tour {
     /** Calls back descend(), by way of a native function. */
     static native int across(int depth);
 
+    static class Only {
+        int value() { return 1; }
+    }
+
+    static class Second extends Only {
+        int value() { return 2; }
+    }
+
+    /** Its compiled code takes Only to have no subclass, and is on the stack when one is loaded. */
+    static int assuming(Only only, IntSupplier work) { return only.value() + work.getAsInt(); }
+
+    static int invalidate(double seconds) {
+        try {
+            Class.forName("Tour$Second");
+        } catch (ClassNotFoundException missing) {
+            throw new AssertionError(missing);
+        }
+        repeat(seconds, Tour::outer);
+        return 0;
+    }
+
     static void repeat(double seconds, IntSupplier work) {
         long end = ManagementFactory.getThreadMXBean().getCurrentThreadCpuTime() + (long) (seconds * 1e9);
         for (isNew = true; ManagementFactory.getThreadMXBean().getCurrentThreadCpuTime() < end;)
@@ -52,5 +73,9 @@ public class Tour {
         repeat(seconds, () -> descend(1492));
         repeat(seconds, Tour::locked);
         repeat(seconds, () -> across(3));
+        IntSupplier[] idle = {() -> 1, () -> 2, () -> 3};
+        for (int turn = 0; turn < 300000; turn++)
+            assuming(new Only(), idle[turn % 3]);
+        assuming(new Only(), () -> invalidate(seconds));
     }
 }

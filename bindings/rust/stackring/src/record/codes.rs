@@ -98,7 +98,7 @@ codes! {
         KERNEL = STACKRING_FRAME_KERNEL,
         /// A program's or a library's.
         NATIVE = STACKRING_FRAME_NATIVE,
-        /// Code that no ELF file holds. The address is absolute.
+        /// Code that no ELF file holds. Without a module, the address is absolute.
         JIT = STACKRING_FRAME_JIT,
         /// A PHP function.
         PHP = STACKRING_FRAME_PHP,
