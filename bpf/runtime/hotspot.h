@@ -299,10 +299,10 @@ SHARED int sr_hotspot_compiled(sr_handle handle)
     if (!is_interrupted && (pc == blob_pointer(slot, layout->deoptimized) ||
                             pc == blob_pointer(slot, layout->deoptimized_handle)))
         pc = on_stack(slot, sp + BLOB_FIELD(uint32_t, slot, layout->nmethod_original_pc));
-    /* What describes an instruction is at its end. Without a frame, nothing is inlined. */
+    /* Without a frame, nothing is inlined. */
     begin_java_place(slot, STACKRING_FRAME_JAVA, HOTSPOT_COMPILED,
                      shape == SHAPE_WHOLE
-                         ? (uint32_t)(pc - blob_pointer(slot, layout->code_begin)) + is_interrupted
+                         ? (uint32_t)(pc - blob_pointer(slot, layout->code_begin))
                          : HOTSPOT_NO_BYTECODE,
                      BLOB_FIELD(uint32_t, slot, layout->nmethod_id));
     managed->place.objects[HOTSPOT_BLOB] = WALK_OF(slot)->blob;

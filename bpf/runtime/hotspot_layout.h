@@ -18,7 +18,8 @@ struct hotspot_objects {
     uint64_t
         blocker_field;    /* this and other `_field`s: where the JVM keeps a Java field's offset */
     uint16_t thread_slot; /* where the thread pointer leads to the Thread; 0 until it is known */
-    uint16_t thread_stack_base, thread_monitor, thread_object, thread_virtual, thread_environment;
+    uint16_t thread_stack_base, thread_stack_size, thread_last_sp;
+    uint16_t thread_monitor, thread_object, thread_virtual, thread_environment;
     uint16_t class_name, symbol_length, symbol_text;
     uint8_t object_shift, class_shift;
     uint8_t has_narrow_objects, has_narrow_classes, has_compact_headers, has_handles;

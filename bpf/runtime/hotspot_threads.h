@@ -71,9 +71,15 @@ UNWIND_INLINE uint64_t class_of(const struct hotspot_objects *objects, uint64_t 
 UNWIND_INLINE uint64_t hotspot_contended(const struct hotspot_objects *objects)
 {
     uint64_t thread = java_thread(objects), name[4];
-    uint64_t monitor = thread ? user_word(thread + objects->thread_monitor) : 0;
+    uint64_t top = user_word(thread + objects->thread_stack_base);
 
-    if (monitor || !thread || !objects->blocker_field)
+    /* The JVM's own threads lack the fields that follow. One that runs Java has its last frame. */
+    if (!thread || top - user_word(thread + objects->thread_last_sp) >= user_word(thread + objects->thread_stack_size))
+        return 0;
+
+    uint64_t monitor = user_word(thread + objects->thread_monitor);
+
+    if (monitor || !objects->blocker_field)
         return monitor;
 
     uint64_t object = user_word(thread + objects->thread_object);

@@ -149,6 +149,8 @@ static void read_objects(struct tables *tables, unsigned version, struct hotspot
             1),
         .blocker_field = address_of(tables, HOTSPOT_BLOCKER),
         .thread_stack_base = AT("JavaThread::_stack_base Thread::_stack_base"),
+        .thread_stack_size = AT("JavaThread::_stack_size Thread::_stack_size"),
+        .thread_last_sp = AT("JavaThread::_anchor") + AT("JavaFrameAnchor::_last_Java_sp"),
         .thread_monitor =
             AT("JavaThread::_current_pending_monitor Thread::_current_pending_monitor"),
         .thread_object = AT("JavaThread::_threadObj"),

@@ -229,7 +229,7 @@ listen = {host.folder}/socket\nuser = root\npm = static\npm.max_children = 2\npm
 @pytest.mark.parametrize("runtime, mode", [way for way in WAYS if way[1] in (None, "plain")])
 def test_a_script_of_100_ms_has_names(host, runtime, mode):
     put(host, "short.py", "import time\nwhile time.process_time() < 0.1: sum(range(999))\n")
-    put(host, "short.php", CPU_TIME + "while (cpu_time() < 0.1) str_repeat('x', 99999);")
+    put(host, "short.php", CPU_TIME + "for ($end = cpu_time() + 0.1; cpu_time() < $end;) str_repeat('x', 99999);")
     samples = host.record(f"-- {command(runtime, mode, 'short')}").samples
     assert share(samples, lambda sample: any(managed_names(sample))) > 0.6
     assert {sample.end for sample in samples} <= {"complete", "runtime_not_ready"}
@@ -377,6 +377,13 @@ def test_reports_carry_managed_frames(host):
     assert host.sh("stackring report out --format folded").stdout.startswith("<module>;_Z3foov ")
     host.sh("stackring report out --format otlp -o otlp")
     assert b"cpython" in host.fetch("otlp")
+
+
+@pytest.mark.parametrize("runtime", PYTHONS)
+def test_line_tables_are_read_as_python_reads_them(shell, runtime):
+    source = f"-I{ROOT} -I{ROOT}/include {ROOT}/sampler/runtime/python_lines.c"
+    shell.sh(f"cc -shared -fPIC -o lines.so {source}")
+    assert int(shell.sh(f"{python(runtime)} {SCRIPTS}/lines.py ./lines.so").stdout) > 10000
 
 
 @pytest.mark.parametrize("runtime", PYTHONS + PHPS[1:])

@@ -118,8 +118,8 @@ def test_one_path_has_the_same_frames_under_every_event(host, jdk, frames, way):
     assert 0.8 < weights["malloc"] / (30 << 20) < 1.3
     assert 0.8 < weights["java.lang.String[][]"] / (30 << 21) < 1.3
     assert 0.6 < weights["long[]"] / (30 * 20000 * 176) < 1.5
-    waits = [s for s in stream.samples if s.event == "lock" and "Events.rival" in names(s)]
-    assert sum(sample.weight for sample in waits) < 0.15e9, "a condition or a sleep is no lock"
+    waits = [s for s in stream.samples if s.event == "lock" and "Events.leaf" not in names(s)]
+    assert sum(sample.weight for sample in waits) < 0.15e9, "idle threads wait for no lock"
 
 
 @pytest.mark.parametrize("jdk", JDKS)
