@@ -301,9 +301,8 @@ SHARED int sr_hotspot_compiled(sr_handle handle)
         pc = on_stack(slot, sp + BLOB_FIELD(uint32_t, slot, layout->nmethod_original_pc));
     /* Without a frame, nothing is inlined. */
     begin_java_place(slot, STACKRING_FRAME_JAVA, HOTSPOT_COMPILED,
-                     shape == SHAPE_WHOLE
-                         ? (uint32_t)(pc - blob_pointer(slot, layout->code_begin))
-                         : HOTSPOT_NO_BYTECODE,
+                     shape == SHAPE_WHOLE ? (uint32_t)(pc - blob_pointer(slot, layout->code_begin))
+                                          : HOTSPOT_NO_BYTECODE,
                      BLOB_FIELD(uint32_t, slot, layout->nmethod_id));
     managed->place.objects[HOTSPOT_BLOB] = WALK_OF(slot)->blob;
     /* After a chunk, only the frame pointer of the carrier's frame is known. */

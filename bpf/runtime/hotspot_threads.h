@@ -74,7 +74,8 @@ UNWIND_INLINE uint64_t hotspot_contended(const struct hotspot_objects *objects)
     uint64_t top = user_word(thread + objects->thread_stack_base);
 
     /* The JVM's own threads lack the fields that follow. One that runs Java has its last frame. */
-    if (!thread || top - user_word(thread + objects->thread_last_sp) >= user_word(thread + objects->thread_stack_size))
+    if (!thread || top - user_word(thread + objects->thread_last_sp) >=
+                       user_word(thread + objects->thread_stack_size))
         return 0;
 
     uint64_t monitor = user_word(thread + objects->thread_monitor);

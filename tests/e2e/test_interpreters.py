@@ -229,7 +229,11 @@ listen = {host.folder}/socket\nuser = root\npm = static\npm.max_children = 2\npm
 @pytest.mark.parametrize("runtime, mode", [way for way in WAYS if way[1] in (None, "plain")])
 def test_a_script_of_100_ms_has_names(host, runtime, mode):
     put(host, "short.py", "import time\nwhile time.process_time() < 0.1: sum(range(999))\n")
-    put(host, "short.php", CPU_TIME + "for ($end = cpu_time() + 0.1; cpu_time() < $end;) str_repeat('x', 99999);")
+    put(
+        host,
+        "short.php",
+        CPU_TIME + "for ($end = cpu_time() + 0.1; cpu_time() < $end;) str_repeat('x', 99999);",
+    )
     samples = host.record(f"-- {command(runtime, mode, 'short')}").samples
     assert share(samples, lambda sample: any(managed_names(sample))) > 0.6
     assert {sample.end for sample in samples} <= {"complete", "runtime_not_ready"}

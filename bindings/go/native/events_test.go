@@ -23,6 +23,21 @@ func wantRefusal(t *testing.T, err error, errno syscall.Errno, message string) {
 	}
 }
 
+func TestManagedFramesAreTheWholeStack(t *testing.T) {
+	command := exec.Command("/usr/bin/python3", "-c", "def spin():\n    while True: pass\nspin()")
+	Start(t, command)
+	sampler := startSampler(t, &SamplerOptions{Frames: FramesManaged})
+	Must(sampler.AddTarget(stackring.TargetSpec{PID: command.Process.Pid}))
+	Must(sampler.EnableEvent(stackring.EventSpec{}))
+	reader := Must(Must(sampler.OpenStream(nil)).Reader())
+
+	for frame := range SampleIn(t, reader, "spin <module>").Frames() {
+		if frame.Kind != stackring.FramePython {
+			t.Errorf("a frame's kind is %v", frame.Kind)
+		}
+	}
+}
+
 func TestOffCPUSampleWeighsItsSleep(t *testing.T) {
 	sampler := startSampler(t, nil)
 	command := exec.Command(Built(t, "tests/programs/known"), "sleep", "0", "wait")

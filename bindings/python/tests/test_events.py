@@ -25,6 +25,20 @@ def test_an_offcpu_sample_weighs_its_sleep(sampler, start):
     assert sleep.weight == pytest.approx(300e6, rel=0.1)
 
 
+def test_managed_frames_come_with_their_lines(start, sampler):
+    with pytest.raises(ValueError, match="frames is 'all'"):
+        stackring.Sampler(frames="all")
+    with stackring.Sampler(frames="managed") as managed:
+        process = start("/usr/bin/python3", "-c", "def spin():\n    while True: pass\nspin()")
+        managed.add_target(pid=process.pid)
+        managed.enable_event("cpu")
+        expected = [("python", "spin", "<string>", 2), ("python", "<module>", "<string>", 3)]
+        assert any(
+            [(f.kind, f.function, f.file, f.line) for f in sample.frames] == expected
+            for sample in managed.reader.samples(duration=30)
+        )
+
+
 def test_a_descriptor_that_is_no_bpf_object_is_refused(sampler, server):
     with stackring.Client(server.socket) as client, open(os.devnull) as file:
         fd = file.fileno()

@@ -2,8 +2,11 @@
 
 use std::fs::{self, File};
 use std::os::fd::AsFd;
+use std::process::Command;
 
-use stackring::{write_shim, Client, Connection, ErrorKind, Event, Sampler, Symbolizer, Target};
+use stackring::{
+    write_shim, Client, Connection, ErrorKind, Event, FramesMode, Sampler, Symbolizer, Target,
+};
 use testkit::Server;
 
 use crate::{find_stack, functions};
@@ -28,6 +31,26 @@ fn an_offcpu_sample_weighs_its_sleep() {
     });
 
     assert!((270_000_000..=330_000_000).contains(&weight), "{weight} ns");
+}
+
+#[test]
+fn managed_frames_are_the_whole_stack() {
+    if !testkit::can_sample() {
+        return;
+    }
+    let script = "def spin():\n    while True: pass\nspin()";
+    let process = testkit::Process::start(Command::new("/usr/bin/python3").args(["-c", script]));
+    let (sampler, mut reader) = Sampler::builder().frames(FramesMode::Managed).open().unwrap();
+    let mut symbolizer = Symbolizer::open(&reader).unwrap();
+
+    sampler.add_target(&Target::pid(process.pid())).unwrap();
+    sampler.enable_event(&Event::new("cpu")).unwrap();
+
+    let found = find_stack(&mut reader, &mut symbolizer, |stack| {
+        Some(functions(stack)).filter(|names| names.contains("spin"))
+    });
+
+    assert_eq!(found, "spin <module>");
 }
 
 #[test]
