@@ -40,13 +40,13 @@ static void open_live(struct memory *memory)
         snprintf(path, sizeof path, "/proc/%d/task/%d/mem", ids[1], ids[i]);
         memory->fd = open(path, O_RDONLY | O_CLOEXEC);
     }
-    memory->is_out_of_reach = memory->fd < 0;
+    memory->error = memory->fd < 0 ? errno : 0;
 }
 
 /* Most reads are of a few bytes, next to others. */
 static size_t read_live(struct memory *memory, uint64_t address, void *buffer, size_t size)
 {
-    if (memory->fd < 0 && !memory->is_out_of_reach && memory->process->died_ns == UINT64_MAX)
+    if (memory->fd < 0 && !memory->error && memory->process->died_ns == UINT64_MAX)
         open_live(memory);
     if (!memory->cache && (memory->cache = malloc(sizeof *memory->cache)))
         stackring_memory_refresh(memory);

@@ -13,7 +13,7 @@ struct memory {
     const struct stackring_sampler *sampler;
     const struct process *process;
     int fd;
-    bool is_out_of_reach;
+    int error; /* from opening it */
     VECTOR(const struct sr_piece *) pieces;
     struct memory_cache *cache; /* of what has been read live */
 };

@@ -88,13 +88,18 @@ void stackring_runtime_attach(struct stackring_sampler *sampler, struct process 
 }
 
 /* What one process has in its memory says nothing of others with the same file. */
-static void refuse(struct stackring_sampler *sampler, struct process *process)
+static void refuse(struct stackring_sampler *sampler, struct process *process, bool is_forbidden)
 {
     struct module *module = process->runtime.module;
     char version[16];
 
     snprintf(version, sizeof version, "%u", process->runtime.version);
-    if (!module->runtime->has_refused)
+    if (!module->runtime->has_refused && is_forbidden)
+        stackring_output_warn(sampler, STACKRING_WARNING_RUNTIME_UNKNOWN, module->id,
+                              "the memory of a process that runs %.256s may not be read, so its "
+                              "stacks have only native frames; run as root, or with CAP_SYS_PTRACE",
+                              module->path);
+    else if (!module->runtime->has_refused)
         warn_of_version(sampler, module, version);
     module->runtime->has_refused = true;
     stackring_runtime_detach(sampler, process);
@@ -114,8 +119,10 @@ void stackring_runtime_prepare(struct stackring_sampler *sampler, struct process
         stackring_runtime_of(process)->prepare(sampler, runtime, late, &memory);
 
     stackring_memory_close(&memory);
+    if (memory.error == EACCES)
+        progress = RUNTIME_UNKNOWN;
     if (progress == RUNTIME_UNKNOWN)
-        refuse(sampler, process);
+        refuse(sampler, process, memory.error == EACCES);
     if (progress != RUNTIME_UNCHANGED)
         stackring_process_mark_stale(sampler, process);
 }

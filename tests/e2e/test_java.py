@@ -192,3 +192,11 @@ def test_a_stripped_jvm_in_a_container_says_which_events_it_lacks(host):
     ]
     kinds = {kind_of(sample) for sample in stream.samples if "Events.leaf" in names(sample)}
     assert kinds == {"cpu", "monitor", "malloc"}
+
+
+def test_a_jvm_that_may_not_be_read_gives_one_warning(host):
+    jvm = f"setpriv --reuid 65534 {program(JDKS[0], 'java')} -Xshare:off -XX:-UsePerfData -version"
+    host.sh(f"setpriv --bounding-set -sys_ptrace stackring record -o out -- {jvm}")
+    stream = host.stream()
+    assert ["CAP_SYS_PTRACE" in warning for warning in stream.warnings] == [True]
+    assert not any(map(managed, stream.samples))
