@@ -74,13 +74,13 @@ def measure(name: str, work: str, frames: str) -> None:
     seconds(record(frames, 999), work)
     count, complete, late = stats()
     counting = ctypes.CDLL("libbpf.so.1").bpf_enable_stats(0)
-    elapsed = seconds(record(frames, 99), work)
+    seconds(record(frames, 99), work)
     os.close(counting)
     (in_kernel, in_sampler), taken = spent_ns(), stats()[0]
     print(
         f"| {name} | {frames} | {count:,} | {complete:.2%} | {late:.0%} "
         f"| {in_kernel / taken / 1000:.0f} µs | {in_sampler / taken / 1000:.0f} µs "
-        f"| {in_kernel / elapsed / 1e9:.2%} | {slowdown(record(frames, 99), work)} |",
+        f"| {in_kernel / taken * 99 / 1e9:.2%} | {slowdown(record(frames, 99), work)} |",
         flush=True,
     )
 
@@ -113,10 +113,13 @@ def beside_py_spy(work: str) -> None:
     cost = (usage.ru_utime + usage.ru_stime) / leaves(Path("spied").read_text()).total()
     slower = slowdown(f"{spy} -r 99 --subprocesses --", work)
     print(f"\npy-spy: {cost * 1e6:.0f} µs of CPU a sample; slowdown {slower}")
+    agree_with_py_spy(spy, work)
 
-    sh(f"{spy} -r 499 -- {work}")
-    theirs = re.sub(r" \((?:[^;]*/)?([^;/:]*)[^;]*\)", r" \1", Path("spied").read_text())
-    sh(f"{record('managed', 499)} {work}")
+
+def agree_with_py_spy(spy: str, work: str) -> None:
+    """Both watch one run. At a higher rate py-spy falls behind, and catches up in bursts."""
+    sh(f"{record('managed', 999)} {spy} -r 199 -- {work}")
+    theirs = re.sub(r" \((?:[^;\n]*/)?([^;/:\n]*)[^;\n]*\)", r" \1", Path("spied").read_text())
     samples = map(json.loads, sh(f"{STACKRING} report capture --format jsonl").splitlines())
     ours = Counter(
         f"{leaf['function'].split('.')[-1]} {Path(leaf['file']).name}"

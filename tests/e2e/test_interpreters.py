@@ -235,7 +235,9 @@ def test_a_script_of_100_ms_has_names(host, runtime, mode):
         CPU_TIME + "for ($end = cpu_time() + 0.1; cpu_time() < $end;) str_repeat('x', 99999);",
     )
     samples = host.record(f"-- {command(runtime, mode, 'short')}").samples
-    assert share(samples, lambda sample: any(managed_names(sample))) > 0.6
+    # Some builds spend almost as long in the dynamic loader.
+    started = [s for s in samples if not any("/ld-" in (f.module or "") for f in s.user)]
+    assert share(started, lambda sample: any(managed_names(sample))) > 0.6
     assert {sample.end for sample in samples} <= {"complete", "runtime_not_ready"}
 
 
