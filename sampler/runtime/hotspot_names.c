@@ -29,7 +29,8 @@ static uint64_t number_at(struct naming *naming, uint64_t address, size_t size)
 static const char *read_symbol(struct naming *naming, uint64_t symbol, char text[SR_PLACE_TEXT])
 {
     const struct hotspot_objects *objects = &naming->layout->objects;
-    size_t length = MIN(number_at(naming, symbol + objects->symbol_length, 2), SR_PLACE_TEXT - 1);
+    uint64_t stated = number_at(naming, symbol + objects->symbol_length, 2);
+    size_t length = MIN(stated, SR_PLACE_TEXT - 1);
 
     naming->has_failed |=
         !length ||

@@ -117,7 +117,8 @@ static void read_flags(struct tables *tables, struct hotspot_objects *objects)
                   {"UseCompressedClassPointers", &objects->has_narrow_classes},
                   {"UseCompactObjectHeaders", &objects->has_compact_headers}};
     uint64_t flag = VALUE("JVMFlag::flags Flag::flags", 8);
-    uint64_t count = MIN(VALUE("JVMFlag::numFlags Flag::numFlags", 8), MAX_ENTRIES);
+    uint64_t stated = VALUE("JVMFlag::numFlags Flag::numFlags", 8);
+    uint64_t count = MIN(stated, MAX_ENTRIES);
     char name[MAX_NAME];
 
     objects->has_narrow_classes = true; /* where there is no choice */

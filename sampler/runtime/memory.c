@@ -50,8 +50,11 @@ static size_t read_live(struct memory *memory, uint64_t address, void *buffer, s
         open_live(memory);
     if (!memory->cache && (memory->cache = malloc(sizeof *memory->cache)))
         stackring_memory_refresh(memory);
-    if (!memory->cache || size > LINE)
-        return (size_t)MAX(pread(memory->fd, buffer, size, (off_t)address), 0);
+    if (!memory->cache || size > LINE) {
+        ssize_t got = pread(memory->fd, buffer, size, (off_t)address);
+
+        return (size_t)MAX(got, 0);
+    }
 
     size_t offset = address % LINE, index = map_mix(address / LINE) % LINES;
     uint64_t *end = &memory->cache->ends[index];

@@ -8,7 +8,6 @@
 #include "libring/base/interner.h"
 
 struct stackring_sampler;
-struct runtime;
 
 enum {
     PLACES_WORDS = SR_PLACE_SETS * SR_PLACE_SET_WORDS,
