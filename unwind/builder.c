@@ -30,8 +30,8 @@ uint32_t stackring_builder_rule(struct builder *builder, const struct draft *dra
 
     int rule = stored ? stackring_intern(&builder->rules, words->items, words->count * 8) : -1;
 
-    builder->out_of_memory |= rule < 0;
-    return rule < 0 ? RULE_NONE : (uint32_t)rule;
+    builder->out_of_memory |= rule < 0 || rule >> ROW_RULE_BITS;
+    return builder->out_of_memory ? RULE_NONE : (uint32_t)rule;
 }
 
 uint32_t stackring_builder_plain_rule(struct builder *builder, enum unwind_rule_kind kind)
@@ -39,20 +39,24 @@ uint32_t stackring_builder_plain_rule(struct builder *builder, enum unwind_rule_
     struct draft draft;
 
     draft_begin(&draft, kind, 0);
-    return stackring_builder_rule(builder, &draft);
+    if (!builder->plain_rules[kind])
+        builder->plain_rules[kind] = stackring_builder_rule(builder, &draft);
+    return builder->plain_rules[kind];
 }
 
 void stackring_builder_cover(struct builder *builder, uint64_t start, uint64_t end, uint32_t rule)
 {
     row_vector *rows = &builder->rows;
 
-    if (start >= end || rule == RULE_NONE)
+    start -= rows->base;
+    end -= rows->base;
+    if (start >= end || end >> ROW_OFFSET_BITS || rule == RULE_NONE)
         return;
     if (!vector_reserve(rows, 2)) {
         builder->out_of_memory = true;
         return;
     }
-    if (rows->count && vector_last(rows)->address == start)
+    if (rows->count && vector_last(rows)->offset == start)
         rows->count--;
     if (!rows->count || vector_last(rows)->rule != rule)
         rows->items[rows->count++] = (struct row){start, rule};
@@ -63,10 +67,40 @@ void stackring_builder_uncover(struct builder *builder, uint64_t start)
 {
     row_vector *rows = &builder->rows;
 
-    while (rows->count && vector_last(rows)->address >= start)
+    start -= rows->base;
+    while (rows->count && vector_last(rows)->offset >= start)
         rows->count--;
     if (rows->count && vector_last(rows)->rule != RULE_NONE)
         rows->items[rows->count++] = (struct row){start, RULE_NONE};
+}
+
+void stackring_builder_merge(struct builder *builder, row_vector *more)
+{
+    row_vector *rows = &builder->rows;
+
+    if (vector_reserve(rows, more->count)) {
+        /* The rows move up first, so that the result never overtakes them. */
+        const struct row *old =
+            memmove(rows->items + more->count, rows->items, rows->count * sizeof *rows->items);
+        size_t old_count = rows->count;
+
+        rows->count = 0;
+        for (size_t i = 0, j = 0; i < old_count || j < more->count;) {
+            struct row row =
+                j == more->count || (i < old_count && old[i].offset <= more->items[j].offset)
+                    ? old[i++]
+                    : more->items[j++];
+
+            /* Where one list ends a stretch, the other may begin one. */
+            if (rows->count && vector_last(rows)->offset == row.offset)
+                row.rule |= rows->items[--rows->count].rule;
+            if (!rows->count || vector_last(rows)->rule != row.rule)
+                rows->items[rows->count++] = row;
+        }
+    } else {
+        builder->out_of_memory = true;
+    }
+    vector_free(more);
 }
 
 const struct stackring_segment *stackring_builder_segment(const struct builder *builder,

@@ -5,12 +5,22 @@
 #include "libring/base/interner.h"
 #include "unwind/compile.h"
 
-struct row {
-    uint64_t address;
-    uint32_t rule;
-} __attribute__((packed));
+/* A large table has a million of these, so each is one word. Code further out gets no rule. */
+enum {
+    ROW_OFFSET_BITS = 40,
+    ROW_RULE_BITS = 24
+};
 
-typedef VECTOR(struct row) row_vector;
+struct row {
+    uint64_t offset : ROW_OFFSET_BITS, rule : ROW_RULE_BITS;
+};
+
+/* A vector, whose offsets count from `base`. */
+typedef struct {
+    struct row *items;
+    size_t count, capacity;
+    uint64_t base;
+} row_vector;
 
 /* The first word of a stored rule. Its operations and their expressions follow. */
 union rule_summary {
@@ -32,6 +42,7 @@ struct builder {
     struct unwind_arch arch;
     row_vector rows; /* the last one always opens a gap */
     struct interner rules;
+    uint32_t plain_rules[UNWIND_RULE_GENERAL]; /* by kind, once they are in `rules` */
     word_vector scratch;
     byte_vector code; /* as last read from the file */
     uint64_t code_address;
@@ -46,7 +57,7 @@ enum {
 
 static inline uint32_t rows_find(const row_vector *rows, uint64_t address)
 {
-    size_t rank = vector_rank(rows, address, address);
+    size_t rank = vector_rank(rows, offset, address - rows->base);
 
     return rank ? rows->items[rank - 1].rule : RULE_NONE;
 }
@@ -109,8 +120,11 @@ void stackring_builder_uncover(struct builder *builder, uint64_t start);
 const struct stackring_segment *stackring_builder_segment(const struct builder *builder,
                                                           uint64_t address);
 
-/* Lays the rows and rules out as table.h says. */
-bool stackring_builder_pack(const struct builder *builder, struct unwind_table *table);
+/* Adds rows for addresses that have no rule so far, and frees them. */
+void stackring_builder_merge(struct builder *builder, row_vector *more);
+
+/* Lays the rows and rules out as table.h says. The builder is then only fit to be freed. */
+bool stackring_builder_pack(struct builder *builder, struct unwind_table *table);
 
 /* The quick form of a rule; or, if it has none, just its kind. */
 union unwind_quick stackring_quick_form(const struct unwind_arch *arch, union rule_summary summary,

@@ -48,7 +48,7 @@ static void untangle(region_vector *regions)
 
 int stackring_unwind_compile(const struct unwind_input *input, struct unwind_table *table)
 {
-    struct builder builder = {.input = input};
+    struct builder builder = {input, .rows.base = input->code_count ? input->code->address : 0};
     struct cfi cfi[SOURCE_COUNT] = {
         [SOURCE_EH_FRAME] = {&builder, input->eh_frame},
         [SOURCE_DEBUG_FRAME] = {&builder, input->debug_frame, .is_debug_frame = true},

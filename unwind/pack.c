@@ -25,54 +25,70 @@ union unwind_quick stackring_quick_form(const struct unwind_arch *arch, union ru
             return none;
     }
 
-    int64_t delta = fp ? fp - ra : 0;
+    int64_t fp_below = fp ? ra - fp : 0;
 
-    if (ra == 0 || ra == fp || ra != (int16_t)ra || delta != (int8_t)delta)
+    if (ra > -8 || ra == fp || -ra > UINT16_MAX || fp_below != (uint8_t)fp_below ||
+        ops[0].offset < 0)
         return none;
     return (union unwind_quick){
         .kind = ops[0].base == arch->sp ? UNWIND_RULE_QUICK_SP : UNWIND_RULE_QUICK_FP,
-        .fp_delta = (int8_t)delta,
-        .ra_offset = (int16_t)ra,
-        .cfa_offset = ops[0].offset,
+        .fp_below = (uint8_t)fp_below,
+        .ra_below = (uint16_t)-ra,
+        .cfa_offset = (uint32_t)ops[0].offset,
     };
 }
 
-/* Places the parts of a table for one page size, and returns where its rules would start. */
-static uint64_t lay_out(const row_vector *rows, union unwind_table_header *header)
+struct usage {
+    uint32_t rule, rows;
+};
+
+static int compare_usage(const void *left, const void *right)
 {
-    uint64_t pages =
-        rows->count ? ((vector_last(rows)->address - header->base) >> header->page_bits) + 1 : 0;
+    const struct usage *a = left, *b = right;
 
-    if (pages > UINT32_MAX / 2)
-        return UINT64_MAX;
-
-    uint64_t rows_at = UNWIND_HEADER_WORDS + pages / 2 + 1;
-    uint64_t rules_at = rows_at + (rows->count * (header->page_bits + header->rule_bits) + 63) / 64;
-
-    header->page_count = (uint32_t)pages;
-    header->rows = (uint32_t)rows_at;
-    header->rules = (uint32_t)rules_at;
-    return rules_at;
+    return a->rows != b->rows ? COMPARE(b->rows, a->rows) : COMPARE(a->rule, b->rule);
 }
 
-static bool choose_header(const struct builder *builder, union unwind_table_header *best)
+/* Lists the rules, the commonest first, and gives each row its rule's place in that list. */
+static struct usage *rank_rules(struct builder *builder)
 {
-    union unwind_table_header header = {
-        .base = builder->rows.count ? builder->rows.items[0].address : 0,
-        .rule_bits = (uint8_t)(64 - __builtin_clzll((builder->rules.entries.count - 1) | 1)),
-        .machine = builder->arch.machine,
-    };
-    uint64_t least = UINT32_MAX / 2;
+    size_t count = builder->rules.entries.count;
+    struct usage *ranked = calloc(count, sizeof *ranked);
+    uint32_t *ranks = calloc(count, sizeof *ranks);
 
-    for (header.page_bits = 4; header.page_bits < 64; header.page_bits++) {
-        uint64_t words = lay_out(&builder->rows, &header);
-
-        if (words < least) {
-            least = words;
-            *best = header;
-        }
+    if (ranked && ranks) {
+        for (uint32_t rule = 0; rule < count; rule++)
+            ranked[rule].rule = rule;
+        vector_for_each (row, &builder->rows)
+            ranked[row->rule].rows++;
+        qsort(ranked, count, sizeof *ranked, compare_usage);
+        for (uint32_t rank = 0; rank < count; rank++)
+            ranks[ranked[rank].rule] = rank;
+        vector_for_each (row, &builder->rows)
+            row->rule = ranks[row->rule];
+    } else {
+        free(ranked);
+        ranked = NULL;
     }
-    return least < UINT32_MAX / 2;
+    free(ranks);
+    return ranked;
+}
+
+/* A page that is twice as large costs each row a bit more, and saves half of the index. */
+static union unwind_table_header choose_pages(const struct builder *builder)
+{
+    const row_vector *rows = &builder->rows;
+    uint64_t first = rows->count ? rows->items[0].offset : 0;
+    uint64_t extent = rows->count ? vector_last(rows)->offset - first : 0;
+    union unwind_table_header header = {.base = rows->base + first,
+                                        .page_bits = UNWIND_LEAST_PAGE_BITS,
+                                        .machine = builder->arch.machine};
+
+    while ((extent >> header.page_bits) * 32 / 2 > rows->count)
+        header.page_bits++;
+    header.page_count = rows->count ? (uint32_t)(extent >> header.page_bits) + 1 : 0;
+    header.rows = UNWIND_HEADER_WORDS + header.page_count / 2 + 1;
+    return header;
 }
 
 static void put_bits(uint64_t *words, uint64_t bit, uint64_t value)
@@ -81,43 +97,62 @@ static void put_bits(uint64_t *words, uint64_t bit, uint64_t value)
     words[bit / 64 + 1] |= value >> 1 >> (63 - bit % 64);
 }
 
-static void pack_rows(const row_vector *rows, union unwind_table_header header, uint64_t *words)
+/* Returns how many bytes the pages take. Without `words`, that is all it does. */
+static uint64_t pack_pages(const row_vector *rows, union unwind_table_header header,
+                           uint64_t *words)
 {
-    uint64_t page = 0, width = header.page_bits + header.rule_bits;
+    uint64_t at = 0;
+    size_t next = 0;
 
-    for (uint64_t i = 0; i <= rows->count; i++) {
-        uint64_t offset = i < rows->count ? rows->items[i].address - header.base : 0;
-        uint64_t last_page = i < rows->count ? offset >> header.page_bits : header.page_count;
+    for (uint64_t page = 0; page <= header.page_count; page++) {
+        uint64_t start = header.base - rows->base + (page << header.page_bits);
 
-        for (; page <= last_page; page++)
-            put_bits(words + UNWIND_HEADER_WORDS, page * 32, i);
-        if (i == rows->count)
-            break;
-        put_bits(words + header.rows, i * width, offset & ((1ULL << header.page_bits) - 1));
-        put_bits(words + header.rows, i * width + header.page_bits, rows->items[i].rule);
+        next += next < rows->count && rows->items[next].offset == start;
+
+        uint64_t lead = next ? rows->items[next - 1].rule : 0, all = lead | 1;
+        size_t first = next;
+
+        while (next < rows->count && rows->items[next].offset < start + (1ULL << header.page_bits))
+            all |= rows->items[next++].rule;
+
+        uint64_t rule_bits = 64 - __builtin_clzll(all), width = header.page_bits + rule_bits;
+
+        if (words) {
+            put_bits(words + UNWIND_HEADER_WORDS, page * 32, at << UNWIND_WIDTH_BITS | rule_bits);
+            put_bits(words + header.rows, at * 8, lead);
+        }
+        for (size_t i = first; words && i < next; i++) {
+            uint64_t bit = at * 8 + rule_bits + (i - first) * width;
+
+            put_bits(words + header.rows, bit, rows->items[i].offset - start);
+            put_bits(words + header.rows, bit + header.page_bits, rows->items[i].rule);
+        }
+        at += (rule_bits + (next - first) * width + 7) / 8;
     }
+    return at;
 }
 
-bool stackring_builder_pack(const struct builder *builder, struct unwind_table *table)
+static bool pack(const struct builder *builder, const struct usage *ranked, word_vector *words)
 {
     const struct interner *rules = &builder->rules;
-    word_vector *words = &table->words;
-    union unwind_table_header header = {0};
+    union unwind_table_header header = choose_pages(builder);
+    uint64_t page_bytes = pack_pages(&builder->rows, header, NULL);
 
-    if (!choose_header(builder, &header))
-        return false;
+    header.rules = header.rows + (uint32_t)(page_bytes + 7) / 8;
 
     size_t fixed = header.rules + rules->entries.count * UNWIND_RULE_WORDS;
 
-    if (!vector_reserve(words, fixed + rules->words.count))
+    if (page_bytes >> (32 - UNWIND_WIDTH_BITS) ||
+        !vector_reserve(words, fixed + rules->words.count))
         return false;
     memset(words->items, 0, fixed * sizeof *words->items);
     memcpy(words->items, header.words, sizeof header.words);
     words->count = fixed;
-    pack_rows(&builder->rows, header, words->items);
+    pack_pages(&builder->rows, header, words->items);
 
-    for (uint32_t rule = 0; rule < rules->entries.count; rule++) {
-        size_t at = header.rules + (size_t)rule * UNWIND_RULE_WORDS;
+    for (uint32_t rank = 0; rank < rules->entries.count; rank++) {
+        size_t at = header.rules + (size_t)rank * UNWIND_RULE_WORDS;
+        uint32_t rule = ranked[rank].rule;
         union rule_summary summary = builder_summary(builder, rule);
         union unwind_body body = {.word = 0};
 
@@ -130,12 +165,20 @@ bool stackring_builder_pack(const struct builder *builder, struct unwind_table *
         if (!vector_append(words, builder_ops(builder, rule), interned_size(rules, rule) / 8 - 1))
             return false;
     }
+    return true;
+}
 
+bool stackring_builder_pack(struct builder *builder, struct unwind_table *table)
+{
+    struct usage *ranked = rank_rules(builder);
+    bool is_packed = ranked && pack(builder, ranked, &table->words);
+
+    free(ranked);
     table->stats = builder->stats;
     table->stats.merged_rows = builder->rows.count;
-    table->stats.rules = rules->entries.count;
-    table->stats.bytes = words->count * sizeof *words->items;
-    return true;
+    table->stats.rules = builder->rules.entries.count;
+    table->stats.bytes = table->words.count * sizeof *table->words.items;
+    return is_packed;
 }
 
 void stackring_unwind_frame_pointer_rule(const struct unwind_arch *arch,

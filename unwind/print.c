@@ -78,13 +78,19 @@ void stackring_unwind_print(const struct unwind_table *table, FILE *out)
     struct unwind_arch arch;
     struct unwind_env env = {&arch, table->words.items, table->words.count};
     union unwind_table_header header = unwind_table_header(&env, 0);
-    uint64_t width = header.page_bits + header.rule_bits, row = 0;
 
     stackring_unwind_arch(header.machine, &arch);
-    for (uint32_t page = 0; page < header.page_count; page++)
-        for (; row < unwind_rows_before(&env, 0, page + 1); row++)
+    for (uint32_t number = 0; number < header.page_count; number++) {
+        struct unwind_page page = unwind_page(&env, 0, header.page_bits, number);
+        uint64_t start = header.base + ((uint64_t)number << header.page_bits);
+
+        if (unwind_table_find(&env, 0, start) != unwind_table_find(&env, 0, start - 1))
+            print_row(&env, start, out);
+        for (uint64_t row = 0; row < page.rows; row++)
             print_row(&env,
-                      header.base + ((uint64_t)page << header.page_bits) +
-                          unwind_bits(&env, header.rows, row * width, header.page_bits),
+                      start + unwind_bits(&env, header.rows,
+                                          page.first_offset + row * page.row_bits,
+                                          header.page_bits),
                       out);
+    }
 }

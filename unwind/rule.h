@@ -61,13 +61,13 @@ enum unwind_rule_kind {
     UNWIND_RULE_QUICK_FP, /* or on the frame pointer */
 };
 
-/* A rule's first word. */
+/* A rule's first word. Its fields have no sign, which BPF takes two instructions to extend. */
 union unwind_quick {
     struct {
         uint8_t kind;
-        int8_t fp_delta;   /* where the frame pointer is saved, from the return address; or 0 */
-        int16_t ra_offset; /* where the return address is saved, from the CFA */
-        int32_t cfa_offset;
+        uint8_t fp_below;  /* how far below the return address the frame pointer is saved; or 0 */
+        uint16_t ra_below; /* how far below the CFA the return address is saved: a word at least */
+        uint32_t cfa_offset;
     };
     uint64_t word;
 };

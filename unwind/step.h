@@ -78,9 +78,9 @@ UNWIND_INLINE struct unwind_slots unwind_quick_slots(const union unwind_quick *r
 {
     struct unwind_slots slots;
 
-    slots.cfa = (rule->kind == UNWIND_RULE_QUICK_FP ? fp : sp) + (uint64_t)rule->cfa_offset;
-    slots.ra = slots.cfa + (uint64_t)rule->ra_offset;
-    slots.fp = slots.ra + (uint64_t)rule->fp_delta;
+    slots.cfa = (rule->kind == UNWIND_RULE_QUICK_FP ? fp : sp) + rule->cfa_offset;
+    slots.ra = slots.cfa - rule->ra_below;
+    slots.fp = slots.ra - rule->fp_below;
     return slots;
 }
 
@@ -110,7 +110,7 @@ UNWIND_INLINE bool unwind_step_quickly(struct unwind_env *env, const struct unwi
     struct unwind_slots slots = unwind_quick_slots(rule, sp, fp);
 
     if (rule->kind < UNWIND_RULE_QUICK_SP || !unwind_can_go_quickly(arch, &state->frame) ||
-        slots.cfa <= sp || (rule->fp_delta && !unwind_stack_word(env, slots.fp, &fp)) ||
+        slots.cfa <= sp || (rule->fp_below && !unwind_stack_word(env, slots.fp, &fp)) ||
         !unwind_stack_word(env, slots.ra, &pc))
         return false;
     unwind_quick_arrive(arch, &state->frame, pc & state->thread.address_mask, slots.cfa, fp);
@@ -220,7 +220,7 @@ UNWIND_INLINE enum unwind_status unwind_step(struct unwind_env *env, const struc
      */
     if (arch->has_link_register && frame->guessed && !(body.flags & UNWIND_GUESSED) &&
         quick.kind != UNWIND_RULE_QUICK_FP) {
-        if (quick.kind != UNWIND_RULE_QUICK_SP || !quick.fp_delta)
+        if (quick.kind != UNWIND_RULE_QUICK_SP || !quick.fp_below)
             return UNWIND_UNSUPPORTED;
         before->value[arch->sp] = before->value[arch->fp] - unwind_quick_slots(&quick, 0, 0).fp;
     }

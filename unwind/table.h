@@ -4,13 +4,13 @@
  * A table is a position-independent run of 64-bit words:
  *
  *   header  union unwind_table_header
- *   index   for each page of addresses, and one more: how many rows come before it (32 bits)
- *   rows    by address, packed without padding: an offset in the page, then a rule number
- *   rules   UNWIND_RULE_WORDS each
+ *   index   for each page of addresses, and one more: its first byte, and its rule numbers' width
+ *   pages   the rule at its start, then its rows: an offset in the page and a rule number each
+ *   rules   UNWIND_RULE_WORDS each, the commonest first
  *   bodies  each rule's operations and expressions
  *
- * A row holds until the next one. Each table picks the page size that makes it smallest, and spends
- * only as many bits on a rule number as it needs, so neither code size nor rule count has a cap.
+ * A row holds until the next one. A table picks its page size, and a page spends only as many bits
+ * on a rule number as it needs. Only a whole page is padded, to a byte.
  */
 #pragma once
 
@@ -23,15 +23,16 @@ struct unwind_env;
 UNWIND_INLINE uint64_t unwind_table_word(const struct unwind_env *env, uint32_t index);
 
 enum {
-    UNWIND_HEADER_WORDS = 3
+    UNWIND_HEADER_WORDS = 3,
+    UNWIND_WIDTH_BITS = 5,      /* of the 32 in an entry of the index */
+    UNWIND_LEAST_PAGE_BITS = 8, /* so that padding never looks like a row */
 };
 
 union unwind_table_header {
     struct {
         uint64_t base; /* the address at which page 0 starts */
         uint32_t page_count;
-        uint8_t page_bits, rule_bits;
-        uint16_t machine;
+        uint16_t page_bits, machine;
         uint32_t rows, rules; /* in words, from the header */
     };
     uint64_t words[UNWIND_HEADER_WORDS];
@@ -45,16 +46,35 @@ UNWIND_INLINE union unwind_table_header unwind_table_header(const struct unwind_
                                                  unwind_table_word(env, table + 2)}};
 }
 
-UNWIND_INLINE uint32_t unwind_rows_before(const struct unwind_env *env, uint32_t table,
+UNWIND_INLINE uint32_t unwind_index_entry(const struct unwind_env *env, uint32_t table,
                                           uint32_t page)
 {
     return (uint32_t)(unwind_table_word(env, table + UNWIND_HEADER_WORDS + page / 2) >>
                       (page % 2 * 32));
 }
 
+/* Positions are in bits, from the first page. A row's offset follows the rule before it. */
+struct unwind_page {
+    uint64_t first_rule, first_offset, row_bits, rule_bits, rows;
+};
+
+UNWIND_INLINE struct unwind_page unwind_page(const struct unwind_env *env, uint32_t table,
+                                             uint64_t page_bits, uint32_t number)
+{
+    uint64_t entry = unwind_index_entry(env, table, number);
+    uint64_t end = (unwind_index_entry(env, table, number + 1) >> UNWIND_WIDTH_BITS) * 8ULL;
+    struct unwind_page page = {.first_rule = (entry >> UNWIND_WIDTH_BITS) * 8,
+                               .rule_bits = entry % (1 << UNWIND_WIDTH_BITS)};
+
+    page.first_offset = page.first_rule + page.rule_bits;
+    page.row_bits = page_bits + page.rule_bits;
+    page.rows = (end - page.first_offset) / page.row_bits;
+    return page;
+}
+
 /* `width` bits, fewer than 64, that start `bit` bits into the words at `words`. */
 UNWIND_INLINE uint64_t unwind_bits(const struct unwind_env *env, uint32_t words, uint64_t bit,
-                                   uint32_t width)
+                                   uint64_t width)
 {
     uint64_t low = unwind_table_word(env, words + (uint32_t)(bit / 64));
     uint64_t high = unwind_table_word(env, words + (uint32_t)(bit / 64) + 1);
@@ -67,28 +87,27 @@ UNWIND_INLINE uint32_t unwind_table_find(const struct unwind_env *env, uint32_t 
                                          uint64_t address)
 {
     union unwind_table_header header = unwind_table_header(env, table);
-    uint64_t page = (address - header.base) >> header.page_bits;
+    uint64_t number = (address - header.base) >> header.page_bits;
     uint64_t offset = (address - header.base) & ((1ULL << header.page_bits) - 1);
-    uint64_t width = header.page_bits + header.rule_bits;
 
-    if (address < header.base || page >= header.page_count)
+    if (address < header.base || number >= header.page_count)
         return 0;
 
-    uint64_t low = unwind_rows_before(env, table, (uint32_t)page);
-    uint64_t high = unwind_rows_before(env, table, (uint32_t)page + 1);
+    struct unwind_page page = unwind_page(env, table, header.page_bits, (uint32_t)number);
+    uint64_t low = 0, high = page.rows;
 
     for (int i = 0; i < 32 && low < high; i++) {
         uint64_t middle = (low + high) / 2;
 
-        if (unwind_bits(env, table + header.rows, middle * width, header.page_bits) <= offset)
+        if (unwind_bits(env, table + header.rows, page.first_offset + middle * page.row_bits,
+                        header.page_bits) <= offset)
             low = middle + 1;
         else
             high = middle;
     }
 
-    /* The first row is at the base, so one precedes `low`, if only on an earlier page. */
-    uint64_t rule = unwind_bits(env, table + header.rows, (low - 1) * width + header.page_bits,
-                                header.rule_bits);
+    uint64_t rule = unwind_bits(env, table + header.rows, page.first_rule + low * page.row_bits,
+                                page.rule_bits);
 
     return table + header.rules + (uint32_t)rule * UNWIND_RULE_WORDS;
 }

@@ -10,6 +10,9 @@ struct cfi {
     bool is_debug_frame;
     struct map cies;  /* by offset */
     size_t bytes_run; /* of instructions; bounds the work that overlapping entries can cause */
+    /* Functions save their registers in the same few ways, so nearly every row has been seen. */
+    struct sequel *sequels;
+    uint64_t histories;
 };
 
 /* Lists the addresses that each FDE describes. `search_table` is .eh_frame_hdr, or NULL. */

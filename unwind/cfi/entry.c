@@ -160,12 +160,14 @@ static const struct cie *find_cie(struct cfi *cfi, uint64_t offset)
     if (!cie) {
         if (!read_entry(cfi, offset).is_cie || cfi->cies.count == MAX_CIES)
             return NULL;
+        cfi->sequels = cfi->sequels ?: calloc(SEQUELS, sizeof *cfi->sequels);
         cie = calloc(1, sizeof *cie);
-        if (!cie || !map_put(&cfi->cies, offset, cie)) {
+        if (!cfi->sequels || !cie || !map_put(&cfi->cies, offset, cie)) {
             cfi->builder->out_of_memory = true;
             free(cie);
             return NULL;
         }
+        cie->initial.history = ++cfi->histories;
         cie->valid = parse_cie(cfi, offset, cie);
     }
     return cie->valid ? cie : NULL;
@@ -305,4 +307,5 @@ void stackring_cfi_list(struct cfi *cfi, const struct unwind_section *search_tab
 void stackring_cfi_free(struct cfi *cfi)
 {
     stackring_map_free(&cfi->cies, free);
+    free(cfi->sequels);
 }

@@ -23,7 +23,38 @@ struct location {
 struct frame_state {
     struct location columns[UNWIND_REGISTERS];
     uint64_t changed; /* a bit for each column that may be other than LOCATION_SAME */
+    uint64_t history; /* states with the same one have the same columns, the CFA's aside */
 };
+
+/* What follows from a history and one column: a longer history or, for the CFA, a rule. */
+struct sequel {
+    uint64_t history, result;
+    struct location location;
+    uint8_t column;
+    bool is_unsupported, needs_sampler;
+};
+
+enum {
+    SEQUELS = 4096
+};
+
+/* Finds the entry, or claims another's and returns false. */
+static inline bool recall_sequel(const struct cfi *cfi, const struct frame_state *state,
+                                 uint8_t column, struct sequel **entry)
+{
+    const struct location *location = &state->columns[column];
+    struct sequel *sequel = *entry =
+        &cfi->sequels[map_mix((state->history << 32) + ((uint64_t)location->offset << 8) + column) %
+                      SEQUELS];
+
+    if (sequel->history == state->history && sequel->column == column &&
+        sequel->location.kind == location->kind && sequel->location.reg == location->reg &&
+        sequel->location.expression == location->expression &&
+        sequel->location.offset == location->offset)
+        return true;
+    *sequel = (struct sequel){state->history, .location = *location, .column = column};
+    return false;
+}
 
 struct cie {
     bool valid, has_augmentation_data, is_signal_frame;

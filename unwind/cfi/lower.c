@@ -88,23 +88,34 @@ static bool lower_row(const struct cfi *cfi, const struct cie *cie, const struct
     return ra.kind == LOCATION_UNDEFINED || lower_location(cfi, &ra, UNWIND_PC, draft);
 }
 
-uint32_t stackring_cfi_rule(const struct cfi *cfi, const struct cie *cie,
-                            const struct frame_state *state)
+static void make_rule(const struct cfi *cfi, const struct cie *cie, const struct frame_state *state,
+                      struct sequel *made)
 {
-    struct builder *builder = cfi->builder;
-    bool is_root = state->columns[UNWIND_PC].kind == LOCATION_UNDEFINED, needs_sampler = false;
+    bool is_root = state->columns[UNWIND_PC].kind == LOCATION_UNDEFINED;
     struct draft draft;
 
-    builder->stats.rows++;
     draft_begin(&draft, is_root ? UNWIND_RULE_ROOT : UNWIND_RULE_GENERAL,
                 cie->is_signal_frame ? UNWIND_SIGNAL_FRAME | UNWIND_SWITCHES_STACK : 0);
     if (!lower_row(cfi, cie, state, &draft)) {
-        builder->stats.unsupported_rows += !is_root;
+        made->is_unsupported = !is_root;
         draft_begin(&draft, is_root ? UNWIND_RULE_ROOT : UNWIND_RULE_UNSUPPORTED, 0);
     }
     for (size_t i = 0; i < draft.summary.op_count; i++)
-        needs_sampler |= op_has_expression(draft.ops[i]) &&
-                         unwind_is_essential(&builder->arch, draft.ops[i].target);
-    builder->stats.sampler_rows += needs_sampler;
-    return stackring_builder_rule(builder, &draft);
+        made->needs_sampler |= op_has_expression(draft.ops[i]) &&
+                               unwind_is_essential(&cfi->builder->arch, draft.ops[i].target);
+    made->result = stackring_builder_rule(cfi->builder, &draft);
+}
+
+uint32_t stackring_cfi_rule(const struct cfi *cfi, const struct cie *cie,
+                            const struct frame_state *state)
+{
+    struct stackring_table_stats *stats = &cfi->builder->stats;
+    struct sequel *sequel;
+
+    if (!recall_sequel(cfi, state, UNWIND_CFA, &sequel))
+        make_rule(cfi, cie, state, sequel);
+    stats->rows++;
+    stats->unsupported_rows += sequel->is_unsupported;
+    stats->sampler_rows += sequel->needs_sampler;
+    return (uint32_t)sequel->result;
 }

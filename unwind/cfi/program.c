@@ -29,11 +29,15 @@ static int column_of(const struct program *program, uint64_t reg)
 static void set_column(struct program *program, uint64_t reg, struct location location)
 {
     int column = column_of(program, reg);
+    struct sequel *sequel;
 
-    if (column >= 0) {
-        program->state.columns[column] = location;
-        program->state.changed |= UNWIND_BIT(column);
-    }
+    if (column < 0)
+        return;
+    program->state.columns[column] = location;
+    program->state.changed |= UNWIND_BIT(column);
+    if (!recall_sequel(program->cfi, &program->state, (uint8_t)column, &sequel))
+        sequel->result = ++program->cfi->histories;
+    program->state.history = sequel->result;
 }
 
 static void restore_column(struct program *program, uint64_t reg)
@@ -41,7 +45,7 @@ static void restore_column(struct program *program, uint64_t reg)
     int column = column_of(program, reg);
 
     if (column >= 0)
-        program->state.columns[column] = program->cie->initial.columns[column];
+        set_column(program, reg, program->cie->initial.columns[column]);
 }
 
 static uint8_t read_register(struct program *program)

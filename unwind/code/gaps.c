@@ -15,6 +15,8 @@ struct gaps {
     struct builder *builder;
     const row_vector *known;
     size_t budget;
+    uint64_t end; /* of the gap that is being filled */
+    uint32_t rule_at_end;
 };
 
 struct code stackring_code_read(struct builder *builder, uint64_t address, size_t size)
@@ -50,7 +52,8 @@ static bool starts_trampoline(const struct gaps *gaps, const struct code *code, 
     const struct builder *builder = gaps->builder;
     struct instruction first = code_decode(code, address);
 
-    if (builder_summary(builder, rows_find(gaps->known, address)).kind == UNWIND_RULE_ROOT)
+    if (address == gaps->end &&
+        builder_summary(builder, gaps->rule_at_end).kind == UNWIND_RULE_ROOT)
         return address != builder->input->entry;
     /* Skip an endbr64. */
     if (first.flow == FLOW_NEXT && !first.written)
@@ -71,20 +74,27 @@ static uint64_t end_of_run(const struct code *code, uint64_t address, uint64_t e
     return MIN(address, end);
 }
 
-/* Covers a stretch in which nothing is special. */
-static void fill_plain(const struct gaps *gaps, const struct code *code, uint64_t start,
-                       uint64_t end)
+/* False, with nothing covered, unless the stretch is all padding. */
+static bool fill_padding(const struct gaps *gaps, const struct code *code, uint64_t start,
+                         uint64_t end)
 {
     uint64_t address = start;
 
     for (struct instruction next; address < end && (next = code_decode(code, address)).is_padding;)
         address += next.length;
-    if (address < end)
-        stackring_infer(gaps->builder, gaps->known, code, start, end);
-    else
+    if (address >= end)
         cover_plainly(gaps->builder, start, end,
                       starts_trampoline(gaps, code, end) ? UNWIND_RULE_BOTTOM
                                                          : UNWIND_RULE_PADDING);
+    return address >= end;
+}
+
+/* Covers a stretch in which nothing is special. */
+static void fill_plain(const struct gaps *gaps, const struct code *code, uint64_t start,
+                       uint64_t end)
+{
+    if (!fill_padding(gaps, code, start, end))
+        stackring_infer(gaps->builder, gaps->known, code, start, end);
 }
 
 /*
@@ -110,6 +120,8 @@ static void fill_stretch(const struct gaps *gaps, uint64_t start, uint64_t end)
     struct code code = stackring_code_read(builder, start, end - start + LONGEST_INSTRUCTIONS);
     struct draft rule;
 
+    if (builder->input->entry - start >= end - start && fill_padding(gaps, &code, start, end))
+        return;
     for (uint64_t address = start, length; address < end; address++) {
         if (address == builder->input->entry) {
             fill_plain(gaps, &code, start, address);
@@ -155,18 +167,22 @@ void stackring_gaps_fill(struct builder *builder)
 {
     row_vector known = builder->rows;
     struct gaps gaps = {builder, &known, BUDGET};
-    uint64_t covered = 0;
+    uint64_t covered = known.base;
 
-    builder->rows = (row_vector){0};
-    builder->out_of_memory |= !vector_reserve(&builder->rows, known.count + known.count / 64);
+    builder->rows = (row_vector){.base = known.base};
     vector_for_each (row, &known) {
         if (row->rule == RULE_NONE)
             continue;
-        if (covered < row->address)
-            fill_gap(&gaps, covered, row->address);
-        covered = row[1].address;
-        stackring_builder_cover(builder, row->address, covered, row->rule);
+        gaps.end = known.base + row->offset;
+        gaps.rule_at_end = row->rule;
+        if (covered < gaps.end)
+            fill_gap(&gaps, covered, gaps.end);
+        covered = known.base + row[1].offset;
     }
     fill_gap(&gaps, covered, UINT64_MAX);
-    vector_free(&known);
+
+    row_vector filled = builder->rows;
+
+    builder->rows = known;
+    stackring_builder_merge(builder, &filled);
 }
