@@ -1,6 +1,7 @@
 /* A sample's attributes, which are read when it is taken and go with it down either path. */
 #pragma once
 
+#include "bpf/event_maps.h"
 #include "bpf/task.h"
 
 /* Where the next attribute goes, with room for the largest. */

@@ -70,11 +70,13 @@ UNWIND_INLINE bool send_late(struct sr_late *late, bool is_urgent)
 {
     uint64_t size = __builtin_offsetof(struct sr_late, data) + late->kernel_frames * 8ULL +
                     late->cgroup_path_size;
+    bool wakes = (is_urgent && bpf_ktime_get_ns() >= READ_ONCE(control.next_look_ns)) ||
+                 bpf_ringbuf_query(&sr_late_ring, BPF_RB_AVAIL_DATA) > config.late_ring_size / 8;
 
     OPAQUE(size);
     return size <= sizeof *late &&
            bpf_ringbuf_output(&sr_late_ring, late, size,
-                              is_urgent ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP) == 0;
+                              wakes ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP) == 0;
 }
 
 /* False if even the sample without its stack did not fit. */
@@ -88,14 +90,15 @@ GLOBAL int sr_defer(uint32_t slot_id)
     struct sr_late *late = &slot->late;
 
     describe_late(slot_id, slot, SR_PRIVATE_SAMPLE);
-    if (late->is_walked) {
+    if (WALKS_RUNTIME && late->is_walked) {
         late->user_words = slot->words - slot->user_start;
         if (!sr_send_words(slot_id, slot->user_start, late->user_words))
             return false;
     } else if (late->sample.end == STACKRING_END_COMPLETE &&
                !(late->sample.flags & STACKRING_SAMPLE_NO_USER_CONTEXT)) {
-        if (!sr_send_words(slot_id, sr_list_start(&config), late->list.count) ||
-            !sr_send_words(slot_id, sr_anchors_start(&config), late->list.groups))
+        if (WALKS_RUNTIME &&
+            (!sr_send_words(slot_id, sr_list_start(&config), late->list.count) ||
+             !sr_send_words(slot_id, sr_anchors_start(&config), late->list.groups)))
             return false;
         copy_stacks(slot_id, slot);
     }

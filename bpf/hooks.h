@@ -2,7 +2,6 @@
 #pragma once
 
 #include "bpf/task.h"
-#include "bpf/walker.h"
 
 UNWIND_INLINE void raise_generation(void)
 {
@@ -11,20 +10,15 @@ UNWIND_INLINE void raise_generation(void)
 
 UNWIND_INLINE bool overlaps_code(union sr_span mappings, uint64_t start, uint64_t size)
 {
-    union sr_mapping mapping =
-        sr_mapping_at(NULL, (uint32_t)sr_find_mapping(mappings.word, start + size - 1));
+    union sr_mapping mapping = mapping_near(mappings.word, start + size - 1);
 
     return mappings.count && mapping.start < start + size && mapping.end > start;
 }
 
-#define SAVED(registers, field)                                                                    \
-    ({                                                                                             \
-        __typeof__((registers)->field + 0) value_;                                                 \
-        bpf_probe_read_kernel(&value_, sizeof value_, &(registers)->field);                        \
-        value_;                                                                                    \
-    })
-
-/* realloc() calls mremap all the time, so a move that is known to touch no code is let pass. */
+/*
+ * realloc() calls mremap all the time, so a move that is known to touch no code is let pass.
+ * `result` is 0 while the call is still under way.
+ */
 UNWIND_INLINE void after_mremap(void *context, const struct saved_registers *call, uint64_t result)
 {
     uint32_t pid = current_pid();
@@ -37,10 +31,12 @@ UNWIND_INLINE void after_mremap(void *context, const struct saved_registers *cal
     struct sr_task task;
     union sr_image image;
 
+    if (!result && (SAVED(call, SYSCALL_ARGUMENT_3) & MREMAP_FIXED))
+        remap.new_start = SAVED(call, SYSCALL_ARGUMENT_4);
     identify_task(&task, pid);
     if (load_image(&task, &image) && image.is_exhaustive &&
         !overlaps_code(image.mappings, remap.old_start, remap.old_size | 1) &&
-        !overlaps_code(image.mappings, remap.new_start, remap.new_size))
+        !(remap.new_start && overlaps_code(image.mappings, remap.new_start, remap.new_size)))
         return;
     bpf_perf_event_output(context, &sr_sideband, BPF_F_CURRENT_CPU, &remap, sizeof remap);
     raise_generation();
@@ -66,6 +62,13 @@ UNWIND_INLINE void after_syscall(void *context, const struct saved_registers *ca
     default:
         break;
     }
+}
+
+/* Older kernels build the path of a cgroup for each of these events, page faults included. */
+UNWIND_INLINE bool has_lock_hook(void)
+{
+    return bpf_core_field_exists(((struct trace_event_raw_mmap_lock *)NULL)->memcg_id) &&
+           !config.watches_system_calls;
 }
 
 /* The child takes its parent's target, or else loses any that a dead process left on its pid. */

@@ -14,6 +14,7 @@ enum {
     TASK_DEAD = 0x80,
     VM_EXEC = 4,
     PROT_EXEC = 4,
+    MREMAP_FIXED = 2,
     MAX_ERRNO = 4095,
 };
 
@@ -114,6 +115,10 @@ struct task_struct {
     struct css_set *cgroups;
     struct uprobe_task *utask;
     struct thread_struct thread;
+} RELOCATED;
+
+struct trace_event_raw_mmap_lock {
+    __u64 memcg_id;
 } RELOCATED;
 
 struct task_struct___5_13 {

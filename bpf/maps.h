@@ -1,4 +1,4 @@
-/* All state of the programs. The sampler sets the sizes that are missing here. */
+/* The state that all programs share. The sampler sets the sizes that are missing here. */
 #pragma once
 
 #include "bpf/shared.h"
@@ -29,10 +29,9 @@
 #define READ_ONCE(place) (*(volatile __typeof__(place) *)&(place))
 #define WRITE_ONCE(place, value) (*(volatile __typeof__(place) *)&(place) = (value))
 
-const volatile struct sr_config config = {0};
+const char sr_license[] SEC("license") = "Dual MIT/GPL";
+const volatile struct sr_config config SEC(".rodata.config") = {0};
 struct sr_control control;
-/* Not all zeros, so it is in a section that each event has its own of. */
-struct sr_settings settings = {.period = 1};
 
 #define ARRAY_MAP(name, size)                                                                      \
     struct {                                                                                       \
@@ -71,6 +70,21 @@ struct {
     __uint(value_size, sizeof(uint32_t));
 } sr_sideband SEC(".maps");
 
+/* Each chunk is an array of one element. */
+struct sr_chunk {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(map_flags, BPF_F_MMAPABLE);
+    __uint(max_entries, 1);
+    __uint(key_size, sizeof(uint32_t));
+    __uint(value_size, SR_CHUNK_WORDS * sizeof(uint64_t));
+};
+
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
+    __uint(key_size, sizeof(uint32_t));
+    __array(values, struct sr_chunk);
+} sr_tables SEC(".maps");
+
 /* The host's map of traces, which may be of either kind. */
 #define TRACE_MAP(name, kind)                                                                      \
     struct name##_inner {                                                                          \
@@ -89,26 +103,6 @@ struct {
 TRACE_MAP(sr_hash_traces, BPF_MAP_TYPE_HASH);
 TRACE_MAP(sr_lru_traces, BPF_MAP_TYPE_LRU_HASH);
 
-/* Each event has its own of the rest. */
-
-ARRAY_MAP(sr_statuses, sizeof(struct sr_status));
-/* A per-CPU map's value stops at 32 KiB. Being mappable aligns the cache to its lines. */
-ARRAY_MAP(sr_slots, sizeof(struct sr_slot));
-
-#define SMALL_MAP(name, kind, key_type, value_type)                                                \
-    struct {                                                                                       \
-        __uint(type, kind);                                                                        \
-        __uint(max_entries, 1);                                                                    \
-        __uint(key_size, sizeof(key_type));                                                        \
-        __uint(value_size, sizeof(value_type));                                                    \
-    } name SEC(".maps")
-
-SMALL_MAP(sr_passes, BPF_MAP_TYPE_PROG_ARRAY, uint32_t, uint32_t);
-SMALL_MAP(sr_threads, BPF_MAP_TYPE_HASH, uint64_t, struct sr_thread);
-/* To a pair key. Nothing removes the blocks of a process that has gone, but newer ones. */
-SMALL_MAP(sr_blocks, BPF_MAP_TYPE_LRU_HASH, struct sr_block_name, uint64_t);
-SMALL_MAP(sr_asked, BPF_MAP_TYPE_LRU_HASH, struct stackring_asker, struct stackring_asked);
-
 UNWIND_INLINE void *array_at(void *map, uint32_t index)
 {
     return bpf_map_lookup_elem(map, &index);
@@ -119,9 +113,53 @@ UNWIND_INLINE void *hash_at(void *map, uint64_t key)
     return bpf_map_lookup_elem(map, &key);
 }
 
-UNWIND_INLINE uint64_t unwind_table_word(const struct unwind_env *env, uint32_t index)
+UNWIND_INLINE uint64_t arena_word(uint32_t index)
 {
     uint64_t *word = array_at(&sr_arena, index);
 
     return word ? *word : 0;
+}
+
+/* Copies from the arena, or leaves zeros. */
+UNWIND_INLINE void read_arena(void *into, uint32_t size, uint32_t index)
+{
+    bpf_probe_read_kernel(into, size, array_at(&sr_arena, index));
+}
+
+GLOBAL uint64_t sr_table_word(uint32_t index)
+{
+    void *chunk = array_at(&sr_tables, index / SR_CHUNK_WORDS);
+    uint64_t *words = chunk ? array_at(chunk, 0) : NULL;
+
+    return words ? words[index % SR_CHUNK_WORDS] : 0;
+}
+
+UNWIND_INLINE uint64_t unwind_table_word(const struct unwind_env *env, uint32_t index)
+{
+    return sr_table_word(index);
+}
+
+/* The index of the last mapping that starts at or before `address`, else of the first. */
+GLOBAL int sr_find_mapping(uint64_t span, uint64_t address)
+{
+    union sr_span mappings = {.word = span};
+    uint32_t first = mappings.first, count = mappings.count;
+
+    for (int i = 0; i < 24 && count > 1; i++) {
+        uint32_t half = count / 2;
+
+        if (arena_word(first + half * SR_MAPPING_WORDS) <= address)
+            first += half * SR_MAPPING_WORDS;
+        count -= half;
+    }
+    return (int)first;
+}
+
+/* That mapping. `span` is a union sr_span. */
+UNWIND_INLINE union sr_mapping mapping_near(uint64_t span, uint64_t address)
+{
+    uint32_t index = (uint32_t)sr_find_mapping(span, address);
+
+    return (union sr_mapping){.words = {arena_word(index), arena_word(index + 1),
+                                        arena_word(index + 2), arena_word(index + 3)}};
 }

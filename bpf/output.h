@@ -1,27 +1,8 @@
-/* Writes to the public ring. */
+/* Encodes what the kernel itself writes to the public ring. */
 #pragma once
 
+#include "bpf/ring.h"
 #include "bpf/walker.h"
-
-enum {
-    DELIVERED = 0
-};
-
-/* Returns DELIVERED, or the cause of the loss plus one. `payload` starts after the framing. */
-UNWIND_INLINE int output_sample(void *payload, uint64_t size)
-{
-    uint64_t limit = config.ring_size - config.ring_headroom;
-    uint64_t used = bpf_ringbuf_query(&sr_ring, BPF_RB_AVAIL_DATA) + STACKRING_FRAMING_SIZE + size;
-    /* Otherwise the next watermark wakes the reader. */
-    uint64_t wake = used >= config.ring_size / 4 ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP;
-
-    if (used > limit)
-        return 1 + (STACKRING_FRAMING_SIZE + size > limit ? STACKRING_LOSS_TOO_LARGE
-                                                          : STACKRING_LOSS_RING_FULL);
-    /* There was room, so another writer held the lock, or took the room meanwhile. */
-    return bpf_ringbuf_output(&sr_ring, payload, size, wake) ? 1 + STACKRING_LOSS_RING_BUSY
-                                                             : DELIVERED;
-}
 
 /* A completion or a release. It may use the headroom: without it, its sample would be wrong. */
 UNWIND_INLINE void output_second_half(void *record, uint64_t size)
@@ -39,7 +20,7 @@ GLOBAL int sr_encode_kernel_frame(uint32_t slot_id, uint64_t index)
         return false;
 
     uint64_t address = slot->late.data[index];
-    union sr_mapping mapping = sr_mapping_at(NULL, (uint32_t)sr_find_mapping(mappings, address));
+    union sr_mapping mapping = mapping_near(mappings, address);
 
     slot->frames[index] = sr_kernel_frame(&mapping, address) |
                           (index || !slot->late.kernel_is_exact ? 0 : STACKRING_FRAME_EXACT);

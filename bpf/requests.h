@@ -1,8 +1,8 @@
 /* What the sampler asks of the kernel through BPF_PROG_TEST_RUN: see enum sr_request. */
 #pragma once
 
-#include "bpf/output.h"
-#include "bpf/task.h"
+#include "bpf/hooks.h"
+#include "bpf/ring.h"
 
 UNWIND_INLINE int probe_caller(uint64_t offset, uint64_t near_sp)
 {
@@ -20,7 +20,7 @@ UNWIND_INLINE int probe_caller(uint64_t offset, uint64_t near_sp)
     return true;
 }
 
-UNWIND_INLINE int emit_staged(uint64_t request, uint64_t size)
+UNWIND_INLINE int emit_staged(uint64_t request, uint64_t size, bool wakes)
 {
     void *payload = array_at(&sr_staging, 0);
 
@@ -29,7 +29,8 @@ UNWIND_INLINE int emit_staged(uint64_t request, uint64_t size)
         return 1 + STACKRING_LOSS_TOO_LARGE;
     if (request == SR_EMIT_SAMPLE)
         return output_sample(payload, size);
-    return bpf_ringbuf_output(&sr_ring, payload, size, BPF_RB_FORCE_WAKEUP)
+    return bpf_ringbuf_output(&sr_ring, payload, size,
+                              wakes ? BPF_RB_FORCE_WAKEUP : wake_flag(used_with(size)))
                ? 1 + STACKRING_LOSS_RING_FULL
                : DELIVERED;
 }
@@ -48,7 +49,9 @@ UNWIND_INLINE int serve_request(uint64_t request, uint64_t first, uint64_t secon
         /* init_pid_ns */
         control.answer = (uint64_t)number_at(BPF_CORE_READ(task, thread_pid), 0).ns;
         return 0;
+    case SR_HAS_LOCK_HOOK:
+        return has_lock_hook();
     default:
-        return emit_staged(request, first);
+        return emit_staged(request, first, second);
     }
 }

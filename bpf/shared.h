@@ -13,12 +13,13 @@
 
 enum {
     SR_STEPS_PER_PASS = 512, /* a pass is one BPF program run; each tail call starts another */
-    SR_RUN_FRAMES = 32,      /* how far the innermost loop goes, which the verifier unrolls */
+    SR_RUN_FRAMES = 64,      /* how far the innermost loop goes, which the verifier unrolls */
     SR_KERNEL_FRAMES = 128,
     SR_BLOCK = 4096, /* no page is smaller, so an aligned block is readable whole or not at all */
     SR_MAX_SNAPSHOT = 2 << 20,
     SR_WINDOW = 2 * SR_BLOCK,
-    SR_CACHE_SETS = 1024,
+    SR_CACHE_ENTRIES = 4096,
+    SR_CACHE_HINTS = 2 * SR_CACHE_ENTRIES,
     SR_GENERATIONS = 16384,
     SR_NAME_SIZE = 16,
     SR_CGROUP_LEVELS = 32,
@@ -37,6 +38,8 @@ enum {
     SR_INTRODUCED = 256,
     SR_MEMOS = 32,
     SR_HINTS = 256,
+    SR_HOTPLUG_COUNTS = 512,
+    SR_CHUNK_WORDS = 1 << 18, /* the tables' memory grows by this much at a time */
 };
 
 #include "bpf/runtime/contract.h"
@@ -57,7 +60,9 @@ struct sr_config {
     uint32_t has_tail_calls;
     uint32_t hides_native; /* in a stack that has managed frames */
 
-    /* Each event but the clock loads the programs again, with these its own. */
+    uint32_t watches_system_calls; /* even if the kernel has a cheaper hook for new code */
+
+    /* Each event loads programs of its own, and these are theirs. */
     uint32_t event, slots_per_cpu;
     uint32_t probe, is_asked; /* the second: by another's program */
     uint32_t system_call;
@@ -114,9 +119,11 @@ struct sr_control {
     union sr_target everything;
     uint32_t cgroup_targets;
     uint32_t has_traces;
-    uint32_t places;                        /* where their table is in the arena */
-    uint64_t places_salt;                   /* a new one empties that table */
+    uint64_t places_salt;                   /* a new one empties their table */
     uint64_t kernel_mappings, tracing_code; /* each a union sr_span of mappings */
+    uint64_t epoch;        /* raised after targets change, or an image or cgroup goes; never 0 */
+    uint64_t next_look_ns; /* until then, the sampler need not be woken for a late sample */
+    uint32_t is_quiet, is_dozing; /* a sample clears both and, for the second, wakes the sampler */
     /* The functions that programs call to allocate, as encoded frames; a size of 0 is a free place.
      */
     struct sr_allocator {
@@ -128,6 +135,7 @@ struct sr_control {
 
     _Alignas(64) uint64_t answer; /* of the last request */
     uint64_t unfollowed_forks;
+    uint32_t hotplug_steps[SR_HOTPLUG_COUNTS]; /* by CPU */
 
     /*
      * Raised, at the process's slot, after the kernel has logged a new executable mapping and
@@ -141,12 +149,19 @@ enum sr_request {
     SR_NOW,   /* answers with the stream's clock */
     SR_PROBE, /* (offset, sp): are the caller's registers at `offset` in its kernel stack? */
     SR_KERNEL_ANCHOR, /* answers with the address of something in the kernel's data */
-    SR_EMIT_RECORD,   /* (size): copies the staged record into the ring, headroom included */
+    SR_HAS_LOCK_HOOK, /* is sr_on_mmap_lock the one to attach, for lack of fexit? */
+    SR_EMIT_RECORD,   /* (size, wake): copies the staged record to the ring, headroom included */
     SR_EMIT_SAMPLE,   /* (size): the same for a sample; returns its cause of loss plus one */
 };
 
 struct sr_counts {
     uint64_t taken, written, deferred, lost[SR_LOSS_CAUSES];
+};
+
+/* What the filter last said, and all that it went by. */
+struct sr_verdict {
+    uint64_t epoch, start_time, exec_id, cgroup;
+    uint32_t kernel_pid, pid, target;
 };
 
 /* A slot's. Only its own CPU writes it. */
@@ -155,8 +170,8 @@ struct sr_status {
     uint64_t claims;
     struct sr_counts counts;
     /* These two are the CPU's, and are in its first slot. */
-    uint64_t hotplug_steps;
     int64_t bytes_left;
+    struct sr_verdict verdict;
 };
 
 /* What an event remembers of a thread, by its tid in the kernel. */
@@ -176,7 +191,7 @@ struct sr_block_name {
     uint64_t pid, address;
 };
 
-/* The arena is one array of words. It holds tables, images and their mappings. */
+/* The arena is one array of words, with images and their mappings. The tables have another. */
 
 union sr_span {
     struct {
@@ -238,6 +253,7 @@ enum sr_private_type {
     SR_PRIVATE_PIECE,
     SR_PRIVATE_SAMPLE,
     SR_PRIVATE_PROCESS, /* like a sample, but only so that the sampler gets to know its process */
+    SR_PRIVATE_ALARM,   /* nothing but its type */
 };
 
 /* Walks in one slot never overlap, so a sample's blocks are those before it in the same lane. */
@@ -246,10 +262,11 @@ UNWIND_INLINE uint32_t sr_lane(uint32_t event, uint32_t slot_id)
     return event << 20 | slot_id;
 }
 
+/* Part or all of an aligned block. Only `size` of its bytes are there. */
 struct sr_block {
     uint32_t type, lane;
     uint64_t time_ns; /* of the sample */
-    uint64_t address;
+    uint64_t address, size;
     uint8_t bytes[SR_BLOCK];
 };
 
@@ -296,7 +313,10 @@ struct sr_late {
     uint64_t data[SR_KERNEL_FRAMES + (SR_CGROUP_PATH_SIZE + SR_CGROUP_NAME_SIZE) / 8];
 };
 
-/* Perf logs no mremap, so the hook adds this to the same ring as perf's own records. */
+/*
+ * Perf logs no mremap, so the hook adds this to the same ring as perf's own records. `new_start` is
+ * 0 if the hook runs too early to know it.
+ */
 struct sr_remap {
     uint64_t old_start, old_size, new_start, new_size;
 };
@@ -328,7 +348,10 @@ struct sr_managed {
     uint64_t hints[SR_HINTS];
 };
 
-/* Scratch memory for one walk. BPF reaches the first 32 KiB most cheaply. */
+/*
+ * Scratch memory for one walk. BPF reaches the first 32 KiB most cheaply, and each page that a walk
+ * touches is likely to miss the TLB.
+ */
 struct sr_slot {
     struct unwind_state state;
     union sr_image image;
@@ -337,47 +360,28 @@ struct sr_slot {
     uint32_t id, origin, has_started, returns_used;
     uint64_t passing_thread; /* whose tail call is under way, plus one */
     uint64_t leaf;           /* in place of the pc, if not 0 */
-    uint64_t pairs, label_end;
+    uint64_t pairs, label_end, run_length;
+    uint64_t cache_end, cache_at; /* the newest entry, and the one that the walk used last */
     uint32_t words, user_start, depth, steps_left, tail_calls;
     uint32_t careful; /* recover every register: a rule has needed one that the quick form drops */
     uint64_t cgroup;  /* the kernel's pointer */
-    uint64_t copy_at, copy_left, holes_below;
+    /* While this is the control's epoch, `image` and these two are as the last walk found them. */
+    uint64_t epoch, known_cgroup, known_cgroup_id;
+    uint64_t copy_at, copy_end, holes_below;
     uint64_t anchor; /* the next that the walk will pass */
     uint32_t anchors_used;
     uint32_t is_urgent;       /* if it is late, the sampler is to be woken */
     uint32_t hides_native;    /* from here on */
     uint64_t allocated_class; /* the event's: the leaf is a JVM's hook, for an object of this */
-    struct sr_runtime runtime;
-    struct sr_managed managed;
-    uint8_t window[SR_WINDOW + 8];
     struct sr_late late;
-    _Alignas(64) struct sr_cache_entry cache[SR_CACHE_SETS][2];
+    struct sr_runtime runtime;
+    _Alignas(64) uint8_t window[SR_WINDOW + 8];
+    struct sr_managed managed;
+    uint16_t cache_hints[SR_CACHE_HINTS];
+    _Alignas(64) struct sr_cache_entry cache[SR_CACHE_ENTRIES];
     struct stackring_sample sample;
     uint64_t frames[]; /* see sr_last_word() */
 };
-
-/* The index of the last mapping that starts at or before `address`, else of the first. */
-UNWIND_INLINE uint32_t sr_mapping_near(const struct unwind_env *env, union sr_span mappings,
-                                       uint64_t address)
-{
-    uint32_t first = mappings.first, count = mappings.count;
-
-    for (int i = 0; i < 24 && count > 1; i++) {
-        uint32_t half = count / 2;
-
-        if (unwind_table_word(env, first + half * SR_MAPPING_WORDS) <= address)
-            first += half * SR_MAPPING_WORDS;
-        count -= half;
-    }
-    return first;
-}
-
-UNWIND_INLINE union sr_mapping sr_mapping_at(const struct unwind_env *env, uint32_t index)
-{
-    return (union sr_mapping){
-        .words = {unwind_table_word(env, index), unwind_table_word(env, index + 1),
-                  unwind_table_word(env, index + 2), unwind_table_word(env, index + 3)}};
-}
 
 /* The kernel and the sampler both decide a walk's frames and its end with what follows. */
 

@@ -4,13 +4,19 @@
  */
 #pragma once
 
+#include "bpf/event_maps.h"
 #include "bpf/task.h"
 
 #define NO_SLOT (-1)
 
+#define NEVER_OVERLAPS (config.slots_per_cpu == 1)
+
 UNWIND_INLINE void count(uint64_t *counter)
 {
-    __sync_fetch_and_add(counter, 1);
+    if (NEVER_OVERLAPS)
+        WRITE_ONCE(*counter, *counter + 1);
+    else
+        __sync_fetch_and_add(counter, 1);
 }
 
 /*
@@ -33,7 +39,8 @@ GLOBAL int sr_claim(uint32_t slot_id)
 UNWIND_INLINE void release_slot(struct sr_status *status)
 {
     WRITE_ONCE(status->walking_since, 0);
-    __sync_fetch_and_add(&status->claims, -1);
+    if (!NEVER_OVERLAPS)
+        __sync_fetch_and_add(&status->claims, -1);
 }
 
 UNWIND_INLINE uint32_t first_slot(void)
@@ -54,6 +61,8 @@ UNWIND_INLINE void count_no_slot(void)
 
 UNWIND_INLINE int claim_slot(void)
 {
+    if (NEVER_OVERLAPS)
+        return (int)first_slot();
     for (uint32_t i = 0; i < SR_MAX_SLOTS && i < config.slots_per_cpu; i++)
         if (sr_claim(first_slot() + i))
             return (int)(first_slot() + i);
@@ -78,11 +87,12 @@ GLOBAL int sr_find_slot(void)
     return found;
 }
 
-/* Returns only if the kernel has run out of tail calls. */
-UNWIND_INLINE void pass_on(void *context, struct sr_slot *slot)
+/* Returns only if that walker is not loaded, or the kernel has run out of tail calls. */
+UNWIND_INLINE void pass_on(void *context, struct sr_slot *slot, uint32_t runtime)
 {
-    slot->passing_thread = bpf_get_current_pid_tgid() + 1;
-    bpf_tail_call(context, &sr_passes, 0);
+    if (!NEVER_OVERLAPS)
+        slot->passing_thread = bpf_get_current_pid_tgid() + 1;
+    bpf_tail_call(context, &sr_passes, runtime);
     slot->passing_thread = 0;
 }
 

@@ -10,27 +10,48 @@ enum block_result {
     BLOCK_NO_ROOM
 };
 
-GLOBAL int sr_copy_block(uint32_t slot_id, uint64_t time_ns, uint64_t address)
+UNWIND_INLINE bool fill_block(struct sr_block *block, const struct sr_slot *slot, uint64_t address,
+                              uint64_t size)
 {
+    block->type = SR_PRIVATE_BLOCK;
+    block->lane = sr_lane(config.event, slot->id);
+    block->time_ns = slot->sample.time_ns;
+    block->address = address;
+    block->size = size;
+    return bpf_probe_read_user(block->bytes, (uint32_t)size, (const void *)address) == 0;
+}
+
+GLOBAL int sr_copy_block(uint32_t slot_id, uint64_t address, uint64_t size)
+{
+    struct sr_slot *slot = array_at(&sr_slots, slot_id);
     char first_byte;
 
     /* Even a discarded block takes up room, and a large frame can be nearly all holes. */
-    if (bpf_probe_read_user(&first_byte, 1, (const void *)address) != 0)
+    if (!slot || bpf_probe_read_user(&first_byte, 1, (const void *)address) != 0)
         return BLOCK_UNREADABLE;
     /* The last part of the ring is for samples: one without its stack can still say so. */
     if (bpf_ringbuf_query(&sr_late_ring, BPF_RB_AVAIL_DATA) >
         config.late_ring_size - config.late_ring_size / 4)
         return BLOCK_NO_ROOM;
 
+    /* Only a constant size can be reserved, so part of a block goes by way of the window. */
+    if (size < SR_BLOCK) {
+        size = AT_MOST(size, SR_BLOCK);
+        slot->window_words_end = 0;
+        if (!fill_block((void *)slot->window, slot, address, size))
+            return BLOCK_UNREADABLE;
+        return bpf_ringbuf_output(&sr_late_ring, slot->window,
+                                  __builtin_offsetof(struct sr_block, bytes) + size,
+                                  BPF_RB_NO_WAKEUP)
+                   ? BLOCK_NO_ROOM
+                   : BLOCK_COPIED;
+    }
+
     struct sr_block *block = bpf_ringbuf_reserve(&sr_late_ring, sizeof *block, 0);
 
     if (!block)
         return BLOCK_NO_ROOM;
-    block->type = SR_PRIVATE_BLOCK;
-    block->lane = sr_lane(config.event, slot_id);
-    block->time_ns = time_ns;
-    block->address = address;
-    if (bpf_probe_read_user(block->bytes, SR_BLOCK, (const void *)address) != 0) {
+    if (!fill_block(block, slot, address, SR_BLOCK)) {
         bpf_ringbuf_discard(block, BPF_RB_NO_WAKEUP);
         return BLOCK_UNREADABLE;
     }
@@ -38,36 +59,39 @@ GLOBAL int sr_copy_block(uint32_t slot_id, uint64_t time_ns, uint64_t address)
     return BLOCK_COPIED;
 }
 
-/* Copies the block at `copy_at`, and moves on by `stride`. False when the copy is over. */
-GLOBAL int sr_copy_next(uint32_t slot_id, uint64_t stride)
+/* Copies from `copy_at` to the end of its block, and moves on. False when the copy is over. */
+GLOBAL int sr_copy_next(uint32_t slot_id, uint64_t goes_down)
 {
     struct sr_slot *slot = array_at(&sr_slots, slot_id);
 
-    if (!slot)
+    if (!slot || slot->copy_at >= slot->copy_end)
         return false;
 
-    uint64_t address = slot->copy_at;
-    int result = sr_copy_block(slot_id, slot->sample.time_ns, address);
+    uint64_t address = slot->copy_at, end = (address | (SR_BLOCK - 1)) + 1;
+
+    end = end < slot->copy_end ? end : slot->copy_end;
+
+    int result = sr_copy_block(slot_id, address, end - address);
 
     if (result == BLOCK_NO_ROOM)
         return false;
-    slot->copy_at += stride;
+    slot->copy_at = goes_down ? address - SR_BLOCK : end;
     return result == BLOCK_COPIED || address < slot->holes_below;
 }
 
 /* Copies until a block is unreadable. Below `holes_below`, that is just a page not yet touched. */
-GLOBAL int sr_copy(uint32_t slot_id, uint64_t first, uint64_t size, uint64_t stride,
+GLOBAL int sr_copy(uint32_t slot_id, uint64_t first, uint64_t end, uint64_t goes_down,
                    uint64_t holes_below)
 {
     struct sr_slot *slot = array_at(&sr_slots, slot_id);
 
     if (!slot)
         return 0;
-    slot->copy_at = first & -(uint64_t)SR_BLOCK;
+    slot->copy_at = first;
+    slot->copy_end = end;
     slot->holes_below = holes_below;
-    slot->copy_left = size < config.snapshot_size ? size : config.snapshot_size;
     for (uint64_t done = 0; done < SR_MAX_SNAPSHOT; done += SR_BLOCK)
-        if (done >= READ_ONCE(slot->copy_left) || !sr_copy_next(slot_id, stride))
+        if (done >= config.snapshot_size || !sr_copy_next(slot_id, goes_down))
             break;
     return 0;
 }
@@ -110,7 +134,7 @@ GLOBAL int sr_copy_linked_stack(uint32_t slot_id)
     for (int links = 0; links < 128 && result == CHAIN_GOES_ON; links++)
         result = sr_follow_link(slot_id);
     if (result == CHAIN_LEAVES)
-        sr_copy(slot_id, slot->copy_at, size, SR_BLOCK, 0);
+        sr_copy(slot_id, slot->copy_at & -(uint64_t)SR_BLOCK, slot->copy_at + size, false, 0);
     return 0;
 }
 
@@ -118,18 +142,22 @@ UNWIND_INLINE void copy_stacks(uint32_t slot_id, struct sr_slot *slot)
 {
     const struct unwind_thread *thread = &slot->state.thread;
     uint64_t sp = slot->late.frame.registers.value[ARCH.sp];
-    uint64_t start = (sp - RED_ZONE) & -(uint64_t)SR_BLOCK;
+    /* Below the stack pointer there is the red zone. Above the top, the loader's arguments. */
+    const uint64_t margin = 256;
+    uint64_t start = sp - margin;
     uint64_t top = unwind_stack_top(thread, sp), ids = bpf_get_current_pid_tgid();
 
     /* A stack of unknown extent is a coroutine's. It is small, and the heap around it is not. */
-    sr_copy(slot_id, start, top ? top + 1 - start : config.snapshot_size / 8, SR_BLOCK,
+    sr_copy(slot_id, start, top ? top + margin : start + config.snapshot_size / 8 + SR_BLOCK, false,
             top ? top : sp);
     slot->late.copied_start = start;
     slot->late.copied_end = slot->copy_at;
     /* Where on its own stack the thread was interrupted is not known, so start from the top. */
     if (sp - thread->signal_stack < thread->signal_stack_size)
-        sr_copy(slot_id, (uint32_t)ids == ids >> 32 ? thread->initial_sp : thread->thread_pointer,
-                UINT64_MAX, -(uint64_t)SR_BLOCK, 0);
+        sr_copy(slot_id,
+                ((uint32_t)ids == ids >> 32 ? thread->initial_sp : thread->thread_pointer) &
+                    -(uint64_t)SR_BLOCK,
+                UINT64_MAX, true, 0);
     else
         sr_copy_linked_stack(slot_id);
 }

@@ -10,6 +10,17 @@ UNWIND_INLINE struct task_struct *current_task(void)
     return (struct task_struct *)bpf_get_current_task();
 }
 
+/* From 5.11 the verifier can know the task's type. A field then takes a load, and not a call. */
+#define HAS_TYPED_TASK bpf_core_enum_value_exists(enum bpf_func_id, BPF_FUNC_get_current_task_btf)
+
+/* BPF_CORE_READ() on the current task, for the numbers that every sample needs. */
+#define OF_CURRENT(...)                                                                            \
+    ({                                                                                             \
+        bool is_typed_ = HAS_TYPED_TASK;                                                           \
+        struct task_struct *task_ = is_typed_ ? bpf_get_current_task_btf() : current_task();       \
+        is_typed_ ? ___arrow(task_, __VA_ARGS__) : BPF_CORE_READ(task_, __VA_ARGS__);              \
+    })
+
 /* 0 if it cannot be read. */
 UNWIND_INLINE uint64_t user_word(uint64_t address)
 {
@@ -43,10 +54,12 @@ UNWIND_INLINE uint32_t tid_in_view(struct task_struct *task)
 
 UNWIND_INLINE uint32_t current_pid(void)
 {
+    if (!control.pid_level)
+        return (uint32_t)(bpf_get_current_pid_tgid() >> 32);
+
     struct task_struct *task = current_task();
 
-    return control.pid_level ? tid_in_view(BPF_CORE_READ(task, group_leader))
-                             : (uint32_t)(bpf_get_current_pid_tgid() >> 32);
+    return tid_in_view(BPF_CORE_READ(task, group_leader));
 }
 
 UNWIND_INLINE uint32_t current_tid(void)
@@ -92,8 +105,6 @@ UNWIND_INLINE struct cgroup *cgroup_for_filter(void)
 /* The id of the target that selects the current task, or 0. */
 GLOBAL int sr_filter(uint32_t pid, uint64_t cgroup)
 {
-    struct task_struct *task = current_task();
-
     if (pid == NOT_IN_VIEW)
         return 0;
 
@@ -105,9 +116,8 @@ GLOBAL int sr_filter(uint32_t pid, uint64_t cgroup)
     union sr_target target = {.word = found ? READ_ONCE(found->word)
                                             : READ_ONCE(control.everything.word)};
 
-    if ((target.flags & SR_TARGET_EXCLUDE) ||
-        ((target.flags & SR_TARGET_AFTER_EXEC) &&
-         (BPF_CORE_READ(task, group_leader, flags) & PF_FORKNOEXEC)))
+    if ((target.flags & SR_TARGET_EXCLUDE) || ((target.flags & SR_TARGET_AFTER_EXEC) &&
+                                               (OF_CURRENT(group_leader, flags) & PF_FORKNOEXEC)))
         return 0;
     return (int)target.id;
 }
@@ -120,14 +130,19 @@ UNWIND_INLINE bool is_target(void)
 /* Fills in as much of `facts` as tells whether an image still describes the current task. */
 UNWIND_INLINE void identify_task(struct sr_task *facts, uint32_t pid)
 {
-    struct task_struct *task = current_task();
     uint32_t slot = generation_slot();
 
     facts->pid = pid;
-    facts->start_time = BPF_CORE_READ(task, group_leader, start_time);
-    facts->exec_id = BPF_CORE_READ(task, self_exec_id);
+    facts->start_time = OF_CURRENT(group_leader, start_time);
+    facts->exec_id = OF_CURRENT(self_exec_id);
     facts->generation_slot = slot;
     facts->generation = READ_ONCE(control.generations[slot]);
+}
+
+UNWIND_INLINE bool is_image_of(const union sr_image *image, const struct sr_task *facts)
+{
+    return image->pid == facts->pid && image->start_time == facts->start_time &&
+           image->exec_id == facts->exec_id;
 }
 
 /* False if the process is not published as it is now. `go_labels` and `runtime` still hold. */
@@ -135,18 +150,11 @@ UNWIND_INLINE bool load_image(const struct sr_task *facts, union sr_image *image
 {
     const uint32_t *published = hash_at(&sr_images, facts->pid);
 
-    image->go_labels = image->runtime = 0;
-    if (!published)
-        return false;
-
-    uint32_t index = READ_ONCE(*published);
-
-#pragma unroll
-    for (uint32_t i = 0; i < SR_IMAGE_WORDS; i++)
-        image->words[i] = unwind_table_word(NULL, index + i);
-    if (image->pid == facts->pid && image->start_time == facts->start_time &&
-        image->exec_id == facts->exec_id)
-        return image->generation == facts->generation;
+    if (published) {
+        read_arena(image, sizeof *image, READ_ONCE(*published));
+        if (is_image_of(image, facts))
+            return image->generation == facts->generation;
+    }
     image->go_labels = image->runtime = 0;
     return false;
 }
@@ -166,8 +174,14 @@ UNWIND_INLINE void locate_stacks(struct unwind_thread *thread)
 /* bpf_task_pt_regs() needs 5.15. */
 UNWIND_INLINE bool read_saved_registers(struct saved_registers *saved, uint64_t offset)
 {
-    struct task_struct *task = current_task();
-
-    return bpf_probe_read_kernel(saved, sizeof *saved,
-                                 (const char *)BPF_CORE_READ(task, stack) + offset) == 0;
+    return bpf_probe_read_kernel(saved, sizeof *saved, (const char *)OF_CURRENT(stack) + offset) ==
+           0;
 }
+
+/* One of the registers that the kernel has saved. */
+#define SAVED(registers, field)                                                                    \
+    ({                                                                                             \
+        __typeof__((registers)->field + 0) value_;                                                 \
+        bpf_probe_read_kernel(&value_, sizeof value_, &(registers)->field);                        \
+        value_;                                                                                    \
+    })

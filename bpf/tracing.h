@@ -9,7 +9,7 @@ enum {
 
 GLOBAL int sr_is_tracing_code(uint64_t ranges, uint64_t address)
 {
-    union sr_mapping range = sr_mapping_at(NULL, (uint32_t)sr_find_mapping(ranges, address));
+    union sr_mapping range = mapping_near(ranges, address);
 
     return address >= range.start && address < range.end;
 }
@@ -44,22 +44,25 @@ UNWIND_INLINE void note_probed(const struct saved_registers *context)
         *probed_entry(context->pc) = context->pc;
 }
 
+UNWIND_INLINE bool has_met_uprobes(void)
+{
+    return bpf_core_field_exists(((struct task_struct *)NULL)->utask) && OF_CURRENT(utask);
+}
+
 /* Puts a thread that is in the middle of a uprobe back in its own code. */
 GLOBAL int sr_undo_uprobes(uint32_t slot_id)
 {
     const uint64_t slot_size = 128;
     struct sr_slot *slot = array_at(&sr_slots, slot_id);
-    struct task_struct *task = current_task();
 
-    if (!slot || !bpf_core_field_exists(task->utask))
+    if (!slot || !has_met_uprobes())
         return 0;
 
+    struct task_struct *task = current_task();
     struct uprobe_task *probing = BPF_CORE_READ(task, utask);
     struct sr_returns *returns = &slot->late.returns;
     uint64_t *registers = slot->late.frame.registers.value, pc = registers[UNWIND_PC];
 
-    if (!probing)
-        return 0;
     /* The instruction that a breakpoint has replaced is run from a copy. */
     if (BPF_CORE_READ(probing, active_uprobe) && pc - BPF_CORE_READ(probing, xol_vaddr) < slot_size)
         registers[UNWIND_PC] =

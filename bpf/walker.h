@@ -1,9 +1,10 @@
 /* Walks the user stack of the current thread into its slot's sample. */
 #pragma once
 
+#include "bpf/event_maps.h"
 #include "bpf/task.h"
 
-/* runtime/runtimes.h */
+/* runtime/pass.h */
 GLOBAL int sr_step_in_runtime(uint32_t slot_id);
 
 struct unwind_env {
@@ -26,15 +27,20 @@ UNWIND_INLINE uint64_t window_word(const struct sr_slot *slot, uint64_t offset)
  */
 GLOBAL int sr_refill(uint32_t slot_id, uint64_t address)
 {
-    const uint64_t saved_registers = 128;
+    const uint64_t saved_registers = 128, line = 64;
     struct sr_slot *slot = array_at(&sr_slots, slot_id);
-    uint64_t start =
-        address - (address % SR_BLOCK < saved_registers ? address % SR_BLOCK : saved_registers);
-    uint64_t size = ((address + 7) | (SR_BLOCK - 1)) + 1 - start;
+    uint64_t start = address % SR_BLOCK < saved_registers ? address - address % SR_BLOCK
+                                                          : (address - saved_registers) & -line;
+    uint64_t end = ((address + 7) | (SR_BLOCK - 1)) + 1;
 
-    OPAQUE(size);
-    if (!slot || size > SR_WINDOW)
+    if (!slot)
         return false;
+    /* Above the first stack pointer there are only the program's arguments. */
+    if (address + 8 <= slot->state.thread.initial_sp && slot->state.thread.initial_sp < end)
+        end = slot->state.thread.initial_sp;
+
+    uint64_t size = AT_MOST(end - start, SR_WINDOW);
+
     slot->window_start = start;
     slot->window_words_end = 0;
     if (bpf_probe_read_user(slot->window, (uint32_t)size, (const void *)start) != 0)
@@ -58,24 +64,46 @@ UNWIND_INLINE enum unwind_status unwind_evaluate(struct unwind_env *env, uint32_
     return UNWIND_NO_EVALUATOR;
 }
 
-/* Two entries share a set, and a cache line: with one, a deep stack would evict its own frames. */
-UNWIND_INLINE struct sr_cache_entry *cache_set(struct sr_slot *slot, uint64_t address)
+/*
+ * The cache is a log: an entry is added at the end, over the oldest. A walk adds callers in order,
+ * so the entry that it needs is often just the next one, and a stack's entries share a few pages.
+ * For the others, a table of hints says where an address was last put.
+ */
+UNWIND_INLINE uint16_t *cache_hint(struct sr_slot *slot, uint64_t address)
 {
-    return slot->cache[(address ^ address >> 10) % SR_CACHE_SETS];
+    return &slot->cache_hints[(address ^ address >> 13) % SR_CACHE_HINTS];
 }
 
-UNWIND_INLINE const struct sr_cache_entry *cache_find(struct sr_slot *slot, uint64_t address)
+/* It reduces `index` in place, so that the verifier sees one range for it on all paths. */
+UNWIND_INLINE struct sr_cache_entry *cache_entry(struct sr_slot *slot, uint64_t *index)
 {
-    const struct sr_cache_entry *entry = cache_set(slot, address);
+    *index %= SR_CACHE_ENTRIES;
 
-    if (entry->address != address || entry->serial != slot->image.serial)
-        entry++;
-    return entry->address == address && entry->serial == slot->image.serial ? entry : NULL;
+    struct sr_cache_entry *entry = &slot->cache[*index];
+
+    OPAQUE(entry);
+    return entry;
 }
 
-GLOBAL int sr_find_mapping(uint64_t mappings, uint64_t address)
+UNWIND_INLINE bool is_entry_for(const struct sr_slot *slot, const struct sr_cache_entry *entry,
+                                uint64_t address)
 {
-    return (int)sr_mapping_near(NULL, (union sr_span){.word = mappings}, address);
+    return entry->address == address && entry->serial == READ_ONCE(slot->image.serial);
+}
+
+/* `at` comes with the place of the callee's entry, and leaves with this one's. */
+UNWIND_INLINE const struct sr_cache_entry *cache_find(struct sr_slot *slot, uint64_t address,
+                                                      uint64_t *at)
+{
+    ++*at;
+
+    const struct sr_cache_entry *entry = cache_entry(slot, at);
+
+    if (is_entry_for(slot, entry, address))
+        return entry;
+    *at = *cache_hint(slot, address);
+    entry = cache_entry(slot, at);
+    return is_entry_for(slot, entry, address) ? entry : NULL;
 }
 
 /* Fills in `found` and caches it. With a reason for a result, `found` is the walk's last frame. */
@@ -86,8 +114,7 @@ GLOBAL int sr_resolve(uint32_t slot_id, uint64_t address)
     if (!slot)
         return WALK_DEFER;
 
-    union sr_mapping mapping =
-        sr_mapping_at(NULL, (uint32_t)sr_find_mapping(slot->image.mappings.word, address));
+    union sr_mapping mapping = mapping_near(slot->image.mappings.word, address);
 
     if (!slot->image.mappings.count || address < mapping.start || address >= mapping.end) {
         slot->found = (struct sr_cache_entry){.frame = SR_UNMAPPED_FRAME};
@@ -99,12 +126,10 @@ GLOBAL int sr_resolve(uint32_t slot_id, uint64_t address)
     sr_describe(NULL, &mapping, address, slot->image.fallback_rule, &slot->runtime, &slot->found);
     if (mapping.state == SR_MAPPING_STOP)
         return mapping.reason;
-
-    struct sr_cache_entry *set = cache_set(slot, address);
-
     slot->found.serial = slot->image.serial;
-    set[1] = set[0];
-    set[0] = slot->found;
+    slot->cache_at = ++slot->cache_end;
+    *cache_entry(slot, &slot->cache_at) = slot->found;
+    *cache_hint(slot, address) = (uint16_t)slot->cache_at;
     return WALK_ON;
 }
 
@@ -133,11 +158,19 @@ UNWIND_INLINE void take_anchor(struct sr_slot *slot, uint32_t index)
 /* Puts the walk at the leaf, as it was sampled. It leaves room to merge an interpreter's list. */
 UNWIND_INLINE void rewind_walk(struct sr_slot *slot)
 {
-    slot->state.frame = slot->late.frame;
+    const struct unwind_frame *leaf = &slot->late.frame;
+    struct unwind_frame *frame = &slot->state.frame;
+    const uint64_t pc_at = __builtin_offsetof(struct unwind_frame, registers.value[UNWIND_PC]);
+
+    __builtin_memcpy(frame, leaf, ARCH.registers * sizeof(uint64_t));
+    __builtin_memcpy(&frame->registers.value[UNWIND_PC], &leaf->registers.value[UNWIND_PC],
+                     sizeof *frame - pc_at);
     slot->words = slot->user_start + slot->late.list.count;
     slot->depth = slot->returns_used = slot->hides_native = 0;
-    __builtin_memset(slot->managed.own, 0, sizeof slot->managed.own);
-    take_anchor(slot, 0);
+    if (WALKS_RUNTIME) {
+        __builtin_memset(slot->managed.own, 0, sizeof slot->managed.own);
+        take_anchor(slot, 0);
+    }
 }
 
 GLOBAL int sr_step_by_rule(uint32_t slot_id)
@@ -177,12 +210,15 @@ GLOBAL int sr_step(uint32_t slot_id)
 
     uint64_t pc = frame->registers.value[UNWIND_PC];
     uint64_t address = unwind_lookup_address(pc, frame->exact);
-    const struct sr_cache_entry *cached = cache_find(slot, address);
-    int verdict = WALK_ON;
 
     slot->steps_left--;
-    if (slot->runtime.kind && address - slot->runtime.code.start < slot->runtime.code.size)
+    if (SR_RUNTIME == STACKRING_FRAME_JAVA &&
+        address - slot->runtime.code.start < slot->runtime.code.size)
         return sr_step_in_runtime(slot_id);
+
+    const struct sr_cache_entry *cached = cache_find(slot, address, &slot->cache_at);
+    int verdict = WALK_ON;
+
     if (cached)
         slot->found = *cached;
     else
@@ -213,9 +249,12 @@ GLOBAL int sr_step(uint32_t slot_id)
 
     if (verdict != WALK_ON)
         return verdict;
+    if (slot->found.quick.kind == UNWIND_RULE_ROOT)
+        return STACKRING_END_COMPLETE;
     if (slot->careful || !unwind_step_quickly(&env, &ARCH, &slot->found.quick, &slot->state))
         verdict = sr_step_by_rule(slot_id);
-    if (verdict == WALK_ON && sr_has_passed(slot->anchor, frame->registers.value[ARCH.sp])) {
+    if (WALKS_RUNTIME && verdict == WALK_ON &&
+        sr_has_passed(slot->anchor, frame->registers.value[ARCH.sp])) {
         word[0] |= SR_MARK;
         take_anchor(slot, slot->anchors_used + 1);
     }
@@ -224,69 +263,88 @@ GLOBAL int sr_step(uint32_t slot_id)
 
 /*
  * Does what sr_step() would, for as long as each frame is the common case: a cached return address
- * with a quick rule, whose slots are in the window. Nearly all frames pass through this loop.
+ * with a quick rule, whose slots are in the window. Nearly all frames pass through this loop, so it
+ * works in offsets into the window, and keeps few enough values for BPF's ten registers.
+ * Returns whether it has stopped only to let the verifier see an end.
  */
 GLOBAL int sr_run(uint32_t slot_id)
 {
     struct sr_slot *slot = array_at(&sr_slots, slot_id);
 
     if (!slot)
-        return 0;
+        return false;
 
     struct unwind_frame *frame = &slot->state.frame;
-    uint64_t *words = next_word(slot);
-    uint64_t room = config.max_depth - slot->depth, count;
+    uint64_t *word = next_word(slot);
+    uint64_t left = config.max_depth - slot->depth;
+    uint64_t sp = frame->registers.value[ARCH.sp] - slot->window_start;
 
-    if (!words || slot->careful || slot->hides_native || frame->exact ||
+    left = AT_MOST(left < slot->steps_left ? left : slot->steps_left, SR_RUN_FRAMES);
+    if (!word || !left || sp >= slot->window_words_end || slot->careful ||
+        (WALKS_RUNTIME && slot->hides_native) || frame->exact ||
         !unwind_can_go_quickly(&ARCH, frame))
-        return 0;
-    if (room > slot->steps_left)
-        room = slot->steps_left;
+        return false;
+    WRITE_ONCE(slot->run_length, left);
 
-    uint64_t pc = frame->registers.value[UNWIND_PC], sp = frame->registers.value[ARCH.sp];
-    uint64_t fp = frame->registers.value[ARCH.fp];
+    uint64_t address = unwind_lookup_address(frame->registers.value[UNWIND_PC], false);
+    uint64_t at = slot->cache_at, *fp = &frame->registers.value[ARCH.fp];
 
 #pragma nounroll
-    for (count = 0; count < SR_RUN_FRAMES; count++) {
-        const struct sr_cache_entry *entry = cache_find(slot, unwind_lookup_address(pc, false));
+    do {
+        const struct sr_cache_entry *entry = cache_find(slot, address, &at);
+        uint64_t cfa = sp;
 
-        if (count >= room || !entry || entry->quick.kind < UNWIND_RULE_QUICK_SP)
+        if (!entry)
             break;
+        if (entry->quick.kind != UNWIND_RULE_QUICK_SP) {
+            if (entry->quick.kind != UNWIND_RULE_QUICK_FP)
+                break;
+            cfa = READ_ONCE(*fp) - READ_ONCE(slot->window_start);
+        }
+        cfa += entry->quick.cfa_offset;
 
-        struct unwind_slots slots = unwind_quick_slots(&entry->quick, sp, fp);
+        uint64_t ra_at = cfa - entry->quick.ra_below, fp_at = ra_at - entry->quick.fp_below;
 
-        if (slots.cfa <= sp || slots.cfa > slot->anchor || !window_has(slot, slots.ra) ||
-            !window_has(slot, slots.fp))
+        if (ra_at >= READ_ONCE(slot->window_words_end) || (int64_t)fp_at < (int64_t)sp ||
+            (WALKS_RUNTIME && cfa + READ_ONCE(slot->window_start) > READ_ONCE(slot->anchor)))
             break;
-        words[count] = entry->frame + 1;
-        if (slots.fp != slots.ra)
-            fp = window_word(slot, slots.fp - slot->window_start);
-        pc = window_word(slot, slots.ra - slot->window_start) & slot->state.thread.address_mask;
-        sp = slots.cfa;
-    }
-    if (count == 0)
-        return 0;
-    unwind_quick_arrive(&ARCH, frame, pc, sp, fp);
+        *word++ = entry->frame + 1;
+        sp = cfa;
+        if (fp_at != ra_at)
+            WRITE_ONCE(*fp, window_word(slot, fp_at));
+        address = window_word(slot, ra_at);
+        if (ARCH.has_link_register)
+            address &= READ_ONCE(slot->state.thread.address_mask);
+        address = unwind_lookup_address(address, false);
+    } while ((int64_t)--left > 0); /* 5.10 learns nothing from != */
+
+    uint32_t count = (uint32_t)(READ_ONCE(slot->run_length) - left);
+
+    /* It has looked one entry further than it went, unless it ran its full length. */
+    slot->cache_at = at - (left != 0);
+    if (count)
+        unwind_quick_arrive(&ARCH, frame, address + 1, sp + slot->window_start, *fp);
     slot->words += count;
     slot->depth += count;
     slot->steps_left -= count;
-    return 1;
+    return count == SR_RUN_FRAMES;
 }
 
 /* Takes up to SR_STEPS_PER_PASS steps. */
 GLOBAL int sr_walk(uint32_t slot_id)
 {
     struct sr_slot *slot = array_at(&sr_slots, slot_id);
+    int is_running = false;
 
     if (!slot)
         return WALK_DEFER;
     slot->steps_left = SR_STEPS_PER_PASS;
     for (int i = 0; i < SR_STEPS_PER_PASS && slot->steps_left; i++) {
-        int verdict = sr_step(slot_id);
+        int verdict = is_running ? WALK_ON : sr_step(slot_id);
 
         if (verdict != WALK_ON)
             return verdict;
-        sr_run(slot_id);
+        is_running = sr_run(slot_id);
     }
     return WALK_ON;
 }

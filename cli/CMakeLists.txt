@@ -7,11 +7,13 @@ add_executable(stackring
   output.c
   plan.c
   push/exporter.c
+  push/libcurl.c
   push/push.c
   push/request.c
   push/settings.c
   record.c
   report.c
+  runtimes.c
   serve.c
   session.c
   shim.c
@@ -20,7 +22,8 @@ add_executable(stackring
   table.c)
 stackring_configure(stackring)
 stackring_add_proto(stackring push/reply.proto)
-pkg_check_modules(LIBCURL REQUIRED IMPORTED_TARGET libcurl>=7.68)
-target_link_libraries(stackring PRIVATE stackring::sampler PkgConfig::LIBCURL PkgConfig::STACKRING_RING
-                      Threads::Threads)
+pkg_check_modules(LIBCURL REQUIRED libcurl>=7.68)
+target_include_directories(stackring SYSTEM PRIVATE ${LIBCURL_INCLUDE_DIRS})
+target_link_libraries(stackring PRIVATE stackring::sampler PkgConfig::STACKRING_RING Threads::Threads
+                      ${CMAKE_DL_LIBS})
 set_target_properties(stackring PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -1,6 +1,7 @@
 #include "cli/plan.h"
 
 #include "cli/cli.h"
+#include "cli/runtimes.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -23,12 +24,15 @@ static const char shared_help[] =
     "      --wait-period SECONDS  thins out offcpu (0.00025) and lock (0.00005), without bias\n"
     "      --frames MODE       for PHP, Python and Java: mixed with native frames (the default),\n"
     "                          managed for theirs alone, or native for none of theirs\n"
+    "      --runtime NAME      be ready for php, python or java from the first sample; may be "
+    "repeated\n"
     "      --no-compiled-method  leave out the method that a JVM's compiler is working on\n"
     "      --duration SECONDS  stop after this long, and end the command\n"
     "      --max-depth N       user frames in a sample, up to 16384 (2048)\n"
     "      --max-tail-calls N  the kernel walks 512 frames, and 512 more for each of these (32)\n"
-    "      --ring-size BYTES   the ring between the kernel and this command (8M)\n"
-    "      --table-budget BYTES   memory for unwind tables (32M)\n"
+    "      --ring-size BYTES   the ring between the kernel and this command (4M or more)\n"
+    "      --latency SECONDS   the longest that a sample waits in that ring (0.1)\n"
+    "      --table-budget BYTES   memory for unwind tables, taken as needed (128M)\n"
     "      --snapshot-size BYTES  stack copied for a sample that the kernel cannot finish (2M)\n"
     "      --no-fexit          watch for new code from the system call tracepoint\n"
     "      --unsafe-kernel     run even on a kernel that sampling is known to lock up\n"
@@ -41,11 +45,13 @@ enum {
     ALLOC_PERIOD,
     WAIT_PERIOD,
     FRAMES,
+    RUNTIME,
     NO_COMPILED_METHOD,
     DURATION,
     MAX_DEPTH,
     MAX_TAIL_CALLS,
     RING_SIZE,
+    LATENCY,
     TABLE_BUDGET,
     SNAPSHOT_SIZE,
     NO_FEXIT,
@@ -63,11 +69,13 @@ static const struct option shared_options[] = {
     {"alloc-period", required_argument, NULL, ALLOC_PERIOD},
     {"wait-period", required_argument, NULL, WAIT_PERIOD},
     {"frames", required_argument, NULL, FRAMES},
+    {"runtime", required_argument, NULL, RUNTIME},
     {"no-compiled-method", no_argument, NULL, NO_COMPILED_METHOD},
     {"duration", required_argument, NULL, DURATION},
     {"max-depth", required_argument, NULL, MAX_DEPTH},
     {"max-tail-calls", required_argument, NULL, MAX_TAIL_CALLS},
     {"ring-size", required_argument, NULL, RING_SIZE},
+    {"latency", required_argument, NULL, LATENCY},
     {"table-budget", required_argument, NULL, TABLE_BUDGET},
     {"snapshot-size", required_argument, NULL, SNAPSHOT_SIZE},
     {"no-fexit", no_argument, NULL, NO_FEXIT},
@@ -102,6 +110,15 @@ static uint64_t frames_argument(void)
         if (strcmp(optarg, modes[mode]) == 0)
             return mode;
     usage_error("--frames is '%s'; use mixed, managed or native", optarg);
+}
+
+static uint32_t latency_argument(void)
+{
+    uint64_t milliseconds = nanoseconds_argument("--latency", false) / 1000000;
+
+    if (milliseconds < 1 || milliseconds > 60000)
+        usage_error("--latency is %s; use 0.001 to 60 seconds", optarg);
+    return (uint32_t)milliseconds;
 }
 
 /* False if the option is the subcommand's own. */
@@ -140,6 +157,9 @@ static bool take_option(struct plan *plan, int option)
     case FRAMES:
         sampler->frames = frames_argument();
         break;
+    case RUNTIME:
+        sampler->flags |= runtime_argument();
+        break;
     case NO_COMPILED_METHOD:
         sampler->flags |= STACKRING_SAMPLER_NO_COMPILED_METHOD;
         break;
@@ -156,6 +176,9 @@ static bool take_option(struct plan *plan, int option)
         break;
     case RING_SIZE:
         sampler->ring_size = size_argument("--ring-size", 1, 1 << 30);
+        break;
+    case LATENCY:
+        sampler->latency_ms = latency_argument();
         break;
     case TABLE_BUDGET:
         sampler->table_budget = size_argument("--table-budget", 4096, 1U << 31);
@@ -227,6 +250,20 @@ bool plan_prepare_command(struct plan *plan)
     return true;
 }
 
+/* The sampler looks at a single pid by itself. */
+static uint64_t likely_runtimes(const struct plan *plan)
+{
+    uint64_t flags = plan->command ? runtimes_of_command(plan->command) : 0;
+
+    for (size_t i = 0; i < plan->target_count; i++) {
+        if (plan->targets[i].kind == STACKRING_TARGET_CGROUP)
+            flags |= runtimes_of_cgroup(plan->targets[i].cgroup);
+        if (plan->targets[i].kind == STACKRING_TARGET_ALL)
+            flags |= runtimes_of_machine();
+    }
+    return flags;
+}
+
 bool plan_start(const struct plan *plan, pid_t command_pid, struct stackring_sampler **sampler)
 {
     struct stackring_target_options command = {
@@ -235,8 +272,12 @@ bool plan_start(const struct plan *plan, pid_t command_pid, struct stackring_sam
         .flags = STACKRING_TARGET_DESCENDANTS | STACKRING_TARGET_AFTER_EXEC,
         .pid = command_pid,
     };
+    struct stackring_sampler_options options = plan->sampler;
     struct stackring_error error;
-    int result = stackring_sampler_open(&plan->sampler, sampler, &error);
+
+    options.flags |= likely_runtimes(plan);
+
+    int result = stackring_sampler_open(&options, sampler, &error);
 
     if (result >= 0 && command_pid)
         result = stackring_sampler_add_target(*sampler, &command, &error);

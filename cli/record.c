@@ -178,6 +178,8 @@ int run_record(int argc, char **argv)
     struct plan plan;
 
     plan_parse(&plan, &own, argc, argv);
+    /* Rotation goes by the watermarks. */
+    plan.sampler.flags |= recording.rotate_ns ? 0 : STACKRING_SAMPLER_DOZE;
 
     struct consumer consumer = {
         &recording, strcmp(recording.name, "-") == 0, open_output, begin, .take = take,

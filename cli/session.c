@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <limits.h>
+#include <malloc.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -113,6 +114,8 @@ static bool start(struct session *session)
     signal(SIGXFSZ, SIG_IGN);
     /* If we may. Among a thousand busy processes, an equal share is too little to keep up. */
     setpriority(PRIO_PROCESS, 0, PRIO_MIN);
+    /* Or glibc keeps the large blocks that building a table frees. */
+    mallopt(M_MMAP_THRESHOLD, 128 << 10);
     return open_streams(session) && set_up_waits(session) &&
            (!command || child_release(&session->child)) &&
            consumer->begin(consumer->context, &session->streams, &session->waits[WAIT_CONSUMER].fd);

@@ -40,6 +40,7 @@ if(is_top_level)
       "A sampling profiler that needs no frame pointers, with the static\nlibraries and headers to embed it.")
   set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
   set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+  set(CPACK_DEBIAN_PACKAGE_DEPENDS libcurl4)
   set(CPACK_DEBIAN_PACKAGE_SUGGESTS libdebuginfod1)
   string(JOIN ", " CPACK_DEBIAN_PACKAGE_RECOMMENDS pkg-config libbpf-dev libdw-dev libelf-dev
          libiberty-dev libjson-c-dev liblzma-dev libmd-dev libprotobuf-c-dev liburing-dev zlib1g-dev)

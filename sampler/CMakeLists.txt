@@ -12,18 +12,21 @@ add_library(stackring_sampler STATIC
   event/connect.c
   event/events.c
   event/kernel_probes.c
+  event/runtimes.c
   event/tracing_code.c
   event/uprobe.c
   event/waits.c
   kernel/arena.c
+  kernel/chunks.c
   kernel/cpus.c
+  kernel/object.c
   kernel/programs.c
   kernel/sideband.c
+  kernel/walker.c
   late/copy.c
   late/late.c
   late/managed.c
   late/walk.c
-  module/compiler.c
   module/define.c
   module/elf_table.c
   module/generated_code.c
@@ -55,12 +58,20 @@ add_library(stackring_sampler STATIC
   server/requests.c
   server/server.c
   targets.c
-  thread.c)
+  thread.c
+  workers.c)
 add_library(stackring::sampler ALIAS stackring_sampler)
 stackring_configure(stackring_sampler)
-stackring_add_skeleton(stackring_sampler sr_programs ${PROJECT_SOURCE_DIR}/bpf/programs.bpf.c)
 target_link_libraries(stackring_sampler PUBLIC stackring_ring
                       PRIVATE PkgConfig::STACKRING_BPF PkgConfig::STACKRING_RING Threads::Threads)
+
+foreach(source hooks events runtime/php runtime/python runtime/java)
+  get_filename_component(name ${source} NAME)
+  stackring_add_bpf_object(${name} ${PROJECT_SOURCE_DIR}/bpf/${source}.bpf.c)
+  list(APPEND objects ${CMAKE_CURRENT_BINARY_DIR}/bpf/${name}.o)
+endforeach()
+set_source_files_properties(kernel/object.c PROPERTIES OBJECT_DEPENDS "${objects}"
+                            COMPILE_DEFINITIONS OBJECT_FOLDER="${CMAKE_CURRENT_BINARY_DIR}/bpf/")
 
 add_dependencies(stackring_sampler stackring_shim)
 set(shim_file ${PROJECT_BINARY_DIR}/shim/libstackring_shim.so)

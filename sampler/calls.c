@@ -1,7 +1,6 @@
 /* The public calls on an open sampler. Each holds its lock, so that any thread may make them. */
 #include "sampler/sampler.h"
 
-#include <bpf/libbpf.h>
 #include <poll.h>
 
 #define LOCKED(sampler, call)                                                                      \
@@ -12,20 +11,11 @@
         result_;                                                                                   \
     })
 
-/* For the calls that load or attach programs. Only this process-wide setting keeps libbpf quiet. */
-#define QUIETLY(sampler, call)                                                                     \
-    LOCKED(sampler, ({                                                                             \
-               libbpf_print_fn_t print_ = libbpf_set_print(NULL);                                  \
-               int outcome_ = (call);                                                              \
-               libbpf_set_print(print_);                                                           \
-               outcome_;                                                                           \
-           }))
-
 int stackring_sampler_enable_event(struct stackring_sampler *sampler,
                                    const struct stackring_event_options *options,
                                    struct stackring_error *error)
 {
-    return QUIETLY(sampler, stackring_event_enable(sampler, options, error));
+    return LOCKED(sampler, QUIETLY(stackring_event_enable(sampler, options, error)));
 }
 
 int stackring_sampler_disable_event(struct stackring_sampler *sampler, int id,
@@ -38,7 +28,7 @@ int stackring_sampler_connect(struct stackring_sampler *sampler,
                               const struct stackring_connection *connection,
                               struct stackring_error *error)
 {
-    return QUIETLY(sampler, stackring_event_connect(sampler, connection, error));
+    return LOCKED(sampler, QUIETLY(stackring_event_connect(sampler, connection, error)));
 }
 
 int stackring_sampler_set_trace_map(struct stackring_sampler *sampler, int map_fd,
@@ -51,13 +41,13 @@ int stackring_sampler_add_target(struct stackring_sampler *sampler,
                                  const struct stackring_target_options *options,
                                  struct stackring_error *error)
 {
-    return QUIETLY(sampler, stackring_target_add(sampler, options, error));
+    return LOCKED(sampler, QUIETLY(stackring_target_add(sampler, options, error)));
 }
 
 int stackring_sampler_remove_target(struct stackring_sampler *sampler, int id,
                                     struct stackring_error *error)
 {
-    return QUIETLY(sampler, stackring_target_remove(sampler, id, error));
+    return LOCKED(sampler, QUIETLY(stackring_target_remove(sampler, id, error)));
 }
 
 int stackring_sampler_poll(struct stackring_sampler *sampler, int timeout_ms,

@@ -107,6 +107,7 @@ void stackring_cgroups_expire(struct stackring_sampler *sampler)
         struct cgroup *cgroup = stackring_map_remove(all, *kernel_id);
 
         bpf_map_delete_elem(sampler->programs.cgroups, kernel_id);
+        programs_raise_epoch(&sampler->programs);
         stackring_postpone(sampler, retire, (union postponed_argument){.number = cgroup->id});
         free(cgroup);
     }

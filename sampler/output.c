@@ -5,6 +5,14 @@
 #include <stdio.h>
 #include <sys/param.h>
 
+/* Those that come in great numbers wait for a watermark, as samples do. */
+static bool wakes_reader(uint16_t type)
+{
+    return type == STACKRING_RECORD_WATERMARK || type == STACKRING_RECORD_FINISH ||
+           type == STACKRING_RECORD_HEADER || type == STACKRING_RECORD_WARNING ||
+           type == STACKRING_RECORD_MODULE;
+}
+
 /* Returns 0, or the cause of the loss plus one. */
 static int emit(const struct programs *programs, enum sr_request request,
                 const struct stackring_record *record)
@@ -14,7 +22,8 @@ static int emit(const struct programs *programs, enum sr_request request,
     memcpy(programs->staging.start, (const uint8_t *)record + STACKRING_FRAMING_SIZE,
            record->length);
 
-    int result = stackring_programs_request(programs, request, record->length, 0);
+    int result =
+        stackring_programs_request(programs, request, record->length, wakes_reader(record->type));
 
     return result < 0 ? 1 + STACKRING_LOSS_RING_BUSY : result;
 }

@@ -12,6 +12,7 @@ enum {
     MARGIN_NS = MILLISECOND,
     RETRY_NS = 2 * MILLISECOND,
     EXPIRY_NS = 1000 * MILLISECOND,
+    DOZE_NS = 1000 * MILLISECOND,
 };
 
 static uint64_t read_clocks(struct stackring_sampler *sampler)
@@ -62,14 +63,33 @@ static bool is_urgent(const struct progress *progress)
     return progress->is_stopped || progress->flush_ns >= progress->watermark_ns;
 }
 
+/* The time until the next periodic watermark. */
+static uint64_t begin_period(struct stackring_sampler *sampler)
+{
+    struct sr_control *control = sampler->programs.control;
+    uint64_t latency_ns = (uint64_t)sampler->options.latency_ms * MILLISECOND;
+
+    if (!(sampler->options.flags & STACKRING_SAMPLER_DOZE))
+        return latency_ns;
+    sampler->progress.is_dozing = load_acquire(&control->is_quiet) &&
+                                  !sampler->progress.postponed.count && !sampler->late.parked.count;
+    store_release(&control->is_dozing, sampler->progress.is_dozing);
+    store_release(&control->is_quiet, true);
+    return sampler->progress.is_dozing ? MAX(latency_ns, DOZE_NS) : latency_ns;
+}
+
 void stackring_progress_aim(struct stackring_sampler *sampler)
 {
     struct progress *progress = &sampler->progress;
     uint64_t now = read_clocks(sampler);
 
+    if (progress->is_dozing && !load_acquire(&sampler->programs.control->is_dozing))
+        progress->due_ns = 0;
     if (progress->horizon_ns || (now < progress->due_ns && !is_urgent(progress)))
         return;
-    progress->due_ns = now + (uint64_t)sampler->options.latency_ms * MILLISECOND;
+    progress->is_due = now >= progress->due_ns;
+    if (progress->is_due)
+        progress->due_ns = now + begin_period(sampler);
 
     stackring_processes_reap(sampler);
     stackring_targets_check(sampler);
@@ -173,8 +193,10 @@ void stackring_progress_advance(struct stackring_sampler *sampler)
         (progress->flush_ns >= progress->watermark_ns && watermark > progress->flush_ns);
 
     progress->horizon_ns = 0;
-    if (watermark <= progress->watermark_ns && !is_last)
+    /* A parked sample holds it back. It is repeated all the same, as it wakes the reader. */
+    if (watermark <= progress->watermark_ns && !is_last && !progress->is_due)
         return;
+    progress->is_due = false;
     progress->watermark_ns = MAX(watermark, progress->watermark_ns);
     run_postponed(sampler);
     if (is_wanted || is_last)

@@ -31,7 +31,8 @@ struct progress {
     uint64_t flush_ns; /* one past this has been asked for */
     uint64_t expiry_ns;
     VECTOR(struct postponed) postponed;
-    bool is_stopped, is_finished;
+    bool is_due; /* the one that is aimed at is periodic */
+    bool is_dozing, is_stopped, is_finished;
 };
 
 /* Sends the stream's header. */

@@ -7,11 +7,13 @@
 #include <poll.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/param.h>
+#include <sys/sysinfo.h>
 #include <sys/timerfd.h>
 
-/* Room for images, by the number of processes: a typical one has 4 mappings of code. */
+/* Room for images, by the number of processes. Only those that are being sampled need one. */
 enum {
-    IMAGE_BYTES_PER_PROCESS = 256,
+    IMAGE_BYTES_PER_PROCESS = 128,
     MIN_IMAGE_BYTES = 1 << 20
 };
 
@@ -27,8 +29,8 @@ enum {
 
 static int settle_options(struct stackring_sampler_options *options, struct stackring_error *error)
 {
-    SETTLE(ring_size, 8 << 20, 1, 1 << 30);
-    SETTLE(table_budget, 32 << 20, 4096, 1U << 31);
+    SETTLE(ring_size, (256 << 10) * MIN(MAX(get_nprocs_conf(), 16), 256), 1, 1 << 30);
+    SETTLE(table_budget, 128 << 20, 4096, 1U << 31);
     SETTLE(max_depth, 2048, 1, STACKRING_MAX_DEPTH);
     SETTLE(snapshot_size, SR_MAX_SNAPSHOT, SR_BLOCK, SR_MAX_SNAPSHOT);
     SETTLE(latency_ms, 100, 1, 60000);
@@ -43,7 +45,9 @@ static int settle_options(struct stackring_sampler_options *options, struct stac
                     options->frames);
     if (options->flags &
         ~(uint64_t)(STACKRING_SAMPLER_NO_FEXIT | STACKRING_SAMPLER_UNSAFE_KERNEL |
-                    STACKRING_SAMPLER_OWN_THREAD | STACKRING_SAMPLER_NO_COMPILED_METHOD))
+                    STACKRING_SAMPLER_OWN_THREAD | STACKRING_SAMPLER_NO_COMPILED_METHOD |
+                    STACKRING_SAMPLER_LOAD_PHP | STACKRING_SAMPLER_LOAD_PYTHON |
+                    STACKRING_SAMPLER_LOAD_JAVA | STACKRING_SAMPLER_DOZE))
         return fail(error, EINVAL, "a flag is newer than this library; upgrade stackring");
     return 0;
 }
@@ -96,20 +100,22 @@ static void stop_thread(struct stackring_sampler *sampler)
 static int start(struct stackring_sampler *sampler, struct stackring_error *error)
 {
     const struct stackring_sampler_options *options = &sampler->options;
+    /* The table of places comes first, so that no image is at word 0. */
     union sr_span images = {
-        .first = FIRST_FREE_WORD + PLACES_WORDS,
+        .first = PLACES_WORDS,
         .count = (MIN_IMAGE_BYTES + options->max_processes * IMAGE_BYTES_PER_PROCESS) / 8};
-    union sr_span tables = {.first = images.first + images.count,
-                            .count = (uint32_t)(options->table_budget / 8)};
-    int result = stackring_programs_open(&sampler->programs, options,
-                                         ((size_t)tables.first + tables.count) * 8, error);
+    int result = QUIETLY(stackring_programs_open(&sampler->programs, options,
+                                                 ((size_t)images.first + images.count) * 8, error));
 
     if (result == 0)
         result = open_descriptors(sampler, error);
     if (result == 0 &&
-        !(stackring_arena_init(&sampler->images, images) &&
-          stackring_arena_init(&sampler->tables, tables) && stackring_progress_begin(sampler)))
+        !(stackring_arena_init(&sampler->images, images) && stackring_progress_begin(sampler)))
         result = fail_no_memory(error);
+    if (result == 0)
+        result = stackring_tables_open(sampler, error);
+    if (result == 0)
+        result = stackring_workers_start(&sampler->workers, sampler->wake_fd, error);
     if (result == 0)
         result = stackring_late_open(sampler, error);
     if (result == 0)
@@ -118,12 +124,8 @@ static int start(struct stackring_sampler *sampler, struct stackring_error *erro
         result = stackring_cpus_open(sampler, error);
     if (result < 0)
         return result;
-    if (programs_reach(&sampler->programs) < options->max_depth)
-        stackring_output_warn(
-            sampler, STACKRING_WARNING_DEPTH_UNREACHABLE, 0,
-            "the kernel can walk only %u of the %u frames asked for; " DEPTH_REMEDY,
-            programs_reach(&sampler->programs), options->max_depth);
-    stackring_places_open(sampler, FIRST_FREE_WORD);
+    stackring_places_open(sampler);
+    stackring_runtimes_preload(sampler);
     stackring_scan_init(&sampler->processes);
     sampler->processes.known_since_ns = sampler->sideband.synced_ns =
         stackring_programs_now(&sampler->programs);
@@ -166,6 +168,7 @@ void stackring_sampler_close(struct stackring_sampler *sampler)
         return;
     if (sampler->has_thread)
         stop_thread(sampler);
+    stackring_workers_stop(&sampler->workers);
     stackring_events_free(sampler);
     stackring_cpus_close(&sampler->cpus);
     stackring_late_free(sampler);
@@ -177,7 +180,7 @@ void stackring_sampler_close(struct stackring_sampler *sampler)
     stackring_map_free(&sampler->targets.by_id, free);
     stackring_output_free(&sampler->output);
     vector_free(&sampler->progress.postponed);
-    vector_free(&sampler->tables.free);
+    stackring_tables_free(&sampler->tables);
     vector_free(&sampler->images.free);
     stackring_programs_close(&sampler->programs);
     close_fd(&sampler->epoll_fd);
@@ -207,7 +210,7 @@ void stackring_sampler_wake(const struct stackring_sampler *sampler)
 
 static void work(struct stackring_sampler *sampler)
 {
-    stackring_tables_collect(sampler);
+    stackring_workers_collect(&sampler->workers, sampler);
     stackring_progress_aim(sampler);
     if (stackring_late_work(sampler))
         stackring_sampler_wake(sampler);
@@ -220,7 +223,10 @@ static void work(struct stackring_sampler *sampler)
 /* Setting the timer also clears it. */
 static void set_timer(const struct stackring_sampler *sampler)
 {
-    uint64_t delay = stackring_progress_delay_ns(sampler);
+    uint64_t delay = stackring_progress_delay_ns(sampler), pause = sampler->late.pause_ns;
+
+    delay = pause ? MIN(delay, pause) : delay;
+
     struct itimerspec timer = {
         .it_value = {(time_t)(delay / 1000000000), (long)(delay % 1000000000)}};
 
@@ -237,6 +243,7 @@ int stackring_sampler_turn(struct stackring_sampler *sampler, struct stackring_e
                     "cannot wait for work: %m; do not close the sampler's descriptor");
     eventfd_read(sampler->wake_fd, &ignored);
     stackring_output_drain(sampler);
+    sampler->late.pause_ns = 0;
     if (!sampler->progress.is_finished)
         work(sampler);
     set_timer(sampler);

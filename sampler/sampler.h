@@ -15,6 +15,7 @@
 #include "sampler/runtime/places.h"
 #include "sampler/targets.h"
 #include "sampler/thread.h"
+#include "sampler/workers.h"
 
 #include <stackring/sampler.h>
 
@@ -24,9 +25,11 @@ struct stackring_sampler {
     pthread_t thread;
     bool has_thread, is_closing;
     int epoll_fd, timer_fd;
-    int wake_fd; /* an eventfd: a table is compiled, or a poll left work behind */
+    int wake_fd; /* an eventfd: a job has run, or a poll left work behind */
     struct programs programs;
-    struct arena tables, images;
+    struct workers workers;
+    struct arena images;
+    struct tables tables;
     struct cpus cpus;
     struct sideband sideband;
     struct events events;

@@ -116,7 +116,19 @@ static bool define(struct stackring_sampler *sampler,
     return stackring_output_send(sampler);
 }
 
-/* Reads a process's mappings now, for by its first sample it may have gone. */
+/* It is pid 0, and is in the root cgroup. */
+static bool has_idle_task(const struct target *target)
+{
+    const uint64_t root_cgroup = 1;
+
+    return !(target->flags & STACKRING_TARGET_EXCLUDE) &&
+           target->key == (target->kind == STACKRING_TARGET_CGROUP ? root_cgroup : 0);
+}
+
+/*
+ * Reads a process's mappings now, for by its first sample it may have gone. If it has a runtime,
+ * that one's walker can be loaded by then.
+ */
 static void study(struct stackring_sampler *sampler, uint32_t pid)
 {
     stackring_sideband_sync(sampler);
@@ -125,6 +137,13 @@ static void study(struct stackring_sampler *sampler, uint32_t pid)
 
     if (process && !process->space.is_exhaustive)
         stackring_process_scan(sampler, process);
+    if (!process)
+        return;
+    /* The program lies below its libraries. */
+    vector_for_each (mapping, &process->space.live)
+        if (stackring_module_resolve(sampler, process, mapping))
+            break;
+    stackring_runtime_attach(sampler, process);
 }
 
 int stackring_target_add(struct stackring_sampler *sampler,
@@ -153,6 +172,7 @@ int stackring_target_add(struct stackring_sampler *sampler,
         return fail_no_memory(error);
     }
     *target = wanted;
+    sampler->targets.with_idle_task += has_idle_task(target);
     if (wanted.kind == STACKRING_TARGET_PID && wanted.key &&
         !(options.flags & (STACKRING_TARGET_EXCLUDE | STACKRING_TARGET_AFTER_EXEC)))
         study(sampler, (uint32_t)wanted.key);
@@ -162,6 +182,7 @@ int stackring_target_add(struct stackring_sampler *sampler,
         return fail(error, -result,
                     "cannot add a target: %m; remove some, or raise max_processes for pids");
     }
+    programs_raise_epoch(&sampler->programs);
     stackring_events_retarget(sampler);
     return (int)id;
 }
@@ -206,6 +227,7 @@ int stackring_target_remove(struct stackring_sampler *sampler, int id,
     if (!target || target->is_removed)
         return fail(error, ENOENT, "there is no target %d; give an id from adding one", id);
     target->is_removed = true;
+    sampler->targets.with_idle_task -= has_idle_task(target);
     if (target->kind == STACKRING_TARGET_ALL) {
         store_release(&control->everything.word, 0);
     } else if (target->kind == STACKRING_TARGET_CGROUP) {
@@ -217,6 +239,7 @@ int stackring_target_remove(struct stackring_sampler *sampler, int id,
             continue;
     }
 
+    programs_raise_epoch(&sampler->programs);
     /* A walk that passed the filter just now then goes to the sampler, which checks the id. */
     map_for_each (entry, &sampler->processes.latest) {
         struct process *process = entry->value;

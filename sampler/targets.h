@@ -14,6 +14,7 @@ struct target {
 struct targets {
     struct map by_id; /* those that the stream defines */
     uint32_t ids;
+    uint32_t with_idle_task; /* how many may select it */
     bool warned_of_limit;
 };
 

@@ -44,25 +44,6 @@ uint32_t stackring_builder_plain_rule(struct builder *builder, enum unwind_rule_
     return builder->plain_rules[kind];
 }
 
-void stackring_builder_cover(struct builder *builder, uint64_t start, uint64_t end, uint32_t rule)
-{
-    row_vector *rows = &builder->rows;
-
-    start -= rows->base;
-    end -= rows->base;
-    if (start >= end || end >> ROW_OFFSET_BITS || rule == RULE_NONE)
-        return;
-    if (!vector_reserve(rows, 2)) {
-        builder->out_of_memory = true;
-        return;
-    }
-    if (rows->count && vector_last(rows)->offset == start)
-        rows->count--;
-    if (!rows->count || vector_last(rows)->rule != rule)
-        rows->items[rows->count++] = (struct row){start, rule};
-    rows->items[rows->count++] = (struct row){end, RULE_NONE};
-}
-
 void stackring_builder_uncover(struct builder *builder, uint64_t start)
 {
     row_vector *rows = &builder->rows;
@@ -71,34 +52,34 @@ void stackring_builder_uncover(struct builder *builder, uint64_t start)
     while (rows->count && vector_last(rows)->offset >= start)
         rows->count--;
     if (rows->count && vector_last(rows)->rule != RULE_NONE)
-        rows->items[rows->count++] = (struct row){start, RULE_NONE};
+        rows->items[rows->count++] = row_of(start, RULE_NONE);
 }
 
 void stackring_builder_merge(struct builder *builder, row_vector *more)
 {
     row_vector *rows = &builder->rows;
 
-    if (vector_reserve(rows, more->count)) {
+    builder->out_of_memory |= !vector_reserve(rows, more->count);
+    if (!builder->out_of_memory) {
         /* The rows move up first, so that the result never overtakes them. */
-        const struct row *old =
-            memmove(rows->items + more->count, rows->items, rows->count * sizeof *rows->items);
-        size_t old_count = rows->count;
+        const union row *old =
+            memmove(rows->items + more->count, rows->items, rows->count * sizeof *old);
+        const union row *old_end = old + rows->count;
+        union row *out = rows->items;
 
-        rows->count = 0;
-        for (size_t i = 0, j = 0; i < old_count || j < more->count;) {
-            struct row row =
-                j == more->count || (i < old_count && old[i].offset <= more->items[j].offset)
-                    ? old[i++]
-                    : more->items[j++];
+        vector_for_each (row, more) {
+            union row added = *row;
 
+            while (old < old_end && old->offset < added.offset)
+                *out++ = *old++;
             /* Where one list ends a stretch, the other may begin one. */
-            if (rows->count && vector_last(rows)->offset == row.offset)
-                row.rule |= rows->items[--rows->count].rule;
-            if (!rows->count || vector_last(rows)->rule != row.rule)
-                rows->items[rows->count++] = row;
+            if (old < old_end && old->offset == added.offset)
+                added.word |= old++->word;
+            if (out == rows->items || out[-1].rule != added.rule)
+                *out++ = added;
         }
-    } else {
-        builder->out_of_memory = true;
+        memmove(out, old, (size_t)(old_end - old) * sizeof *old);
+        rows->count = (size_t)(out - rows->items + (old_end - old));
     }
     vector_free(more);
 }

@@ -11,13 +11,22 @@ enum {
     ROW_RULE_BITS = 24
 };
 
-struct row {
-    uint64_t offset : ROW_OFFSET_BITS, rule : ROW_RULE_BITS;
+union row {
+    struct {
+        uint64_t offset : ROW_OFFSET_BITS, rule : ROW_RULE_BITS;
+    };
+    uint64_t word;
 };
+
+/* As a word: to store the fields, the compiler would first read fresh memory, and fault twice. */
+static inline union row row_of(uint64_t offset, uint64_t rule)
+{
+    return (union row){.word = offset | rule << ROW_OFFSET_BITS};
+}
 
 /* A vector, whose offsets count from `base`. */
 typedef struct {
-    struct row *items;
+    union row *items;
     size_t count, capacity;
     uint64_t base;
 } row_vector;
@@ -111,7 +120,28 @@ static inline const union unwind_op *builder_ops(const struct builder *builder, 
 }
 
 /* Gives `rule` to addresses that lie past all earlier ones. Equal neighbours merge. */
-void stackring_builder_cover(struct builder *builder, uint64_t start, uint64_t end, uint32_t rule);
+static inline void builder_cover(struct builder *builder, uint64_t start, uint64_t end,
+                                 uint32_t rule)
+{
+    row_vector *rows = &builder->rows;
+
+    start -= rows->base;
+    end -= rows->base;
+    if (start >= end || end >> ROW_OFFSET_BITS || rule == RULE_NONE)
+        return;
+    if (!vector_reserve(rows, 2)) {
+        builder->out_of_memory = true;
+        return;
+    }
+
+    size_t count = rows->count;
+
+    count -= count && rows->items[count - 1].offset == start;
+    if (!count || rows->items[count - 1].rule != rule)
+        rows->items[count++] = row_of(start, rule);
+    rows->items[count] = row_of(end, RULE_NONE);
+    rows->count = count + 1;
+}
 
 /* Takes back all that was covered from `start` on. */
 void stackring_builder_uncover(struct builder *builder, uint64_t start);

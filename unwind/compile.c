@@ -28,12 +28,35 @@ static int compare_regions(const void *left, const void *right)
     return a->source != b->source ? COMPARE(a->source, b->source) : COMPARE(a->entry, b->entry);
 }
 
-/* Sorts the regions and ends each where the next starts, so that a wrong size harms no other. */
+/* A linker lists most in order, and moves only a few, such as cold parts. Only those are sorted. */
+static bool sort_regions(region_vector *regions)
+{
+    region_vector moved = {0};
+    size_t kept = 0;
+
+    vector_for_each (region, regions) {
+        if (!kept || compare_regions(&regions->items[kept - 1], region) <= 0) {
+            regions->items[kept++] = *region;
+        } else if (!vector_push(&moved, *region)) {
+            vector_free(&moved);
+            return false;
+        }
+    }
+    vector_sort(&moved, compare_regions);
+    for (size_t at = regions->count; moved.count;)
+        regions->items[--at] =
+            kept && compare_regions(&regions->items[kept - 1], vector_last(&moved)) > 0
+                ? regions->items[--kept]
+                : moved.items[--moved.count];
+    vector_free(&moved);
+    return true;
+}
+
+/* Ends each of the sorted regions where the next starts, so that a wrong size harms no other. */
 static void untangle(region_vector *regions)
 {
     size_t kept = 0;
 
-    vector_sort(regions, compare_regions);
     vector_for_each (region, regions) {
         struct region *previous = kept ? &regions->items[kept - 1] : NULL;
 
@@ -63,6 +86,9 @@ int stackring_unwind_compile(const struct unwind_input *input, struct unwind_tab
     stackring_cfi_list(&cfi[SOURCE_EH_FRAME], &input->eh_frame_hdr, SOURCE_EH_FRAME, &regions);
     stackring_cfi_list(&cfi[SOURCE_DEBUG_FRAME], NULL, SOURCE_DEBUG_FRAME, &regions);
     stackring_go_list(&builder, SOURCE_GO, &regions);
+    builder.out_of_memory |= !sort_regions(&regions);
+    if (builder.out_of_memory)
+        regions.count = 0;
     untangle(&regions);
     vector_for_each (region, &regions) {
         if (region->source == SOURCE_GO)
@@ -74,6 +100,8 @@ int stackring_unwind_compile(const struct unwind_input *input, struct unwind_tab
     stackring_cfi_free(&cfi[SOURCE_EH_FRAME]);
     stackring_cfi_free(&cfi[SOURCE_DEBUG_FRAME]);
 
+    if (input->release)
+        input->release(input->context);
     if (!builder.out_of_memory)
         stackring_gaps_fill(&builder);
 

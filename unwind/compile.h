@@ -26,6 +26,8 @@ struct unwind_input {
     size_t text_count;
     /* Reads what the file holds for an address. Returns how many bytes there were. */
     size_t (*read)(void *context, uint64_t address, void *buffer, size_t size);
+    /* Optional. Called once the sections above, and `go`, are no longer needed. */
+    void (*release)(void *context);
     void *context;
 };
 

@@ -65,7 +65,7 @@ static struct usage *rank_rules(struct builder *builder)
         for (uint32_t rank = 0; rank < count; rank++)
             ranks[ranked[rank].rule] = rank;
         vector_for_each (row, &builder->rows)
-            row->rule = ranks[row->rule];
+            *row = row_of(row->offset, ranks[row->rule]);
     } else {
         free(ranked);
         ranked = NULL;
@@ -97,59 +97,58 @@ static void put_bits(uint64_t *words, uint64_t bit, uint64_t value)
     words[bit / 64 + 1] |= value >> 1 >> (63 - bit % 64);
 }
 
-/* Returns how many bytes the pages take. Without `words`, that is all it does. */
+/* Returns how many bytes the pages take. */
 static uint64_t pack_pages(const row_vector *rows, union unwind_table_header header,
                            uint64_t *words)
 {
-    uint64_t at = 0;
-    size_t next = 0;
+    const union row *row = rows->items, *end = row + rows->count;
+    uint64_t bit = 0, lead = 0, *pages = words + header.rows;
 
     for (uint64_t page = 0; page <= header.page_count; page++) {
         uint64_t start = header.base - rows->base + (page << header.page_bits);
 
-        next += next < rows->count && rows->items[next].offset == start;
+        if (row < end && row->offset == start)
+            lead = row++->rule;
 
-        uint64_t lead = next ? rows->items[next - 1].rule : 0, all = lead | 1;
-        size_t first = next;
+        const union row *next = row;
+        uint64_t all = lead | 1;
 
-        while (next < rows->count && rows->items[next].offset < start + (1ULL << header.page_bits))
-            all |= rows->items[next++].rule;
+        while (next < end && next->offset < start + (1ULL << header.page_bits))
+            all |= next++->rule;
 
-        uint64_t rule_bits = 64 - __builtin_clzll(all), width = header.page_bits + rule_bits;
+        uint64_t rule_bits = 64 - __builtin_clzll(all);
 
-        if (words) {
-            put_bits(words + UNWIND_HEADER_WORDS, page * 32, at << UNWIND_WIDTH_BITS | rule_bits);
-            put_bits(words + header.rows, at * 8, lead);
+        put_bits(words + UNWIND_HEADER_WORDS, page * 32,
+                 (uint32_t)(bit / 8 << UNWIND_WIDTH_BITS | rule_bits));
+        put_bits(pages, bit, lead);
+        for (bit += rule_bits; row < next; row++, bit += header.page_bits + rule_bits) {
+            lead = row->rule;
+            put_bits(pages, bit, (row->offset - start) | lead << header.page_bits);
         }
-        for (size_t i = first; words && i < next; i++) {
-            uint64_t bit = at * 8 + rule_bits + (i - first) * width;
-
-            put_bits(words + header.rows, bit, rows->items[i].offset - start);
-            put_bits(words + header.rows, bit + header.page_bits, rows->items[i].rule);
-        }
-        at += (rule_bits + (next - first) * width + 7) / 8;
+        bit = (bit + 7) & ~7ULL;
     }
-    return at;
+    return bit / 8;
 }
 
 static bool pack(const struct builder *builder, const struct usage *ranked, word_vector *words)
 {
     const struct interner *rules = &builder->rules;
     union unwind_table_header header = choose_pages(builder);
-    uint64_t page_bytes = pack_pages(&builder->rows, header, NULL);
+    size_t rule_words = rules->entries.count * UNWIND_RULE_WORDS;
+    uint64_t widest = header.page_bits + 64 - __builtin_clzll(rules->entries.count);
+    size_t most = header.rows + (builder->rows.count + header.page_count + 1) * widest / 64 + 2;
 
-    header.rules = header.rows + (uint32_t)(page_bytes + 7) / 8;
-
-    size_t fixed = header.rules + rules->entries.count * UNWIND_RULE_WORDS;
-
-    if (page_bytes >> (32 - UNWIND_WIDTH_BITS) ||
-        !vector_reserve(words, fixed + rules->words.count))
+    if (!vector_reserve(words, most + rule_words + rules->words.count))
         return false;
-    memset(words->items, 0, fixed * sizeof *words->items);
-    memcpy(words->items, header.words, sizeof header.words);
-    words->count = fixed;
-    pack_pages(&builder->rows, header, words->items);
+    memset(words->items, 0, most * sizeof *words->items);
 
+    uint64_t page_bytes = pack_pages(&builder->rows, header, words->items);
+
+    if (page_bytes >> (32 - UNWIND_WIDTH_BITS))
+        return false;
+    header.rules = header.rows + (uint32_t)(page_bytes + 7) / 8;
+    memcpy(words->items, header.words, sizeof header.words);
+    words->count = header.rules + rule_words;
     for (uint32_t rank = 0; rank < rules->entries.count; rank++) {
         size_t at = header.rules + (size_t)rank * UNWIND_RULE_WORDS;
         uint32_t rule = ranked[rank].rule;

@@ -8,7 +8,6 @@
 #define ARCH UNWIND_ARM64
 
 enum {
-    RED_ZONE = 0,
     RETURN_ADDRESS_SIZE = 0, /* on the stack */
     GO_G_REGISTER = 28,
     GO_G_IN_TLS = 16,
@@ -37,6 +36,8 @@ struct saved_registers {
 #define SYSCALL_ARGUMENT_0 original_x0
 #define SYSCALL_ARGUMENT_1 x[1]
 #define SYSCALL_ARGUMENT_2 x[2]
+#define SYSCALL_ARGUMENT_3 x[3]
+#define SYSCALL_ARGUMENT_4 x[4]
 
 /* Of a function. */
 #define ARGUMENT_0 x[0]

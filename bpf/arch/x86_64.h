@@ -8,7 +8,6 @@
 #define ARCH UNWIND_X86_64
 
 enum {
-    RED_ZONE = 128,          /* a leaf function may keep data this far below the stack pointer */
     RETURN_ADDRESS_SIZE = 8, /* on the stack */
     GO_G_REGISTER = X86_64_R14,
     GO_G_IN_TLS = -8,
@@ -36,6 +35,8 @@ struct saved_registers {
 #define SYSCALL_ARGUMENT_0 di
 #define SYSCALL_ARGUMENT_1 si
 #define SYSCALL_ARGUMENT_2 dx
+#define SYSCALL_ARGUMENT_3 r10
+#define SYSCALL_ARGUMENT_4 r8
 
 /* Of a function. */
 #define ARGUMENT_0 di

@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "bpf/hooks.h"
+#include "bpf/runtime/hotspot_threads.h"
 #include "bpf/sample.h"
 
 enum {
@@ -56,6 +56,16 @@ GLOBAL int sr_runtime_with_locks(void)
     if (!start || start->is_interpreter)
         return 0;
     return start->is_ready ? (int)image.runtime : RUNTIME_NOT_KNOWN;
+}
+
+/* The lock that the current thread waits for, as far as its runtime knows; or 0. */
+GLOBAL uint64_t sr_contended_in_runtime(uint32_t runtime)
+{
+    struct hotspot_objects objects;
+
+    read_arena(&objects, sizeof objects,
+               runtime + __builtin_offsetof(struct sr_runtime, layout) / 8);
+    return hotspot_contended(&objects);
 }
 
 /* A JVM's threads wait for its locks as for anything else. It is asked once the wait is over. */

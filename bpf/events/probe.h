@@ -1,7 +1,6 @@
 /* Probes, and other people's programs: a sample for each hit. */
 #pragma once
 
-#include "bpf/hooks.h"
 #include "bpf/sample.h"
 
 /* Which of these holds is fixed at loading, so the verifier sees only what suits the program's

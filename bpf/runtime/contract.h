@@ -97,9 +97,10 @@ UNWIND_INLINE uint64_t sr_mix(uint64_t hash, uint64_t word)
     return hash ^ hash >> 29;
 }
 
-UNWIND_INLINE uint32_t sr_place_set(uint32_t table, uint64_t key)
+/* The table is at the start of the arena. */
+UNWIND_INLINE uint32_t sr_place_set(uint64_t key)
 {
-    return table + (uint32_t)(key % SR_PLACE_SETS) * SR_PLACE_SET_WORDS;
+    return (uint32_t)(key % SR_PLACE_SETS) * SR_PLACE_SET_WORDS;
 }
 
 /* A field of an object of SR_OBJECT_SIZE bytes. */

@@ -192,11 +192,11 @@ GLOBAL int sr_look_up_place(uint32_t slot_id)
         return false;
 
     struct sr_managed *managed = &slot->managed;
-    uint32_t set = sr_place_set(control.places, managed->place.key);
+    uint32_t set = sr_place_set(managed->place.key);
 
     for (uint32_t i = 0; i < SR_PLACE_SET_WORDS; i += 2) {
-        managed->frame = unwind_table_word(NULL, set + i + 1);
-        if ((unwind_table_word(NULL, set + i) ^ managed->frame) == managed->place.key)
+        managed->frame = arena_word(set + i + 1);
+        if ((arena_word(set + i) ^ managed->frame) == managed->place.key)
             return true;
     }
     return false;

@@ -135,7 +135,7 @@ bool exporter_start(struct exporter *exporter, const struct settings *settings, 
 {
     *exporter = (struct exporter){settings,
                                   limit,
-                                  curl_easy_init(),
+                                  libcurl.easy_init(),
                                   .lock = PTHREAD_MUTEX_INITIALIZER,
                                   .changed = PTHREAD_COND_INITIALIZER,
                                   .deadline_ms = INT64_MAX};
@@ -144,7 +144,7 @@ bool exporter_start(struct exporter *exporter, const struct settings *settings, 
         (errno = pthread_create(&exporter->thread, NULL, keep_sending, exporter)) == 0)
         return true;
     say("cannot start the exporter: %m; raise ulimit -u");
-    curl_easy_cleanup(exporter->curl);
+    libcurl.easy_cleanup(exporter->curl);
     exporter->curl = NULL;
     return false;
 }
@@ -185,7 +185,7 @@ struct export_counts exporter_finish(struct exporter *exporter, int64_t patience
         pthread_cond_signal(&exporter->changed);
         pthread_mutex_unlock(&exporter->lock);
         pthread_join(exporter->thread, NULL);
-        curl_easy_cleanup(exporter->curl);
+        libcurl.easy_cleanup(exporter->curl);
         exporter->curl = NULL;
     }
     return exporter->counts;

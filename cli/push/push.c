@@ -182,6 +182,8 @@ int run_push(int argc, char **argv)
     struct plan plan;
 
     plan_parse(&plan, &own, argc, argv);
+    if (!libcurl_load())
+        return EXIT_FAILURE;
     settings_read(&pushing.settings, pushing.url);
     if (pushing.has_no_lines)
         plan.naming.options.flags |= STACKRING_SYMBOLIZER_NO_LINES;

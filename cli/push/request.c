@@ -44,19 +44,19 @@ static int progress(void *argument, curl_off_t to_get, curl_off_t got, curl_off_
 /* Redirects are not followed: they would lead to an address that the user did not give. */
 static void configure(CURL *curl, const struct settings *settings)
 {
-    curl_easy_setopt(curl, CURLOPT_URL, settings->url);
-    curl_easy_setopt(curl, CURLOPT_HTTPHEADER, settings->headers);
-    curl_easy_setopt(curl, CURLOPT_USERAGENT, "stackring/" STACKRING_VERSION);
-    curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, settings->timeout_ms);
-    curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
-    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, receive);
-    curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, progress);
-    curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
-    curl_easy_setopt(curl, CURLOPT_SSLCERT, settings->client_certificate);
-    curl_easy_setopt(curl, CURLOPT_SSLKEY, settings->client_key);
+    libcurl.easy_setopt(curl, CURLOPT_URL, settings->url);
+    libcurl.easy_setopt(curl, CURLOPT_HTTPHEADER, settings->headers);
+    libcurl.easy_setopt(curl, CURLOPT_USERAGENT, "stackring/" STACKRING_VERSION);
+    libcurl.easy_setopt(curl, CURLOPT_TIMEOUT_MS, settings->timeout_ms);
+    libcurl.easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
+    libcurl.easy_setopt(curl, CURLOPT_WRITEFUNCTION, receive);
+    libcurl.easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, progress);
+    libcurl.easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
+    libcurl.easy_setopt(curl, CURLOPT_SSLCERT, settings->client_certificate);
+    libcurl.easy_setopt(curl, CURLOPT_SSLKEY, settings->client_key);
     if (settings->certificate) {
-        curl_easy_setopt(curl, CURLOPT_CAINFO, settings->certificate);
-        curl_easy_setopt(curl, CURLOPT_CAPATH, NULL);
+        libcurl.easy_setopt(curl, CURLOPT_CAINFO, settings->certificate);
+        libcurl.easy_setopt(curl, CURLOPT_CAPATH, NULL);
     }
 }
 
@@ -84,7 +84,7 @@ static void read_failure(CURL *curl, long code, const struct transfer *transfer,
 
     if (code == 404 && !*message)
         message = "check the URL, and that the collector has a pipeline for profiles";
-    curl_easy_getinfo(curl, CURLINFO_RETRY_AFTER, &seconds);
+    libcurl.easy_getinfo(curl, CURLINFO_RETRY_AFTER, &seconds);
     answer->outcome =
         code == 429 || (code >= 502 && code <= 504) ? OUTCOME_RETRY : OUTCOME_REJECTED;
     answer->retry_after_ms = seconds > 0 ? 1000 * (seconds < 3600 ? seconds : 3600) : 0;
@@ -102,20 +102,20 @@ struct answer request_post(CURL *curl, const struct settings *settings, const vo
     long code = 0;
 
     configure(curl, settings);
-    curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)size);
-    curl_easy_setopt(curl, CURLOPT_POSTFIELDS, body);
-    curl_easy_setopt(curl, CURLOPT_WRITEDATA, &transfer);
-    curl_easy_setopt(curl, CURLOPT_XFERINFODATA, &transfer);
+    libcurl.easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)size);
+    libcurl.easy_setopt(curl, CURLOPT_POSTFIELDS, body);
+    libcurl.easy_setopt(curl, CURLOPT_WRITEDATA, &transfer);
+    libcurl.easy_setopt(curl, CURLOPT_XFERINFODATA, &transfer);
 
-    CURLcode result = curl_easy_perform(curl);
+    CURLcode result = libcurl.easy_perform(curl);
 
-    curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &code);
+    libcurl.easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &code);
     if (result == CURLE_WRITE_ERROR)
         answer = (struct answer){OUTCOME_REJECTED, .complaint = "its answer is over 4 MiB"};
     else if (result != CURLE_OK)
         snprintf(answer.complaint, sizeof answer.complaint, "%s",
                  result == CURLE_ABORTED_BY_CALLBACK ? "it did not answer in time"
-                                                     : curl_easy_strerror(result));
+                                                     : libcurl.easy_strerror(result));
     else if (code / 100 == 2)
         read_success(&transfer, &answer);
     else

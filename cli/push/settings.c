@@ -62,11 +62,11 @@ static void read_pairs(struct settings *settings, const char *name, const char *
         if (!value || !*key)
             usage_error("entry %d of %s is not KEY=VALUE; write a comma in a value as %%2C",
                         position, name);
-        key = needed(curl_easy_unescape(NULL, key, 0, NULL));
-        value = needed(curl_easy_unescape(NULL, trimmed(value), 0, NULL));
+        key = needed(libcurl.easy_unescape(NULL, key, 0, NULL));
+        value = needed(libcurl.easy_unescape(NULL, trimmed(value), 0, NULL));
         take(settings, key, value);
-        curl_free(key);
-        curl_free(value);
+        libcurl.free(key);
+        libcurl.free(value);
     }
     free(copy);
 }
@@ -79,7 +79,7 @@ static void add_header(struct settings *settings, const char *key, const char *v
 
     char *line = joined(key, *value ? ": " : ";", value);
 
-    settings->headers = needed(curl_slist_append(settings->headers, line));
+    settings->headers = needed(libcurl.slist_append(settings->headers, line));
     free(line);
 }
 
@@ -95,11 +95,11 @@ static char *part_of(CURLU *url, CURLUPart part)
 {
     char *value = NULL;
 
-    curl_url_get(url, part, &value, 0);
+    libcurl.url_get(url, part, &value, 0);
 
     char *copy = needed(strdup(value ?: ""));
 
-    curl_free(value);
+    libcurl.free(value);
     return copy;
 }
 
@@ -107,12 +107,12 @@ static void read_url(struct settings *settings, const char *given)
 {
     const char *base = variable(PREFIX "ENDPOINT"), *exact = variable(PREFIX "PROFILES_ENDPOINT");
     const char *text = given ?: exact ?: base;
-    CURLU *url = needed(curl_url());
+    CURLU *url = needed(libcurl.url());
 
     if (!text)
         usage_error("there is nowhere to push to; give --otlp URL, such as http://localhost:4318");
     if ((strncasecmp(text, "http://", 7) != 0 && strncasecmp(text, "https://", 8) != 0) ||
-        curl_url_set(url, CURLUPART_URL, text, 0) != CURLUE_OK)
+        libcurl.url_set(url, CURLUPART_URL, text, 0) != CURLUE_OK)
         usage_error("the collector's address is not a URL; give one such as http://localhost:4318");
 
     char *path = part_of(url, CURLUPART_PATH);
@@ -120,15 +120,15 @@ static void read_url(struct settings *settings, const char *given)
     char *whole = joined(path, length && path[length - 1] == '/' ? "" : "/", SIGNAL_PATH);
 
     if (given ? length <= 1 || path[length - 1] == '/' : !exact)
-        curl_url_set(url, CURLUPART_PATH, whole, 0);
+        libcurl.url_set(url, CURLUPART_PATH, whole, 0);
     settings->url = part_of(url, CURLUPART_URL);
-    curl_url_set(url, CURLUPART_USER, NULL, 0);
-    curl_url_set(url, CURLUPART_PASSWORD, NULL, 0);
-    curl_url_set(url, CURLUPART_QUERY, NULL, 0);
+    libcurl.url_set(url, CURLUPART_USER, NULL, 0);
+    libcurl.url_set(url, CURLUPART_PASSWORD, NULL, 0);
+    libcurl.url_set(url, CURLUPART_QUERY, NULL, 0);
     settings->shown_url = part_of(url, CURLUPART_URL);
     free(whole);
     free(path);
-    curl_url_cleanup(url);
+    libcurl.url_cleanup(url);
 }
 
 static const char *readable(const char *path)
@@ -166,7 +166,7 @@ void settings_read(struct settings *settings, const char *url)
     if (settings->gzip)
         add_header(settings, "Content-Encoding", "gzip");
     /* This tells libcurl not to wait for leave to send a large body. */
-    settings->headers = needed(curl_slist_append(settings->headers, "Expect:"));
+    settings->headers = needed(libcurl.slist_append(settings->headers, "Expect:"));
     read_pairs(settings, PREFIX "HEADERS", SETTING("HEADERS"), add_header);
     read_pairs(settings, "OTEL_RESOURCE_ATTRIBUTES", getenv("OTEL_RESOURCE_ATTRIBUTES"),
                add_attribute);
@@ -178,7 +178,7 @@ void settings_free(struct settings *settings)
 {
     free(settings->url);
     free(settings->shown_url);
-    curl_slist_free_all(settings->headers);
+    libcurl.slist_free_all(settings->headers);
     while (settings->attribute_count)
         free(settings->attributes[--settings->attribute_count]);
 }

@@ -1,7 +1,8 @@
 /* Where and how to export, from the command line and the standard OTEL_* variables. */
 #pragma once
 
-#include <curl/curl.h>
+#include "cli/push/libcurl.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 

@@ -2,9 +2,9 @@
  * Takes samples and writes them to a ring. Links against libbpf, libelf, libmd and zlib.
  *
  * The host drives it: when stackring_sampler_fd() is readable, call stackring_sampler_poll(); when
- * the ring is readable, read it. One thread may do both. The sampler starts two threads of its
- * own, with all signals blocked, which only compile unwind tables. Unlike the other handles, a
- * sampler may be used by several threads at once, until it is closed.
+ * the ring is readable, read it. One thread may do both. The sampler starts three threads of its
+ * own, with all signals blocked, which compile unwind tables and load BPF programs. Unlike the
+ * other handles, a sampler may be used by several threads at once, until it is closed.
  */
 #ifndef STACKRING_SAMPLER_H
 #define STACKRING_SAMPLER_H
@@ -22,8 +22,8 @@ struct stackring_sampler;
 
 struct stackring_sampler_options {
     size_t size;             /* of this struct */
-    uint64_t ring_size;      /* bytes, rounded up to a power of two of pages; 8 MiB */
-    uint64_t table_budget;   /* bytes for unwind tables; 32 MiB */
+    uint64_t ring_size;      /* bytes, rounded up to a power of two; 256 KiB a CPU, 4 to 64 MiB */
+    uint64_t table_budget;   /* bytes for unwind tables, taken as they are needed; 128 MiB */
     uint32_t max_depth;      /* user frames in a sample, up to STACKRING_MAX_DEPTH; 2,048 */
     uint32_t max_tail_calls; /* each buys the kernel 512 more frames; STACKRING_MAX_TAIL_CALLS */
     uint32_t snapshot_size;  /* bytes of stack copied for a late sample; 2 MiB, also the most */
@@ -42,20 +42,30 @@ enum stackring_frames_mode {
 };
 
 enum stackring_sampler_flags {
-    /* Watch for new code from the system call tracepoint, even where the kernel has fexit. */
+    /* Watch for new code from the system call tracepoint, even where a hook is cheaper. */
     STACKRING_SAMPLER_NO_FEXIT = 1,
     /* Run on a kernel on which reading user memory from an interrupt can lock up a CPU. */
     STACKRING_SAMPLER_UNSAFE_KERNEL = 2,
     /*
-     * Poll on a third thread, so that the host need only read the ring. A host that is slow to name
-     * or store samples then keeps no short-lived process's files from being opened.
+     * Poll on a fourth thread, so that the host need only read the ring. A host that is slow to
+     * name or store samples then keeps no short-lived process's files from being opened.
      */
     STACKRING_SAMPLER_OWN_THREAD = 4,
     /* Leave out the method that a JVM's compiler thread is compiling. */
     STACKRING_SAMPLER_NO_COMPILED_METHOD = 8,
+    /*
+     * Load a runtime's walker with each event. Otherwise that starts when a target is first seen to
+     * have the runtime, and samples end in runtime_not_ready for the tenth of a second that it
+     * takes.
+     */
+    STACKRING_SAMPLER_LOAD_PHP = 16,
+    STACKRING_SAMPLER_LOAD_PYTHON = 32,
+    STACKRING_SAMPLER_LOAD_JAVA = 64,
+    /* While nothing is being sampled, send a watermark only once a second. */
+    STACKRING_SAMPLER_DOZE = 128,
 };
 
-/* Loads the BPF programs. Nothing is sampled until there is an event and a target. */
+/* Loads the hooks. Nothing is sampled until there is an event and a target. */
 int stackring_sampler_open(const struct stackring_sampler_options *options,
                            struct stackring_sampler **sampler, struct stackring_error *error);
 

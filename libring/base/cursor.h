@@ -78,7 +78,10 @@ static inline int64_t cursor_signed(struct cursor *cursor, size_t size)
 
 static inline uint8_t cursor_byte(struct cursor *cursor)
 {
-    return (uint8_t)cursor_unsigned(cursor, 1);
+    if (cursor_has_more(cursor))
+        return cursor->bytes[cursor->at++];
+    cursor->failed = true;
+    return 0;
 }
 
 /* DWARF 5, section 7.6. Bits past the 64th are dropped. */
@@ -88,6 +91,8 @@ static inline uint64_t cursor_leb128(struct cursor *cursor, bool is_signed)
     unsigned bits = 0;
     uint8_t byte;
 
+    if (!is_signed && cursor_has_more(cursor) && cursor->bytes[cursor->at] < 0x80)
+        return cursor->bytes[cursor->at++];
     do {
         byte = cursor_byte(cursor);
         if (bits < 64) {

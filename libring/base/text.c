@@ -67,9 +67,10 @@ char *stackring_text_copy(const char *text, enum text_style style)
 
 char *stackring_text_hex(const void *bytes, size_t size, char *buffer)
 {
-    buffer[0] = '\0';
-    for (size_t i = 0; i < size; i++)
-        sprintf(buffer + 2 * i, "%02x", ((const unsigned char *)bytes)[i]);
+    for (size_t i = 0; i < 2 * size; i++)
+        buffer[i] =
+            "0123456789abcdef"[((const unsigned char *)bytes)[i / 2] >> (i % 2 ? 0 : 4) & 15];
+    buffer[2 * size] = '\0';
     return buffer;
 }
 

@@ -63,13 +63,15 @@ static uint32_t name_location(struct profile *profile, const struct stackring_lo
 {
     char name[NAME_MAX + 32];
 
+    if (location->function)
+        return add_named(profile, location->function, location->frame.kind);
     if (location->module)
         snprintf(name, sizeof name, "%.255s+0x%" PRIx64, basename(location->module),
                  location->frame.address);
     else
         snprintf(name, sizeof name, "[unknown %s]",
                  stackring_frame_kind_name(location->frame.kind) ?: "frame");
-    return add_named(profile, location->function ?: name, location->frame.kind);
+    return add_named(profile, name, location->frame.kind);
 }
 
 /* The module's own addresses serve as those in memory, so one mapping does for all processes. */

@@ -214,6 +214,7 @@ int stackring_report_capture(struct stackring_reader *reader, int fd,
                              struct stackring_error *error)
 {
     struct stackring_report *report;
+    char buffer[32 << 10];
     int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
     FILE *out = copy < 0 ? NULL : fdopen(copy, "w");
     int result = out ? 0 : fail(error, errno, "cannot write the report: %m; give a writable file");
@@ -222,6 +223,7 @@ int stackring_report_capture(struct stackring_reader *reader, int fd,
         close_fd(&copy);
         return result;
     }
+    setvbuf(out, buffer, _IOFBF, sizeof buffer);
     result = stackring_report_open(reader, out, options, &report, error)
                  ?: report_all(reader, report, error);
     stackring_report_close(report);

@@ -2,6 +2,7 @@
 
 #include <linux/bpf.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -49,7 +50,8 @@ int stackring_ring_map(struct ring *ring, const struct stackring_ring *descripti
                           .size = size};
     if (!map_part(base, page, PROT_READ | PROT_WRITE, fd, 0) ||
         !map_part(base + page, page + size, protection, fd, page) ||
-        !map_part(base + 2 * page + size, size, protection, fd, 2 * page)) {
+        !map_part(base + 2 * page + size, MIN(size, STACKRING_MAX_RECORD), protection, fd,
+                  2 * page)) {
         int result = fail(error, errno, "cannot map the ring: %m; pass the sampler's descriptor");
 
         stackring_ring_unmap(ring);

@@ -11,7 +11,7 @@ struct ring {
     size_t mapping_size;
     uint64_t *consumer;
     const uint64_t *producer;
-    const uint8_t *data; /* twice in a row, so that no record wraps */
+    const uint8_t *data; /* and then its start again, so that no record wraps */
     uint64_t size;
     uint64_t position; /* of the next record; ahead of `consumer` until it is released */
 };
@@ -46,7 +46,8 @@ static inline int ring_peek(struct ring *ring, uint64_t end, const struct stackr
 
         if (length & STACKRING_LENGTH_BUSY)
             return 0;
-        if (end - ring->position > ring->size || ring_span(length) > end - ring->position)
+        if (end - ring->position > ring->size || ring_span(length) > end - ring->position ||
+            ring_span(length) > STACKRING_MAX_RECORD)
             return -EBADMSG;
         if (!(length & STACKRING_LENGTH_DISCARD))
             return 1;

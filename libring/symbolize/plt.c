@@ -39,9 +39,27 @@ static bool note_ifuncs(struct relocations *found, Elf_Scn *section)
     return true;
 }
 
-static bool note_slots(struct relocations *found, Elf_Scn *section, const GElf_Shdr *header)
+/* The relative relocations come first in .rela.dyn. They name nothing, and can be megabytes. */
+static uint64_t bytes_to_skip(const struct elf_file *file, const GElf_Shdr *header)
 {
-    Elf_Data *data = elf_getdata(section, NULL);
+    Elf_Data *tags = stackring_elf_section(file, ".dynamic", NULL);
+    uint64_t address = 0, count = 0;
+    GElf_Dyn tag;
+
+    for (int i = 0; gelf_getdyn(tags, i, &tag); i++) {
+        address = tag.d_tag == DT_RELA ? tag.d_un.d_ptr : address;
+        count = tag.d_tag == DT_RELACOUNT ? tag.d_un.d_val : count;
+    }
+    return address == header->sh_addr
+               ? MIN(count, header->sh_size / sizeof(Elf64_Rela)) * sizeof(Elf64_Rela)
+               : 0;
+}
+
+static bool note_slots(struct relocations *found, const GElf_Shdr *header)
+{
+    uint64_t skipped = bytes_to_skip(found->file, header);
+    Elf_Data *data = elf_getdata_rawchunk(found->file->elf, (int64_t)(header->sh_offset + skipped),
+                                          header->sh_size - skipped, ELF_T_RELA);
     GElf_Rela entry;
     GElf_Sym symbol;
 
@@ -71,7 +89,7 @@ static bool read_relocations(struct relocations *found)
     for (Elf_Scn *section = NULL; (section = elf_nextscn(found->file->elf, section));)
         if (gelf_getshdr(section, &header) && header.sh_type == SHT_RELA &&
             (header.sh_flags & SHF_ALLOC) && header.sh_size <= MAX_TABLE_SIZE &&
-            !note_slots(found, section, &header))
+            !note_slots(found, &header))
             return false;
     return true;
 }

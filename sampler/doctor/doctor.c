@@ -23,22 +23,46 @@ static void run_checks(struct examination *examination, const struct check *chec
         find(examination, check->name, check->run());
 }
 
-static void examine_programs(struct examination *examination, const struct programs *programs)
+static void list_programs(struct examination *examination, const struct object *object)
 {
-    uint32_t reach = programs_reach(programs);
-
-    for (const struct verified *program = programs->verified; program->name[0]; program++)
+    for (const struct verified *program = object->verified; program->name[0]; program++)
         find(examination, "program",
              stackring_verdict(STACKRING_HEALTH_OK, NULL,
                                "%s loads: the verifier processed %u instructions", program->name,
                                program->processed));
+}
+
+static void examine_runtimes(struct examination *examination, struct walker *walker)
+{
+    struct stackring_error failure;
+
+    for (uint32_t i = 0; i < RUNTIME_COUNT; i++) {
+        if (stackring_walker_add_runtime(walker, FIRST_RUNTIME + i, &failure) == 0)
+            list_programs(examination, &walker->runtimes[i]);
+        else
+            find(examination, "program",
+                 stackring_verdict(STACKRING_HEALTH_LIMITED, NULL, "no %s frames: %s",
+                                   stackring_frame_kind_name(FIRST_RUNTIME + i), failure.message));
+    }
+}
+
+static void examine_programs(struct examination *examination, const struct programs *programs,
+                             struct walker *walker)
+{
+    uint32_t reach = programs_reach(programs);
+
+    list_programs(examination, &programs->hooks);
+    list_programs(examination, &walker->native);
+    examine_runtimes(examination, walker);
     find(examination, "depth",
          stackring_verdict(
              reach < programs->config.max_depth ? STACKRING_HEALTH_LIMITED : STACKRING_HEALTH_OK,
              DEPTH_REMEDY, "the kernel can walk %u frames", MIN(reach, STACKRING_MAX_DEPTH)));
-    if (programs->uses_fexit)
+    if (programs->mapping_hook != HOOK_SYSTEM_CALL)
         find(examination, "mapping_hook",
-             stackring_verdict(STACKRING_HEALTH_OK, NULL, "fexit notices new code"));
+             stackring_verdict(
+                 STACKRING_HEALTH_OK, NULL, "%s notices new code",
+                 programs->mapping_hook == HOOK_FEXIT ? "fexit" : "the mmap lock's tracepoint"));
     else
         find(examination, "mapping_hook",
              stackring_verdict(STACKRING_HEALTH_LIMITED,
@@ -63,8 +87,10 @@ int stackring_doctor(const struct stackring_sampler_options *given,
         find(&examination, "kernel", stackring_check_lockup());
     run_checks(&examination, stackring_required_checks);
     if (examination.worst != STACKRING_HEALTH_BROKEN) {
-        if (stackring_sampler_open(&options, &sampler, &failure) == 0)
-            examine_programs(&examination, &sampler->programs);
+        if (stackring_sampler_open(&options, &sampler, &failure) == 0 &&
+            stackring_sampler_enable_event(sampler, NULL, &failure) > 0)
+            examine_programs(&examination, &sampler->programs,
+                             &sampler->events.all.items[0]->walker);
         else
             find(&examination, "program",
                  stackring_verdict(STACKRING_HEALTH_BROKEN, NULL, "%s", failure.message));

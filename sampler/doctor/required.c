@@ -101,7 +101,7 @@ static struct verdict check_lockdown(void)
 /* Before 5.11 a map counts against RLIMIT_MEMLOCK, which libbpf raises if it may. */
 static struct verdict check_locked_memory(void)
 {
-    const uint32_t needed = 96 << 20;
+    const uint32_t needed = 160 << 20;
     struct rlimit limit;
 
     getrlimit(RLIMIT_MEMLOCK, &limit);

@@ -1,4 +1,4 @@
-/* cpu: the programs that every sampler has, on each CPU's clock. */
+/* cpu: a sample at each tick of each CPU's clock. */
 #include "libring/base/file.h"
 #include "sampler/sampler.h"
 
@@ -25,17 +25,38 @@ int stackring_clock_period(uint32_t frequency, uint64_t *period, struct stackrin
     return 0;
 }
 
+static int plan(struct event *event, struct walker_plan *plan, struct stackring_error *error)
+{
+    *plan = (struct walker_plan){plan->event,
+                                 BPF_PROG_TYPE_PERF_EVENT,
+                                 {"sr_on_cpu_clock"},
+                                 .never_overlaps = true,
+                                 .lone_program = "sr_on_lone_tick"};
+    return 0;
+}
+
 static int attach(struct stackring_sampler *sampler, struct event *event,
                   struct stackring_error *error)
 {
+    const char *program =
+        event->walker.config.has_tail_calls ? "sr_on_cpu_clock" : "sr_on_lone_tick";
+
     event->walker.settings->period = event->period;
-    return stackring_cpus_set_period(sampler, event->period, error);
+    return stackring_cpus_set_clock(
+        sampler,
+        (struct clock){event->period, bpf_program__fd(walker_program(&event->walker, program)),
+                       sampler->targets.with_idle_task},
+        error);
 }
 
 static void stop(struct stackring_sampler *sampler, struct event *event)
 {
-    stackring_cpus_set_period(sampler, 0, NULL);
+    stackring_cpus_set_clock(sampler, (struct clock){0}, NULL);
 }
 
-const struct event_kind stackring_event_cpu = {"cpu", .unit = STACKRING_UNIT_NANOSECONDS,
-                                               .attach = attach, .after_detaching = stop};
+const struct event_kind stackring_event_cpu = {"cpu",
+                                               .unit = STACKRING_UNIT_NANOSECONDS,
+                                               .plan = plan,
+                                               .attach = attach,
+                                               .after_detaching = stop,
+                                               .follows_targets = true};

@@ -77,7 +77,7 @@ int stackring_event_connect(struct stackring_sampler *sampler,
         return id;
 
     const struct event *event = stackring_event_find(&sampler->events, (unsigned)id);
-    int walker = bpf_program__fd(stackring_walker_program(&event->walker, "sr_on_probe"));
+    int walker = bpf_program__fd(walker_program(&event->walker, "sr_on_probe"));
 
     if (bpf_map_update_elem(connection.walker_fd, &zero, &walker, BPF_ANY) == 0)
         return id;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "libring/elf/elf.h"
-#include "sampler/kernel/programs.h"
+#include "sampler/kernel/walker.h"
 
 struct event;
 struct module;
@@ -36,6 +36,7 @@ struct event {
     uint64_t period;
     bool is_on;
     struct walker walker;
+    uint32_t requested_runtimes, tried_runtimes; /* whose walkers; a bit for each kind of frame */
     VECTOR(struct attachment) attachments;
     struct sr_counts late; /* of the samples that the sampler finishes */
     uint64_t reported;     /* the sum of the counts, as last sent */
@@ -45,6 +46,7 @@ struct event {
 
 struct events {
     VECTOR(struct event *) all; /* in order of id */
+    uint32_t wanted_runtimes;
     bool wants_allocators;
     uint64_t shim_device, shim_inode;
 };
@@ -69,12 +71,6 @@ struct event *stackring_event_find(const struct events *events, unsigned id);
 
 void stackring_events_retarget(struct stackring_sampler *sampler);
 
-/* A process's language runtime has been found, or is about to be forgotten. */
-void stackring_events_follow_runtime(struct stackring_sampler *sampler,
-                                     const struct process *process);
-void stackring_events_leave_runtime(struct stackring_sampler *sampler,
-                                    const struct process *process);
-
 /* Starts the events whose definitions have had to wait for room in the ring. */
 void stackring_events_publish(struct stackring_sampler *sampler);
 
@@ -89,6 +85,21 @@ int stackring_event_keep(struct event *event, struct bpf_link *link, int pid, co
                          struct stackring_error *error);
 int stackring_event_attach_tracepoint(struct event *event, const char *program, const char *name,
                                       struct stackring_error *error);
+
+/* runtimes.c: takes note of those that the options name. */
+void stackring_runtimes_preload(struct stackring_sampler *sampler);
+
+/* Gives a new event the walkers of the runtimes that are wanted so far, before it returns. */
+void stackring_runtimes_load(struct stackring_sampler *sampler, struct event *event);
+
+/* Shows an event the runtimes that have been found. */
+void stackring_event_follow_runtimes(struct stackring_sampler *sampler, struct event *event);
+
+/* A process's language runtime has been found, or is about to be forgotten. */
+void stackring_events_follow_runtime(struct stackring_sampler *sampler,
+                                     const struct process *process);
+void stackring_events_leave_runtime(struct stackring_sampler *sampler,
+                                    const struct process *process);
 
 /* clock.c */
 int stackring_clock_period(uint32_t frequency, uint64_t *period, struct stackring_error *error);

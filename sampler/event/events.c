@@ -77,8 +77,7 @@ int stackring_event_attach_tracepoint(struct event *event, const char *program, 
 
     snprintf(what, sizeof what, "the tracepoint %s", name);
     return stackring_event_keep(
-        event,
-        bpf_program__attach_raw_tracepoint(stackring_walker_program(&event->walker, program), name),
+        event, bpf_program__attach_raw_tracepoint(walker_program(&event->walker, program), name),
         -1, what, error);
 }
 
@@ -91,57 +90,6 @@ static void turn_off(struct stackring_sampler *sampler, struct event *event)
     vector_free(&event->attachments);
     if (event->kind->after_detaching)
         event->kind->after_detaching(sampler, event);
-}
-
-static void follow_runtime(struct stackring_sampler *sampler, struct event *event,
-                           const struct process *process)
-{
-    const struct module *module = process->runtime.module;
-
-    for (size_t i = 0; i < ARRAY_SIZE(module->runtime->gaps); i++) {
-        struct runtime_gap *gap = &module->runtime->gaps[i];
-
-        if (!gap->event || strcmp(gap->event, event->kind->name) != 0)
-            continue;
-        stackring_output_warn(sampler, STACKRING_WARNING_EVENT_UNAVAILABLE, module->id,
-                              "%s cannot see %s, as %.256s lacks the symbol %s; use a build that "
-                              "has not been stripped of it",
-                              gap->event, gap->what, module->path, gap->symbol);
-        gap->event = NULL;
-    }
-    if (event->kind->follow_runtime)
-        event->kind->follow_runtime(sampler, event, process);
-}
-
-static void follow_runtimes(struct stackring_sampler *sampler, struct event *event)
-{
-    map_for_each (entry, &sampler->processes.latest) {
-        const struct process *process = entry->value;
-
-        if (process->runtime.module && process->died_ns == UINT64_MAX)
-            follow_runtime(sampler, event, process);
-    }
-}
-
-void stackring_events_follow_runtime(struct stackring_sampler *sampler,
-                                     const struct process *process)
-{
-    vector_for_each (event, &sampler->events.all)
-        if ((*event)->is_on && process->died_ns == UINT64_MAX)
-            follow_runtime(sampler, *event, process);
-}
-
-void stackring_events_leave_runtime(struct stackring_sampler *sampler,
-                                    const struct process *process)
-{
-    vector_for_each (event, &sampler->events.all) {
-        for (size_t i = (*event)->attachments.count; i--;) {
-            if ((*event)->attachments.items[i].runtime == process) {
-                bpf_link__destroy((*event)->attachments.items[i].link);
-                vector_remove(&(*event)->attachments, i, 1);
-            }
-        }
-    }
 }
 
 /* Samples start only once all of its programs are attached, and its definition is in the ring. */
@@ -162,7 +110,7 @@ static int turn_on(struct stackring_sampler *sampler, struct event *event, uint6
         turn_off(sampler, event);
         return result;
     }
-    follow_runtimes(sampler, event);
+    stackring_event_follow_runtimes(sampler, event);
     event->walker.settings->period = event->period;
     if (output_is_idle(&sampler->output))
         store_release(&event->walker.settings->is_on, true);
@@ -171,9 +119,17 @@ static int turn_on(struct stackring_sampler *sampler, struct event *event, uint6
 
 static void destroy(struct event *event)
 {
-    if (event->id != SR_EVENT_CPU)
-        stackring_walker_close(&event->walker);
+    stackring_walker_close(&event->walker);
     free(event);
+}
+
+static void warn_of_depth(struct stackring_sampler *sampler)
+{
+    if (programs_reach(&sampler->programs) < sampler->options.max_depth)
+        stackring_output_warn(
+            sampler, STACKRING_WARNING_DEPTH_UNREACHABLE, 0,
+            "the kernel can walk only %u of the %u frames asked for; " DEPTH_REMEDY,
+            programs_reach(&sampler->programs), sampler->options.max_depth);
 }
 
 static int add(struct stackring_sampler *sampler, const struct event_kind *kind, const char *name,
@@ -197,17 +153,19 @@ static int add(struct stackring_sampler *sampler, const struct event_kind *kind,
     event->kind = kind;
     event->id = plan->event =
         is_clock ? SR_EVENT_CPU : (uint16_t)(SR_EVENT_CPU + 1 + events->all.count);
-    if (is_clock)
-        event->walker = sampler->programs.clock;
 
     int result = kind->plan ? kind->plan(event, plan, error) : 0;
 
-    if (result == 0 && !is_clock)
+    if (result == 0)
         result = stackring_walker_open(&sampler->programs, plan, &event->walker, error);
     if (result == 0 && plan->probe != SR_PROBE_REGISTERS)
         stackring_tracing_code_publish(sampler);
-    if (result == 0)
+    if (result == 0) {
+        if (events->all.count == 0)
+            warn_of_depth(sampler);
+        stackring_runtimes_load(sampler, event);
         result = turn_on(sampler, event, period, error);
+    }
     if (result < 0)
         destroy(event);
     else
@@ -283,7 +241,7 @@ void stackring_events_retarget(struct stackring_sampler *sampler)
         if ((*event)->kind->attach(sampler, *event, &error) < 0)
             stackring_output_warn(sampler, STACKRING_WARNING_EVENT_UNAVAILABLE, 0, "%s",
                                   error.message);
-        follow_runtimes(sampler, *event);
+        stackring_event_follow_runtimes(sampler, *event);
     }
 }
 

@@ -71,7 +71,7 @@ static int plan_kprobe(struct event *event, struct walker_plan *plan, struct sta
 static int attach_kprobe(struct stackring_sampler *sampler, struct event *event,
                          struct stackring_error *error)
 {
-    struct bpf_program *program = stackring_walker_program(&event->walker, "sr_on_probe");
+    struct bpf_program *program = walker_program(&event->walker, "sr_on_probe");
 
     return stackring_event_keep(event, bpf_program__attach_kprobe(program, false, event->argument),
                                 -1, event->name, error);

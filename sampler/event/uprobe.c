@@ -42,8 +42,8 @@ int stackring_uprobe_attach_at(struct event *event, const struct probed_file *fi
     snprintf(path, sizeof path, "/proc/thread-self/fd/%d", file->elf.fd);
     return stackring_event_keep(
         event,
-        bpf_program__attach_uprobe(stackring_walker_program(&event->walker, program), at_exit, pid,
-                                   path, address - segment->p_vaddr + segment->p_offset),
+        bpf_program__attach_uprobe(walker_program(&event->walker, program), at_exit, pid, path,
+                                   address - segment->p_vaddr + segment->p_offset),
         pid, file->path, error);
 }
 

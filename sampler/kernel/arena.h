@@ -1,4 +1,4 @@
-/* Hands out runs of words from one part of the array that the BPF programs read. */
+/* Hands out runs of words from a part of an array that the BPF programs read. */
 #pragma once
 
 #include "bpf/shared.h"
@@ -13,6 +13,9 @@ bool stackring_arena_init(struct arena *arena, union sr_span words);
 
 /* The first run that fits, or one whose count is 0. */
 union sr_span stackring_arena_take(struct arena *arena, size_t count);
+
+/* The most that one call can take. */
+size_t stackring_arena_largest(const struct arena *arena);
 
 /* No walk may still be reading it. */
 void stackring_arena_give(struct arena *arena, union sr_span span);

@@ -68,12 +68,14 @@ static int open_log(struct stackring_sampler *sampler, int index)
 static int open_clock(struct stackring_sampler *sampler, int index)
 {
     struct cpu *cpu = &sampler->cpus.all.items[index];
+    const struct clock *clock = &sampler->cpus.clock;
 
-    if (!cpu->log || !sampler->cpus.period_ns)
+    if (!cpu->log || !clock->period_ns)
         return 0;
 
     int fd = open_event((struct perf_event_attr){.config = PERF_COUNT_SW_CPU_CLOCK,
-                                                 .sample_period = sampler->cpus.period_ns,
+                                                 .sample_period = clock->period_ns,
+                                                 .exclude_idle = !clock->samples_idle,
                                                  .disabled = true},
                         index);
 
@@ -81,11 +83,16 @@ static int open_clock(struct stackring_sampler *sampler, int index)
         return fd;
     cpu->clock_fd = fd;
     /* The program keeps samples out of the log, which leaves the notices of throttling. */
-    if (ioctl(fd, PERF_EVENT_IOC_SET_BPF, sampler->programs.clock_program) != 0 ||
+    if (ioctl(fd, PERF_EVENT_IOC_SET_BPF, clock->program) != 0 ||
         ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, cpu->log_fd) != 0 ||
         ioctl(fd, PERF_EVENT_IOC_ENABLE, 0) != 0)
         return -errno;
     return 0;
+}
+
+static uint32_t hotplug_steps(const struct stackring_sampler *sampler, int index)
+{
+    return load_acquire(&sampler->programs.control->hotplug_steps[index % SR_HOTPLUG_COUNTS]);
 }
 
 /* An offline CPU is no error. */
@@ -93,8 +100,7 @@ static int open_cpu(struct stackring_sampler *sampler, int index)
 {
     struct cpu *cpu = &sampler->cpus.all.items[index];
 
-    cpu->hotplug_steps =
-        load_acquire(&walker_status(&sampler->programs.clock, (size_t)index)->hotplug_steps);
+    cpu->hotplug_steps = hotplug_steps(sampler, index);
 
     int result = open_log(sampler, index);
 
@@ -132,7 +138,7 @@ void stackring_cpus_close(struct cpus *cpus)
 
 static void stop_clocks(struct cpus *cpus)
 {
-    cpus->period_ns = 0;
+    cpus->clock.period_ns = 0;
     vector_for_each (cpu, &cpus->all) {
         /* A child of the host may hold a copy of the descriptor, and keep the event alive. */
         if (cpu->clock_fd >= 0)
@@ -141,13 +147,15 @@ static void stop_clocks(struct cpus *cpus)
     }
 }
 
-int stackring_cpus_set_period(struct stackring_sampler *sampler, uint64_t period_ns,
-                              struct stackring_error *error)
+int stackring_cpus_set_clock(struct stackring_sampler *sampler, struct clock clock,
+                             struct stackring_error *error)
 {
     struct cpus *cpus = &sampler->cpus;
 
+    if (clock.period_ns == cpus->clock.period_ns && clock.samples_idle == cpus->clock.samples_idle)
+        return 0;
     stop_clocks(cpus);
-    cpus->period_ns = period_ns;
+    cpus->clock = clock;
     for (size_t index = 0; index < cpus->all.count; index++) {
         int result = open_clock(sampler, (int)index);
 
@@ -163,8 +171,7 @@ bool stackring_cpu_follow_hotplug(struct stackring_sampler *sampler, int index)
 {
     struct cpu *cpu = &sampler->cpus.all.items[index];
 
-    if (cpu->hotplug_steps ==
-        load_acquire(&walker_status(&sampler->programs.clock, (size_t)index)->hotplug_steps))
+    if (cpu->hotplug_steps == hotplug_steps(sampler, index))
         return false;
     close_cpu(&sampler->cpus, cpu);
 

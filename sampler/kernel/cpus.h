@@ -11,22 +11,28 @@ struct stackring_sampler;
 struct cpu {
     int clock_fd, log_fd; /* -1 while the CPU is offline */
     struct perf_event_mmap_page *log;
-    uint64_t hotplug_steps; /* as of when the events were opened */
+    uint32_t hotplug_steps; /* as of when the events were opened */
+};
+
+struct clock {
+    uint64_t period_ns; /* 0 while it is off */
+    int program;
+    bool samples_idle; /* if not, an idle CPU is spared even the filter */
 };
 
 struct cpus {
     VECTOR(struct cpu) all;
-    size_t log_size;    /* of each log's data */
-    uint64_t period_ns; /* 0 while the clocks are off */
+    size_t log_size; /* of each log's data */
+    struct clock clock;
 };
 
 /* Opens the logs. Call stackring_cpus_close() even if it fails. */
 int stackring_cpus_open(struct stackring_sampler *sampler, struct stackring_error *error);
 void stackring_cpus_close(struct cpus *cpus);
 
-/* Starts, retimes or, with 0, stops the clocks. On return, no stopped clock is in mid-sample. */
-int stackring_cpus_set_period(struct stackring_sampler *sampler, uint64_t period_ns,
-                              struct stackring_error *error);
+/* Starts, changes or stops the clocks. On return, no stopped clock is in mid-sample. */
+int stackring_cpus_set_clock(struct stackring_sampler *sampler, struct clock clock,
+                             struct stackring_error *error);
 
 /* Opens a CPU's events afresh if it has gone off or on line, and says whether it had. */
 bool stackring_cpu_follow_hotplug(struct stackring_sampler *sampler, int cpu);

@@ -1,9 +1,8 @@
 #include "sampler/late/copy.h"
 
 struct kept_block {
-    struct sr_block block;
-    uint64_t key;
-    unsigned references;
+    uint64_t key, references;
+    uint8_t block[]; /* a struct sr_block, of its own size */
 };
 
 static struct kept_block *keep_block(struct block_store *store, uint32_t tid,
@@ -11,17 +10,19 @@ static struct kept_block *keep_block(struct block_store *store, uint32_t tid,
 {
     uint64_t key = block->address / SR_BLOCK ^ (uint64_t)tid << 40;
     struct kept_block *kept = map_get(&store->latest, key);
+    const struct sr_block *old = kept ? (const void *)kept->block : NULL;
 
-    if (kept && kept->block.address == block->address &&
-        memcmp(kept->block.bytes, block->bytes, SR_BLOCK) == 0)
+    if (old && old->address == block->address && old->size == block->size &&
+        memcmp(old->bytes, block->bytes, block->size) == 0)
         return kept;
-    kept = malloc(sizeof *kept);
+    kept = malloc(sizeof *kept + block_span(block));
     if (!kept || !map_put(&store->latest, key, kept)) {
         free(kept);
         return NULL;
     }
-    *kept = (struct kept_block){*block, key};
-    store->bytes += sizeof *kept;
+    *kept = (struct kept_block){key};
+    memcpy(kept->block, block, block_span(block));
+    store->bytes += sizeof *kept + block_span(block);
     return kept;
 }
 
@@ -36,7 +37,7 @@ bool stackring_copy_keep(struct block_store *store, uint32_t tid, const stack_co
         if (!lasting)
             return false;
         lasting->references++;
-        kept->items[kept->count++] = &lasting->block;
+        kept->items[kept->count++] = (const void *)lasting->block;
         store->bytes += sizeof *kept->items;
     }
     return true;
@@ -45,14 +46,14 @@ bool stackring_copy_keep(struct block_store *store, uint32_t tid, const stack_co
 void stackring_copy_release(struct block_store *store, stack_copy *kept)
 {
     vector_for_each (block, kept) {
-        struct kept_block *lasting = (struct kept_block *)*block;
+        struct kept_block *lasting = (struct kept_block *)*block - 1;
 
         store->bytes -= sizeof *kept->items;
         if (--lasting->references)
             continue;
         if (map_get(&store->latest, lasting->key) == lasting)
             stackring_map_remove(&store->latest, lasting->key);
-        store->bytes -= sizeof *lasting;
+        store->bytes -= sizeof *lasting + block_span(*block);
         free(lasting);
     }
     vector_free(kept);

@@ -20,3 +20,8 @@ bool stackring_copy_keep(struct block_store *store, uint32_t tid, const stack_co
                          stack_copy *kept);
 
 void stackring_copy_release(struct block_store *store, stack_copy *kept);
+
+static inline size_t block_span(const struct sr_block *block)
+{
+    return offsetof(struct sr_block, bytes) + ((block->size + 7) & ~7ULL);
+}

@@ -7,6 +7,7 @@
 
 enum {
     SAMPLES_PER_POLL = 64,
+    PAUSE_NS = 4000000,
     PARKED_LIMIT = 64 << 20, /* bytes; past it a sample is delivered as far as it got */
 };
 
@@ -174,8 +175,12 @@ static void take_sample(struct stackring_sampler *sampler, const struct sr_late 
     stack_copy *view = &sampler->late.view;
 
     view->count = 0;
-    vector_for_each (block, &arrivals->blocks)
+    for (size_t at = 0; at < arrivals->blocks.count;) {
+        const struct sr_block *block = (const void *)(arrivals->blocks.items + at);
+
         allocated(sampler, vector_push(view, block));
+        at += block_span(block);
+    }
 
     struct late_sample sample = {.blocks = *view};
 
@@ -202,7 +207,7 @@ static void take_block(struct stackring_sampler *sampler, const struct sr_block 
     struct arrivals *arrivals = arrivals_for(sampler, block->lane, block->time_ns);
 
     if (arrivals)
-        allocated(sampler, vector_append(&arrivals->blocks, block, 1));
+        allocated(sampler, vector_append(&arrivals->blocks, block, block_span(block)));
 }
 
 static void take_piece(struct stackring_sampler *sampler, const struct sr_piece *piece)
@@ -228,7 +233,7 @@ static int read_ring(struct stackring_sampler *sampler, int budget)
             take_block(sampler, payload);
         } else if (*(const uint32_t *)payload == SR_PRIVATE_PIECE) {
             take_piece(sampler, payload);
-        } else {
+        } else if (*(const uint32_t *)payload != SR_PRIVATE_ALARM) {
             take_sample(sampler, payload, record->length);
             budget--;
         }
@@ -263,11 +268,27 @@ static int retry_parked(struct stackring_sampler *sampler, int budget)
     return budget;
 }
 
+/* A wake-up costs more than a sample. So while they come thick and fast, a timer fetches them. */
+static void pace(struct stackring_sampler *sampler, bool has_found_any)
+{
+    struct late_samples *late = &sampler->late;
+    uint64_t now = sampler->sideband.synced_ns,
+             *next_look_ns = &sampler->programs.control->next_look_ns;
+    uint64_t pause_ns = MIN(PAUSE_NS, sampler->options.latency_ms * 1000000ULL);
+
+    if (has_found_any && now - late->found_ns < 2 * pause_ns)
+        store_release(next_look_ns, now + pause_ns * 3 / 4); /* a sample takes time to arrive */
+    if (has_found_any)
+        late->found_ns = now;
+    late->pause_ns = now < *next_look_ns ? *next_look_ns + pause_ns / 4 - now : 0;
+}
+
 bool stackring_late_work(struct stackring_sampler *sampler)
 {
-    bool has_more = read_ring(sampler, SAMPLES_PER_POLL) == 0;
+    int budget = read_ring(sampler, SAMPLES_PER_POLL);
 
-    return retry_parked(sampler, SAMPLES_PER_POLL) == 0 || has_more;
+    pace(sampler, budget < SAMPLES_PER_POLL);
+    return retry_parked(sampler, SAMPLES_PER_POLL) == 0 || budget == 0;
 }
 
 uint64_t stackring_late_oldest(const struct late_samples *late)

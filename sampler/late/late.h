@@ -8,8 +8,7 @@
 /* What has come ahead of a lane's next sample. */
 struct arrivals {
     uint64_t time_ns;
-    VECTOR(struct sr_block) blocks;
-    byte_vector pieces;
+    byte_vector blocks, pieces;
 };
 
 static inline size_t piece_span(const struct sr_piece *piece)
@@ -35,6 +34,8 @@ struct late_samples {
     word_vector frames; /* laid out as a slot's */
     struct host_slot *host;
     size_t parked_words;
+    uint64_t found_ns; /* when the ring last had a sample */
+    uint64_t pause_ns; /* if not 0, the kernel counts on the next look being this soon */
 };
 
 static inline size_t late_parked_bytes(const struct late_samples *late)

@@ -18,7 +18,7 @@ static const struct sr_block *find_block(struct snapshot *snapshot, uint64_t add
     for (size_t i = 0; i < blocks->count; i++) {
         size_t at = (snapshot->recent + i) % blocks->count;
 
-        if (address - blocks->items[at]->address < SR_BLOCK) {
+        if (address - blocks->items[at]->address < blocks->items[at]->size) {
             snapshot->recent = at;
             return blocks->items[at];
         }
@@ -35,7 +35,7 @@ static bool read_snapshot(void *context, uint64_t address, uint64_t *word)
 
         if (!block)
             return false;
-        size = MIN(sizeof *word - done, block->address + SR_BLOCK - (address + done));
+        size = MIN(sizeof *word - done, block->address + block->size - (address + done));
         memcpy((uint8_t *)word + done, block->bytes + (address + done - block->address), size);
     }
     return true;
@@ -182,11 +182,11 @@ static uint8_t walk_user_stack(struct stackring_sampler *sampler, struct late_sa
 
 uint8_t stackring_late_walk(struct stackring_sampler *sampler, struct late_sample *sample)
 {
-    const struct programs *programs = &sampler->programs;
+    const struct chunks *tables = &sampler->tables.memory;
     const struct sr_late *late = &sample->late;
     struct snapshot snapshot = {sample};
-    struct unwind_env env = {&UNWIND_NATIVE, programs->arena.start, programs->arena.size / 8,
-                             read_snapshot, &snapshot};
+    struct unwind_env env = {&UNWIND_NATIVE, tables->words, tables->word_count, read_snapshot,
+                             &snapshot};
     word_vector *frames = &sampler->late.frames;
 
     sample->awaits = NULL;

@@ -1,7 +1,7 @@
 /* Finds the unwind data in an ELF file and compiles it. */
+#include "sampler/module/elf_table.h"
 #include "libring/base/file.h"
 #include "libring/elf/elf.h"
-#include "sampler/module/compiler.h"
 #include "unwind/cfi/cfi.h"
 
 struct stackring_table {
@@ -25,6 +25,14 @@ static struct unwind_section named_section(const struct elf_file *file, const ch
 static size_t read_file(void *file, uint64_t address, void *buffer, size_t size)
 {
     return stackring_elf_read(file, address, buffer, size);
+}
+
+static void release_sections(void *context)
+{
+    struct elf_file *file = context;
+
+    elf_end(file->elf);
+    file->elf = NULL;
 }
 
 /* A static program may have no header that leads to it. It starts with the C runtime's CIE. */
@@ -61,6 +69,7 @@ static struct unwind_input gather(struct elf_file *file, const segment_vector *t
         .text = text->items,
         .text_count = text->count,
         .read = read_file,
+        .release = release_sections,
         .context = file,
     };
 
@@ -77,6 +86,21 @@ static struct unwind_input gather(struct elf_file *file, const segment_vector *t
     if (!input.go.function_count)
         input.debug_frame = named_section(file, ".debug_frame");
     return input;
+}
+
+uint64_t stackring_compile_weight(const struct elf_file *file)
+{
+    static const char *const sources[] = {".eh_frame", ".debug_frame", ".gopclntab"};
+    uint64_t weight = 0;
+    GElf_Shdr header;
+
+    for (size_t i = 0; i < ARRAY_SIZE(sources); i++)
+        if (stackring_elf_find_section(file, sources[i], &header))
+            weight += header.sh_size;
+    /* Code is read too, for the gaps. */
+    vector_for_each (segment, &file->segments)
+        weight += segment->p_type == PT_LOAD ? segment->p_filesz / 16 : 0;
+    return weight;
 }
 
 int stackring_compile_file(int fd, const char *name, uint16_t machine, struct unwind_table *table,

@@ -1,6 +1,6 @@
 /* Where a Go program keeps a goroutine's pprof labels. It has no table of this, so its code is
  * read. */
-#include "sampler/module/compiler.h"
+#include "sampler/module/elf_table.h"
 
 #include "libring/elf/elf.h"
 

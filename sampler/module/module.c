@@ -9,12 +9,10 @@
 
 int stackring_modules_open(struct stackring_sampler *sampler, struct stackring_error *error)
 {
-    stackring_unwind_frame_pointer_rule(&UNWIND_NATIVE, (uint64_t *)sampler->programs.arena.start +
-                                                            FRAME_POINTER_RULE);
     /* Id 0 means no module. */
     if (!vector_push(&sampler->modules.by_id, NULL) || !stackring_kernel_code_open(sampler))
         return fail_no_memory(error);
-    return stackring_compiler_start(&sampler->modules.compiler, sampler->wake_fd, error);
+    return 0;
 }
 
 static void close_file(struct modules *modules, struct module *module)
@@ -36,6 +34,8 @@ static void destroy(struct modules *modules, struct module *module)
     modules->count--;
     close_file(modules, module);
     vector_free(&module->segments);
+    if (module->table && --module->table->references == 0)
+        free(module->table);
     free(module->runtime);
     free(module);
 }
@@ -44,7 +44,6 @@ void stackring_modules_free(struct stackring_sampler *sampler)
 {
     struct modules *modules = &sampler->modules;
 
-    stackring_compiler_stop(&modules->compiler);
     vector_for_each (module, &modules->by_id)
         if (*module)
             destroy(modules, *module);
@@ -70,7 +69,7 @@ bool stackring_modules_evict(struct stackring_sampler *sampler, bool with_table)
     vector_for_each (entry, &sampler->modules.by_id) {
         struct module *module = *entry;
 
-        if (module && !module->references && (module->table.count || !with_table) &&
+        if (module && !module->references && (module->table || !with_table) &&
             (!oldest || module->used_ns < oldest->used_ns))
             oldest = module;
     }
@@ -86,6 +85,7 @@ void stackring_modules_expire(struct stackring_sampler *sampler)
     vector_for_each (module, &sampler->modules.by_id)
         if (*module && !(*module)->references && (*module)->used_ns + MODULE_IDLE_NS < now)
             stackring_module_retire(sampler, *module);
+    stackring_tables_sweep(sampler);
     stackring_kernel_code_check(sampler);
     stackring_roots_close(&sampler->modules, now - MIN(now, ROOT_IDLE_NS));
 }
@@ -197,6 +197,7 @@ static struct module *add(struct stackring_sampler *sampler, const struct mapped
     if (fd >= 0) {
         module->state = MODULE_NO_TABLE;
         module->status = *status;
+        module->weight = stackring_compile_weight(elf);
         module->segments = elf->code;
         elf->code = (segment_vector){0};
         module->is_hidden = status->st_ino == sampler->events.shim_inode &&

@@ -3,7 +3,9 @@
 
 #include "libring/base/map.h"
 #include "libring/elf/elf.h"
-#include "sampler/module/compiler.h"
+#include "sampler/kernel/arena.h"
+#include "sampler/kernel/chunks.h"
+#include "sampler/module/elf_table.h"
 #include "sampler/module/kernel_code.h"
 #include "sampler/process/process.h"
 
@@ -11,7 +13,7 @@
 
 #define VDSO_PATH "[vdso]"
 
-/* Where the arena holds the rule for code without a file. Word 0 stands for no rule. */
+/* Where the tables' memory holds the rule for code without a file. Word 0 stands for no rule. */
 enum {
     FRAME_POINTER_RULE = 1,
     FIRST_FREE_WORD = FRAME_POINTER_RULE + UNWIND_FRAME_POINTER_WORDS
@@ -25,6 +27,22 @@ enum module_state {
     MODULE_UNAVAILABLE,
 };
 
+/* Files with the same unwind data share one, as the same library does in many containers. */
+struct table {
+    union sr_span span;
+    uint64_t hash;
+    unsigned references;
+};
+
+struct tables {
+    struct chunks memory;
+    struct arena arena;
+    struct map by_hash;
+    uint64_t built;
+    uint64_t sweep_ns; /* when all images were last withdrawn, to see which tables are needed */
+    bool is_sweeping;
+};
+
 struct module {
     uint16_t id;
     enum module_state state;
@@ -35,8 +53,11 @@ struct module {
     struct file_identity identity;
     struct stat status;
     segment_vector segments;
-    union sr_span table;
-    bool is_hidden; /* the shim */
+    struct table *table; /* while it is ready */
+    uint64_t weight;     /* of compiling that */
+    uint64_t needed_ns;  /* when an image or a late sample last had it */
+    bool is_hidden;      /* the shim */
+    bool has_lacked_room;
     struct go_labels go_labels;
     struct runtime_file *runtime; /* or NULL */
     size_t table_words;           /* 0 until it has been compiled once */
@@ -53,11 +74,9 @@ struct root {
 struct modules {
     VECTOR(struct module *) by_id; /* NULL where the id is free */
     struct map by_identity;
-    struct compiler compiler;
     VECTOR(struct root) roots; /* the one that was used last comes last */
     struct kernel_code kernel;
     size_t count, open_files;
-    uint64_t tables_built;
 };
 
 /* module.c */
@@ -112,7 +131,12 @@ int stackring_root_reopen(const struct stackring_sampler *sampler, uint64_t key,
 void stackring_roots_close(struct modules *modules, uint64_t unused_since_ns);
 
 /* tables.c */
+int stackring_tables_open(struct stackring_sampler *sampler, struct stackring_error *error);
+void stackring_tables_free(struct tables *tables);
+
+/* While a table lacks room, takes those of the processes that are not being sampled. */
+void stackring_tables_sweep(struct stackring_sampler *sampler);
+
 void stackring_table_request(struct stackring_sampler *sampler, const struct process *process,
                              const struct mapping *mapping);
-void stackring_tables_collect(struct stackring_sampler *sampler);
 void stackring_table_release(struct stackring_sampler *sampler, struct module *module);

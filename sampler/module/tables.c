@@ -1,9 +1,54 @@
-/* Gets a module's table compiled, and finds room for it in the arena. */
+/* Gets a module's table compiled, and finds room for it within the budget. */
 #include "libring/base/file.h"
+#include "sampler/doctor/checks.h"
 #include "sampler/sampler.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
+
+#define SWEEP_NS 1000000000ULL       /* a process without a sample for this long counts as idle */
+#define SWEEP_PAUSE_NS 5000000000ULL /* each sweep costs every busy process a late sample */
+
+/* It runs twice: to compile the table and, once that has a place, to copy it there. */
+struct table_job {
+    struct job job;
+    struct module *module; /* held */
+    struct chunks *memory;
+    int fd, result;
+    struct stackring_error error;
+    struct unwind_table compiled;
+    struct table placed;
+    struct go_labels go_labels;
+    struct stat status; /* of the file, once it had been read */
+};
+
+int stackring_tables_open(struct stackring_sampler *sampler, struct stackring_error *error)
+{
+    struct tables *tables = &sampler->tables;
+    union sr_span all = {.first = FIRST_FREE_WORD,
+                         .count = (uint32_t)(sampler->options.table_budget / 8)};
+    uint64_t rule[UNWIND_FRAME_POINTER_WORDS];
+
+    stackring_unwind_frame_pointer_rule(&UNWIND_NATIVE, rule);
+
+    int result =
+        stackring_chunks_open(&tables->memory, sampler->programs.tables,
+                              all.first + (size_t)all.count)
+            ?: stackring_chunks_write(
+                   &tables->memory,
+                   (union sr_span){.first = FRAME_POINTER_RULE, .count = ARRAY_SIZE(rule)}, rule);
+
+    if (result < 0)
+        return stackring_diagnose("make memory for unwind tables", -result, "", error);
+    return stackring_arena_init(&tables->arena, all) ? 0 : fail_no_memory(error);
+}
+
+void stackring_tables_free(struct tables *tables)
+{
+    stackring_chunks_close(&tables->memory);
+    stackring_map_free(&tables->by_hash, NULL);
+    vector_free(&tables->arena.free);
+}
 
 static void give_up(struct stackring_sampler *sampler, struct module *module, const char *why)
 {
@@ -14,6 +59,144 @@ static void give_up(struct stackring_sampler *sampler, struct module *module, co
                           module->path, why);
 }
 
+static void free_job(struct job *header)
+{
+    struct table_job *job = (struct table_job *)header;
+
+    close_fd(&job->fd);
+    vector_free(&job->compiled.words);
+    free(job);
+}
+
+static void end_job(struct stackring_sampler *sampler, struct table_job *job)
+{
+    stackring_module_release(sampler, job->module);
+    free_job(&job->job);
+}
+
+static void give_table(struct module *module, struct table *table)
+{
+    table->references++;
+    module->table = table;
+    module->state = MODULE_READY;
+}
+
+static void refuse_table(struct stackring_sampler *sampler, struct module *module)
+{
+    if (!module->has_lacked_room)
+        stackring_output_warn(sampler, STACKRING_WARNING_TABLE_BUDGET, module->id,
+                              "the unwind table of %.256s needs %zu bytes, which the budget "
+                              "does not leave; raise the table budget",
+                              module->path, module->table_words * 8);
+    module->has_lacked_room = true;
+    module->state = MODULE_OVER_BUDGET;
+}
+
+static void copy_in(struct job *header)
+{
+    struct table_job *job = (struct table_job *)header;
+
+    job->result = stackring_chunks_write(job->memory, job->placed.span, job->compiled.words.items);
+    vector_free(&job->compiled.words);
+}
+
+static void after_copying(struct stackring_sampler *sampler, struct job *header)
+{
+    struct table_job *job = (struct table_job *)header;
+    struct table *table = job->result == 0 ? malloc(sizeof *table) : NULL;
+
+    if (table) {
+        *table = job->placed;
+        allocated(sampler, map_put(&sampler->tables.by_hash, table->hash, table));
+        give_table(job->module, table);
+    } else {
+        stackring_arena_give(&sampler->tables.arena, job->placed.span);
+        refuse_table(sampler, job->module);
+    }
+    end_job(sampler, job);
+}
+
+static union sr_span make_room(struct stackring_sampler *sampler, size_t words)
+{
+    struct arena *arena = &sampler->tables.arena;
+    union sr_span span;
+
+    do
+        span = stackring_arena_take(arena, words);
+    while (!span.count && words <= arena->size && stackring_modules_evict(sampler, true));
+    return span;
+}
+
+/* Only the contents count: anyone can make a file with another's build id. */
+static struct table *find_twin(const struct tables *tables, const struct table_job *job)
+{
+    struct table *twin = map_get(&tables->by_hash, job->placed.hash);
+    const word_vector *words = &job->compiled.words;
+
+    return twin && twin->span.count == words->count &&
+                   memcmp(tables->memory.words + twin->span.first, words->items,
+                          8 * words->count) == 0
+               ? twin
+               : NULL;
+}
+
+/* True if the job goes on. */
+static bool place(struct stackring_sampler *sampler, struct table_job *job)
+{
+    struct module *module = job->module;
+    struct table *twin = find_twin(&sampler->tables, job);
+
+    sampler->tables.built++;
+    if (!module->table_words && job->compiled.stats.damaged_entries)
+        stackring_output_warn(sampler, STACKRING_WARNING_DAMAGED_UNWIND_INFO, module->id,
+                              "%" PRIu64 " entries of the unwind data of %.256s are damaged; "
+                              "stacks may end in their functions",
+                              job->compiled.stats.damaged_entries, module->path);
+    module->table_words = job->compiled.words.count;
+    if (twin) {
+        give_table(module, twin);
+        return false;
+    }
+    job->placed.span = make_room(sampler, module->table_words);
+    if (!job->placed.span.count) {
+        refuse_table(sampler, module);
+        return false;
+    }
+    job->job = (struct job){copy_in, after_copying, free_job, module->table_words};
+    stackring_workers_submit(&sampler->workers, &job->job);
+    return true;
+}
+
+static void compile(struct job *header)
+{
+    struct table_job *job = (struct table_job *)header;
+    const word_vector *words = &job->compiled.words;
+
+    job->result = stackring_compile_file(job->fd, "the file", UNWIND_NATIVE.machine, &job->compiled,
+                                         &job->error);
+    job->placed.hash = stackring_map_hash(words->items, 8 * words->count);
+    job->go_labels = stackring_find_go_labels(job->fd);
+    fstat(job->fd, &job->status);
+    close_fd(&job->fd);
+}
+
+static void after_compiling(struct stackring_sampler *sampler, struct job *header)
+{
+    struct table_job *job = (struct table_job *)header;
+    struct module *module = job->module;
+
+    module->go_labels = job->go_labels;
+    if (job->result == -ENOMEM)
+        stackring_module_uncache(&sampler->modules, module);
+    if (job->result < 0)
+        give_up(sampler, module, job->error.message);
+    else if (!stackring_module_is_unchanged(module, &job->status))
+        give_up(sampler, module, "it has been written to");
+    else if (place(sampler, job))
+        return;
+    end_job(sampler, job);
+}
+
 void stackring_table_request(struct stackring_sampler *sampler, const struct process *process,
                              const struct mapping *mapping)
 {
@@ -21,87 +204,86 @@ void stackring_table_request(struct stackring_sampler *sampler, const struct pro
     struct stat status;
     int fd = module->fd >= 0 ? fcntl(module->fd, F_DUPFD_CLOEXEC, 0)
                              : stackring_mapping_open(sampler, process, mapping, &status);
+    struct table_job *job = fd >= 0 ? malloc(sizeof *job) : NULL;
 
     /* A failure here costs only this sample: the next one tries again. */
-    if (fd >= 0 &&
-        allocated(sampler, stackring_compiler_submit(&sampler->modules.compiler, fd, module)))
-        stackring_module_hold(module)->state = MODULE_COMPILING;
-    else
+    if (fd < 0 || !allocated(sampler, job)) {
         close_fd(&fd);
-}
-
-static union sr_span make_room(struct stackring_sampler *sampler, size_t words)
-{
-    union sr_span span;
-
-    do
-        span = stackring_arena_take(&sampler->tables, words);
-    while (!span.count && words <= sampler->tables.size && stackring_modules_evict(sampler, true));
-    return span;
-}
-
-static void install(struct stackring_sampler *sampler, struct module *module,
-                    const struct unwind_table *table)
-{
-    bool is_first_try = module->table_words == 0;
-
-    sampler->modules.tables_built++;
-    module->table_words = table->words.count;
-    module->table = make_room(sampler, table->words.count);
-    module->state = module->table.count ? MODULE_READY : MODULE_OVER_BUDGET;
-    if (module->table.count)
-        memcpy((uint64_t *)sampler->programs.arena.start + module->table.first, table->words.items,
-               table->stats.bytes);
-    else if (is_first_try)
-        stackring_output_warn(sampler, STACKRING_WARNING_TABLE_BUDGET, module->id,
-                              "the unwind table of %.256s needs %" PRIu64
-                              " bytes, which the budget "
-                              "does not leave; raise the table budget",
-                              module->path, table->stats.bytes);
-    if (is_first_try && table->stats.damaged_entries)
-        stackring_output_warn(sampler, STACKRING_WARNING_DAMAGED_UNWIND_INFO, module->id,
-                              "%" PRIu64 " entries of the unwind data of %.256s are damaged; "
-                              "stacks may end in their functions",
-                              table->stats.damaged_entries, module->path);
-}
-
-void stackring_tables_collect(struct stackring_sampler *sampler)
-{
-    for (struct job *job; (job = stackring_compiler_collect(&sampler->modules.compiler));) {
-        struct module *module = job->owner;
-
-        module->go_labels = job->go_labels;
-        if (job->result == -ENOMEM)
-            stackring_module_uncache(&sampler->modules, module);
-        if (job->result < 0)
-            give_up(sampler, module, job->error.message);
-        else if (!stackring_module_is_unchanged(module, &job->status))
-            give_up(sampler, module, "it has been written to");
-        else
-            install(sampler, module, &job->table);
-        stackring_module_release(sampler, module);
-        stackring_job_free(job);
+        return;
     }
+    *job = (struct table_job){{compile, after_compiling, free_job, module->weight},
+                              stackring_module_hold(module),
+                              &sampler->tables.memory,
+                              fd};
+    module->state = MODULE_COMPILING;
+    stackring_workers_submit(&sampler->workers, &job->job);
+}
+
+/* A table that did not fit gets another try, the next time that a sample needs it. */
+static void offer_room(struct stackring_sampler *sampler)
+{
+    size_t room = stackring_arena_largest(&sampler->tables.arena);
+    bool is_offered = false;
+
+    vector_for_each (other, &sampler->modules.by_id) {
+        if (*other && (*other)->state == MODULE_OVER_BUDGET && (*other)->table_words <= room) {
+            (*other)->state = MODULE_NO_TABLE;
+            is_offered = true;
+        }
+    }
+    if (is_offered)
+        stackring_processes_withdraw(sampler);
 }
 
 void stackring_table_release(struct stackring_sampler *sampler, struct module *module)
 {
-    bool is_room_made = false;
+    struct tables *tables = &sampler->tables;
+    struct table *table = module->table;
 
-    if (!module->table.count)
+    if (!table)
         return;
-    stackring_arena_give(&sampler->tables, module->table);
-    module->table.word = 0;
+    module->table = NULL;
+    module->state = MODULE_NO_TABLE;
+    if (--table->references)
+        return;
+    if (map_get(&tables->by_hash, table->hash) == table)
+        stackring_map_remove(&tables->by_hash, table->hash);
+    stackring_arena_give(&tables->arena, table->span);
+    free(table);
+    offer_room(sampler);
+}
 
-    /* A table that did not fit gets another try, the next time that a sample needs it. */
-    vector_for_each (other, &sampler->modules.by_id) {
-        if (*other && (*other)->state == MODULE_OVER_BUDGET &&
-            (*other)->table_words <= sampler->tables.size - sampler->tables.used) {
-            (*other)->state = MODULE_NO_TABLE;
-            is_room_made = true;
-        }
+static bool lacks_room(const struct stackring_sampler *sampler)
+{
+    const struct tables *tables = &sampler->tables;
+
+    vector_for_each (module, &sampler->modules.by_id)
+        if (*module && (*module)->state == MODULE_OVER_BUDGET &&
+            (*module)->needed_ns >= tables->sweep_ns &&
+            (*module)->table_words <= tables->arena.size)
+            return true;
+    return false;
+}
+
+/*
+ * The kernel does not say which tables it uses. So all images are withdrawn: those of the processes
+ * that are sampled soon come back, and no walk can reach a table that none of them has.
+ */
+void stackring_tables_sweep(struct stackring_sampler *sampler)
+{
+    struct tables *tables = &sampler->tables;
+    uint64_t now = sampler->sideband.synced_ns;
+
+    if (tables->is_sweeping && sampler->progress.watermark_ns > tables->sweep_ns + SWEEP_NS) {
+        tables->is_sweeping = false;
+        /* Code that a runtime has compiled may go by its table, so that one stays. */
+        vector_for_each (module, &sampler->modules.by_id)
+            if (*module && (*module)->needed_ns < tables->sweep_ns && !(*module)->runtime)
+                stackring_table_release(sampler, *module);
+    } else if (!tables->is_sweeping && now > tables->sweep_ns + SWEEP_PAUSE_NS &&
+               lacks_room(sampler)) {
+        stackring_processes_withdraw(sampler);
+        tables->is_sweeping = true;
+        tables->sweep_ns = now;
     }
-    if (is_room_made)
-        map_for_each (entry, &sampler->processes.latest)
-            stackring_process_unpublish(sampler, entry->value);
 }

@@ -186,11 +186,16 @@ void stackring_process_on_remap(struct stackring_sampler *sampler, uint32_t pid,
     bool was_code = stackring_space_unmap(sampler, space, remap->old_start,
                                           remap->old_start + MAX(remap->old_size, 1), time_ns);
 
-    stackring_space_unmap(sampler, space, remap->new_start, remap->new_start + remap->new_size,
-                          time_ns);
-    /* Or else it was data where code used to be. Only /proc can tell. */
-    if (was_code || !space->is_exhaustive)
+    if (remap->new_start)
+        stackring_space_unmap(sampler, space, remap->new_start, remap->new_start + remap->new_size,
+                              time_ns);
+    if (!was_code && space->is_exhaustive)
+        return;
+    /* It may also have been data where code used to be. Only /proc can tell. */
+    if (remap->new_start)
         doubt(process, time_ns);
+    else
+        forget(sampler, process, time_ns, time_ns);
 }
 
 void stackring_process_on_exec(struct stackring_sampler *sampler, uint32_t pid, uint64_t time_ns)

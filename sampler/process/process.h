@@ -45,6 +45,7 @@ struct processes {
     process_vector stale;    /* these need a new image */
     uint64_t known_since_ns; /* no record has been lost since */
     uint64_t audit_ns;       /* when to suspect them all again */
+    uint64_t withdrawn_ns;
     uint64_t keys;
     uint32_t serials;
     bool has_foreign_proc; /* /proc belongs to an outer pid namespace */
@@ -93,10 +94,13 @@ void stackring_process_mark_stale(struct stackring_sampler *sampler, struct proc
 void stackring_processes_publish(struct stackring_sampler *sampler);
 void stackring_process_unpublish(struct stackring_sampler *sampler, struct process *process);
 
+/* Unpublishes all. Each that is sampled again has one late sample. */
+void stackring_processes_withdraw(struct stackring_sampler *sampler);
+
 /* The rule for code that has none, or 0. */
 uint32_t stackring_process_fallback_rule(const struct process *process);
 
-/* How a walk treats a mapping, given what is known of its file so far. */
+/* How a walk treats a mapping, given what is known of its file so far. Its table is needed. */
 union sr_mapping stackring_mapping_describe(const struct stackring_sampler *sampler,
                                             const struct process *process,
                                             const struct mapping *mapping);

@@ -85,7 +85,7 @@ union sr_mapping stackring_mapping_describe(const struct stackring_sampler *samp
                                             const struct mapping *mapping)
 {
     const struct runtime *runtime = stackring_runtime_of(process);
-    const struct module *module = mapping->file ? mapping->file->module : NULL;
+    struct module *module = mapping->file ? mapping->file->module : NULL;
     union sr_mapping described = {.start = mapping->start, .end = mapping->end};
 
     if (mapping->file && !mapping->file->is_resolved)
@@ -100,9 +100,10 @@ union sr_mapping stackring_mapping_describe(const struct stackring_sampler *samp
         return described;
     }
     described.module = module->id;
+    module->needed_ns = sampler->sideband.synced_ns;
     if (module->state == MODULE_READY) {
         described.state = module->is_hidden ? SR_MAPPING_HIDDEN : SR_MAPPING_TABLE;
-        described.table = module->table.first;
+        described.table = module->table->span.first;
     } else if (module->state != MODULE_NO_TABLE && module->state != MODULE_COMPILING) {
         described.state = SR_MAPPING_STOP;
         described.reason = module->state == MODULE_OVER_BUDGET ? STACKRING_END_TABLE_BUDGET
@@ -119,9 +120,11 @@ static void release_image(struct stackring_sampler *sampler, union postponed_arg
 static void replace_image(struct stackring_sampler *sampler, struct process *process,
                           union sr_span image)
 {
-    if (process->image.count)
+    if (process->image.count) {
+        programs_raise_epoch(&sampler->programs);
         stackring_postpone(sampler, release_image,
                            (union postponed_argument){.number = process->image.word});
+    }
     process->image = image;
 }
 
@@ -132,6 +135,13 @@ void stackring_process_unpublish(struct stackring_sampler *sampler, struct proce
     if (process->image.count)
         bpf_map_delete_elem(sampler->programs.images, &pid);
     replace_image(sampler, process, (union sr_span){.word = 0});
+}
+
+void stackring_processes_withdraw(struct stackring_sampler *sampler)
+{
+    sampler->processes.withdrawn_ns = sampler->sideband.synced_ns;
+    map_for_each (entry, &sampler->processes.latest)
+        stackring_process_unpublish(sampler, entry->value);
 }
 
 static void write_image(struct stackring_sampler *sampler, struct process *process, uint32_t first)
@@ -173,14 +183,18 @@ static void write_image(struct stackring_sampler *sampler, struct process *proce
 
 static void publish(struct stackring_sampler *sampler, struct process *process)
 {
+    const uint64_t pause_ns = 5000000000;
     uint64_t pid = process->pid;
     union sr_span image = stackring_arena_take(
         &sampler->images, SR_IMAGE_WORDS + process->space.live.count * SR_MAPPING_WORDS +
                               (process->runtime.module ? SR_RUNTIME_WORDS : 0));
 
-    /* The images that this one and others replaced will be free again by the next watermark. */
-    if (!image.count)
+    if (!image.count) {
+        /* Idle processes do not come back for theirs, which are free by the next watermark. */
+        if (sampler->sideband.synced_ns > sampler->processes.withdrawn_ns + pause_ns)
+            stackring_processes_withdraw(sampler);
         return;
+    }
     write_image(sampler, process, image.first);
     if (bpf_map_update_elem(sampler->programs.images, &pid, &image.first, BPF_ANY) == 0) {
         replace_image(sampler, process, image);

@@ -10,36 +10,36 @@ enum {
     MAX_NAME = 96,
 };
 
-struct tables {
+struct vm_tables {
     struct memory *memory;
     const struct process_runtime *runtime;
     struct map values; /* by the hash of "Type::field" or "Type": an offset, address or size, + 1 */
     bool is_lacking;
 };
 
-static uint64_t read_number(struct tables *tables, uint64_t address, size_t size)
+static uint64_t read_number(struct vm_tables *tables, uint64_t address, size_t size)
 {
     return memory_number(tables->memory, address, size);
 }
 
-static uint64_t address_of(const struct tables *tables, enum hotspot_symbol symbol)
+static uint64_t address_of(const struct vm_tables *tables, enum hotspot_symbol symbol)
 {
     uint64_t address = tables->runtime->module->runtime->symbols[symbol];
 
     return address ? tables->runtime->bias + address : 0;
 }
 
-static uint64_t exported(struct tables *tables, enum hotspot_symbol symbol)
+static uint64_t exported(struct vm_tables *tables, enum hotspot_symbol symbol)
 {
     return read_number(tables, address_of(tables, symbol), 8);
 }
 
-static const char *text_at(struct tables *tables, uint64_t pointer, char text[MAX_NAME])
+static const char *text_at(struct vm_tables *tables, uint64_t pointer, char text[MAX_NAME])
 {
     return stackring_memory_text(tables->memory, read_number(tables, pointer, 8), text, MAX_NAME);
 }
 
-static bool keep(struct tables *tables, const char *name, uint64_t value)
+static bool keep(struct vm_tables *tables, const char *name, uint64_t value)
 {
     return value == UINT64_MAX ||
            stackring_map_put_number(&tables->values, stackring_map_hash(name, strlen(name)),
@@ -47,7 +47,7 @@ static bool keep(struct tables *tables, const char *name, uint64_t value)
 }
 
 /* False if they have yet to be filled in. */
-static bool read_tables(struct tables *tables)
+static bool read_tables(struct vm_tables *tables)
 {
     uint64_t at[HOTSPOT_EXPORTED];
     char type[MAX_NAME], field[MAX_NAME], name[2 * MAX_NAME + 2];
@@ -77,7 +77,7 @@ static bool read_tables(struct tables *tables)
 }
 
 /* The value, plus one, of the first of these names that the JVM has; spaces separate them. */
-static uint64_t look_up(const struct tables *tables, const char *names)
+static uint64_t look_up(const struct vm_tables *tables, const char *names)
 {
     uint64_t found = 0;
 
@@ -88,7 +88,7 @@ static uint64_t look_up(const struct tables *tables, const char *names)
     return found;
 }
 
-static uint64_t needed(struct tables *tables, const char *names)
+static uint64_t needed(struct vm_tables *tables, const char *names)
 {
     uint64_t found = look_up(tables, names);
 
@@ -100,7 +100,7 @@ static uint64_t needed(struct tables *tables, const char *names)
 #define IF_ANY(names) ((uint16_t)((look_up(tables, names) ?: 1) - 1))
 #define VALUE(names, size) read_number(tables, needed(tables, names), size)
 
-static struct hotspot_pointer pointer(struct tables *tables, const char *address,
+static struct hotspot_pointer pointer(struct vm_tables *tables, const char *address,
                                       const char *offset)
 {
     bool is_address = look_up(tables, address);
@@ -108,7 +108,7 @@ static struct hotspot_pointer pointer(struct tables *tables, const char *address
     return (struct hotspot_pointer){AT(is_address ? address : offset), is_address};
 }
 
-static void read_flags(struct tables *tables, struct hotspot_objects *objects)
+static void read_flags(struct vm_tables *tables, struct hotspot_objects *objects)
 {
     const struct {
         const char *name;
@@ -131,7 +131,8 @@ static void read_flags(struct tables *tables, struct hotspot_objects *objects)
     }
 }
 
-static void read_objects(struct tables *tables, unsigned version, struct hotspot_objects *objects)
+static void read_objects(struct vm_tables *tables, unsigned version,
+                         struct hotspot_objects *objects)
 {
     *objects = (struct hotspot_objects){
         .object_base = VALUE(
@@ -165,7 +166,8 @@ static void read_objects(struct tables *tables, unsigned version, struct hotspot
     read_flags(tables, objects);
 }
 
-static void read_heaps(struct tables *tables, struct hotspot_layout *layout, struct sr_range *code)
+static void read_heaps(struct vm_tables *tables, struct hotspot_layout *layout,
+                       struct sr_range *code)
 {
     uint64_t list = look_up(tables, "CodeCache::_heaps") ? VALUE("CodeCache::_heaps", 8) : 0;
     uint64_t count =
@@ -195,7 +197,7 @@ static void read_heaps(struct tables *tables, struct hotspot_layout *layout, str
     *code = (struct sr_range){low, high - low};
 }
 
-static void read_layout(struct tables *tables, unsigned version, struct hotspot_layout *layout)
+static void read_layout(struct vm_tables *tables, unsigned version, struct hotspot_layout *layout)
 {
     const int16_t word = 8;
 
@@ -240,7 +242,7 @@ static void read_layout(struct tables *tables, unsigned version, struct hotspot_
     tables->is_lacking |= layout->nmethod_size >= SR_BLOB_SIZE;
 }
 
-static void read_names(struct tables *tables, struct hotspot_names *names)
+static void read_names(struct vm_tables *tables, struct hotspot_names *names)
 {
     names->scopes =
         pointer(tables, "CompiledMethod::_scopes_data_begin", "nmethod::_scopes_data_offset");
@@ -265,7 +267,7 @@ static void read_names(struct tables *tables, struct hotspot_names *names)
 }
 
 /* False until the interpreter has been generated. From JDK 10 its buffer is then cut to size. */
-static bool read_interpreter(struct tables *tables, const struct hotspot_names *names,
+static bool read_interpreter(struct vm_tables *tables, const struct hotspot_names *names,
                              struct hotspot_layout *layout)
 {
     const uint64_t alignment = 256;
@@ -294,7 +296,7 @@ static bool read_interpreter(struct tables *tables, const struct hotspot_names *
     return false;
 }
 
-static void read_start(struct tables *tables, struct hotspot_names *names)
+static void read_start(struct vm_tables *tables, struct hotspot_names *names)
 {
     uint64_t major = VALUE("Abstract_VM_Version::_vm_major_version", 4);
 
@@ -313,7 +315,7 @@ enum runtime_progress stackring_hotspot_learn(struct process_runtime *runtime,
                                               struct memory *memory)
 {
     const unsigned most_readings = 200;
-    struct tables tables = {memory, runtime};
+    struct vm_tables tables = {memory, runtime};
     struct hotspot_layout *layout = hotspot_layout_of(runtime);
     struct hotspot_names *names = runtime->own;
     struct sr_range code = {0};

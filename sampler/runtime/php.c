@@ -52,13 +52,13 @@ static bool recognize(const struct elf_file *file, struct runtime_file *found)
 static uint32_t rule_of_loop(const struct stackring_sampler *sampler, const struct module *module)
 {
     const struct sr_range *loop = module->runtime->plan.loops;
-    struct unwind_env env = {&UNWIND_NATIVE, sampler->programs.arena.start,
-                             sampler->programs.arena.size / 8};
+    struct unwind_env env = {&UNWIND_NATIVE, sampler->tables.memory.words,
+                             sampler->tables.memory.word_count};
     uint32_t leader = 0;
 
     for (uint64_t i = 0, lead = 0; i < 32; i++) {
         uint32_t rule =
-            unwind_table_find(&env, module->table.first, loop->start + loop->size * i / 32);
+            unwind_table_find(&env, module->table->span.first, loop->start + loop->size * i / 32);
 
         leader = lead ? leader : rule;
         lead += rule == leader ? 1 : -1ULL;

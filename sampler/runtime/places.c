@@ -16,9 +16,8 @@ static void renew_salt(struct stackring_sampler *sampler)
     store_release(&sampler->programs.control->places_salt, salt);
 }
 
-void stackring_places_open(struct stackring_sampler *sampler, uint32_t first)
+void stackring_places_open(struct stackring_sampler *sampler)
 {
-    sampler->programs.control->places = first;
     renew_salt(sampler);
 }
 
@@ -141,8 +140,7 @@ uint64_t stackring_place_define(struct stackring_sampler *sampler, uint8_t kind,
 
 static uint64_t *set_of(const struct stackring_sampler *sampler, uint64_t key)
 {
-    return (uint64_t *)sampler->programs.arena.start +
-           sr_place_set(sampler->programs.control->places, key);
+    return (uint64_t *)sampler->programs.arena.start + sr_place_set(key);
 }
 
 uint64_t stackring_place_find(const struct stackring_sampler *sampler, uint64_t key)

@@ -27,8 +27,8 @@ struct places {
     struct place_book books[STACKRING_FRAME_SYNTHETIC + 1]; /* by kind */
 };
 
-/* The table takes PLACES_WORDS of the arena, from `first`. */
-void stackring_places_open(struct stackring_sampler *sampler, uint32_t first);
+/* The table takes PLACES_WORDS of the arena, from its start. */
+void stackring_places_open(struct stackring_sampler *sampler);
 void stackring_places_free(struct places *places);
 
 /* Starts anew if need be. No frame from before may be used for a sample that is taken later. */

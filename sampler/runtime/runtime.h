@@ -1,4 +1,4 @@
-/* Language runtimes. Each has one file here, and its other half in bpf/runtime/. */
+/* Language runtimes. Each has one half here, and the other in bpf/runtime/. */
 #pragma once
 
 #include "bpf/shared.h"

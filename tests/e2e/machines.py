@@ -17,7 +17,9 @@ class Machine:
 
     def sh(self, script, check=True):
         result = self.execute(script)
-        assert not check or result.returncode == 0, f"{script}\n{result.stderr}"
+        assert not check or result.returncode == 0, (
+            f"{script}\n{result.stdout[-2000:]}{result.stderr}"
+        )
         return result
 
     def stream(self, name="out"):

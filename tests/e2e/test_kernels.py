@@ -8,6 +8,7 @@ from oracle import assert_one_line, below_main, deep_stack
 CAP_DAC_READ_SEARCH, CAP_SYS_PTRACE, CAP_SYS_RESOURCE = 2, 19, 24
 CAP_SYSLOG, CAP_PERFMON, CAP_BPF = 34, 38, 39
 VERIFIER_LIMIT = 1_000_000
+WALKERS = ["sr_walk_native", "sr_walk_php", "sr_walk_python", "sr_walk_java"]
 LEAST = f"{CAP_BPF},{CAP_PERFMON}"
 
 
@@ -40,7 +41,7 @@ def test_the_verifier_has_room_to_spare(machine, capsys):
     costs = re.findall(r"(sr_\w+) loads: the verifier processed (\d+)", report)
     with capsys.disabled():
         print(f"\n{machine.sh('uname -rm').stdout}", *(f"{n} {c}" for n, c in costs), sep="\t")
-    assert {"sr_on_cpu_clock", "sr_next_pass", "sr_on_request"} <= {name for name, *_ in costs}
+    assert {"sr_on_cpu_clock", "sr_on_request", *WALKERS} <= {name for name, *_ in costs}
     assert all(int(cost) <= 0.7 * VERIFIER_LIMIT for _, cost in costs)
     assert "can walk 16384 frames" in report
 

@@ -57,9 +57,10 @@ def test_a_reused_pid_is_a_new_process(host):
     assert not any(sample.comm == "reads" for sample in stream.samples)
 
 
-def test_code_moved_by_mremap(machine):
+@pytest.mark.parametrize("where", ["", "anywhere"])
+def test_code_moved_by_mremap(machine, where):
     libraries = "$PROGRAMS/libtwin-a.so $PROGRAMS/libtwin-b.so"
-    stream = machine.record(f"-- moved {200 * machine.turns} {libraries}")
+    stream = machine.record(f"-- moved {200 * machine.turns} {libraries} {where}")
     for twin in "ab":
         for sample in stream.where(f"inner_{twin}"):
             assert below_main(sample) == [f"inner_{twin}", "enter", f"via_{twin}", "main"]

@@ -3,7 +3,7 @@
 
 #include "bpf/shared.h"
 #include "libring/elf/elf.h"
-#include "sampler/module/compiler.h"
+#include "sampler/module/elf_table.h"
 
 #include <stackring/sampler.h>
 

@@ -13,6 +13,7 @@ struct cfi {
     /* Functions save their registers in the same few ways, so nearly every row has been seen. */
     struct sequel *sequels;
     uint64_t histories;
+    VECTOR(struct frame_state) remembered; /* by the instructions that are running */
 };
 
 /* Lists the addresses that each FDE describes. `search_table` is .eh_frame_hdr, or NULL. */

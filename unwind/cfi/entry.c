@@ -258,7 +258,7 @@ static void cross_check(struct cfi *cfi, const struct unwind_section *section, u
                         region_vector *regions, size_t first)
 {
     struct search_table table = open_search_table(section);
-    size_t scanned = regions->count - first;
+    size_t scanned = regions->count - first, rank = 0;
 
     for (uint64_t i = 0; i < table.count && cursor_has_more(&table.entries); i++) {
         uint64_t start =
@@ -267,7 +267,13 @@ static void cross_check(struct cfi *cfi, const struct unwind_section *section, u
             read_direct(&table.entries, table.encoding, table.address, table.address, 0) -
             cfi->section.address;
         region_vector found = {.items = scanned ? regions->items + first : NULL, .count = scanned};
-        size_t rank = vector_rank(&found, entry, offset), count = regions->count;
+        size_t count = regions->count;
+
+        /* Both are mostly in the same order. */
+        rank = rank < scanned && found.items[rank].entry == offset
+                   ? rank + 1
+                   : vector_rank(&found, entry, offset);
+
         struct region *region = rank ? &found.items[rank - 1] : NULL;
 
         if (!region || region->entry != offset) {
@@ -308,4 +314,5 @@ void stackring_cfi_free(struct cfi *cfi)
 {
     stackring_map_free(&cfi->cies, free);
     free(cfi->sequels);
+    vector_free(&cfi->remembered);
 }

@@ -38,24 +38,6 @@ enum {
     SEQUELS = 4096
 };
 
-/* Finds the entry, or claims another's and returns false. */
-static inline bool recall_sequel(const struct cfi *cfi, const struct frame_state *state,
-                                 uint8_t column, struct sequel **entry)
-{
-    const struct location *location = &state->columns[column];
-    struct sequel *sequel = *entry =
-        &cfi->sequels[map_mix((state->history << 32) + ((uint64_t)location->offset << 8) + column) %
-                      SEQUELS];
-
-    if (sequel->history == state->history && sequel->column == column &&
-        sequel->location.kind == location->kind && sequel->location.reg == location->reg &&
-        sequel->location.expression == location->expression &&
-        sequel->location.offset == location->offset)
-        return true;
-    *sequel = (struct sequel){state->history, .location = *location, .column = column};
-    return false;
-}
-
 struct cie {
     bool valid, has_augmentation_data, is_signal_frame;
     uint8_t pointer_encoding;
@@ -80,6 +62,6 @@ bool stackring_cfi_fde(struct cfi *cfi, uint64_t offset, struct fde *fde);
 /* Fills in `cie->initial`. False if the instructions are damaged. */
 bool stackring_cfi_run_initial(struct cfi *cfi, struct cie *cie, struct cursor instructions);
 
-/* Turns a row into a rule, and counts it. */
-uint32_t stackring_cfi_rule(const struct cfi *cfi, const struct cie *cie,
-                            const struct frame_state *state);
+/* Turns a row into a rule. */
+void stackring_cfi_lower(const struct cfi *cfi, const struct cie *cie,
+                         const struct frame_state *state, struct sequel *made);

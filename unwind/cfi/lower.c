@@ -88,8 +88,8 @@ static bool lower_row(const struct cfi *cfi, const struct cie *cie, const struct
     return ra.kind == LOCATION_UNDEFINED || lower_location(cfi, &ra, UNWIND_PC, draft);
 }
 
-static void make_rule(const struct cfi *cfi, const struct cie *cie, const struct frame_state *state,
-                      struct sequel *made)
+void stackring_cfi_lower(const struct cfi *cfi, const struct cie *cie,
+                         const struct frame_state *state, struct sequel *made)
 {
     bool is_root = state->columns[UNWIND_PC].kind == LOCATION_UNDEFINED;
     struct draft draft;
@@ -104,18 +104,4 @@ static void make_rule(const struct cfi *cfi, const struct cie *cie, const struct
         made->needs_sampler |= op_has_expression(draft.ops[i]) &&
                                unwind_is_essential(&cfi->builder->arch, draft.ops[i].target);
     made->result = stackring_builder_rule(cfi->builder, &draft);
-}
-
-uint32_t stackring_cfi_rule(const struct cfi *cfi, const struct cie *cie,
-                            const struct frame_state *state)
-{
-    struct stackring_table_stats *stats = &cfi->builder->stats;
-    struct sequel *sequel;
-
-    if (!recall_sequel(cfi, state, UNWIND_CFA, &sequel))
-        make_rule(cfi, cie, state, sequel);
-    stats->rows++;
-    stats->unsupported_rows += sequel->is_unsupported;
-    stats->sampler_rows += sequel->needs_sampler;
-    return (uint32_t)sequel->result;
 }

@@ -14,9 +14,26 @@ struct program {
     const struct cie *cie;
     struct cursor cursor;
     struct frame_state state;
-    VECTOR(struct frame_state) remembered;
     uint64_t function, address;
 };
+
+/* Finds the entry, or claims another's and returns false. */
+static inline bool recall_sequel(const struct cfi *cfi, const struct frame_state *state,
+                                 uint8_t column, struct sequel **entry)
+{
+    const struct location *location = &state->columns[column];
+    struct sequel *sequel = *entry =
+        &cfi->sequels[map_mix((state->history << 32) + ((uint64_t)location->offset << 8) + column) %
+                      SEQUELS];
+
+    if (sequel->history == state->history && sequel->column == column &&
+        sequel->location.kind == location->kind && sequel->location.reg == location->reg &&
+        sequel->location.expression == location->expression &&
+        sequel->location.offset == location->offset)
+        return true;
+    *sequel = (struct sequel){state->history, .location = *location, .column = column};
+    return false;
+}
 
 /* The column of a DWARF register, or -1 for one that no walk needs, such as a vector register. */
 static int column_of(const struct program *program, uint64_t reg)
@@ -125,7 +142,6 @@ static void run_extended_instruction(struct program *program, uint8_t code)
     struct location *cfa = &program->state.columns[UNWIND_CFA];
 
     switch (code) {
-    case DW_CFA_nop:
     /* Every return address is stripped, signed or not. */
     case DW_CFA_AARCH64_negate_ra_state:
     case CFA_AARCH64_NEGATE_RA_STATE_WITH_PC:
@@ -151,14 +167,14 @@ static void run_extended_instruction(struct program *program, uint8_t code)
         break;
     /* Compilers rely on these two covering the CFA as well, as they do in libgcc. */
     case DW_CFA_remember_state:
-        if (program->remembered.count == MAX_REMEMBERED)
+        if (program->cfi->remembered.count == MAX_REMEMBERED)
             cursor->failed = true;
-        else if (!vector_push(&program->remembered, program->state))
+        else if (!vector_push(&program->cfi->remembered, program->state))
             cursor->failed = program->cfi->builder->out_of_memory = true;
         break;
     case DW_CFA_restore_state:
-        if (program->remembered.count)
-            program->state = program->remembered.items[--program->remembered.count];
+        if (program->cfi->remembered.count)
+            program->state = program->cfi->remembered.items[--program->cfi->remembered.count];
         else
             cursor->failed = true;
         break;
@@ -171,9 +187,6 @@ static void run_extended_instruction(struct program *program, uint8_t code)
             cfa->offset = (int64_t)cursor_uleb(cursor);
         else if (code == DW_CFA_def_cfa_sf)
             cfa->offset = read_factored(program, true);
-        break;
-    case DW_CFA_def_cfa_offset:
-        cfa->offset = (int64_t)cursor_uleb(cursor);
         break;
     case DW_CFA_def_cfa_offset_sf:
         cfa->offset = read_factored(program, true);
@@ -188,7 +201,7 @@ static void run_extended_instruction(struct program *program, uint8_t code)
 }
 
 /* Runs until the address moves on, the instructions end or one fails. */
-static void run_row(struct program *program)
+static inline __attribute__((always_inline)) void run_row(struct program *program)
 {
     for (uint64_t row = program->address;
          program->address == row && cursor_has_more(&program->cursor);) {
@@ -201,44 +214,60 @@ static void run_row(struct program *program)
                        (struct location){LOCATION_OFFSET, .offset = read_factored(program, false)});
         else if ((code & 0xc0) == DW_CFA_restore)
             restore_column(program, operand);
-        else
+        else if (code == DW_CFA_def_cfa_offset) /* a third of all */
+            program->state.columns[UNWIND_CFA].offset = (int64_t)cursor_uleb(&program->cursor);
+        else if (code != DW_CFA_nop)
             run_extended_instruction(program, code);
     }
 }
 
-static struct program start_program(struct cfi *cfi, const struct cie *cie,
-                                    struct cursor instructions, uint64_t function)
+static void start_program(struct program *program, struct cfi *cfi, const struct cie *cie,
+                          struct cursor instructions, uint64_t function)
 {
     cfi->bytes_run += instructions.end - instructions.at;
     instructions.failed |= cfi->bytes_run > 2 * cfi->section.size;
-    return (struct program){.cfi = cfi,
-                            .cie = cie,
-                            .cursor = instructions,
-                            .state = cie->initial,
-                            .function = function,
-                            .address = function};
+    program->cfi = cfi;
+    program->cie = cie;
+    program->cursor = instructions;
+    program->state = cie->initial;
+    program->function = program->address = function;
+    cfi->remembered.count = 0;
 }
 
 bool stackring_cfi_run_initial(struct cfi *cfi, struct cie *cie, struct cursor instructions)
 {
-    struct program program = start_program(cfi, cie, instructions, 0);
+    struct program program;
 
+    start_program(&program, cfi, cie, instructions, 0);
     run_row(&program);
     cie->initial = program.state;
-    vector_free(&program.remembered);
     return !program.cursor.failed && program.address == 0;
+}
+
+/* Also counts the row. */
+static uint32_t rule_of_row(const struct cfi *cfi, const struct cie *cie,
+                            const struct frame_state *state)
+{
+    struct stackring_table_stats *stats = &cfi->builder->stats;
+    struct sequel *sequel;
+
+    if (!recall_sequel(cfi, state, UNWIND_CFA, &sequel))
+        stackring_cfi_lower(cfi, cie, state, sequel);
+    stats->rows++;
+    stats->unsupported_rows += sequel->is_unsupported;
+    stats->sampler_rows += sequel->needs_sampler;
+    return (uint32_t)sequel->result;
 }
 
 void stackring_cfi_cover(struct cfi *cfi, const struct region *region)
 {
     struct builder *builder = cfi->builder;
+    struct program program;
     struct fde fde;
 
     if (!stackring_cfi_fde(cfi, region->entry, &fde))
         return;
-
-    struct program program = start_program(cfi, fde.cie, fde.instructions, fde.start);
-
+    start_program(&program, cfi, fde.cie, fde.instructions, fde.start);
     while (program.address < region->end && !program.cursor.failed) {
         uint64_t start = program.address;
 
@@ -246,16 +275,15 @@ void stackring_cfi_cover(struct cfi *cfi, const struct region *region)
         if (program.address == start)
             program.address = region->end;
         if (!program.cursor.failed)
-            stackring_builder_cover(builder, start, MIN(program.address, region->end),
-                                    stackring_cfi_rule(cfi, fde.cie, &program.state));
+            builder_cover(builder, start, MIN(program.address, region->end),
+                          rule_of_row(cfi, fde.cie, &program.state));
     }
 
     /* The damage may have begun before it showed, so the earlier rows go too. */
     if (program.cursor.failed) {
         builder->stats.damaged_entries++;
         stackring_builder_uncover(builder, region->start);
-        stackring_builder_cover(builder, region->start, region->end,
-                                stackring_builder_plain_rule(builder, UNWIND_RULE_UNSUPPORTED));
+        builder_cover(builder, region->start, region->end,
+                      stackring_builder_plain_rule(builder, UNWIND_RULE_UNSUPPORTED));
     }
-    vector_free(&program.remembered);
 }

@@ -17,6 +17,11 @@ struct gaps {
     size_t budget;
     uint64_t end; /* of the gap that is being filled */
     uint32_t rule_at_end;
+    /* A linker has one way to pad each length. */
+    struct {
+        bool is_known;
+        uint8_t bytes[LONGEST_INSTRUCTIONS];
+    } paddings[LONGEST_INSTRUCTIONS];
 };
 
 struct code stackring_code_read(struct builder *builder, uint64_t address, size_t size)
@@ -40,7 +45,7 @@ struct code stackring_code_read(struct builder *builder, uint64_t address, size_
 static void cover_plainly(struct builder *builder, uint64_t start, uint64_t end, uint8_t kind)
 {
     if (start < end)
-        stackring_builder_cover(builder, start, end, stackring_builder_plain_rule(builder, kind));
+        builder_cover(builder, start, end, stackring_builder_plain_rule(builder, kind));
 }
 
 /*
@@ -74,26 +79,37 @@ static uint64_t end_of_run(const struct code *code, uint64_t address, uint64_t e
     return MIN(address, end);
 }
 
-/* False, with nothing covered, unless the stretch is all padding. */
-static bool fill_padding(const struct gaps *gaps, const struct code *code, uint64_t start,
-                         uint64_t end)
+static bool is_padding(struct gaps *gaps, const struct code *code, uint64_t start, uint64_t end)
 {
-    uint64_t address = start;
+    struct cursor cursor = code_at(code, start);
+    uint64_t address = start, size = end - start;
+    const uint8_t *bytes = size < ARRAY_SIZE(gaps->paddings) ? cursor_take(&cursor, size) : NULL;
 
+    if (bytes && gaps->paddings[size].is_known &&
+        memcmp(gaps->paddings[size].bytes, bytes, size) == 0)
+        return true;
     for (struct instruction next; address < end && (next = code_decode(code, address)).is_padding;)
         address += next.length;
-    if (address >= end)
-        cover_plainly(gaps->builder, start, end,
-                      starts_trampoline(gaps, code, end) ? UNWIND_RULE_BOTTOM
-                                                         : UNWIND_RULE_PADDING);
+    if (bytes && address == end) {
+        gaps->paddings[size].is_known = true;
+        memcpy(gaps->paddings[size].bytes, bytes, size);
+    }
     return address >= end;
 }
 
-/* Covers a stretch in which nothing is special. */
-static void fill_plain(const struct gaps *gaps, const struct code *code, uint64_t start,
-                       uint64_t end)
+static void cover_padding(const struct gaps *gaps, const struct code *code, uint64_t start,
+                          uint64_t end)
 {
-    if (!fill_padding(gaps, code, start, end))
+    cover_plainly(gaps->builder, start, end,
+                  starts_trampoline(gaps, code, end) ? UNWIND_RULE_BOTTOM : UNWIND_RULE_PADDING);
+}
+
+/* Covers a stretch in which nothing is special. */
+static void fill_plain(struct gaps *gaps, const struct code *code, uint64_t start, uint64_t end)
+{
+    if (is_padding(gaps, code, start, end))
+        cover_padding(gaps, code, start, end);
+    else
         stackring_infer(gaps->builder, gaps->known, code, start, end);
 }
 
@@ -114,14 +130,16 @@ static size_t match_fiber_exit(const struct code *code, uint64_t address)
                : 0;
 }
 
-static void fill_stretch(const struct gaps *gaps, uint64_t start, uint64_t end)
+static void fill_stretch(struct gaps *gaps, uint64_t start, uint64_t end)
 {
     struct builder *builder = gaps->builder;
     struct code code = stackring_code_read(builder, start, end - start + LONGEST_INSTRUCTIONS);
     struct draft rule;
 
-    if (builder->input->entry - start >= end - start && fill_padding(gaps, &code, start, end))
+    if (builder->input->entry - start >= end - start && is_padding(gaps, &code, start, end)) {
+        cover_padding(gaps, &code, start, end);
         return;
+    }
     for (uint64_t address = start, length; address < end; address++) {
         if (address == builder->input->entry) {
             fill_plain(gaps, &code, start, address);
@@ -133,7 +151,7 @@ static void fill_stretch(const struct gaps *gaps, uint64_t start, uint64_t end)
 
             fill_plain(gaps, &code, start, from);
             start = MIN(address + length, end);
-            stackring_builder_cover(builder, from, start, stackring_builder_rule(builder, &rule));
+            builder_cover(builder, from, start, stackring_builder_rule(builder, &rule));
         } else if (address >= start && (length = match_fiber_exit(&code, address))) {
             fill_plain(gaps, &code, start, MIN(address + length - 1, end));
             start = MIN(address + length, end);

@@ -275,7 +275,7 @@ static void cover(struct inference *inference)
         if (visit && function->is_borne_out &&
             stackring_shape_rule(&visit->shape, &builder->arch,
                                  function->starts_thread && visit->follows_syscall, &rule))
-            stackring_builder_cover(builder, address, next, stackring_builder_rule(builder, &rule));
+            builder_cover(builder, address, next, stackring_builder_rule(builder, &rule));
         builder->stats.inferred_rows += builder->rows.count > rows;
         address = next;
     }

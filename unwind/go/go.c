@@ -109,8 +109,8 @@ static void cover_switching(struct builder *builder, const struct code *code, st
         struct instruction next = code_decode(code, address);
         uint64_t end = MIN(address + next.length, range.end);
 
-        stackring_builder_cover(builder, address, end,
-                                rule_while_switching(builder, progress, &next, range.depth));
+        builder_cover(builder, address, end,
+                      rule_while_switching(builder, progress, &next, range.depth));
         note_instruction(progress, &builder->arch, &next);
         address = end;
     }
@@ -153,13 +153,12 @@ void stackring_go_cover(struct builder *builder, const struct region *region)
         struct go_range part = {range.start, MIN(range.end, region->end), range.depth};
 
         if (is_top)
-            stackring_builder_cover(builder, part.start, part.end,
-                                    stackring_builder_plain_rule(builder, UNWIND_RULE_ROOT));
+            builder_cover(builder, part.start, part.end,
+                          stackring_builder_plain_rule(builder, UNWIND_RULE_ROOT));
         else if (!(function.flags & GO_WRITES_SP))
-            stackring_builder_cover(
-                builder, part.start, part.end,
-                rule_at_depth(builder, part.depth,
-                              function.id == ID_ASYNC_PREEMPT ? UNWIND_SIGNAL_FRAME : 0));
+            builder_cover(builder, part.start, part.end,
+                          rule_at_depth(builder, part.depth,
+                                        function.id == ID_ASYNC_PREEMPT ? UNWIND_SIGNAL_FRAME : 0));
         else if (part.end - region->start <= LARGEST_ASSEMBLY)
             cover_switching(builder, &code, part, &progress);
     }

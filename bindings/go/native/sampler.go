@@ -20,8 +20,8 @@ import (
 
 // SamplerOptions configures [NewSampler]. Nil or zero asks for the defaults, given last.
 type SamplerOptions struct {
-	RingSize         uint64        // bytes, rounded up to a power of two of pages; 8 MiB
-	TableBudget      uint64        // bytes for unwind tables; 32 MiB
+	RingSize         uint64        // bytes, rounded up to a power of two; 256 KiB a CPU, 4 to 64 MiB
+	TableBudget      uint64        // bytes for unwind tables, taken as they are needed; 128 MiB
 	MaxDepth         uint32        // user frames in a sample, up to 16,384; 2,048
 	MaxTailCalls     uint32        // each lets the kernel walk 512 more frames; 32. See NoTailCalls.
 	SnapshotSize     uint32        // bytes of stack copied for a late sample; 2 MiB, also the most
@@ -32,7 +32,18 @@ type SamplerOptions struct {
 	UnsafeKernel     bool          // run even on a kernel that sampling is known to lock up
 	Frames           FramesMode    // what stacks show of a language runtime; FramesMixed
 	NoCompiledMethod bool          // leave out the method that a JVM's compiler thread is compiling
+	Runtimes         Runtimes      // to be ready for from the first sample; none
 }
+
+// Runtimes is a set of language runtimes. The walker for one that is not asked for is loaded when a
+// target is first seen to have it, and until then its samples end in runtime_not_ready.
+type Runtimes uint64
+
+const (
+	RuntimePHP    Runtimes = C.STACKRING_SAMPLER_LOAD_PHP
+	RuntimePython Runtimes = C.STACKRING_SAMPLER_LOAD_PYTHON
+	RuntimeJava   Runtimes = C.STACKRING_SAMPLER_LOAD_JAVA
+)
 
 // A FramesMode says what a stack shows of a language runtime. One without managed frames is the same
 // in all modes.
@@ -76,6 +87,7 @@ func NewSampler(options *SamplerOptions) (*Sampler, error) {
 		latency_ms:     C.uint32_t((o.Latency + time.Millisecond - 1).Milliseconds()),
 		frames:         C.uint64_t(o.Frames),
 		flags: C.STACKRING_SAMPLER_OWN_THREAD |
+			C.uint64_t(o.Runtimes&(RuntimePHP|RuntimePython|RuntimeJava)) |
 			flagIf[C.uint64_t](o.NoCompiledMethod, C.STACKRING_SAMPLER_NO_COMPILED_METHOD) |
 			flagIf[C.uint64_t](o.NoFexit, C.STACKRING_SAMPLER_NO_FEXIT) |
 			flagIf[C.uint64_t](o.UnsafeKernel, C.STACKRING_SAMPLER_UNSAFE_KERNEL),

@@ -207,6 +207,18 @@ pub enum FramesMode {
     Native,
 }
 
+/// A language runtime whose frames can be walked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Runtime {
+    /// PHP.
+    Php,
+    /// CPython.
+    Python,
+    /// HotSpot.
+    Java,
+}
+
 /// The options of a [`Sampler`]. Unless it says otherwise, 0 selects an option's default.
 #[derive(Clone, Debug, Default)]
 #[must_use]
@@ -220,6 +232,7 @@ pub struct SamplerBuilder {
     max_processes: u32,
     max_files: u32,
     frames: FramesMode,
+    runtime_flags: u64,
     no_compiled_method: bool,
     no_fexit: bool,
     unsafe_kernel: bool,
@@ -227,12 +240,12 @@ pub struct SamplerBuilder {
 }
 
 impl SamplerBuilder {
-    /// Bytes in the ring, rounded up to a power of two of pages; 8 MiB.
+    /// Bytes in the ring, rounded up to a power of two; 256 KiB a CPU, from 4 to 64 MiB.
     pub fn ring_size(self, ring_size: u64) -> Self {
         Self { ring_size, ..self }
     }
 
-    /// Bytes for unwind tables; 32 MiB.
+    /// Bytes for unwind tables, taken as they are needed; 128 MiB.
     pub fn table_budget(self, table_budget: u64) -> Self {
         Self { table_budget, ..self }
     }
@@ -272,12 +285,23 @@ impl SamplerBuilder {
         Self { frames, ..self }
     }
 
+    /// Adds a runtime to be ready for from the first sample. Otherwise its walker is loaded when a
+    /// target is first seen to have it, and until then its samples end in `runtime_not_ready`.
+    pub fn runtime(self, runtime: Runtime) -> Self {
+        let flag = match runtime {
+            Runtime::Php => sys::STACKRING_SAMPLER_LOAD_PHP,
+            Runtime::Python => sys::STACKRING_SAMPLER_LOAD_PYTHON,
+            Runtime::Java => sys::STACKRING_SAMPLER_LOAD_JAVA,
+        };
+        Self { runtime_flags: self.runtime_flags | flag, ..self }
+    }
+
     /// Whether a JVM's compiler threads show the method that they are compiling; true.
     pub fn compiled_method(self, compiled_method: bool) -> Self {
         Self { no_compiled_method: !compiled_method, ..self }
     }
 
-    /// Whether to watch for new code with fexit, where the kernel has it; true. The alternative is
+    /// Whether to watch for new code with fexit, or the next cheapest hook; true. The alternative is
     /// the system call tracepoint, which slows every call a little.
     pub fn fexit(self, fexit: bool) -> Self {
         Self { no_fexit: !fexit, ..self }
@@ -341,7 +365,8 @@ impl SamplerBuilder {
                 FramesMode::Managed => sys::STACKRING_FRAMES_MANAGED,
                 FramesMode::Native => sys::STACKRING_FRAMES_NATIVE,
             },
-            flags: flag_if(self.no_fexit, sys::STACKRING_SAMPLER_NO_FEXIT)
+            flags: self.runtime_flags
+                | flag_if(self.no_fexit, sys::STACKRING_SAMPLER_NO_FEXIT)
                 | flag_if(self.no_compiled_method, sys::STACKRING_SAMPLER_NO_COMPILED_METHOD)
                 | flag_if(self.unsafe_kernel, sys::STACKRING_SAMPLER_UNSAFE_KERNEL)
                 | flag_if(!self.host_polls, sys::STACKRING_SAMPLER_OWN_THREAD),

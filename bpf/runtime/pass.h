@@ -1,15 +1,11 @@
-/* The runtimes that there are, and where a sample's life meets them. */
+/*
+ * A runtime's walker, to which the native one hands its samples. The includer defines SR_RUNTIME;
+ * list_step(), which takes a step along its list; and code_step(), for a frame in its own code.
+ */
 #pragma once
 
-#include "bpf/runtime/hotspot_threads.h"
-#include "bpf/runtime/php.h"
-#include "bpf/runtime/python.h"
-
-#ifdef __TARGET_ARCH_arm64
-#define hotspot_step(slot_id, slot) STACKRING_END_UNSUPPORTED_RULE
-#else
-#include "bpf/runtime/hotspot.h"
-#endif
+#include "bpf/pass.h"
+#include "bpf/runtime/list.h"
 
 #define UNTIL_VERDICT(call)                                                                        \
     ({                                                                                             \
@@ -21,40 +17,13 @@
     })
 
 /* Two such loops reach further than the verifier would follow one. Calls nest at most 8 deep. */
-GLOBAL int sr_list_a_while(uint32_t slot_id, uint64_t kind)
+GLOBAL int sr_list_a_while(uint32_t slot_id)
 {
-    switch (kind) {
-    case STACKRING_FRAME_PHP:
-        return UNTIL_VERDICT(sr_php_step(slot_id));
-    case STACKRING_FRAME_PYTHON:
-        return UNTIL_VERDICT(sr_python_step(slot_id));
-    case STACKRING_FRAME_JAVA:
-        return sr_hotspot_list(slot_id);
-    default:
-        return STACKRING_END_COMPLETE;
-    }
+    return UNTIL_VERDICT(list_step(slot_id));
 }
 
-/* A child that has not called exec has its parent's runtime, and need not wait for the sampler. */
-UNWIND_INLINE uint32_t inherited_runtime(struct sr_slot *slot)
-{
-    struct task_struct *task = current_task();
-    struct task_struct *parent = BPF_CORE_READ(task, group_leader, real_parent, group_leader);
-    const uint32_t *published = hash_at(&sr_images, tid_in_view(parent));
-    const void *first = published ? array_at(&sr_arena, READ_ONCE(*published)) : NULL;
-    union sr_image *image = (void *)slot->window;
-
-    if (!first || !(BPF_CORE_READ(task, group_leader, flags) & PF_FORKNOEXEC) ||
-        bpf_probe_read_kernel(image, sizeof *image, first) != 0)
-        return 0;
-    return image->start_time == BPF_CORE_READ(parent, start_time) &&
-                   image->exec_id == slot->late.task.exec_id
-               ? image->runtime
-               : 0;
-}
-
-/* Loads the process's runtime, if it has one, and copies an interpreter's list. */
-GLOBAL int sr_enter_runtime(uint32_t slot_id, uint32_t is_known)
+/* Loads the process's runtime, and copies an interpreter's list. */
+GLOBAL int sr_enter_runtime(uint32_t slot_id)
 {
     struct sr_slot *slot = array_at(&sr_slots, slot_id);
 
@@ -63,28 +32,39 @@ GLOBAL int sr_enter_runtime(uint32_t slot_id, uint32_t is_known)
 
     struct sr_managed *managed = &slot->managed;
     const struct sr_task *task = &slot->late.task;
-    uint32_t index = slot->image.runtime ?: is_known ? 0 : inherited_runtime(slot);
-    const void *first = index ? array_at(&sr_arena, index) : NULL;
 
-    if (!first && !slot->allocated_class)
-        return 0;
-    /* Without one, this leaves zeros. */
-    bpf_probe_read_kernel(&slot->runtime, sizeof slot->runtime, first);
-    if (!first)
-        slot->runtime.kind = STACKRING_FRAME_JAVA;
-    slot->late.runtime = index;
+    /* A JVM's hook can fire before its process is published. The layout is then all zeros. */
+    read_arena(&slot->runtime, sizeof slot->runtime, slot->late.runtime ?: UINT32_MAX);
+    slot->runtime.kind = SR_RUNTIME;
     __builtin_memset(managed, 0, __builtin_offsetof(struct sr_managed, walks));
     managed->walks++;
     managed->salt = sr_mix(
         sr_mix(sr_mix(READ_ONCE(control.places_salt), task->pid), task->start_time), task->exec_id);
     managed->thread_pointer = arch_thread_pointer(current_task());
 
-    int end = UNTIL_VERDICT(sr_list_a_while(slot_id, slot->runtime.kind));
+    int end = UNTIL_VERDICT(sr_list_a_while(slot_id));
 
     slot->late.list.end = end == WALK_ON ? STACKRING_END_NO_PROGRESS : (uint16_t)end;
     sr_end_group(slot_id, SR_NO_ANCHOR);
     slot->window_words_end = 0;
     return 0;
+}
+
+UNWIND_INLINE int start_walk(void *context, struct sr_slot *slot)
+{
+    struct sr_late *late = &slot->late;
+    bool is_known = late->is_known;
+
+    sr_enter_runtime(slot->id);
+    rewind_walk(slot);
+    late->is_known = is_known && slot->runtime.is_ready;
+    /* An interpreter's list is then the whole stack. */
+    if (config.hides_native && slot->runtime.is_interpreter &&
+        (late->list.count || late->list.end)) {
+        slot->hides_native = true;
+        return STACKRING_END_COMPLETE;
+    }
+    return is_known && sr_encode_kernel_frames(slot->id) ? WALK_ON : WALK_DEFER;
 }
 
 /* Emits the frame that the runtime's own step leaves, and moves to its caller. */
@@ -99,7 +79,7 @@ GLOBAL int sr_step_in_runtime(uint32_t slot_id)
 
     managed->frame = managed->place.kind = managed->pending.walk = 0;
 
-    int verdict = hotspot_step(slot_id, slot);
+    int verdict = code_step(slot_id, slot);
 
     if (!managed->frame && sr_is_shown(managed->place.kind, config.hides_native)) {
         /* Recursion repeats a key, and one that is unknown should be sent only once. */
@@ -123,17 +103,6 @@ GLOBAL int sr_step_in_runtime(uint32_t slot_id)
     slot->words++;
     slot->depth++;
     return verdict;
-}
-
-/* The lock that the current thread waits for, as far as its runtime knows; or 0. */
-GLOBAL uint64_t sr_contended_in_runtime(uint32_t runtime)
-{
-    const void *first =
-        array_at(&sr_arena, runtime + __builtin_offsetof(struct sr_runtime, layout) / 8);
-    struct hotspot_objects objects;
-
-    return bpf_probe_read_kernel(&objects, sizeof objects, first) == 0 ? hotspot_contended(&objects)
-                                                                       : 0;
 }
 
 GLOBAL int sr_merge_one(uint32_t slot_id)

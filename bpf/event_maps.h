@@ -1,0 +1,32 @@
+/* The state of which each event has its own. */
+#pragma once
+
+#include "bpf/maps.h"
+
+/* The kind of frame of the runtime that this object walks. Without one, all their code drops out.
+ */
+#ifndef SR_RUNTIME
+#define SR_RUNTIME 0
+#endif
+#define WALKS_RUNTIME (SR_RUNTIME != 0)
+
+struct sr_settings settings SEC(".data.settings") = {.period = 1};
+
+ARRAY_MAP(sr_statuses, sizeof(struct sr_status));
+/* A per-CPU map's value stops at 32 KiB. Being mappable aligns the cache to its lines. */
+ARRAY_MAP(sr_slots, sizeof(struct sr_slot));
+
+#define SMALL_MAP(name, kind, key_type, value_type)                                                \
+    struct {                                                                                       \
+        __uint(type, kind);                                                                        \
+        __uint(max_entries, 1);                                                                    \
+        __uint(key_size, sizeof(key_type));                                                        \
+        __uint(value_size, sizeof(value_type));                                                    \
+    } name SEC(".maps")
+
+/* The walkers: the native one first, and a runtime's at its kind of frame. */
+SMALL_MAP(sr_passes, BPF_MAP_TYPE_PROG_ARRAY, uint32_t, uint32_t);
+SMALL_MAP(sr_threads, BPF_MAP_TYPE_HASH, uint64_t, struct sr_thread);
+/* To a pair key. Nothing removes the blocks of a process that has gone, but newer ones. */
+SMALL_MAP(sr_blocks, BPF_MAP_TYPE_LRU_HASH, struct sr_block_name, uint64_t);
+SMALL_MAP(sr_asked, BPF_MAP_TYPE_LRU_HASH, struct stackring_asker, struct stackring_asked);

@@ -1,0 +1,69 @@
+/* The programs that every sampler loads. Its maps are the ones that all others share. */
+#pragma clang diagnostic ignored "-Wundefined-internal" /* these take no step */
+
+#include "bpf/hooks.h"
+#include "bpf/requests.h"
+
+/* The two fexit programs come first, so that a kernel refuses them before it checks the rest. */
+
+/* The kernel calls this for every new mapping and change of protection, with the mmap lock held. */
+SEC("fexit/perf_event_mmap")
+int sr_on_mmap(const uint64_t *arguments)
+{
+    struct vm_area_struct *area = (struct vm_area_struct *)arguments[0];
+
+    if (BPF_CORE_READ(area, vm_flags) & VM_EXEC)
+        raise_generation();
+    return 0;
+}
+
+#ifdef __TARGET_ARCH_arm64
+SEC("fexit/__arm64_sys_mremap")
+#else
+SEC("fexit/__x64_sys_mremap")
+#endif
+int sr_on_mremap(uint64_t *arguments)
+{
+    after_mremap(arguments, (const struct saved_registers *)arguments[0], arguments[1]);
+    return 0;
+}
+
+/* Stands in for the two above where there is no fexit. The lock is still held. */
+SEC("raw_tp/mmap_lock_released")
+int sr_on_mmap_lock(uint64_t *arguments)
+{
+    if (has_lock_hook() && (uint8_t)arguments[1]) /* for writing */
+        after_syscall(arguments,
+                      (const void *)((char *)OF_CURRENT(stack) + control.registers_offset), 0);
+    return 0;
+}
+
+/* The last resort, at a cost to every system call. */
+SEC("raw_tp/sys_exit")
+int sr_on_syscall(uint64_t *arguments)
+{
+    if (!has_lock_hook())
+        after_syscall(arguments, (const struct saved_registers *)arguments[0], arguments[1]);
+    return 0;
+}
+
+SEC("raw_tp/sched_process_fork")
+int sr_on_fork(const uint64_t *arguments)
+{
+    after_fork((struct task_struct *)arguments[1]);
+    return 0;
+}
+
+/* Perf events die with their CPU, and nothing else tells their owner. */
+SEC("raw_tp/cpuhp_exit")
+int sr_on_hotplug(const uint64_t *arguments)
+{
+    __sync_fetch_and_add(&control.hotplug_steps[arguments[0] % SR_HOTPLUG_COUNTS], 1);
+    return 0;
+}
+
+SEC("raw_tp")
+int sr_on_request(const uint64_t *arguments)
+{
+    return serve_request(arguments[0], arguments[1], arguments[2]);
+}

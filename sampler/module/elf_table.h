@@ -1,0 +1,23 @@
+/* What is read from a file for its walks. It is slow, so it is done on a worker. */
+#pragma once
+
+#include "libring/base/error.h"
+#include "libring/elf/elf.h"
+#include "unwind/compile.h"
+#include "unwind/host.h"
+
+/* An offset of 0 means that the file sets no pprof labels. */
+struct go_labels {
+    uint32_t offset;
+    bool are_listed; /* and not in a map */
+};
+
+/* `machine` is the e_machine to insist on, or 0. */
+int stackring_compile_file(int fd, const char *name, uint16_t machine, struct unwind_table *table,
+                           struct stackring_error *error);
+
+/* What that would weigh as a job. */
+uint64_t stackring_compile_weight(const struct elf_file *file);
+
+/* go_labels.c */
+struct go_labels stackring_find_go_labels(int fd);

@@ -1,0 +1,137 @@
+"""The sampler loads, keeps and does only what its targets need."""
+
+import json
+import re
+
+import pytest
+from machines import ROOT
+from oracle import below_main, deep_stack
+from runtimes import managed_names, put
+
+WALKERS = {"sr_walk_native", "sr_walk_php", "sr_walk_python", "sr_walk_java"}
+BUSY = "import time\nwhile time.process_time() < 2: sum(range(999))\n"
+
+
+def in_kernel(host, options, command):
+    """The names of the sampler's programs once the command is done."""
+    put(
+        host,
+        "work",
+        f"""
+        {command}
+        cat /proc/$PPID/fdinfo/* >own; bpftool -j prog >programs
+    """,
+    )
+    host.record(f"{options} -- sh work")
+    own = host.fetch("own").decode()
+    maps = set(map(int, re.findall(r"^map_id:\s(\d+)", own, re.M)))
+    programs = json.loads(host.fetch("programs"))
+    return {program["name"] for program in programs if maps & set(program.get("map_ids", []))}
+
+
+@pytest.mark.parametrize(
+    "options, entry, runtimes",
+    [
+        ("", "sr_on_cpu_clock", []),
+        ("-e offcpu", "sr_on_switch", []),
+        ("--runtime php --runtime java", "sr_on_cpu_clock", ["sr_walk_php", "sr_walk_java"]),
+    ],
+)
+def test_only_the_programs_in_use_are_loaded(host, options, entry, runtimes):
+    names = in_kernel(host, options, "deep 3 0.1")
+    hooks = names & {"sr_on_mmap", "sr_on_mremap", "sr_on_mmap_lock", "sr_on_syscall"}
+    assert len(hooks) == 1 or hooks == {"sr_on_mmap", "sr_on_mremap"}
+    always = {"sr_on_fork", "sr_on_hotplug", "sr_on_request"}
+    assert names - hooks - always == {entry, "sr_walk_native", *runtimes}
+
+
+def test_a_runtime_that_turns_up_gets_its_walker(host):
+    put(host, "busy", BUSY)
+    names = in_kernel(host, "", "/usr/bin/python3 busy")
+    assert names & WALKERS == {"sr_walk_native", "sr_walk_python"}
+    samples = sorted(
+        (s for s in host.stream().samples if s.comm == "python3"), key=lambda s: s.time
+    )
+    assert {sample.end for sample in samples} <= {"complete", "runtime_not_ready"}
+    ready = next(i for i, sample in enumerate(samples) if managed_names(sample))
+    assert all(managed_names(sample) == ["<module>"] for sample in samples[ready + 200 : -200])
+    in_loop = [s for s in samples[:ready] if "_PyEval_EvalFrameDefault" in s.names]
+    assert all(sample.end == "runtime_not_ready" for sample in in_loop)
+
+
+def test_a_running_interpreter_has_its_walker_from_the_start(host):
+    put(host, "busy", BUSY)
+    host.sh("""
+        cp -L /usr/bin/python3 renamed; PYTHONHOME=/usr ./renamed busy &
+        sleep 0.1; stackring record -o out -p $! --duration 0.5
+    """)
+    ends = [sample.end for sample in host.stream().samples]
+    assert ends.count("runtime_not_ready") < 20 < ends.count("complete")
+
+
+def make_programs(host, count, rows):
+    """Builds of `deep` whose tables differ, each with about twice that many more rows."""
+    for i in range(count):
+        put(
+            host,
+            "rows.s",
+            f"""
+            .rept {rows // 50 + i}
+            .cfi_startproc
+            .rept 50
+            push %rax; .cfi_adjust_cfa_offset 8; pop %rax; .cfi_adjust_cfa_offset -8
+            .endr
+            .cfi_endproc
+            .endr
+            .section .note.GNU-stack
+        """,
+        )
+        host.sh(f"gcc -O2 rows.s {ROOT}/tests/programs/deep.c -o large{i}")
+
+
+def test_copies_of_a_file_share_one_table(host):
+    make_programs(host, 1, 150_000)
+    size = json.loads(host.sh("stackring table --json large0").stdout)["bytes"]
+    stream = host.record(f"""--table-budget {size + 300_000} -- sh -c '
+        for i in 1 2 3 4; do cp large0 copy$i; ./copy$i 9 0.9 & sleep 0.3; done; wait'""")
+    assert len({sample.user[0].module for sample in stream.where("leaf")}) == 4
+    assert all(below_main(sample) == deep_stack(9) for sample in stream.where("leaf"))
+
+
+def test_an_idle_process_gives_up_its_table_to_a_busy_one_and_gets_it_back(host):
+    make_programs(host, 2, 150_000)
+    size = json.loads(host.sh("stackring table --json large0").stdout)["bytes"]
+    stream = host.record(f"""--table-budget {size + 300_000} -F 199 -- sh -c '
+        ./large0 9 0.8 & sleep 0.4; kill -STOP $!; ./large1 9 4; sleep 0.8; kill -CONT $!; wait'""")
+    samples = sorted(stream.where("leaf"), key=lambda sample: sample.time)
+    idle, busy = ([s for s in samples if s.comm == name] for name in ("large0", "large1"))
+    assert busy[0].end == "table_budget" and idle[-1].time > busy[-1].time
+    assert all(below_main(sample) == deep_stack(9) for sample in idle + busy[-40:])
+
+
+def test_a_large_table_holds_up_no_other_process(host):
+    make_programs(host, 2, 1_500_000)
+    stream = host.record("""--latency 0.01 -- sh -c '
+        deep 1 0.2; ./large0 9 0.5 & ./large1 9 0.5 & sleep 0.03; split 0.1; wait'""")
+    first = [sample.comm for sample in stream.samples if sample.names[:1] in (["leaf"], ["burn"])]
+    assert first.index("split") < min(first.index("large0"), first.index("large1"))
+    assert len(set(stream.watermarks)) < len(stream.watermarks), "they are repeated meanwhile"
+
+
+@pytest.mark.parametrize("latency, least, most", [(30, 0, 40), (0.005, 60, 10**6)])
+def test_the_reader_is_woken_as_often_as_the_latency_asks(host, latency, least, most):
+    count = "grep ^voluntary /proc/$PPID/status"
+    output = host.sh(f"""stackring record -o out --latency {latency} -- sh -c '
+        launch many 20 $PROGRAMS/brief; sleep 0.5; {count}; launch many 200 $PROGRAMS/brief; {count}'
+    """).stdout
+    before, after = map(int, re.findall(r"switches:\s(\d+)", output))
+    assert least <= after - before <= most
+    assert len({sample.process.pid for sample in host.stream().where("work")}) > 200
+
+
+def test_an_idle_recording_dozes_until_the_next_sample(host):
+    host.sh("stackring record -o out -F 99 -- sh -c 'sleep 3.3; exec deep 1 0.45'")
+    stream = host.stream()
+    woken = min(sample.time for sample in stream.where("leaf"))
+    assert len([time for time in stream.watermarks if woken - 2e9 < time < woken - 1e8]) <= 3
+    assert len([time for time in stream.watermarks if time > woken]) >= 4
