@@ -1,14 +1,17 @@
-add_executable(bench_walker walker.c)
-stackring_configure(bench_walker)
+foreach(name gaps ring stall syscalls walker)
+  add_executable(bench_${name} ${name}.c)
+  stackring_configure(bench_${name})
+  target_link_libraries(bench_${name} PRIVATE stackring::sampler PkgConfig::STACKRING_BPF Threads::Threads)
+endforeach()
 stackring_add_skeleton(bench_walker baseline ${CMAKE_CURRENT_SOURCE_DIR}/baseline.bpf.c)
-target_link_libraries(bench_walker PRIVATE stackring::sampler PkgConfig::STACKRING_BPF)
+add_dependencies(bench_ring bench_walker)
+target_include_directories(bench_ring PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/bpf)
 
 sampled(chain chain.c FLAGS -I${PROJECT_SOURCE_DIR})
 sampled(chain_fp chain.c FLAGS -I${PROJECT_SOURCE_DIR} -fno-omit-frame-pointer)
 
-add_executable(bench_syscalls syscalls.c)
-stackring_configure(bench_syscalls)
-target_link_libraries(bench_syscalls PRIVATE stackring::sampler)
+add_library(fleet STATIC fleet.c)
+stackring_configure(fleet)
 
 add_executable(bench_decode decode.c)
 stackring_configure(bench_decode)

@@ -28,3 +28,17 @@ int baseline(void *context)
         bpf_ringbuf_output(&ring, frames, size, BPF_RB_NO_WAKEUP);
     return 0;
 }
+
+/* Only writes to the ring, records of the size that it is given. Returns how many it took. */
+SEC("raw_tp")
+int flood(const __u64 *size)
+{
+    __u32 zero = 0;
+    __u64(*frames)[127] = bpf_map_lookup_elem(&scratch, &zero);
+    __u64 bytes = *size % 512;
+    long refused = 0;
+
+    for (int i = 0; frames && i < 256; i++)
+        refused |= bpf_ringbuf_output(&ring, frames, bytes, BPF_RB_NO_WAKEUP);
+    return refused ? 0 : 256;
+}

@@ -1,48 +1,51 @@
-/* What a sampler without fexit costs a process that is not its target: time a system call. */
+/*
+ * What a sampler costs the system calls of a process that is not its target. Each line has the
+ * nanoseconds for one: without a sampler, with one, and with one that must watch them all.
+ */
+#include "bench/clock.h"
+
 #include <stackring/sampler.h>
 
 #include <err.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/param.h>
-#include <time.h>
 #include <unistd.h>
 
 enum {
-    ROUNDS = 7,
-    CALLS = 2000000
+    ROUNDS = 15,
+    CALLS = 100000
 };
 
 static double nanoseconds_a_call(void)
 {
-    clock_t start = clock();
+    uint64_t start = clock_ns(CLOCK_THREAD_CPUTIME_ID);
 
     for (int i = 0; i < CALLS; i++)
         getppid();
-    return 1e9 * (double)(clock() - start) / CLOCKS_PER_SEC / CALLS;
+    return (double)(clock_ns(CLOCK_THREAD_CPUTIME_ID) - start) / CALLS;
+}
+
+static double with_sampler(uint64_t flags)
+{
+    struct stackring_sampler_options options = {sizeof options, .flags = flags};
+    struct stackring_sampler *sampler;
+    struct stackring_error error;
+
+    if (stackring_sampler_open(&options, &sampler, &error) < 0)
+        errx(EXIT_FAILURE, "%s", error.message);
+
+    double nanoseconds = nanoseconds_a_call();
+
+    stackring_sampler_close(sampler);
+    return nanoseconds;
 }
 
 int main(void)
 {
-    struct stackring_sampler_options options = {sizeof options,
-                                                .flags = STACKRING_SAMPLER_NO_FEXIT};
-    struct stackring_sampler *sampler;
-    struct stackring_error error;
-    double alone = 1e9, hooked = 1e9;
-
     for (int round = 0; round < ROUNDS; round++) {
-        double without = nanoseconds_a_call();
+        double alone = nanoseconds_a_call(), usual = with_sampler(0);
 
-        if (stackring_sampler_open(&options, &sampler, &error) < 0)
-            errx(EXIT_FAILURE, "%s", error.message);
-
-        double with = nanoseconds_a_call();
-
-        stackring_sampler_close(sampler);
-        alone = MIN(alone, without);
-        hooked = MIN(hooked, with);
+        printf("%f %f %f\n", alone, usual, with_sampler(STACKRING_SAMPLER_NO_FEXIT));
     }
-    printf("getppid, best of %d: %.0f ns alone, %.0f ns with the hook; ratio %.2f\n", ROUNDS, alone,
-           hooked, hooked / alone);
     return 0;
 }

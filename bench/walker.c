@@ -1,7 +1,8 @@
 /*
- * BPF run time a sample, by the kernel's own run_time_ns: stackring on a program without frame
- * pointers, against baseline.bpf.c on the same program with them.
- * Usage: bench_walker PROGRAM PROGRAM_WITH_FRAME_POINTERS
+ * BPF run time, by the kernel's own run_time_ns. The commands take turns, in short slices, so that
+ * all meet the same noise. Prints a line for each slice: the command's number, nanoseconds,
+ * samples, frames and late samples. Usage: bench_walker ROUNDS BASELINE_COMMAND COMMAND...
+ * baseline.bpf.c samples the first command, and stackring the others. None may end by itself.
  */
 #include "baseline.skel.h"
 
@@ -9,6 +10,7 @@
 
 #include <bpf/bpf.h>
 #include <err.h>
+#include <inttypes.h>
 #include <linux/perf_event.h>
 #include <signal.h>
 #include <spawn.h>
@@ -16,22 +18,22 @@
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
 enum {
-    ROUNDS = 7,
     FREQUENCY = 999,
-    WARM_UP_MS = 300,
-    MEASURE_MS = 1000
+    WARM_UP_MS = 600,
+    SLICE_MS = 200,
+    MAX_COMMANDS = 8
 };
 
 struct tally {
-    double run_time_ns, samples, frames, late;
+    uint64_t samples, frames, late;
 };
 
 struct session {
-    int program;
+    pid_t pid;
+    int program, event;
     struct stackring_sampler *sampler; /* these two, */
     struct stackring_reader *reader;
     struct ring_buffer *ring; /* or this */
@@ -39,6 +41,14 @@ struct session {
 };
 
 static struct stackring_error error;
+static struct session sessions[MAX_COMMANDS];
+
+static void kill_commands(void)
+{
+    for (struct session *session = sessions; session < sessions + MAX_COMMANDS; session++)
+        if (session->pid)
+            kill(-session->pid, SIGKILL);
+}
 
 static int check(int result)
 {
@@ -56,19 +66,24 @@ static struct bpf_prog_info describe(int program)
     return info;
 }
 
-/* Among our own descriptors. Its time includes that of its tail calls. */
+/* The newest among our own descriptors. Its time includes that of its tail calls. */
 static int find_sampling_program(void)
 {
+    int newest = -1;
+
     for (int fd = 0; fd < 1024; fd++)
-        if (strcmp(describe(fd).name, "sr_on_cpu_clock") == 0)
-            return fd;
-    errx(EXIT_FAILURE, "the sampler has no program called sr_on_cpu_clock");
+        if (strcmp(describe(fd).name, "sr_on_cpu_clock") == 0 &&
+            describe(fd).id > describe(newest).id)
+            newest = fd;
+    if (newest < 0)
+        errx(EXIT_FAILURE, "the sampler has no program called sr_on_cpu_clock");
+    return newest;
 }
 
 static int count_baseline_sample(void *tally, void *frames, size_t size)
 {
     ((struct tally *)tally)->samples++;
-    ((struct tally *)tally)->frames += (double)size / 8;
+    ((struct tally *)tally)->frames += size / 8;
     return 0;
 }
 
@@ -80,7 +95,6 @@ static void consume(struct session *session)
         ring_buffer__consume(session->ring);
         return;
     }
-    check(stackring_sampler_poll(session->sampler, 0, &error));
     for (int count; (count = check(stackring_reader_read(session->reader, batch, 256, &error)));) {
         for (int i = 0; i < count; i++) {
             const struct stackring_sample *sample = (const void *)batch[i];
@@ -94,103 +108,103 @@ static void consume(struct session *session)
     }
 }
 
-static struct tally run_for(struct session *session, int milliseconds)
+static void turn(struct session *session, bool is_on)
 {
-    double start_ns = (double)describe(session->program).run_time_ns;
+    struct stackring_event_options event = {sizeof event, "cpu", FREQUENCY};
+
+    if (session->ring)
+        ioctl(session->event, is_on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+    else if (is_on)
+        session->event = check(stackring_sampler_enable_event(session->sampler, &event, &error));
+    else
+        check(stackring_sampler_disable_event(session->sampler, session->event, &error));
+}
+
+/* Returns the BPF time. */
+static uint64_t run_slice(struct session *session, unsigned milliseconds)
+{
+    uint64_t start_ns = describe(session->program).run_time_ns;
 
     session->tally = (struct tally){0};
-    for (int passed = 0; passed < milliseconds; passed += 20) {
-        usleep(20000);
-        consume(session);
-    }
-    session->tally.run_time_ns = (double)describe(session->program).run_time_ns - start_ns;
-    return session->tally;
+    turn(session, true);
+    kill(-session->pid, SIGCONT);
+    usleep(1000 * milliseconds);
+    kill(-session->pid, SIGSTOP);
+    turn(session, false);
+    usleep(10000); /* for the late samples */
+    consume(session);
+    return describe(session->program).run_time_ns - start_ns;
 }
 
-/* The clock runs on every CPU, so the filter's time on the idle ones counts against stackring. */
-static struct tally measure_stackring(pid_t pid)
+static void start_stackring(struct session *session)
 {
-    struct stackring_target_options target = {sizeof target, STACKRING_TARGET_PID, .pid = pid};
-    struct stackring_event_options event = {sizeof event, "cpu", FREQUENCY};
+    struct stackring_sampler_options options = {sizeof options, .ring_size = 16 << 20,
+                                                .flags = STACKRING_SAMPLER_OWN_THREAD};
+    struct stackring_target_options target = {sizeof target, STACKRING_TARGET_PID,
+                                              STACKRING_TARGET_DESCENDANTS, session->pid};
     struct stackring_ring ring = {.size = sizeof ring};
-    struct session session = {0};
 
-    check(stackring_sampler_open(NULL, &session.sampler, &error));
-    stackring_sampler_ring(session.sampler, &ring);
-    check(stackring_reader_open_ring(&ring, &session.reader, &error));
-    check(stackring_sampler_add_target(session.sampler, &target, &error));
-    check(stackring_sampler_enable_event(session.sampler, &event, &error));
-    session.program = find_sampling_program();
-    run_for(&session, WARM_UP_MS);
-
-    struct tally tally = run_for(&session, MEASURE_MS);
-
-    stackring_reader_close(session.reader);
-    stackring_sampler_close(session.sampler);
-    return tally;
+    check(stackring_sampler_open(&options, &session->sampler, &error));
+    stackring_sampler_ring(session->sampler, &ring);
+    check(stackring_reader_open_ring(&ring, &session->reader, &error));
+    check(stackring_sampler_add_target(session->sampler, &target, &error));
+    turn(session, true);
+    session->program = find_sampling_program();
 }
 
-static struct tally measure_baseline(pid_t pid)
+static void start_baseline(struct session *session)
 {
     struct perf_event_attr clock = {.size = sizeof clock,
                                     .type = PERF_TYPE_SOFTWARE,
                                     .config = PERF_COUNT_SW_CPU_CLOCK,
                                     .sample_period = 1000000000 / FREQUENCY};
-    struct baseline *skeleton = baseline__open_and_load();
-    int event = (int)syscall(SYS_perf_event_open, &clock, pid, -1, -1, PERF_FLAG_FD_CLOEXEC);
-    struct session session = {.program = skeleton ? bpf_program__fd(skeleton->progs.baseline) : -1};
+    static struct baseline *skeleton;
 
-    if (!skeleton || ioctl(event, PERF_EVENT_IOC_SET_BPF, session.program) != 0)
+    skeleton = baseline__open_and_load();
+    session->event =
+        (int)syscall(SYS_perf_event_open, &clock, session->pid, -1, -1, PERF_FLAG_FD_CLOEXEC);
+    session->program = skeleton ? bpf_program__fd(skeleton->progs.baseline) : -1;
+    if (!skeleton || ioctl(session->event, PERF_EVENT_IOC_SET_BPF, session->program) != 0)
         err(EXIT_FAILURE, "cannot start the baseline");
-    session.ring = ring_buffer__new(bpf_map__fd(skeleton->maps.ring), count_baseline_sample,
-                                    &session.tally, NULL);
-    run_for(&session, WARM_UP_MS);
-
-    struct tally tally = run_for(&session, MEASURE_MS);
-
-    close(event);
-    ring_buffer__free(session.ring);
-    baseline__destroy(skeleton);
-    return tally;
+    session->ring = ring_buffer__new(bpf_map__fd(skeleton->maps.ring), count_baseline_sample,
+                                     &session->tally, NULL);
 }
 
-static double time_a_sample(const char *name, char *program, struct tally (*measure)(pid_t))
+/* The shell stops itself first, so that whatever it forks is followed. */
+static void spawn(struct session *session, char *command)
 {
-    pid_t pid;
+    char *arguments[] = {"sh", "-c", "kill -STOP $$; eval \"$0\"", command, NULL};
+    posix_spawnattr_t attributes;
 
-    if (posix_spawn(&pid, program, NULL, NULL, (char *[]){program, NULL}, environ) != 0)
-        errx(EXIT_FAILURE, "cannot run %s", program);
-
-    struct tally tally = measure(pid);
-
-    kill(pid, SIGKILL);
-    waitpid(pid, NULL, 0);
-    printf("%s %5.0f ns, %.1f frames, %.1f%% in the kernel   ", name,
-           tally.run_time_ns / tally.samples, tally.frames / tally.samples,
-           100 - 100 * tally.late / tally.samples);
-    return tally.run_time_ns / tally.samples;
-}
-
-static int compare(const void *a, const void *b)
-{
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
+    if (posix_spawnp(&session->pid, "sh", NULL, &attributes, arguments, environ) != 0)
+        errx(EXIT_FAILURE, "cannot run %s", command);
+    waitpid(session->pid, NULL, WUNTRACED);
 }
 
 int main(int argc, char **argv)
 {
-    double ratios[ROUNDS];
+    int count = argc - 2;
 
-    if (argc != 3)
-        errx(EXIT_FAILURE, "give the program without frame pointers, then the one with them");
+    if (count < 2 || count > MAX_COMMANDS)
+        errx(EXIT_FAILURE, "give the rounds, the baseline's command, and stackring's");
     if (bpf_enable_stats(BPF_STATS_RUN_TIME) < 0)
         err(EXIT_FAILURE, "cannot turn on BPF statistics; run as root");
-    for (int round = 0; round < ROUNDS; round++) {
-        ratios[round] = time_a_sample("stackring", argv[1], measure_stackring);
-        ratios[round] /= time_a_sample("baseline", argv[2], measure_baseline);
-        printf("ratio %.2f\n", ratios[round]);
+    atexit(kill_commands);
+    for (int i = 0; i < count; i++) {
+        spawn(&sessions[i], argv[2 + i]);
+        (i ? start_stackring : start_baseline)(&sessions[i]);
+        run_slice(&sessions[i], WARM_UP_MS);
     }
-    qsort(ratios, ROUNDS, sizeof *ratios, compare);
-    printf("stackring / baseline: median %.2f, from %.2f to %.2f\n", ratios[ROUNDS / 2], ratios[0],
-           ratios[ROUNDS - 1]);
+    for (long round = strtol(argv[1], NULL, 10); round > 0; round--) {
+        for (int i = 0; i < count; i++) {
+            uint64_t time_ns = run_slice(&sessions[i], SLICE_MS);
+            const struct tally *tally = &sessions[i].tally;
+
+            printf("%d %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 "\n", i, time_ns,
+                   tally->samples, tally->frames, tally->late);
+        }
+    }
     return 0;
 }
