@@ -67,12 +67,12 @@ def walker() -> Iterator[Row]:
 def clang_build(seconds: int, jobs: int = 1) -> str:
     """Compiles the library's own files, and some C++, until the time is up."""
     commands = json.loads((ROOT / "build/compile_commands.json").read_text())
-    lines = []
+    lines: list[str] = []
     for entry in (e for e in commands if re.search(r"/(libring|sampler|unwind)/.*\.c$", e["file"])):
         flags = re.sub(r" -o \S+| -W\S+", "", entry["command"].split(" ", 1)[1])
-        lines += [f"clang -w {flags} -o $$.o"] + ["clang++ -O2 -c regex.cc -o $$.o"] * (
-            len(lines) % 30 == 5
-        )
+        lines.append(f"clang -w {flags} -o $$.o")
+        if len(lines) % 30 == 6:
+            lines.append("clang++ -O2 -c regex.cc -o $$.o")
     script = "".join(f"{line}; ((SECONDS < {seconds})) || exit\n" for line in lines)
     Path("build.sh").write_text(f"while :; do\n{script}done")
     return "bash build.sh & " * jobs + "wait"
@@ -201,7 +201,8 @@ def make_fleet(count: int) -> list[str]:
         Path("rows.s").write_text(f"""
             .cfi_startproc
             .rept {10000 + i}
-            nop; nop; nop; nop; .cfi_adjust_cfa_offset 16; nop; nop; nop; nop; .cfi_adjust_cfa_offset -16
+            nop; nop; nop; nop; .cfi_adjust_cfa_offset 16
+            nop; nop; nop; nop; .cfi_adjust_cfa_offset -16
             .endr
             .cfi_endproc
             .section .note.GNU-stack

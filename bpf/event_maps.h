@@ -9,6 +9,7 @@
 #define SR_RUNTIME 0
 #endif
 #define WALKS_RUNTIME (SR_RUNTIME != 0)
+#define WALKS_HOTSPOT ((1 << SR_RUNTIME) & (1 << STACKRING_FRAME_JAVA))
 
 struct sr_settings settings SEC(".data.settings") = {.period = 1};
 

@@ -212,8 +212,7 @@ GLOBAL int sr_step(uint32_t slot_id)
     uint64_t address = unwind_lookup_address(pc, frame->exact);
 
     slot->steps_left--;
-    if (SR_RUNTIME == STACKRING_FRAME_JAVA &&
-        address - slot->runtime.code.start < slot->runtime.code.size)
+    if (WALKS_HOTSPOT && address - slot->runtime.code.start < slot->runtime.code.size)
         return sr_step_in_runtime(slot_id);
 
     const struct sr_cache_entry *cached = cache_find(slot, address, &slot->cache_at);

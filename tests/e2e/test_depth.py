@@ -7,7 +7,9 @@ LIBC_FRAMES = 3
 
 
 def warm(machine, options, depth):
-    samples = machine.record(f"{options} -- deep {depth} {0.6 * machine.slowness}").where("leaf")
+    # A guest that has just booted takes seconds over its first tables and late samples.
+    seconds = 4.5 if machine.is_guest else 0.6
+    samples = machine.record(f"{options} -- deep {depth} {seconds}").where("leaf")
     assert sum(not sample.late for sample in samples) >= 10
     return [sample for sample in samples if not sample.late], samples
 
@@ -19,7 +21,11 @@ def warm(machine, options, depth):
 def test_every_sample_has_exactly_the_true_frames(machine, depth):
     _, samples = warm(machine, "", depth)
     for sample in samples:
-        assert below_main(sample) == deep_stack(depth)
+        # An emulated sampler can fall so far behind that the copies of a deep stack fill its ring.
+        if machine.is_guest and depth > 512 and sample.end == "snapshot_limit":
+            assert sample.names[:depth] == deep_stack(depth)[: min(len(sample.user), depth)]
+        else:
+            assert below_main(sample) == deep_stack(depth)
         assert [frame.exact for frame in sample.user] == [True] + [False] * (depth + LIBC_FRAMES)
 
 

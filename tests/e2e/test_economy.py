@@ -122,7 +122,8 @@ def test_a_large_table_holds_up_no_other_process(host):
 def test_the_reader_is_woken_as_often_as_the_latency_asks(host, latency, least, most):
     count = "grep ^voluntary /proc/$PPID/status"
     output = host.sh(f"""stackring record -o out --latency {latency} -- sh -c '
-        launch many 20 $PROGRAMS/brief; sleep 0.5; {count}; launch many 200 $PROGRAMS/brief; {count}'
+        launch many 20 $PROGRAMS/brief; sleep 0.5; {count}
+        launch many 200 $PROGRAMS/brief; {count}'
     """).stdout
     before, after = map(int, re.findall(r"switches:\s(\d+)", output))
     assert least <= after - before <= most
