@@ -10,6 +10,7 @@ option(STACKRING_INSTALL "Have rules to install and package" ${is_top_level})
 option(STACKRING_EXAMPLES "Build the examples" ${is_top_level})
 option(STACKRING_TESTS "Build the tests and benchmarks; needs check and a C++ compiler" OFF)
 option(STACKRING_WERROR "Treat warnings as errors" OFF)
+option(STACKRING_FUZZ "With the tests and sanitizers, build the fuzz targets; needs clang" OFF)
 set(STACKRING_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 if(is_top_level AND NOT CMAKE_BUILD_TYPE)

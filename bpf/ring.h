@@ -1,7 +1,10 @@
 /* The rule by which a sample gets into the public ring, from a walk or from the sampler. */
 #pragma once
 
+/* A unit test supplies its own ring, which refuses as the kernel's does in an NMI. */
+#ifdef __bpf__
 #include "bpf/maps.h"
+#endif
 
 enum {
     DELIVERED = 0

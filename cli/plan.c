@@ -32,6 +32,10 @@ static const char shared_help[] =
     "      --max-tail-calls N  the kernel walks 512 frames, and 512 more for each of these (32)\n"
     "      --ring-size BYTES   the ring between the kernel and this command (4M or more)\n"
     "      --latency SECONDS   the longest that a sample waits in that ring (0.1)\n"
+    "      --max-memory BYTES  all that this command holds, in the kernel too; from 96M. Without\n"
+    "                          it, the sampler has 1G and 4M a CPU, and names --symbol-memory.\n"
+    "      --max-processes N   followed at one time (16384)\n"
+    "      --max-files N       descriptors held on sampled files (256)\n"
     "      --table-budget BYTES   memory for unwind tables, taken as needed (128M)\n"
     "      --snapshot-size BYTES  stack copied for a sample that the kernel cannot finish (2M)\n"
     "      --no-fexit          watch for new code from the system call tracepoint\n"
@@ -52,6 +56,9 @@ enum {
     MAX_TAIL_CALLS,
     RING_SIZE,
     LATENCY,
+    MAX_MEMORY,
+    MAX_PROCESSES,
+    MAX_FILES,
     TABLE_BUDGET,
     SNAPSHOT_SIZE,
     NO_FEXIT,
@@ -76,6 +83,9 @@ static const struct option shared_options[] = {
     {"max-tail-calls", required_argument, NULL, MAX_TAIL_CALLS},
     {"ring-size", required_argument, NULL, RING_SIZE},
     {"latency", required_argument, NULL, LATENCY},
+    {"max-memory", required_argument, NULL, MAX_MEMORY},
+    {"max-processes", required_argument, NULL, MAX_PROCESSES},
+    {"max-files", required_argument, NULL, MAX_FILES},
     {"table-budget", required_argument, NULL, TABLE_BUDGET},
     {"snapshot-size", required_argument, NULL, SNAPSHOT_SIZE},
     {"no-fexit", no_argument, NULL, NO_FEXIT},
@@ -180,6 +190,15 @@ static bool take_option(struct plan *plan, int option)
     case LATENCY:
         sampler->latency_ms = latency_argument();
         break;
+    case MAX_MEMORY:
+        plan->max_memory = size_argument("--max-memory", 96 << 20, 1ULL << 40);
+        break;
+    case MAX_PROCESSES:
+        sampler->max_processes = (uint32_t)number_argument("--max-processes", 16, 1 << 22);
+        break;
+    case MAX_FILES:
+        sampler->max_files = (uint32_t)number_argument("--max-files", 1, 1 << 16);
+        break;
     case TABLE_BUDGET:
         sampler->table_budget = size_argument("--table-budget", 4096, 1U << 31);
         break;
@@ -196,6 +215,18 @@ static bool take_option(struct plan *plan, int option)
         return naming_take_option(&plan->naming, option);
     }
     return true;
+}
+
+/* In sixteenths: eleven for the sampler, four for names, and one for output that has to wait. */
+static void share_memory(struct plan *plan)
+{
+    uint64_t part = plan->max_memory / 16, *names = &plan->naming.options.max_memory;
+
+    plan->output_memory = part;
+    *names = *names ?: 4 * part;
+    if (*names + part + (64 << 20) > plan->max_memory)
+        usage_error("--symbol-memory leaves the sampler under 64M; raise --max-memory");
+    plan->sampler.max_memory = plan->max_memory - *names - part;
 }
 
 void plan_parse(struct plan *plan, const struct plan_extension *own, int argc, char **argv)
@@ -216,6 +247,8 @@ void plan_parse(struct plan *plan, const struct plan_extension *own, int argc, c
         else if (!take_option(plan, option))
             own->take_option(own->context, option);
     }
+    if (plan->max_memory)
+        share_memory(plan);
     plan->command = optind < argc ? argv + optind : NULL;
     if (plan->event_count == 0)
         plan->events[plan->event_count++] = "cpu";

@@ -178,6 +178,7 @@ int run_record(int argc, char **argv)
     struct plan plan;
 
     plan_parse(&plan, &own, argc, argv);
+    recording.options.max_memory = plan.output_memory;
     /* Rotation goes by the watermarks. */
     plan.sampler.flags |= recording.rotate_ns ? 0 : STACKRING_SAMPLER_DOZE;
 

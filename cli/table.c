@@ -37,7 +37,7 @@ static void print_summary(const struct stackring_table *table, bool as_json)
         {"damaged_entries", stats.damaged_entries},
     };
 
-    for (size_t i = 0; i < sizeof fields / sizeof fields[0]; i++) {
+    for (size_t i = 0; i < COUNT(fields); i++) {
         if (as_json)
             printf("%c\"%s\":%" PRIu64, i ? ',' : '{', fields[i].name, fields[i].value);
         else

@@ -1,10 +1,12 @@
 add_library(stackring_ring STATIC
+  base/access.c
   base/error.c
   base/file.c
   base/interner.c
   base/map.c
   base/pclntab.c
   base/ranges.c
+  base/signals.c
   base/text.c
   base/vector.c
   client/client.c
@@ -12,7 +14,10 @@ add_library(stackring_ring STATIC
   elf/elf.c
   elf/go.c
   elf/hash.c
+  elf/identity.c
   elf/minidebug.c
+  elf/symbols.c
+  elf/vdso.c
   report/filter.c
   report/flamegraph.c
   report/folded.c

@@ -29,6 +29,7 @@ add_library(stackring_sampler STATIC
   late/walk.c
   module/define.c
   module/elf_table.c
+  module/files.c
   module/generated_code.c
   module/go_labels.c
   module/kernel_code.c
@@ -36,7 +37,9 @@ add_library(stackring_sampler STATIC
   module/open.c
   module/roots.c
   module/tables.c
+  options.c
   output.c
+  process/maps.c
   process/process.c
   process/publish.c
   process/scan.c

@@ -3,13 +3,15 @@
 
 #include <poll.h>
 
-#define LOCKED(sampler, call)                                                                      \
-    ({                                                                                             \
+#define LOCKED_OR(otherwise, sampler, call)                                                        \
+    (sampler_is_inherited(sampler) ? (otherwise) : ({                                              \
         pthread_mutex_lock(&(sampler)->lock);                                                      \
         __auto_type result_ = (call);                                                              \
         pthread_mutex_unlock(&(sampler)->lock);                                                    \
         result_;                                                                                   \
-    })
+    }))
+
+#define LOCKED(sampler, call) LOCKED_OR(fail_forked(error), sampler, call)
 
 int stackring_sampler_enable_event(struct stackring_sampler *sampler,
                                    const struct stackring_event_options *options,
@@ -62,6 +64,8 @@ int stackring_sampler_poll(struct stackring_sampler *sampler, int timeout_ms,
 
 static void flush(struct stackring_sampler *sampler, bool is_last)
 {
+    if (sampler_is_inherited(sampler))
+        return;
     pthread_mutex_lock(&sampler->lock);
     if (is_last)
         stackring_events_stop(sampler);
@@ -84,7 +88,7 @@ void stackring_sampler_stop(struct stackring_sampler *sampler)
 const char *stackring_sampler_counter(struct stackring_sampler *sampler, unsigned index,
                                       uint64_t *value)
 {
-    return LOCKED(sampler, stackring_counter_read(sampler, index, value));
+    return LOCKED_OR(NULL, sampler, stackring_counter_read(sampler, index, value));
 }
 
 int stackring_sampler_open_module(struct stackring_sampler *sampler, uint16_t id,

@@ -31,6 +31,7 @@ const char *stackring_counter_read(const struct stackring_sampler *sampler, unsi
         {"tables_built", sampler->tables.built},
         {"table_bytes", sampler->tables.arena.used * sizeof(uint64_t)},
         {"image_bytes", sampler->images.used * sizeof(uint64_t)},
+        {"mapping_bytes", sampler->processes.bytes},
         {"parked_bytes", late_parked_bytes(&sampler->late)},
         {"queued_bytes", sampler->output.queue.count - sampler->output.sent},
     };

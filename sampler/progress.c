@@ -58,6 +58,17 @@ void stackring_postpone(struct stackring_sampler *sampler, postponed_action *act
     allocated(sampler, vector_push(&sampler->progress.postponed, postponed));
 }
 
+static void release_span(struct stackring_sampler *sampler, union postponed_argument span)
+{
+    stackring_arena_give(&sampler->images, (union sr_span){.word = span.number});
+}
+
+void stackring_postpone_span(struct stackring_sampler *sampler, union sr_span span)
+{
+    if (span.count)
+        stackring_postpone(sampler, release_span, (union postponed_argument){.number = span.word});
+}
+
 static bool is_urgent(const struct progress *progress)
 {
     return progress->is_stopped || progress->flush_ns >= progress->watermark_ns;

@@ -42,6 +42,9 @@ bool stackring_progress_begin(struct stackring_sampler *sampler);
 void stackring_postpone(struct stackring_sampler *sampler, postponed_action *action,
                         union postponed_argument argument);
 
+/* The same for giving a span back to the arena of images. It may be empty. */
+void stackring_postpone_span(struct stackring_sampler *sampler, union sr_span span);
+
 /* A poll calls the first before it reads the private ring, and the second afterwards. */
 void stackring_progress_aim(struct stackring_sampler *sampler);
 void stackring_progress_advance(struct stackring_sampler *sampler);

@@ -3,12 +3,10 @@
 
 #include "libring/base/file.h"
 
-#include <inttypes.h>
 #include <poll.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/param.h>
-#include <sys/sysinfo.h>
 #include <sys/timerfd.h>
 
 /* Room for images, by the number of processes. Only those that are being sampled need one. */
@@ -16,41 +14,6 @@ enum {
     IMAGE_BYTES_PER_PROCESS = 128,
     MIN_IMAGE_BYTES = 1 << 20
 };
-
-/* Fills in the default, or refuses a value that is out of range. */
-#define SETTLE(field, fallback, least, most)                                                       \
-    do {                                                                                           \
-        if (!options->field)                                                                       \
-            options->field = (fallback);                                                           \
-        if (options->field < (least) || options->field > (most))                                   \
-            return fail(error, ERANGE, #field " is %" PRIu64 "; use %" PRIu64 " to %" PRIu64,      \
-                        (uint64_t)options->field, (uint64_t)(least), (uint64_t)(most));            \
-    } while (0)
-
-static int settle_options(struct stackring_sampler_options *options, struct stackring_error *error)
-{
-    SETTLE(ring_size, (256 << 10) * MIN(MAX(get_nprocs_conf(), 16), 256), 1, 1 << 30);
-    SETTLE(table_budget, 128 << 20, 4096, 1U << 31);
-    SETTLE(max_depth, 2048, 1, STACKRING_MAX_DEPTH);
-    SETTLE(snapshot_size, SR_MAX_SNAPSHOT, SR_BLOCK, SR_MAX_SNAPSHOT);
-    SETTLE(latency_ms, 100, 1, 60000);
-    SETTLE(max_processes, 16384, 16, 1 << 22);
-    SETTLE(max_files, 256, 1, 1 << 16);
-    if (options->max_tail_calls == STACKRING_NO_TAIL_CALLS)
-        options->max_tail_calls = 0;
-    else
-        SETTLE(max_tail_calls, STACKRING_MAX_TAIL_CALLS, 1, STACKRING_MAX_TAIL_CALLS);
-    if (options->frames > STACKRING_FRAMES_NATIVE)
-        return fail(error, EINVAL, "frames is %" PRIu64 "; use an enum stackring_frames_mode",
-                    options->frames);
-    if (options->flags &
-        ~(uint64_t)(STACKRING_SAMPLER_NO_FEXIT | STACKRING_SAMPLER_UNSAFE_KERNEL |
-                    STACKRING_SAMPLER_OWN_THREAD | STACKRING_SAMPLER_NO_COMPILED_METHOD |
-                    STACKRING_SAMPLER_LOAD_PHP | STACKRING_SAMPLER_LOAD_PYTHON |
-                    STACKRING_SAMPLER_LOAD_JAVA | STACKRING_SAMPLER_DOZE))
-        return fail(error, EINVAL, "a flag is newer than this library; upgrade stackring");
-    return 0;
-}
 
 static int open_descriptors(struct stackring_sampler *sampler, struct stackring_error *error)
 {
@@ -104,7 +67,7 @@ static int start(struct stackring_sampler *sampler, struct stackring_error *erro
     union sr_span images = {
         .first = PLACES_WORDS,
         .count = (MIN_IMAGE_BYTES + options->max_processes * IMAGE_BYTES_PER_PROCESS) / 8};
-    int result = QUIETLY(stackring_programs_open(&sampler->programs, options,
+    int result = QUIETLY(stackring_programs_open(&sampler->programs, options, &sampler->shares,
                                                  ((size_t)images.first + images.count) * 8, error));
 
     if (result == 0)
@@ -147,12 +110,13 @@ int stackring_sampler_open(const struct stackring_sampler_options *options,
     if (!sampler)
         return fail_no_memory(error);
     pthread_mutex_init(&sampler->lock, NULL);
+    sampler->owner = getpid();
     sampler->epoll_fd = sampler->timer_fd = sampler->wake_fd = -1;
 
     int result = stackring_options_read(&sampler->options, sizeof sampler->options, options, error);
 
     if (result == 0)
-        result = settle_options(&sampler->options, error);
+        result = stackring_options_settle(&sampler->options, &sampler->shares, error);
     if (result == 0)
         result = start(sampler, error);
     if (result < 0)
@@ -162,15 +126,9 @@ int stackring_sampler_open(const struct stackring_sampler_options *options,
     return result;
 }
 
-void stackring_sampler_close(struct stackring_sampler *sampler)
+static void free_state(struct stackring_sampler *sampler)
 {
-    if (!sampler)
-        return;
-    if (sampler->has_thread)
-        stop_thread(sampler);
-    stackring_workers_stop(&sampler->workers);
     stackring_events_free(sampler);
-    stackring_cpus_close(&sampler->cpus);
     stackring_late_free(sampler);
     stackring_sideband_free(sampler);
     stackring_processes_free(sampler);
@@ -182,6 +140,26 @@ void stackring_sampler_close(struct stackring_sampler *sampler)
     vector_free(&sampler->progress.postponed);
     stackring_tables_free(&sampler->tables);
     vector_free(&sampler->images.free);
+}
+
+void stackring_sampler_close(struct stackring_sampler *sampler)
+{
+    if (!sampler)
+        return;
+    if (!sampler_is_inherited(sampler)) {
+        if (sampler->has_thread)
+            stop_thread(sampler);
+        stackring_workers_stop(&sampler->workers);
+        stackring_events_stop(sampler);
+    }
+    /* fork() may have caught another thread in the middle of a change. The state then stays. */
+    if (pthread_mutex_trylock(&sampler->lock) == 0) {
+        free_state(sampler);
+        pthread_mutex_unlock(&sampler->lock);
+    }
+    stackring_cpus_close(&sampler->cpus);
+    stackring_ring_unmap(&sampler->late.ring);
+    stackring_chunks_close(&sampler->tables.memory);
     stackring_programs_close(&sampler->programs);
     close_fd(&sampler->epoll_fd);
     close_fd(&sampler->timer_fd);
@@ -210,7 +188,7 @@ void stackring_sampler_wake(const struct stackring_sampler *sampler)
 
 static void work(struct stackring_sampler *sampler)
 {
-    stackring_workers_collect(&sampler->workers, sampler);
+    stackring_workers_collect(&sampler->workers, sampler, work_room(&sampler->shares, WORK_HELD));
     stackring_progress_aim(sampler);
     if (stackring_late_work(sampler))
         stackring_sampler_wake(sampler);

@@ -9,6 +9,7 @@
 #include "sampler/kernel/sideband.h"
 #include "sampler/late/late.h"
 #include "sampler/module/module.h"
+#include "sampler/options.h"
 #include "sampler/output.h"
 #include "sampler/process/process.h"
 #include "sampler/progress.h"
@@ -19,13 +20,17 @@
 
 #include <stackring/sampler.h>
 
+#include <unistd.h>
+
 struct stackring_sampler {
     struct stackring_sampler_options options; /* with the defaults filled in */
-    pthread_mutex_t lock;                     /* guards all that changes below */
+    pid_t owner;
+    pthread_mutex_t lock; /* guards all that changes below */
     pthread_t thread;
     bool has_thread, is_closing;
     int epoll_fd, timer_fd;
     int wake_fd; /* an eventfd: a job has run, or a poll left work behind */
+    struct shares shares;
     struct programs programs;
     struct workers workers;
     struct arena images;
@@ -53,6 +58,19 @@ static inline bool allocated(struct stackring_sampler *sampler, bool succeeded)
 {
     sampler->out_of_memory |= !succeeded;
     return succeeded;
+}
+
+/* Whether this is a forked child, which shares the kernel's objects and has none of the threads. */
+static inline bool sampler_is_inherited(const struct stackring_sampler *sampler)
+{
+    return sampler->owner != getpid();
+}
+
+/* Opens a file whose symbols a poll is to look through. */
+static inline int sampler_open_elf(const struct stackring_sampler *sampler, struct elf_file *file,
+                                   int fd, const char *name, struct stackring_error *error)
+{
+    return stackring_elf_open(file, fd, work_room(&sampler->shares, WORK_INSPECT), name, error);
 }
 
 /* Makes the sampler's descriptor readable. */

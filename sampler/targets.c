@@ -272,7 +272,7 @@ void stackring_targets_warn_of_limit(struct stackring_sampler *sampler)
     if (!sampler->targets.warned_of_limit)
         stackring_output_warn(sampler, STACKRING_WARNING_PROCESS_LIMIT, 0,
                               "more than %u processes are being followed, so some are sampled "
-                              "slowly or not at all; raise max_processes",
+                              "slowly or not at all; raise max_processes (--max-processes)",
                               sampler->options.max_processes);
     sampler->targets.warned_of_limit = true;
 }

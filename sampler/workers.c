@@ -12,10 +12,10 @@ static void append(struct job **list, struct job *job)
     *list = job;
 }
 
-/* Takes the first job that is no heavier, or returns NULL. */
-static struct job *take(struct job **list, uint64_t most_weight)
+/* Takes the first job that is no heavier and holds no less, or returns NULL. */
+static struct job *take_within(struct job **list, uint64_t most_weight, size_t least_held)
 {
-    while (*list && (*list)->weight > most_weight)
+    while (*list && ((*list)->weight > most_weight || (*list)->held < least_held))
         list = &(*list)->next;
 
     struct job *job = *list;
@@ -25,6 +25,11 @@ static struct job *take(struct job **list, uint64_t most_weight)
     return job;
 }
 
+static struct job *take(struct job **list)
+{
+    return take_within(list, UINT64_MAX, 0);
+}
+
 static void *work(void *argument)
 {
     struct worker *worker = argument;
@@ -32,16 +37,19 @@ static void *work(void *argument)
 
     pthread_mutex_lock(&workers->lock);
     while (!workers->is_stopping) {
-        struct job *job = take(&workers->waiting, worker->most_weight);
+        struct job *job =
+            take_within(&workers->waiting, worker->most_weight, workers->held > workers->most_held);
 
         worker->is_busy = job;
         if (!job) {
             pthread_cond_wait(&worker->has_work, &workers->lock);
             continue;
         }
+        workers->held -= job->held;
         pthread_mutex_unlock(&workers->lock);
         job->run(job);
         pthread_mutex_lock(&workers->lock);
+        workers->held += job->held;
         append(&workers->done, job);
         eventfd_write(workers->wake_fd, 1);
     }
@@ -79,8 +87,7 @@ void stackring_workers_stop(struct workers *workers)
     pthread_mutex_unlock(&workers->lock);
     while (workers->started)
         pthread_join(workers->each[--workers->started].thread, NULL);
-    for (struct job *job;
-         (job = take(&workers->waiting, UINT64_MAX) ?: take(&workers->done, UINT64_MAX));)
+    for (struct job *job; (job = take(&workers->waiting) ?: take(&workers->done));)
         job->free(job);
 }
 
@@ -88,6 +95,7 @@ void stackring_workers_submit(struct workers *workers, struct job *job)
 {
     pthread_mutex_lock(&workers->lock);
     append(&workers->waiting, job);
+    workers->held += job->held;
     for (struct worker *worker = workers->each; worker < workers->each + WORKERS; worker++) {
         if (!worker->is_busy && job->weight <= worker->most_weight) {
             worker->is_busy = true;
@@ -98,14 +106,28 @@ void stackring_workers_submit(struct workers *workers, struct job *job)
     pthread_mutex_unlock(&workers->lock);
 }
 
-void stackring_workers_collect(struct workers *workers, struct stackring_sampler *sampler)
+void stackring_workers_collect(struct workers *workers, struct stackring_sampler *sampler,
+                               size_t most_held)
 {
+    size_t held = 0;
+
     pthread_mutex_lock(&workers->lock);
 
     struct job *done = workers->done;
 
     workers->done = NULL;
+    workers->most_held = most_held;
     pthread_mutex_unlock(&workers->lock);
-    for (struct job *job; (job = take(&done, UINT64_MAX));)
+    if (!done)
+        return;
+    for (struct job *job; (job = take(&done));) {
+        held += job->held;
         job->finish(sampler, job);
+    }
+    pthread_mutex_lock(&workers->lock);
+    workers->held -= held;
+    /* Some may have passed over a job while too much was held. */
+    for (size_t i = 0; workers->waiting && i < WORKERS; i++)
+        pthread_cond_signal(&workers->each[i].has_work);
+    pthread_mutex_unlock(&workers->lock);
 }

@@ -26,6 +26,7 @@ struct job {
     void (*finish)(struct stackring_sampler *sampler, struct job *job);
     void (*free)(struct job *job); /* instead, if the sampler closes first */
     uint64_t weight;               /* about the bytes of unwind data that take as long */
+    size_t held;                   /* bytes that `run` has left for a later run */
     struct job *next;
 };
 
@@ -43,6 +44,7 @@ struct workers {
     int wake_fd;
     pthread_mutex_t lock; /* guards the rest, and `is_busy` */
     struct job *waiting, *done;
+    size_t held, most_held; /* past that, only the jobs that hold some are run */
     bool is_stopping;
 };
 
@@ -53,4 +55,5 @@ void stackring_workers_stop(struct workers *workers);
 void stackring_workers_submit(struct workers *workers, struct job *job);
 
 /* Finishes the jobs that have run. */
-void stackring_workers_collect(struct workers *workers, struct stackring_sampler *sampler);
+void stackring_workers_collect(struct workers *workers, struct stackring_sampler *sampler,
+                               size_t most_held);

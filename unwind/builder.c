@@ -1,5 +1,11 @@
 #include "unwind/builder.h"
 
+enum {
+    BYTES_PER_RULE = 128,  /* besides its words */
+    BYTES_PER_READ = 4096, /* what the call itself is worth */
+    MAX_BYTES_READ = 1 << 30,
+};
+
 static bool append_expression(word_vector *words, size_t op_index, struct cursor expression)
 {
     uint64_t size = expression.end - expression.at, count = (size + 7) / 8;
@@ -28,10 +34,22 @@ uint32_t stackring_builder_rule(struct builder *builder, const struct draft *dra
         if (op_has_expression(draft->ops[i]))
             stored = append_expression(words, 1 + i, draft->expressions[i]);
 
+    size_t known = builder->rules.entries.count;
     int rule = stored ? stackring_intern(&builder->rules, words->items, words->count * 8) : -1;
 
-    builder->out_of_memory |= rule < 0 || rule >> ROW_RULE_BITS;
-    return builder->out_of_memory ? RULE_NONE : (uint32_t)rule;
+    if (budget_check(&builder->budget, rule >= 0) && (size_t)rule == known)
+        budget_take(&builder->budget, BYTES_PER_RULE + words->count * 12);
+    if (known >> ROW_RULE_BITS)
+        budget_exceed(&builder->budget);
+    return builder->budget.failure ? RULE_NONE : (uint32_t)rule;
+}
+
+size_t stackring_builder_read(struct builder *builder, uint64_t address, void *buffer, size_t size)
+{
+    builder->bytes_read += size + BYTES_PER_READ;
+    return builder->bytes_read > MAX_BYTES_READ
+               ? 0
+               : builder->input->read(builder->input->context, address, buffer, size);
 }
 
 uint32_t stackring_builder_plain_rule(struct builder *builder, enum unwind_rule_kind kind)
@@ -48,6 +66,8 @@ void stackring_builder_uncover(struct builder *builder, uint64_t start)
 {
     row_vector *rows = &builder->rows;
 
+    if (builder->budget.failure)
+        return;
     start -= rows->base;
     while (rows->count && vector_last(rows)->offset >= start)
         rows->count--;
@@ -59,8 +79,7 @@ void stackring_builder_merge(struct builder *builder, row_vector *more)
 {
     row_vector *rows = &builder->rows;
 
-    builder->out_of_memory |= !vector_reserve(rows, more->count);
-    if (!builder->out_of_memory) {
+    if (more->count && budget_reserve(&builder->budget, rows, more->count)) {
         /* The rows move up first, so that the result never overtakes them. */
         const union row *old =
             memmove(rows->items + more->count, rows->items, rows->count * sizeof *old);
@@ -81,7 +100,7 @@ void stackring_builder_merge(struct builder *builder, row_vector *more)
         memmove(out, old, (size_t)(old_end - old) * sizeof *old);
         rows->count = (size_t)(out - rows->items + (old_end - old));
     }
-    vector_free(more);
+    budget_free(&builder->budget, more);
 }
 
 const struct stackring_segment *stackring_builder_segment(const struct builder *builder,

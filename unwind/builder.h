@@ -1,6 +1,7 @@
 /* Collects the rows of a table in address order, and stores each distinct rule once. */
 #pragma once
 
+#include "libring/base/budget.h"
 #include "libring/base/cursor.h"
 #include "libring/base/interner.h"
 #include "unwind/compile.h"
@@ -8,7 +9,8 @@
 /* A large table has a million of these, so each is one word. Code further out gets no rule. */
 enum {
     ROW_OFFSET_BITS = 40,
-    ROW_RULE_BITS = 24
+    ROW_RULE_BITS = 24,
+    MAX_ROWS = 1 << 25, /* before merging: that takes no memory, but it does take time */
 };
 
 union row {
@@ -56,7 +58,8 @@ struct builder {
     byte_vector code; /* as last read from the file */
     uint64_t code_address;
     struct stackring_table_stats stats;
-    bool out_of_memory; /* sticks, so that only the end result needs a check */
+    size_t rows_tried, bytes_read;
+    struct budget budget; /* its failure sticks, so that only the end result needs a check */
 };
 
 /* The number of UNWIND_RULE_NONE. */
@@ -119,6 +122,18 @@ static inline const union unwind_op *builder_ops(const struct builder *builder, 
     return (const union unwind_op *)interned_bytes(&builder->rules, rule) + 1;
 }
 
+/* Call it for each row that is worked out. False when it is time to give up. */
+static inline bool builder_goes_on(struct builder *builder)
+{
+    if (++builder->rows_tried > MAX_ROWS)
+        budget_exceed(&builder->budget);
+    return !builder->budget.failure;
+}
+
+/* As the input's `read`. A sparse file can have any amount of code, so after a while it has none.
+ */
+size_t stackring_builder_read(struct builder *builder, uint64_t address, void *buffer, size_t size);
+
 /* Gives `rule` to addresses that lie past all earlier ones. Equal neighbours merge. */
 static inline void builder_cover(struct builder *builder, uint64_t start, uint64_t end,
                                  uint32_t rule)
@@ -129,10 +144,8 @@ static inline void builder_cover(struct builder *builder, uint64_t start, uint64
     end -= rows->base;
     if (start >= end || end >> ROW_OFFSET_BITS || rule == RULE_NONE)
         return;
-    if (!vector_reserve(rows, 2)) {
-        builder->out_of_memory = true;
+    if (!budget_reserve(&builder->budget, rows, 2))
         return;
-    }
 
     size_t count = rows->count;
 
@@ -154,7 +167,7 @@ const struct stackring_segment *stackring_builder_segment(const struct builder *
 void stackring_builder_merge(struct builder *builder, row_vector *more);
 
 /* Lays the rows and rules out as table.h says. The builder is then only fit to be freed. */
-bool stackring_builder_pack(struct builder *builder, struct unwind_table *table);
+void stackring_builder_pack(struct builder *builder, struct unwind_table *table);
 
 /* The quick form of a rule; or, if it has none, just its kind. */
 union unwind_quick stackring_quick_form(const struct unwind_arch *arch, union rule_summary summary,

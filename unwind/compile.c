@@ -29,7 +29,7 @@ static int compare_regions(const void *left, const void *right)
 }
 
 /* A linker lists most in order, and moves only a few, such as cold parts. Only those are sorted. */
-static bool sort_regions(region_vector *regions)
+static void sort_regions(struct budget *budget, region_vector *regions)
 {
     region_vector moved = {0};
     size_t kept = 0;
@@ -37,19 +37,23 @@ static bool sort_regions(region_vector *regions)
     vector_for_each (region, regions) {
         if (!kept || compare_regions(&regions->items[kept - 1], region) <= 0) {
             regions->items[kept++] = *region;
-        } else if (!vector_push(&moved, *region)) {
-            vector_free(&moved);
-            return false;
+        } else if (!budget_push(budget, &moved, *region)) {
+            break;
         }
     }
-    vector_sort(&moved, compare_regions);
+    /* qsort() takes a copy. */
+    if (budget_take(budget, moved.count * sizeof *moved.items)) {
+        vector_sort(&moved, compare_regions);
+        budget_give(budget, moved.count * sizeof *moved.items);
+    } else {
+        regions->count = moved.count = 0;
+    }
     for (size_t at = regions->count; moved.count;)
         regions->items[--at] =
             kept && compare_regions(&regions->items[kept - 1], vector_last(&moved)) > 0
                 ? regions->items[--kept]
                 : moved.items[--moved.count];
-    vector_free(&moved);
-    return true;
+    budget_free(budget, &moved);
 }
 
 /* Ends each of the sorted regions where the next starts, so that a wrong size harms no other. */
@@ -71,7 +75,8 @@ static void untangle(region_vector *regions)
 
 int stackring_unwind_compile(const struct unwind_input *input, struct unwind_table *table)
 {
-    struct builder builder = {input, .rows.base = input->code_count ? input->code->address : 0};
+    struct builder builder = {input, .rows.base = input->code_count ? input->code->address : 0,
+                              .budget = {input->room}};
     struct cfi cfi[SOURCE_COUNT] = {
         [SOURCE_EH_FRAME] = {&builder, input->eh_frame},
         [SOURCE_DEBUG_FRAME] = {&builder, input->debug_frame, .is_debug_frame = true},
@@ -86,29 +91,28 @@ int stackring_unwind_compile(const struct unwind_input *input, struct unwind_tab
     stackring_cfi_list(&cfi[SOURCE_EH_FRAME], &input->eh_frame_hdr, SOURCE_EH_FRAME, &regions);
     stackring_cfi_list(&cfi[SOURCE_DEBUG_FRAME], NULL, SOURCE_DEBUG_FRAME, &regions);
     stackring_go_list(&builder, SOURCE_GO, &regions);
-    builder.out_of_memory |= !sort_regions(&regions);
-    if (builder.out_of_memory)
-        regions.count = 0;
+    sort_regions(&builder.budget, &regions);
     untangle(&regions);
     vector_for_each (region, &regions) {
+        if (builder.budget.failure)
+            break;
         if (region->source == SOURCE_GO)
             stackring_go_cover(&builder, region);
         else
             stackring_cfi_cover(&cfi[region->source], region);
     }
-    vector_free(&regions);
+    budget_free(&builder.budget, &regions);
     stackring_cfi_free(&cfi[SOURCE_EH_FRAME]);
     stackring_cfi_free(&cfi[SOURCE_DEBUG_FRAME]);
 
     if (input->release)
         input->release(input->context);
-    if (!builder.out_of_memory)
+    if (!builder.budget.failure)
         stackring_gaps_fill(&builder);
-
-    bool packed = !builder.out_of_memory && stackring_builder_pack(&builder, table);
-
+    if (!builder.budget.failure)
+        stackring_builder_pack(&builder, table);
     stackring_builder_free(&builder);
-    if (!packed)
+    if (builder.budget.failure)
         vector_free(&table->words);
-    return packed ? 0 : -ENOMEM;
+    return builder.budget.failure;
 }

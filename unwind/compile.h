@@ -29,6 +29,7 @@ struct unwind_input {
     /* Optional. Called once the sections above, and `go`, are no longer needed. */
     void (*release)(void *context);
     void *context;
+    size_t room; /* bytes that compiling may take */
 };
 
 struct unwind_table {
@@ -39,7 +40,10 @@ struct unwind_table {
 /* Fills in `arch` for an ELF e_machine. False for one that stackring cannot walk. */
 bool stackring_unwind_arch(uint16_t machine, struct unwind_arch *arch);
 
-/* Returns 0, -ENOEXEC for another architecture, or -ENOMEM. Damage only shows in the stats. */
+/*
+ * Returns 0, -ENOEXEC for another architecture, -ENOMEM, or -E2BIG past the room or the limit on
+ * rows. Damage only shows in the stats.
+ */
 int stackring_unwind_compile(const struct unwind_input *input, struct unwind_table *table);
 
 void stackring_unwind_print(const struct unwind_table *table, FILE *out);

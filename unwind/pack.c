@@ -101,7 +101,7 @@ static void put_bits(uint64_t *words, uint64_t bit, uint64_t value)
 static uint64_t pack_pages(const row_vector *rows, union unwind_table_header header,
                            uint64_t *words)
 {
-    const union row *row = rows->items, *end = row + rows->count;
+    const union row *row = rows->items, *end = rows->count ? row + rows->count : row;
     uint64_t bit = 0, lead = 0, *pages = words + header.rows;
 
     for (uint64_t page = 0; page <= header.page_count; page++) {
@@ -130,7 +130,7 @@ static uint64_t pack_pages(const row_vector *rows, union unwind_table_header hea
     return bit / 8;
 }
 
-static bool pack(const struct builder *builder, const struct usage *ranked, word_vector *words)
+static void pack(struct builder *builder, const struct usage *ranked, word_vector *words)
 {
     const struct interner *rules = &builder->rules;
     union unwind_table_header header = choose_pages(builder);
@@ -138,14 +138,14 @@ static bool pack(const struct builder *builder, const struct usage *ranked, word
     uint64_t widest = header.page_bits + 64 - __builtin_clzll(rules->entries.count);
     size_t most = header.rows + (builder->rows.count + header.page_count + 1) * widest / 64 + 2;
 
-    if (!vector_reserve(words, most + rule_words + rules->words.count))
-        return false;
+    if (!budget_reserve(&builder->budget, words, most + rule_words + rules->words.count))
+        return;
     memset(words->items, 0, most * sizeof *words->items);
 
     uint64_t page_bytes = pack_pages(&builder->rows, header, words->items);
 
     if (page_bytes >> (32 - UNWIND_WIDTH_BITS))
-        return false;
+        budget_exceed(&builder->budget);
     header.rules = header.rows + (uint32_t)(page_bytes + 7) / 8;
     memcpy(words->items, header.words, sizeof header.words);
     words->count = header.rules + rule_words;
@@ -161,23 +161,22 @@ static bool pack(const struct builder *builder, const struct usage *ranked, word
         words->items[at] =
             stackring_quick_form(&builder->arch, summary, builder_ops(builder, rule)).word;
         words->items[at + 1] = body.word;
-        if (!vector_append(words, builder_ops(builder, rule), interned_size(rules, rule) / 8 - 1))
-            return false;
+        budget_check(&builder->budget, vector_append(words, builder_ops(builder, rule),
+                                                     interned_size(rules, rule) / 8 - 1));
     }
-    return true;
 }
 
-bool stackring_builder_pack(struct builder *builder, struct unwind_table *table)
+void stackring_builder_pack(struct builder *builder, struct unwind_table *table)
 {
     struct usage *ranked = rank_rules(builder);
-    bool is_packed = ranked && pack(builder, ranked, &table->words);
 
+    if (budget_check(&builder->budget, ranked))
+        pack(builder, ranked, &table->words);
     free(ranked);
     table->stats = builder->stats;
     table->stats.merged_rows = builder->rows.count;
     table->stats.rules = builder->rules.entries.count;
     table->stats.bytes = table->words.count * sizeof *table->words.items;
-    return is_packed;
 }
 
 void stackring_unwind_frame_pointer_rule(const struct unwind_arch *arch,

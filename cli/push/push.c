@@ -162,7 +162,7 @@ static void close_pushing(void *context)
 
 int run_push(int argc, char **argv)
 {
-    struct pushing pushing = {.interval_ns = 10000000000, .queue_size = 32 << 20};
+    struct pushing pushing = {.interval_ns = 10000000000};
     struct plan_extension own = {
         help,
         examples,
@@ -182,6 +182,7 @@ int run_push(int argc, char **argv)
     struct plan plan;
 
     plan_parse(&plan, &own, argc, argv);
+    pushing.queue_size = pushing.queue_size ?: plan.output_memory ?: 32 << 20;
     if (!libcurl_load())
         return EXIT_FAILURE;
     settings_read(&pushing.settings, pushing.url);

@@ -20,8 +20,15 @@ struct stackring_sampler;
 #define STACKRING_MAX_TAIL_CALLS 32
 #define STACKRING_NO_TAIL_CALLS UINT32_MAX /* asks for none, as 0 selects the default */
 
+/* The defaults are those for 1 GiB. Under another `max_memory`, those of sizes change to suit it.
+ */
 struct stackring_sampler_options {
-    size_t size;             /* of this struct */
+    size_t size; /* of this struct */
+    /*
+     * Bytes for all that the sampler holds, in the kernel too; from 64 MiB. At the cap, stacks end
+     * with a reason. By default 1 GiB and 4 MiB a CPU, on top of the next two if they are given.
+     */
+    uint64_t max_memory;
     uint64_t ring_size;      /* bytes, rounded up to a power of two; 256 KiB a CPU, 4 to 64 MiB */
     uint64_t table_budget;   /* bytes for unwind tables, taken as they are needed; 128 MiB */
     uint32_t max_depth;      /* user frames in a sample, up to STACKRING_MAX_DEPTH; 2,048 */
@@ -29,7 +36,7 @@ struct stackring_sampler_options {
     uint32_t snapshot_size;  /* bytes of stack copied for a late sample; 2 MiB, also the most */
     uint32_t latency_ms;     /* between watermarks, which also wake the reader; 100 */
     uint32_t max_processes;  /* followed at one time; 16,384 */
-    uint32_t max_files;      /* descriptors held on modules; 256 */
+    uint32_t max_files;      /* descriptors held on modules; 256, or a quarter of the limit */
     uint64_t flags;          /* enum stackring_sampler_flags */
     uint64_t frames;         /* enum stackring_frames_mode */
 };

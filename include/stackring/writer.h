@@ -23,6 +23,7 @@ struct stackring_writer_options {
     uint32_t names; /* enum stackring_names */
     /* On the same reader; it must outlive the writer. By default, an offline one of its own. */
     struct stackring_symbolizer *symbolizer;
+    uint64_t max_memory; /* bytes that may wait for a slow disk; 128 MiB */
 };
 
 /*
@@ -35,7 +36,7 @@ int stackring_writer_open(int fd, const struct stackring_reader *reader,
 
 /*
  * Copies the reader's current batch. The bytes go out in the background, at each watermark at the
- * latest; the call waits for the disk only when 64 MiB are queued, or if io_uring is blocked.
+ * latest; the call waits for the disk only at `max_memory`, or if io_uring is blocked.
  */
 int stackring_writer_write(struct stackring_writer *writer,
                            const struct stackring_record *const *records, size_t count,

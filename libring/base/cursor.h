@@ -84,7 +84,7 @@ static inline uint8_t cursor_byte(struct cursor *cursor)
     return 0;
 }
 
-/* DWARF 5, section 7.6. Bits past the 64th are dropped. */
+/* DWARF 5, section 7.6. Bits past the 64th are dropped, and no number takes more than 16 bytes. */
 static inline uint64_t cursor_leb128(struct cursor *cursor, bool is_signed)
 {
     uint64_t value = 0;
@@ -94,11 +94,11 @@ static inline uint64_t cursor_leb128(struct cursor *cursor, bool is_signed)
     if (!is_signed && cursor_has_more(cursor) && cursor->bytes[cursor->at] < 0x80)
         return cursor->bytes[cursor->at++];
     do {
+        cursor->failed |= bits == 16 * 7;
         byte = cursor_byte(cursor);
-        if (bits < 64) {
+        if (bits < 64)
             value |= (uint64_t)(byte & 0x7f) << bits;
-            bits += 7;
-        }
+        bits += 7;
     } while (byte & 0x80);
     return is_signed && bits < 64 ? (uint64_t)sign_extend(value, bits) : value;
 }

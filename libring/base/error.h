@@ -19,6 +19,8 @@ __attribute__((format(printf, 3, 4))) void stackring_error_set(struct stackring_
     })
 
 #define fail_no_memory(error) fail(error, ENOMEM, "out of memory; free some, or lower the limits")
+#define fail_forked(error)                                                                         \
+    fail(error, ECHILD, "this handle came through fork(); close it, and open another")
 
 /*
  * Copies a caller's struct, which starts with its size, over `own`. A shorter one leaves zeros; a

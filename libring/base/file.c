@@ -2,52 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
-#include <linux/openat2.h>
-#include <stdarg.h>
-#include <stdio.h>
-#include <sys/syscall.h>
-
-/* Takes the result of opening with O_PATH. */
-static int reopen_regular(int handle)
-{
-    char path[48];
-    struct stat status;
-    int fd = -ENOEXEC;
-
-    if (handle < 0)
-        return -errno;
-    if (fstat(handle, &status) == 0 && S_ISREG(status.st_mode)) {
-        snprintf(path, sizeof path, "/proc/thread-self/fd/%d", handle);
-        /* Without O_NONBLOCK, the holder of a lease on the file could make us wait. */
-        fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-        if (fd < 0)
-            fd = -errno;
-    }
-    close(handle);
-    return fd;
-}
-
-int stackring_open_regular(const char *format, ...)
-{
-    char path[PATH_MAX + 64];
-    va_list arguments;
-
-    va_start(arguments, format);
-    int length = vsnprintf(path, sizeof path, format, arguments);
-    va_end(arguments);
-    if (length < 0 || (size_t)length >= sizeof path)
-        return -ENAMETOOLONG;
-    return reopen_regular(open(path, O_PATH | O_CLOEXEC));
-}
-
-int stackring_open_inside(int root, const char *path, bool follow_last_link)
-{
-    struct open_how how = {.flags = O_PATH | O_CLOEXEC | (follow_last_link ? 0 : O_NOFOLLOW),
-                           .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
-
-    return reopen_regular((int)syscall(SYS_openat2, root, path, &how, sizeof how));
-}
+#include <stdlib.h>
 
 ssize_t stackring_read_small(const char *path, char *buffer, size_t size)
 {

@@ -3,6 +3,7 @@
 
 #include "libring/base/vector.h"
 
+#include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -18,14 +19,23 @@ static inline uint64_t timespec_ns(struct timespec time)
     return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
 }
 
-/*
- * Opens a regular file to read. Anything else, such as a FIFO or a device, gives -ENOEXEC without
- * having been opened. Returns the descriptor or a negative errno value.
- */
-__attribute__((format(printf, 1, 2))) int stackring_open_regular(const char *format, ...);
+static inline bool is_same_file(const struct stat *a, const struct stat *b)
+{
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
 
-/* The same for a path within `root`, a directory that neither links nor ".." can lead out of. */
-int stackring_open_inside(int root, const char *path, bool follow_last_link);
+struct fd_path {
+    char text[40];
+};
+
+/* For calls that take only a path. */
+static inline struct fd_path path_of_fd(int fd)
+{
+    struct fd_path path;
+
+    snprintf(path.text, sizeof path.text, "/proc/thread-self/fd/%d", fd);
+    return path;
+}
 
 /* Reads the start of a file of /proc or /sys into a C string. Returns its length or -errno. */
 ssize_t stackring_read_small(const char *path, char *buffer, size_t size);

@@ -55,7 +55,7 @@ bool stackring_pclntab_function(const struct pclntab *table, uint64_t index,
     *function = (struct go_function){
         .start = table->text + start,
         .end = table->text + end,
-        .name = cursor_string(&name),
+        .name = name,
         /* C functions have none. */
         .depths = cursor_from(table, depths ? table->values + depths : UINT64_MAX),
     };

@@ -22,11 +22,22 @@ enum go_function_flags {
 };
 
 struct go_function {
-    uint64_t start, end; /* the end includes any padding */
-    const char *name;
+    uint64_t start, end;  /* the end includes any padding */
+    struct cursor name;   /* see go_function_name() */
     struct cursor depths; /* for stackring_pclntab_next_depth() */
     uint8_t id, flags;
 };
+
+/* The length of its name, up to `most`. There may be no terminator after that. */
+static inline size_t go_function_name(const struct go_function *function, size_t most,
+                                      const char **name)
+{
+    const struct cursor *at = &function->name;
+    size_t left = at->failed ? 0 : at->end - at->at;
+
+    *name = (const char *)at->bytes + at->at;
+    return strnlen(*name, left < most ? left : most);
+}
 
 /* Leaves `function_count` at 0 unless the bytes start with a table. */
 struct pclntab stackring_pclntab_open(const void *bytes, size_t size);

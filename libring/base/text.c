@@ -57,6 +57,23 @@ char *stackring_text_escape(const char *text, enum text_style style, char *buffe
     return buffer;
 }
 
+void stackring_text_print_json(const char *json, FILE *out)
+{
+    const char *unwritten = json;
+
+    for (size_t length; *json; json += length) {
+        wchar_t character = (unsigned char)*json;
+
+        length = character < 0x80 ? 1 : decode(json, &character) ?: 1;
+        if (is_plain(character, TEXT_TERMINAL))
+            continue;
+        fwrite(unwritten, 1, (size_t)(json - unwritten), out);
+        fprintf(out, "\\u%04x", (unsigned)character);
+        unwritten = json + length;
+    }
+    fputs(unwritten, out);
+}
+
 char *stackring_text_copy(const char *text, enum text_style style)
 {
     size_t size = TEXT_GROWTH * strlen(text) + 1;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stddef.h>
+#include <stdio.h>
 
 /* No byte becomes more than \xNN. */
 #define TEXT_GROWTH 4
@@ -17,6 +18,9 @@ char *stackring_text_escape(const char *text, enum text_style style, char *buffe
 
 /* The same into a new string of the right size. NULL when out of memory. */
 char *stackring_text_copy(const char *text, enum text_style style);
+
+/* Prints JSON so that a terminal is safe from it too. Serializers escape only ASCII's controls. */
+void stackring_text_print_json(const char *json, FILE *out);
 
 /* Writes two digits for each byte, and a terminator. Returns `buffer`. */
 char *stackring_text_hex(const void *bytes, size_t size, char *buffer);

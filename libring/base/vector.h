@@ -17,6 +17,12 @@
 typedef VECTOR(uint8_t) byte_vector;
 typedef VECTOR(uint64_t) word_vector;
 
+static inline size_t vector_next_capacity(size_t capacity, size_t needed)
+{
+    capacity += capacity / 2 + 4;
+    return capacity < needed ? needed : capacity;
+}
+
 /* Moves `items` to a block of at least `needed` elements. NULL leaves everything as it was. */
 void *stackring_vector_grow(void *items, size_t *capacity, size_t needed, size_t item_size);
 
@@ -92,3 +98,9 @@ void *stackring_vector_grow(void *items, size_t *capacity, size_t needed, size_t
 
 /* For qsort: the order of two numbers. */
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
+
+/* The same for two elements that start with a word. */
+static inline int compare_words(const void *left, const void *right)
+{
+    return COMPARE(*(const uint64_t *)left, *(const uint64_t *)right);
+}

@@ -1,18 +1,15 @@
 #include "libring/elf/elf.h"
 
-#include "libring/base/file.h"
-
-#include <link.h>
-#include <sys/auxv.h>
-#include <sys/mman.h>
 #include <sys/param.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 enum {
     MAX_SEGMENTS = 1024,
     MAX_CODE_SEGMENTS = 32,
-    MAX_NOTES_SIZE = 64 << 10,
-    MAX_SECTION_SIZE = 1 << 30,
-    NOTE_GO_BUILD_ID = 4,
+    MAX_SECTIONS = 16384,
+    MAX_SECTION_NAMES = 256 << 10, /* bytes */
+    BYTES_PER_SECTION = 320,       /* that libelf keeps */
 };
 
 static bool add_segment(struct elf_file *file, const GElf_Phdr *header)
@@ -29,21 +26,79 @@ static bool add_segment(struct elf_file *file, const GElf_Phdr *header)
                                                                 header->p_filesz}));
 }
 
-bool stackring_elf_open_object(struct elf_file *file, int fd)
+/* libelf sets memory aside for all the sections that a file claims, before it has read any. */
+static int count_sections(int fd, size_t *count)
 {
-    elf_version(EV_CURRENT);
-    *file = (struct elf_file){.elf = elf_begin(fd, ELF_C_READ, NULL), .fd = fd};
-    return file->elf && gelf_getehdr(file->elf, &file->header);
+    union {
+        Elf32_Ehdr narrow;
+        Elf64_Ehdr wide;
+    } header;
+
+    if (pread(fd, &header, sizeof header, 0) != sizeof header ||
+        memcmp(header.wide.e_ident, ELFMAG, SELFMAG) != 0)
+        return -ENOEXEC;
+    if (header.wide.e_ident[EI_DATA] != ELFDATA2LSB)
+        return -EPROTO;
+
+    bool is_wide = header.wide.e_ident[EI_CLASS] == ELFCLASS64;
+    uint64_t offset = is_wide ? header.wide.e_shoff : header.narrow.e_shoff, extended = 0;
+
+    *count = is_wide ? header.wide.e_shnum : header.narrow.e_shnum;
+    /* A large count is the size of section 0. */
+    if (*count == 0 && offset &&
+        pread(fd, &extended, is_wide ? 8 : 4,
+              (off_t)(offset + (is_wide ? offsetof(Elf64_Shdr, sh_size)
+                                        : offsetof(Elf32_Shdr, sh_size)))) > 0)
+        *count = extended;
+    return *count > MAX_SECTIONS ? -E2BIG : 0;
 }
 
-int stackring_elf_open(struct elf_file *file, int fd, const char *name,
-                       struct stackring_error *error)
+static void read_section_names(struct elf_file *file)
+{
+    GElf_Shdr header;
+    size_t index = 0;
+    Elf_Scn *section =
+        elf_getshdrstrndx(file->elf, &index) == 0 ? elf_getscn(file->elf, index) : NULL;
+    const Elf_Data *names = gelf_getshdr(section, &header) && header.sh_size <= MAX_SECTION_NAMES &&
+                                    !(header.sh_flags & SHF_COMPRESSED)
+                                ? stackring_elf_contents(file, section)
+                                : NULL;
+
+    if (names && ((const char *)names->d_buf)[names->d_size - 1] == '\0')
+        file->section_names = names;
+}
+
+/* libelf does not tell a lack of memory from damage, but malloc() does. */
+#define FROM_LIBELF(file, call)                                                                    \
+    ({                                                                                             \
+        errno = 0;                                                                                 \
+        __auto_type result_ = (call);                                                              \
+        budget_check(&(file)->budget, result_ || errno != ENOMEM);                                 \
+        result_;                                                                                   \
+    })
+
+static int read_headers(struct elf_file *file, const char *name, struct stackring_error *error)
 {
     size_t count = 0;
+    struct stat status;
+    GElf_Shdr first;
+    int result = count_sections(file->fd, &count);
 
-    if (!stackring_elf_open_object(file, fd))
+    if (result == -EPROTO)
+        return fail(error, ENOEXEC, OTHER_ARCHITECTURE, name);
+    if (result == -E2BIG || !budget_take(&file->budget, count * BYTES_PER_SECTION))
+        return fail(error, E2BIG,
+                    "%s has %zu sections, too many for the memory; link it with under %d", name,
+                    count, MAX_SECTIONS);
+    elf_version(EV_CURRENT);
+    if (result < 0 || fstat(file->fd, &status) != 0 ||
+        !(file->elf = FROM_LIBELF(file, elf_begin(file->fd, ELF_C_READ, NULL))) ||
+        !gelf_getehdr(file->elf, &file->header))
         return fail(error, ENOEXEC, "%s is not an ELF file; give a program or a shared library",
                     name);
+    file->size = (uint64_t)status.st_size;
+    if (FROM_LIBELF(file, gelf_getshdr(elf_getscn(file->elf, 0), &first)))
+        read_section_names(file);
     if (elf_getphdrnum(file->elf, &count) != 0 || count == 0 || count > MAX_SEGMENTS)
         return fail(error, ENOEXEC,
                     "%s has no usable program headers; give a linked program or shared library",
@@ -51,74 +106,40 @@ int stackring_elf_open(struct elf_file *file, int fd, const char *name,
     for (size_t i = 0; i < count; i++) {
         GElf_Phdr header;
 
-        if (!gelf_getphdr(file->elf, (int)i, &header))
+        if (!FROM_LIBELF(file, gelf_getphdr(file->elf, (int)i, &header)))
             return fail(error, ENOEXEC, "%s is cut short or damaged (%s); replace it", name,
                         elf_errmsg(-1));
-        if (!add_segment(file, &header))
-            return fail_no_memory(error);
+        budget_check(&file->budget, add_segment(file, &header));
     }
     return 0;
+}
+
+int stackring_elf_open(struct elf_file *file, int fd, size_t room, const char *name,
+                       struct stackring_error *error)
+{
+    *file = (struct elf_file){.fd = fd, .budget = {MIN(room, MAX_ELF_ROOM)}};
+
+    int result = read_headers(file, name, error);
+
+    return file->budget.failure == -ENOMEM ? fail_no_memory(error) : result;
 }
 
 void stackring_elf_close(struct elf_file *file)
 {
     elf_end(file->elf);
     file->elf = NULL;
+    file->section_names = NULL;
+    stackring_map_free(&file->contents, NULL);
     vector_free(&file->segments);
     vector_free(&file->code);
 }
 
-static void read_notes(Elf_Data *notes, struct elf_identity *identity)
-{
-    size_t name_at, value_at;
-    GElf_Nhdr note;
-
-    for (size_t at = 0; notes && (at = gelf_getnote(notes, at, &note, &name_at, &value_at));) {
-        const char *name = (const char *)notes->d_buf + name_at;
-        const char *value = (const char *)notes->d_buf + value_at;
-
-        if (note.n_type == NT_GNU_BUILD_ID && note.n_namesz == 4 && memcmp(name, "GNU", 4) == 0 &&
-            note.n_descsz <= sizeof identity->gnu_build_id) {
-            memcpy(identity->gnu_build_id, value, note.n_descsz);
-            identity->gnu_build_id_size = note.n_descsz;
-        } else if (note.n_type == NOTE_GO_BUILD_ID && note.n_namesz >= 3 &&
-                   memcmp(name, "Go", 3) == 0 && note.n_descsz < sizeof identity->go_build_id) {
-            memcpy(identity->go_build_id, value, note.n_descsz);
-        } else if (note.n_type == 0 && note.n_namesz == 6 && memcmp(name, "Linux", 6) == 0 &&
-                   note.n_descsz == sizeof identity->linux_version) {
-            memcpy(&identity->linux_version, value, note.n_descsz);
-        }
-    }
-}
-
-void stackring_elf_identify(const struct elf_file *file, struct elf_identity *identity)
-{
-    *identity = (struct elf_identity){0};
-    vector_for_each (segment, &file->segments)
-        if (segment->p_type == PT_NOTE && segment->p_filesz <= MAX_NOTES_SIZE)
-            read_notes(elf_getdata_rawchunk(file->elf, (int64_t)segment->p_offset,
-                                            segment->p_filesz,
-                                            segment->p_align == 8 ? ELF_T_NHDR8 : ELF_T_NHDR),
-                       identity);
-    /* Go's linker leaves this one out of PT_NOTE. */
-    if (!identity->gnu_build_id_size)
-        read_notes(stackring_elf_section(file, ".note.gnu.build-id", NULL), identity);
-
-    Elf_Data *link = stackring_elf_section(file, ".gnu_debuglink", NULL);
-
-    if (link && link->d_size <= sizeof identity->debug_link) {
-        memcpy(identity->debug_link, link->d_buf, link->d_size);
-        identity->debug_link_size = link->d_size;
-    }
-}
-
 const char *stackring_elf_section_name(const struct elf_file *file, const GElf_Shdr *header)
 {
-    size_t names;
+    const Elf_Data *names = file->section_names;
 
-    if (elf_getshdrstrndx(file->elf, &names) != 0)
-        return "";
-    return elf_strptr(file->elf, names, header->sh_name) ?: "";
+    return names && header->sh_name < names->d_size ? (const char *)names->d_buf + header->sh_name
+                                                    : "";
 }
 
 Elf_Scn *stackring_elf_find_section(const struct elf_file *file, const char *name,
@@ -131,26 +152,49 @@ Elf_Scn *stackring_elf_find_section(const struct elf_file *file, const char *nam
     return NULL;
 }
 
-Elf_Data *stackring_elf_section(const struct elf_file *file, const char *name, uint64_t *address)
+/* What lies past the end of the file is damage, and no reason to refuse the rest. */
+static bool take_room(struct elf_file *file, uint64_t offset, uint64_t size)
 {
+    return size && offset <= file->size && size <= file->size - offset &&
+           budget_take(&file->budget, size);
+}
+
+Elf_Data *stackring_elf_contents(struct elf_file *file, Elf_Scn *section)
+{
+    Elf_Data *data = section ? map_get(&file->contents, elf_ndxscn(section)) : NULL;
     GElf_Shdr header;
     GElf_Chdr compressed;
-    Elf_Scn *section = stackring_elf_find_section(file, name, &header);
 
-    if (!section || header.sh_size > MAX_SECTION_SIZE)
-        return NULL;
+    if (data || !gelf_getshdr(section, &header) || header.sh_type == SHT_NOBITS ||
+        !take_room(file, header.sh_offset, header.sh_size))
+        return data;
     if ((header.sh_flags & SHF_COMPRESSED) &&
-        (!gelf_getchdr(section, &compressed) || compressed.ch_size > MAX_SECTION_SIZE ||
-         elf_compress(section, 0, 0) < 0))
+        !(FROM_LIBELF(file, gelf_getchdr(section, &compressed)) &&
+          budget_take(&file->budget, compressed.ch_size) &&
+          FROM_LIBELF(file, elf_compress(section, 0, 0) >= 0)))
         return NULL;
+    data = FROM_LIBELF(file, elf_getdata(section, NULL));
+    return data && data->d_buf && data->d_size &&
+                   budget_check(&file->budget, map_put(&file->contents, elf_ndxscn(section), data))
+               ? data
+               : NULL;
+}
 
-    Elf_Data *data = elf_getdata(section, NULL);
+Elf_Data *stackring_elf_section(struct elf_file *file, const char *name, uint64_t *address)
+{
+    GElf_Shdr header;
+    Elf_Data *data = stackring_elf_contents(file, stackring_elf_find_section(file, name, &header));
 
-    if (!data || !data->d_buf || !data->d_size)
-        return NULL;
-    if (address)
+    if (data && address)
         *address = header.sh_addr;
     return data;
+}
+
+Elf_Data *stackring_elf_chunk(struct elf_file *file, uint64_t offset, uint64_t size, Elf_Type type)
+{
+    return take_room(file, offset, size)
+               ? FROM_LIBELF(file, elf_getdata_rawchunk(file->elf, (int64_t)offset, size, type))
+               : NULL;
 }
 
 bool stackring_elf_text(const struct elf_file *file, segment_vector *text)
@@ -195,12 +239,11 @@ static int64_t locate(const struct elf_file *file, uint64_t address, uint64_t *s
     return segment ? (int64_t)(segment->p_offset + (address - segment->p_vaddr)) : 0;
 }
 
-Elf_Data *stackring_elf_bytes(const struct elf_file *file, uint64_t address, uint64_t limit)
+Elf_Data *stackring_elf_bytes(struct elf_file *file, uint64_t address, uint64_t limit)
 {
-    uint64_t size = MIN(limit, MAX_SECTION_SIZE);
-    int64_t offset = locate(file, address, &size);
+    int64_t offset = locate(file, address, &limit);
 
-    return size ? elf_getdata_rawchunk(file->elf, offset, size, ELF_T_BYTE) : NULL;
+    return stackring_elf_chunk(file, (uint64_t)offset, limit, ELF_T_BYTE);
 }
 
 size_t stackring_elf_read(const struct elf_file *file, uint64_t address, void *buffer, size_t size)
@@ -209,80 +252,4 @@ size_t stackring_elf_read(const struct elf_file *file, uint64_t address, void *b
     ssize_t result = pread(file->fd, buffer, size, offset);
 
     return result < 0 ? 0 : (size_t)result;
-}
-
-static void visit_symbols(const struct elf_file *file, bool all, symbol_visitor *visit,
-                          void *context)
-{
-    static const char *const tables[] = {".dynsym", ".symtab"};
-
-    for (size_t table = 0; table < ARRAY_SIZE(tables); table++) {
-        GElf_Shdr header;
-        GElf_Sym symbol;
-        Elf_Data *data = stackring_elf_find_section(file, tables[table], &header)
-                             ? stackring_elf_section(file, tables[table], NULL)
-                             : NULL;
-
-        for (int i = 0; data && gelf_getsym(data, i, &symbol); i++) {
-            int type = GELF_ST_TYPE(symbol.st_info);
-
-            if ((all || type == STT_FUNC || type == STT_GNU_IFUNC) && symbol.st_shndx != SHN_UNDEF)
-                visit(context, elf_strptr(file->elf, header.sh_link, symbol.st_name) ?: "",
-                      &symbol);
-        }
-    }
-}
-
-void stackring_elf_symbols(const struct elf_file *file, symbol_visitor *visit, void *context)
-{
-    visit_symbols(file, true, visit, context);
-}
-
-void stackring_elf_functions(const struct elf_file *file, symbol_visitor *visit, void *context)
-{
-    visit_symbols(file, false, visit, context);
-}
-
-static bool find_symbol(const struct elf_file *file, const char *table, const char *strings,
-                        const char *name, GElf_Sym *symbol)
-{
-    const Elf_Data *names = stackring_elf_section(file, strings, NULL);
-    size_t size = strlen(name) + 1;
-    Elf_Data *symbols = names && memmem(names->d_buf, names->d_size, name, size)
-                            ? stackring_elf_section(file, table, NULL)
-                            : NULL;
-
-    for (int i = 0; symbols && gelf_getsym(symbols, i, symbol); i++)
-        if (symbol->st_shndx != SHN_UNDEF && symbol->st_name <= names->d_size - size &&
-            memcmp((const char *)names->d_buf + symbol->st_name, name, size) == 0)
-            return true;
-    return false;
-}
-
-bool stackring_elf_symbol(const struct elf_file *file, const char *name, GElf_Sym *symbol)
-{
-    GElf_Shdr header;
-
-    if (stackring_elf_find_section(file, ".dynsym", &header) && header.sh_size > 4 * sizeof *symbol)
-        return find_symbol(file, ".dynsym", ".dynstr", name, symbol);
-    return find_symbol(file, ".symtab", ".strtab", name, symbol);
-}
-
-int stackring_elf_open_vdso(void)
-{
-    const ElfW(Ehdr) *image = (const void *)getauxval(AT_SYSINFO_EHDR);
-
-    if (!image)
-        return -ENOENT;
-
-    /* The section headers come last. */
-    size_t size = image->e_shoff + (size_t)image->e_shnum * image->e_shentsize;
-    int fd = memfd_create("vdso", MFD_CLOEXEC);
-
-    if (fd < 0)
-        return -errno;
-    if (write(fd, image, size) == (ssize_t)size)
-        return fd;
-    close(fd);
-    return -EIO;
 }

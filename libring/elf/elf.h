@@ -1,10 +1,13 @@
 /*
  * Reads an ELF file through libelf. It is read, never mapped, so that a file which shrinks
- * meanwhile gives an error and not SIGBUS.
+ * meanwhile gives an error and not SIGBUS. All that is read stays in memory until it is closed, and
+ * comes out of its budget. Past that, it seems to have nothing more: check `budget.failure`.
  */
 #pragma once
 
+#include "libring/base/budget.h"
 #include "libring/base/error.h"
+#include "libring/base/map.h"
 #include "libring/base/pclntab.h"
 #include "libring/base/vector.h"
 
@@ -14,14 +17,22 @@
 
 enum {
     MAX_BUILD_ID = 64,
-    FILE_HASH_SIZE = 16
+    FILE_HASH_SIZE = 16,
+    LEAST_ELF_ROOM = 1 << 20, /* enough for the headers and the identity of any real file */
+    MAX_ELF_ROOM = 1 << 30,
 };
+
+#define OTHER_ARCHITECTURE "%s is for another architecture; stackring walks x86-64 and arm64"
 
 typedef VECTOR(struct stackring_segment) segment_vector;
 
 struct elf_file {
     Elf *elf;
     int fd; /* the caller's */
+    uint64_t size;
+    struct budget budget;
+    struct map contents; /* of the sections that have been read, by index */
+    const Elf_Data *section_names;
     GElf_Ehdr header;
     VECTOR(GElf_Phdr) segments;
     segment_vector code; /* the executable ones, by address and without overlap */
@@ -37,15 +48,16 @@ struct elf_identity {
     uint32_t linux_version; /* of a vDSO */
 };
 
-/* `name` is for messages. Call stackring_elf_close() even if this fails. */
-int stackring_elf_open(struct elf_file *file, int fd, const char *name,
+/*
+ * `room` is its budget, and `name` is for messages. Call stackring_elf_close() even if this fails.
+ * A file without segments, as debug files may be, gives -ENOEXEC, but `elf` is open all the same.
+ */
+int stackring_elf_open(struct elf_file *file, int fd, size_t room, const char *name,
                        struct stackring_error *error);
 void stackring_elf_close(struct elf_file *file);
 
-/* The same for a file that need have no segments, as debug files do not. */
-bool stackring_elf_open_object(struct elf_file *file, int fd);
-
-void stackring_elf_identify(const struct elf_file *file, struct elf_identity *identity);
+/* identity.c */
+void stackring_elf_identify(struct elf_file *file, struct elf_identity *identity);
 
 /* The first section of a name that has contents in the file, or NULL. Reads none of them. */
 Elf_Scn *stackring_elf_find_section(const struct elf_file *file, const char *name,
@@ -55,7 +67,11 @@ Elf_Scn *stackring_elf_find_section(const struct elf_file *file, const char *nam
 const char *stackring_elf_section_name(const struct elf_file *file, const GElf_Shdr *header);
 
 /* A section's contents, uncompressed and owned by the file. NULL if it has none. */
-Elf_Data *stackring_elf_section(const struct elf_file *file, const char *name, uint64_t *address);
+Elf_Data *stackring_elf_section(struct elf_file *file, const char *name, uint64_t *address);
+Elf_Data *stackring_elf_contents(struct elf_file *file, Elf_Scn *section);
+
+/* The same for any part of the file. Each call takes room anew. */
+Elf_Data *stackring_elf_chunk(struct elf_file *file, uint64_t offset, uint64_t size, Elf_Type type);
 
 /* Lists the executable sections by address; without section headers, the executable segments. */
 bool stackring_elf_text(const struct elf_file *file, segment_vector *text);
@@ -65,31 +81,41 @@ const GElf_Phdr *stackring_elf_segment(const struct elf_file *file, uint32_t typ
 const GElf_Phdr *stackring_elf_load_at(const struct elf_file *file, uint64_t address);
 
 /* The bytes from an address to the end of its segment, at most `limit`, owned by the file. */
-Elf_Data *stackring_elf_bytes(const struct elf_file *file, uint64_t address, uint64_t limit);
+Elf_Data *stackring_elf_bytes(struct elf_file *file, uint64_t address, uint64_t limit);
 
 /* Copies the same. Returns how many bytes there were. */
 size_t stackring_elf_read(const struct elf_file *file, uint64_t address, void *buffer, size_t size);
 
+/* symbols.c. Either is NULL if it cannot be read, as it is for a NULL section. */
+struct elf_symbols {
+    Elf_Data *entries, *names;
+};
+
+struct elf_symbols stackring_elf_symbol_table(struct elf_file *file, Elf_Scn *section);
+
+/* NULL unless a whole string is there. `strings` may be NULL. */
+const char *stackring_elf_string(struct elf_file *file, const Elf_Data *strings, uint64_t offset);
+
 typedef void symbol_visitor(void *context, const char *name, const GElf_Sym *symbol);
 
 /* Visit what .dynsym and .symtab define: all of it, or the functions. */
-void stackring_elf_symbols(const struct elf_file *file, symbol_visitor *visit, void *context);
-void stackring_elf_functions(const struct elf_file *file, symbol_visitor *visit, void *context);
+void stackring_elf_symbols(struct elf_file *file, symbol_visitor *visit, void *context);
+void stackring_elf_functions(struct elf_file *file, symbol_visitor *visit, void *context);
 
 /* A symbol that the file exports; or that it defines, if it is a static program. */
-bool stackring_elf_symbol(const struct elf_file *file, const char *name, GElf_Sym *symbol);
+bool stackring_elf_symbol(struct elf_file *file, const char *name, GElf_Sym *symbol);
 
 /* go.c. The file owns the table's bytes. */
-struct pclntab stackring_elf_pclntab(const struct elf_file *file);
+struct pclntab stackring_elf_pclntab(struct elf_file *file);
 
 /* hash.c: OpenTelemetry's process.executable.build_id.htlhash. */
 bool stackring_file_hash(int fd, uint8_t hash[FILE_HASH_SIZE]);
 
-/* The checksum that .gnu_debuglink holds. */
-uint32_t stackring_file_crc(int fd);
+/* The checksum that .gnu_debuglink holds. A file of over 2 GiB has none. */
+bool stackring_file_has_crc(int fd, uint32_t wanted);
 
 /* minidebug.c: a descriptor for the ELF file that .gnu_debugdata holds compressed, or -1. */
-int stackring_elf_open_minidebug(const struct elf_file *file);
+int stackring_elf_open_minidebug(struct elf_file *file);
 
-/* A descriptor for a copy of this process's vDSO, which all of its architecture share. */
+/* vdso.c: a descriptor for a copy of this process's vDSO, which all of its architecture share. */
 int stackring_elf_open_vdso(void);

@@ -6,7 +6,7 @@ enum {
     MODULE_TEXT_WORD = 22
 };
 
-static struct pclntab find_table(const struct elf_file *file, uint64_t *address)
+static struct pclntab find_table(struct elf_file *file, uint64_t *address)
 {
     static const char *const names[] = {".gopclntab", ".data.rel.ro.gopclntab", ".data.rel.ro"};
     struct pclntab table = {0};
@@ -24,7 +24,7 @@ static struct pclntab find_table(const struct elf_file *file, uint64_t *address)
     return table;
 }
 
-static uint64_t text_in_data(const struct elf_file *file, uint64_t table, uint64_t names)
+static uint64_t text_in_data(struct elf_file *file, uint64_t table, uint64_t names)
 {
     const uint64_t signature[] = {table, names};
 
@@ -46,7 +46,7 @@ static uint64_t text_in_data(const struct elf_file *file, uint64_t table, uint64
 }
 
 /* Some linkers leave a position-independent file's pointers only in its relocations. */
-static uint64_t text_in_relocations(const struct elf_file *file, uint64_t table)
+static uint64_t text_in_relocations(struct elf_file *file, uint64_t table)
 {
     Elf_Data *relocations = stackring_elf_section(file, ".rela.dyn", NULL);
     uint64_t module = 0;
@@ -61,7 +61,7 @@ static uint64_t text_in_relocations(const struct elf_file *file, uint64_t table)
     return 0;
 }
 
-struct pclntab stackring_elf_pclntab(const struct elf_file *file)
+struct pclntab stackring_elf_pclntab(struct elf_file *file)
 {
     uint64_t address = 0;
 

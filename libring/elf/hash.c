@@ -31,14 +31,18 @@ bool stackring_file_hash(int fd, uint8_t hash[FILE_HASH_SIZE])
     return true;
 }
 
-uint32_t stackring_file_crc(int fd)
+bool stackring_file_has_crc(int fd, uint32_t wanted)
 {
-    const off_t limit = 4LL << 30;
+    const off_t limit = 1LL << 31;
     uint8_t bytes[32 << 10];
+    struct stat status;
     uLong crc = 0;
     ssize_t size;
 
-    for (off_t at = 0; at < limit && (size = pread(fd, bytes, sizeof bytes, at)) > 0; at += size)
+    if (fstat(fd, &status) != 0 || status.st_size > limit)
+        return false;
+    for (off_t at = 0; at < status.st_size && (size = pread(fd, bytes, sizeof bytes, at)) > 0;
+         at += size)
         crc = crc32(crc, bytes, (uInt)size);
-    return (uint32_t)crc;
+    return crc == wanted;
 }

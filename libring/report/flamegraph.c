@@ -11,14 +11,14 @@
 static bool print_text(const char *text, FILE *out)
 {
     char *safe = stackring_text_copy(text, TEXT_TERMINAL);
-    json_object *string = safe ? json_object_new_string(safe) : NULL;
-    const char *json = string ? json_object_to_json_string(string) : NULL;
+    char *json = safe ? stackring_json_text(json_object_new_string(safe)) : NULL;
+    bool is_made = json;
 
     for (const char *at = json; at && *at; at++)
         *at == '<' ? fputs("\\u003c", out) : fputc(*at, out);
-    json_object_put(string);
+    free(json);
     free(safe);
-    return json;
+    return is_made;
 }
 
 static bool print_tables(const struct profile *profile, FILE *out)

@@ -30,7 +30,8 @@ struct stackring_report {
     struct profile profile; /* for the formats that aggregate */
     struct map held;        /* by pair, for STACKRING_REPORT_IN_USE */
     word_vector early;      /* those of its pairs that are releases */
-    struct map cache;       /* by location id, for the format's own use */
+    struct map cache;       /* text, by location id */
+    size_t cached_bytes;
 };
 
 /* Each function may be NULL, and returns false when out of memory. */
@@ -39,7 +40,6 @@ struct report_format {
     bool (*add)(struct stackring_report *report, const struct stackring_stack *stack);
     bool (*finish)(struct stackring_report *report);
     enum profile_detail detail;
-    void (*release_cached)(void *value);
 };
 
 extern const struct report_format stackring_format_top, stackring_format_folded,
@@ -49,6 +49,11 @@ extern const struct report_format stackring_format_top, stackring_format_folded,
 /* An `add` that counts the stack in the report's profile. */
 bool stackring_report_aggregate(struct stackring_report *report,
                                 const struct stackring_stack *stack);
+
+/* What `describe` makes of a location, which it is asked only once. NULL when out of memory. */
+const char *stackring_report_cached(struct stackring_report *report,
+                                    const struct stackring_location *location,
+                                    char *(*describe)(const struct stackring_location *location));
 
 /* In a stream that has not finished the counts lag, so `taken` is derived. */
 struct report_totals stackring_report_totals(const struct stackring_report *report);

@@ -2,6 +2,7 @@
 
 #include "libring/base/text.h"
 
+#include <errno.h>
 #include <stdlib.h>
 
 static void add(json_object **object, const char *key, json_object *value, bool is_valid)
@@ -32,14 +33,25 @@ void stackring_json_add_text(json_object **object, const char *key, const char *
     free(valid);
 }
 
-bool stackring_json_print(json_object *object, FILE *out)
+char *stackring_json_text(json_object *value)
 {
-    const char *text =
-        object ? json_object_to_json_string_ext(object, JSON_C_TO_STRING_NOSLASHESCAPE) : NULL;
-    bool printed = text;
+    char *text = NULL;
+    size_t size;
 
-    if (printed)
-        fprintf(out, "%s\n", text);
-    json_object_put(object);
-    return printed;
+    /* json-c leaves out what it has no memory for, and says nothing. */
+    errno = 0;
+
+    const char *json =
+        value ? json_object_to_json_string_ext(value, JSON_C_TO_STRING_NOSLASHESCAPE) : NULL;
+    FILE *out = json && errno != ENOMEM ? open_memstream(&text, &size) : NULL;
+
+    if (out) {
+        stackring_text_print_json(json, out);
+        if (fclose(out) != 0 || errno == ENOMEM) {
+            free(text);
+            text = NULL;
+        }
+    }
+    json_object_put(value);
+    return text;
 }

@@ -23,5 +23,6 @@ static inline void json_add_bool(json_object **object, const char *key, bool val
     stackring_json_add(object, key, json_object_new_boolean(value));
 }
 
-/* Prints the object as one line and frees it. False if it is NULL or memory runs out. */
-bool stackring_json_print(json_object *object, FILE *out);
+/* Frees the value, and returns it as one line in a new string. NULL if it is, or memory runs out.
+ */
+char *stackring_json_text(json_object *value);

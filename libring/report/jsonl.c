@@ -3,7 +3,7 @@
 #include "libring/report/json.h"
 #include "libring/report/labels.h"
 
-static json_object *describe_location(const struct stackring_location *location)
+static char *describe_location(const struct stackring_location *location)
 {
     json_object *frame = json_object_new_object();
 
@@ -22,46 +22,7 @@ static json_object *describe_location(const struct stackring_location *location)
     json_add_bool(&frame, "inlined", location->inlined);
     json_add_bool(&frame, "guessed", location->frame.guessed);
     json_add_bool(&frame, "exact", location->frame.exact);
-    return frame;
-}
-
-/* A frame is serialized once. What the cache holds prints as that text. */
-static json_object *cached_frame(struct stackring_report *report,
-                                 const struct stackring_location *location)
-{
-    json_object *cached = map_get(&report->cache, location->id);
-
-    if (cached)
-        return cached;
-
-    json_object *frame = describe_location(location);
-    const char *text =
-        frame ? json_object_to_json_string_ext(frame, JSON_C_TO_STRING_NOSLASHESCAPE) : NULL;
-
-    cached = text ? json_object_new_double_s(0, text) : NULL;
-    json_object_put(frame);
-    if (cached && !map_put(&report->cache, location->id, cached)) {
-        json_object_put(cached);
-        return NULL;
-    }
-    return cached;
-}
-
-static json_object *describe_frames(struct stackring_report *report,
-                                    const struct stackring_stack *stack)
-{
-    json_object *frames = json_object_new_array();
-
-    for (size_t i = 0; frames && i < stack->depth; i++) {
-        json_object *frame = cached_frame(report, stack->locations[i]);
-
-        if (!frame || json_object_array_add(frames, frame) != 0) {
-            json_object_put(frames);
-            return NULL;
-        }
-        json_object_get(frame);
-    }
-    return frames;
+    return stackring_json_text(frame);
 }
 
 static json_object *describe_labels(const struct stackring_reader *reader,
@@ -106,14 +67,24 @@ static bool add(struct stackring_report *report, const struct stackring_stack *s
     stackring_json_add_text(&line, "container_id",
                             stackring_record_text(cgroup, STACKRING_ATTRIBUTE_CONTAINER_ID));
     stackring_json_add(&line, "labels", describe_labels(reader, sample));
-    stackring_json_add(&line, "frames", describe_frames(report, stack));
-    return stackring_json_print(line, report->out);
+
+    char *head = stackring_json_text(line);
+    bool is_made = head;
+
+    /* Each frame is serialized once. No line is begun that could not be finished. */
+    for (size_t i = 0; is_made && i < stack->depth; i++)
+        is_made = stackring_report_cached(report, stack->locations[i], describe_location);
+    if (is_made) {
+        fprintf(report->out, "%.*s,\"frames\":[", (int)strlen(head) - 1, head);
+        for (size_t i = 0; i < stack->depth; i++) {
+            fputs(i ? "," : "", report->out);
+            fputs(stackring_report_cached(report, stack->locations[i], describe_location),
+                  report->out);
+        }
+        fputs("]}\n", report->out);
+    }
+    free(head);
+    return is_made;
 }
 
-static void release_cached(void *value)
-{
-    json_object_put(value);
-}
-
-const struct report_format stackring_format_jsonl = {"jsonl", add,
-                                                     .release_cached = release_cached};
+const struct report_format stackring_format_jsonl = {"jsonl", add};

@@ -56,14 +56,10 @@ static bool add(struct stackring_report *report, const struct stackring_stack *s
 
     print_heading(report, stack->sample);
     for (size_t i = 0; i < stack->depth; i++) {
-        const struct stackring_location *location = stack->locations[i];
-        char *line = map_get(&report->cache, location->id);
+        const char *line = stackring_report_cached(report, stack->locations[i], describe);
 
-        if (!line &&
-            (!(line = describe(location)) || !map_put(&report->cache, location->id, line))) {
-            free(line);
+        if (!line)
             return false;
-        }
         fputs(line, report->out);
     }
     if (marker)
@@ -72,5 +68,4 @@ static bool add(struct stackring_report *report, const struct stackring_stack *s
     return true;
 }
 
-const struct report_format stackring_format_perf_script = {"perf-script", add,
-                                                           .release_cached = free};
+const struct report_format stackring_format_perf_script = {"perf-script", add};

@@ -1,9 +1,15 @@
 #include "libring/base/file.h"
+#include "libring/base/signals.h"
 #include "libring/report/format.h"
 #include "libring/stream/definitions.h"
 
 #include <fcntl.h>
 #include <sys/param.h>
+
+enum {
+    MAX_CACHED = 64 << 20, /* bytes; a long stream retires its locations */
+    MAX_EVENTS = 1024,     /* each is a column of every row in some formats */
+};
 
 static const struct report_format *const formats[] = {
     &stackring_format_top,   &stackring_format_folded,      &stackring_format_flamegraph,
@@ -120,11 +126,26 @@ static int check_output(FILE *out, struct stackring_error *error)
     return 0;
 }
 
-int stackring_report_add(struct stackring_report *report,
-                         const struct stackring_record *const *records, size_t count,
-                         struct stackring_error *error)
+const char *stackring_report_cached(struct stackring_report *report,
+                                    const struct stackring_location *location,
+                                    char *(*describe)(const struct stackring_location *location))
 {
-    const size_t most_cached = 1 << 18; /* a long stream retires its locations */
+    char *text = map_get(&report->cache, location->id);
+
+    if (text)
+        return text;
+    text = describe(location);
+    if (!text || !map_put(&report->cache, location->id, text)) {
+        free(text);
+        return NULL;
+    }
+    report->cached_bytes += strlen(text) + 64;
+    return text;
+}
+
+static int add_batch(struct stackring_report *report, const struct stackring_record *const *records,
+                     size_t count, struct stackring_error *error)
+{
     const struct stackring_stack *stacks;
 
     report->selected.count = 0;
@@ -143,19 +164,32 @@ int stackring_report_add(struct stackring_report *report,
     }
     if (!report->format->add)
         return 0;
-    if (report->cache.count > most_cached)
-        stackring_map_free(&report->cache, report->format->release_cached);
 
     int named = stackring_symbolize(report->options.symbolizer, report->selected.items,
                                     report->selected.count, &stacks, error);
 
-    for (int i = 0; i < named; i++)
+    for (int i = 0; i < named; i++) {
+        if (report->cached_bytes > MAX_CACHED) {
+            stackring_map_free(&report->cache, free);
+            report->cached_bytes = 0;
+        }
         if (!report->format->add(report, &stacks[i]))
             return fail_no_memory(error);
+        if (report->profile.events.count > MAX_EVENTS)
+            return fail(error, E2BIG,
+                        "the stream has more than %d events; choose some with --event", MAX_EVENTS);
+    }
     for (size_t i = 0; named >= 0 && reports_in_use(report) && i < count; i++)
         if (!stackring_in_use_note(report, records[i]))
             return fail_no_memory(error);
     return named < 0 ? named : check_output(report->out, error);
+}
+
+int stackring_report_add(struct stackring_report *report,
+                         const struct stackring_record *const *records, size_t count,
+                         struct stackring_error *error)
+{
+    return WITHOUT_WRITE_SIGNALS(add_batch(report, records, count, error));
 }
 
 uint64_t stackring_report_samples(const struct stackring_report *report)
@@ -163,12 +197,17 @@ uint64_t stackring_report_samples(const struct stackring_report *report)
     return report->samples;
 }
 
-int stackring_report_finish(struct stackring_report *report, struct stackring_error *error)
+static int finish(struct stackring_report *report, struct stackring_error *error)
 {
     if (report->format->finish && !report->format->finish(report))
         return fail_no_memory(error);
     fflush(report->out);
     return check_output(report->out, error);
+}
+
+int stackring_report_finish(struct stackring_report *report, struct stackring_error *error)
+{
+    return WITHOUT_WRITE_SIGNALS(finish(report, error));
 }
 
 void stackring_report_close(struct stackring_report *report)
@@ -177,7 +216,7 @@ void stackring_report_close(struct stackring_report *report)
         return;
     stackring_symbolizer_close(report->own_symbolizer);
     stackring_profile_free(&report->profile);
-    stackring_map_free(&report->cache, report->format->release_cached);
+    stackring_map_free(&report->cache, free);
     stackring_map_free(&report->held, free);
     vector_free(&report->early);
     vector_free(&report->selected);
@@ -198,7 +237,7 @@ static int report_all(struct stackring_reader *reader, struct stackring_report *
     int count;
 
     while ((count = stackring_reader_read_joined(reader, batch, ARRAY_SIZE(batch), error)) > 0) {
-        int result = stackring_report_add(report, batch, (size_t)count, error);
+        int result = add_batch(report, batch, (size_t)count, error);
 
         if (result < 0)
             return result;
@@ -206,7 +245,7 @@ static int report_all(struct stackring_reader *reader, struct stackring_report *
         if (batch[count - 1]->type == STACKRING_RECORD_WATERMARK)
             fflush(report->out);
     }
-    return stackring_report_finish(report, error) ?: count;
+    return finish(report, error) ?: count;
 }
 
 int stackring_report_capture(struct stackring_reader *reader, int fd,
@@ -223,10 +262,14 @@ int stackring_report_capture(struct stackring_reader *reader, int fd,
         close_fd(&copy);
         return result;
     }
+
+    sigset_t mask = stackring_write_signals_hold();
+
     setvbuf(out, buffer, _IOFBF, sizeof buffer);
     result = stackring_report_open(reader, out, options, &report, error)
                  ?: report_all(reader, report, error);
     stackring_report_close(report);
     fclose(out);
+    stackring_write_signals_drop(&mask);
     return result;
 }

@@ -41,7 +41,14 @@ static bool finish(struct stackring_report *report)
     json_add_number(&stats, "late", totals.late);
     json_add_number(&stats, "throttled", totals.throttled);
     json_add_bool(&stats, "finished", stackring_reader_finished(report->reader));
-    return stackring_json_print(stats, report->out);
+
+    char *text = stackring_json_text(stats);
+    bool is_made = text;
+
+    if (is_made)
+        fprintf(report->out, "%s\n", text);
+    free(text);
+    return is_made;
 }
 
 const struct report_format stackring_format_stats = {"stats", NULL, finish};

@@ -20,6 +20,7 @@ static int create(int fd, struct stackring_reader **reader, struct stackring_err
         return fail_no_memory(error);
     }
     (*reader)->fd = fd;
+    (*reader)->owner = getpid();
     return 0;
 }
 
@@ -91,7 +92,9 @@ void stackring_reader_close(struct stackring_reader *reader)
 {
     if (!reader)
         return;
-    if (reader->ring.mapping)
+    /* After fork(), the other process may be the one that reads on. */
+    if (reader->ring.mapping && reader->owner == getpid() &&
+        load_acquire(reader->ring.consumer) == reader->ring.released)
         ring_release(&reader->ring);
     stackring_ring_unmap(&reader->ring);
     free(reader->capture.buffer);
@@ -160,8 +163,10 @@ static int take_plain_samples(struct stackring_reader *reader, uint64_t end,
             (const void *)(ring->data + (position & (ring->size - 1)));
         uint64_t size = (uint64_t)load_acquire(&sample->record.length) + STACKRING_FRAMING_SIZE;
 
-        if (size != sizeof *sample + sample->frame_words * sizeof(uint64_t) ||
-            size > end - position || sample->record.type != STACKRING_RECORD_SAMPLE ||
+        /* A length with a flag in it is too long. The rest of a busy record may not be read. */
+        if (size > STACKRING_MAX_RECORD || size > end - position || size < sizeof *sample ||
+            size != sizeof *sample + sample->frame_words * sizeof(uint64_t) ||
+            sample->record.type != STACKRING_RECORD_SAMPLE ||
             sample->record.head_size != sizeof *sample)
             break;
         /* Each length leads to the next, so the processor cannot get ahead by itself. */

@@ -6,8 +6,11 @@
 #include "libring/stream/join.h"
 #include "libring/stream/ring.h"
 
+#include <sys/types.h>
+
 struct stackring_reader {
     int fd;
+    pid_t owner;
     struct ring ring;       /* one of */
     struct capture capture; /* these two */
     bool is_served;         /* `fd` is a socket that brings a byte for each wake-up */

@@ -57,7 +57,7 @@ int stackring_ring_map(struct ring *ring, const struct stackring_ring *descripti
         stackring_ring_unmap(ring);
         return result;
     }
-    ring->position = load_acquire(ring->consumer) & ~7ULL;
+    ring->position = ring->released = load_acquire(ring->consumer) & ~7ULL;
     return 0;
 }
 

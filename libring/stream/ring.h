@@ -14,6 +14,7 @@ struct ring {
     const uint8_t *data; /* and then its start again, so that no record wraps */
     uint64_t size;
     uint64_t position; /* of the next record; ahead of `consumer` until it is released */
+    uint64_t released;
 };
 
 /* A producer in user space maps it all writable. */
@@ -64,5 +65,6 @@ static inline void ring_advance(struct ring *ring, const struct stackring_record
 /* Lets the producer reuse all that has been advanced past. */
 static inline void ring_release(struct ring *ring)
 {
+    ring->released = ring->position;
     store_release(ring->consumer, ring->position);
 }

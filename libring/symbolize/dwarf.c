@@ -7,13 +7,13 @@
 
 #include <dwarf.h>
 #include <elfutils/libdwelf.h>
+#include <setjmp.h>
 #include <sys/param.h>
 
 enum {
     MAX_NESTING = 128,
-    MAX_SPANS = 1 << 24,  /* in one scope */
-    BYTES_PER_ROW = 48,   /* what libdw keeps of a row of a line table */
-    BYTES_PER_UNIT = 512, /* and of a unit */
+    BYTES_PER_ROW = 48,          /* what libdw keeps of a row of a line table */
+    BYTES_PER_ROW_AT_MOST = 128, /* and takes while it makes the table */
 };
 
 struct span {
@@ -34,59 +34,95 @@ struct scope {
 struct debug_info {
     struct debug_file main, alternate;
     uint64_t bias;
+    bool is_spoilt;              /* libdw was left half way, for lack of memory */
     VECTOR(struct scope) scopes; /* the first is the file */
 };
 
 struct indexing {
     struct debug_info *info;
+    struct budget *budget;
     const struct split_unit *split;
     uint32_t parent;
     int tag;          /* of the scopes to collect */
     const void *last; /* entry: a sibling that is not beyond it would be visited twice */
 };
 
-static bool spend(struct debug_budget *budget, size_t bytes)
-{
-    bool fits = bytes <= budget->left;
+/* Where libdw's handler for a lack of memory goes. It has no argument, and may not return. */
+static _Thread_local jmp_buf *escape;
 
-    budget->left -= MIN(bytes, budget->left);
-    budget->used += bytes;
-    return fits;
+static __attribute__((noreturn)) void on_no_memory(void)
+{
+    longjmp(*escape, 1);
 }
 
-static size_t debug_bytes(const struct elf_file *file)
+int stackring_debug_guard(int (*work)(void *context), void *context)
+{
+    jmp_buf here, *outer = escape;
+    int result;
+
+    escape = &here;
+    if (setjmp(here))
+        result = -ENOMEM;
+    else
+        result = work(context);
+    escape = outer;
+    return result;
+}
+
+/* For what libdw has taken already. */
+static void spend(struct budget *budget, size_t bytes)
+{
+    budget->left -= MIN(bytes, budget->left);
+    budget->used += bytes;
+}
+
+/* What libdw would read, or more than `most`. To learn a section's full size, it has to be read. */
+static size_t debug_bytes(struct elf_file *file, size_t most)
 {
     size_t total = 0;
 
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
+    for (Elf_Scn *section = NULL; total <= most && (section = elf_nextscn(file->elf, section));) {
         const char *name;
         GElf_Shdr header;
         GElf_Chdr compressed = {0};
 
         if (!gelf_getshdr(section, &header) ||
-            !strstr(name = stackring_elf_section_name(file, &header), "debug_"))
+            !strstr(name = stackring_elf_section_name(file, &header), "debug"))
             continue;
+        total += MIN(header.sh_size, most + 1);
+        if (total > most)
+            break;
         if (header.sh_flags & SHF_COMPRESSED)
             gelf_getchdr(section, &compressed);
         else if (name[1] == 'z')
             compressed.ch_size = (uint64_t)dwelf_scn_gnu_compressed_size(section);
-        total += MIN(header.sh_size, UINT64_MAX >> 20) + MIN(compressed.ch_size, UINT64_MAX >> 20);
+        total += MIN(compressed.ch_size, most + 1);
     }
     return total;
 }
 
-int stackring_debug_file_open(const struct found_file *found, struct debug_budget *budget,
+int stackring_debug_file_open(struct found_file *found, struct budget *budget,
                               struct debug_file *file)
 {
-    size_t bytes = debug_bytes(&found->elf);
+    size_t bytes = debug_bytes(&found->elf, MIN(budget->left, SIZE_MAX / 4));
 
     *file = (struct debug_file){0};
     if (bytes > budget->left)
         return -E2BIG;
-    file->dwarf = dwarf_begin_elf(found->elf.elf, DWARF_C_READ, NULL);
-    if (!file->dwarf)
-        return -EBADMSG;
+    errno = 0;
+    if (found->elf.section_names)
+        file->dwarf = dwarf_begin_elf(found->elf.elf, DWARF_C_READ, NULL);
+    /* It just leaves out a section for which it had no memory. */
+    if (!file->dwarf || errno == ENOMEM) {
+        int result = errno == ENOMEM ? -ENOMEM : -EBADMSG;
+
+        dwarf_end(file->dwarf);
+        file->dwarf = NULL;
+        return result;
+    }
+    dwarf_new_oom_handler(file->dwarf, on_no_memory);
     file->elf = found->elf;
+    file->elf.budget = (struct budget){2 * bytes}; /* for another look at the same sections */
     spend(budget, bytes);
     return 0;
 }
@@ -98,7 +134,7 @@ void stackring_debug_file_close(struct debug_file *file)
 }
 
 /* Takes over `found`, whatever the result. */
-static int load(struct found_file *found, struct debug_budget *budget, struct debug_file *file)
+static int load(struct found_file *found, struct budget *budget, struct debug_file *file)
 {
     int result = stackring_debug_file_open(found, budget, file);
 
@@ -114,10 +150,12 @@ static bool add_scope(struct indexing *indexing, Dwarf_Die *die)
     Dwarf_Addr base, start, end;
 
     for (ptrdiff_t at = 0;
-         parent->spans.count < MAX_SPANS &&
          (at = indexing->split
                    ? stackring_split_ranges(indexing->split, die, at, &base, &start, &end)
                    : dwarf_ranges(die, at, &base, &start, &end)) > 0;) {
+        /* Any number of scopes can share one long list, so each entry is paid for. */
+        if (!budget_take(indexing->budget, sizeof(struct span)))
+            return false;
         /* A linker leaves the code that it discards at address 0 or 1. */
         if (start <= 1)
             parent->dead_end = MAX(parent->dead_end, end);
@@ -126,7 +164,8 @@ static bool add_scope(struct indexing *indexing, Dwarf_Die *die)
                               (struct span){start, end, .scope = (uint32_t)info->scopes.count}))
             return false;
     }
-    return parent->spans.count == before || vector_push(&info->scopes, (struct scope){*die});
+    return parent->spans.count == before ||
+           budget_push(indexing->budget, &info->scopes, (struct scope){*die});
 }
 
 /* A function may be inside a namespace, a class or another function; a call, inside a block. */
@@ -164,7 +203,7 @@ static int compare_spans(const void *left, const void *right)
     return a->start != b->start ? COMPARE(a->start, b->start) : COMPARE(b->scope, a->scope);
 }
 
-static void settle(struct scope *scope, struct debug_budget *budget)
+static void settle(struct scope *scope)
 {
     uint64_t reach = 0;
 
@@ -172,7 +211,6 @@ static void settle(struct scope *scope, struct debug_budget *budget)
     vector_for_each (span, &scope->spans)
         span->reach = reach = MAX(reach, span->end);
     scope->is_indexed = true;
-    spend(budget, scope->spans.count * (sizeof(struct span) + sizeof *scope));
 }
 
 /* The scope directly inside that holds an address, or 0. */
@@ -185,9 +223,20 @@ static uint32_t inner_scope(const struct scope *scope, uint64_t address)
     return 0;
 }
 
-static int index_units(struct debug_info *info, struct debug_budget *budget)
+/* What the two calls into libdw work on. */
+struct query {
+    struct debug_info *info;
+    struct budget *budget;
+    struct search *search;
+    uint64_t address;
+    struct source_lines *lines;
+};
+
+static int index_units(void *context)
 {
-    struct indexing indexing = {info};
+    struct debug_info *info = ((struct query *)context)->info;
+    struct budget *budget = ((struct query *)context)->budget;
+    struct indexing indexing = {info, budget};
     Dwarf_Die die;
     uint8_t type;
 
@@ -195,18 +244,18 @@ static int index_units(struct debug_info *info, struct debug_budget *budget)
         return -ENOMEM;
     for (Dwarf_CU *unit = NULL;
          dwarf_get_units(info->main.dwarf, unit, &unit, NULL, &type, &die, NULL) == 0;) {
-        if (!spend(budget, BYTES_PER_UNIT))
+        if (!budget_take(budget, BYTES_PER_UNIT))
             return -E2BIG;
         if ((type == DW_UT_compile || type == DW_UT_skeleton) && !add_scope(&indexing, &die))
-            return -ENOMEM;
+            return budget->failure ?: -ENOMEM;
     }
-    settle(&info->scopes.items[0], budget);
+    settle(&info->scopes.items[0]);
     return 0;
 }
 
 /* Left to itself, libdw would open whatever path the file names. */
-static int load_alternate(struct debug_info *info, struct search *search,
-                          const struct found_file *owner, struct debug_budget *budget)
+static int load_alternate(struct debug_info *info, struct search *search, struct found_file *owner,
+                          struct budget *budget)
 {
     struct found_file found;
     const char *path;
@@ -228,7 +277,7 @@ static int load_alternate(struct debug_info *info, struct search *search,
 }
 
 int stackring_debug_open(struct search *search, struct found_file *file, uint64_t bias,
-                         struct debug_budget *budget, struct debug_info **opened)
+                         struct budget *budget, struct debug_info **opened)
 {
     struct debug_info *info = calloc(1, sizeof *info);
     int result = -ENOMEM;
@@ -242,7 +291,7 @@ int stackring_debug_open(struct search *search, struct found_file *file, uint64_
     if (result == 0)
         result = load_alternate(info, search, file, budget);
     if (result == 0)
-        result = index_units(info, budget);
+        result = stackring_debug_guard(index_units, &(struct query){info, budget});
     if (result < 0)
         stackring_debug_close(info);
     *opened = result < 0 ? NULL : info;
@@ -266,21 +315,43 @@ void stackring_debug_close(struct debug_info *info)
 }
 
 static int index_scope(struct debug_info *info, uint32_t index, const struct split_unit *split,
-                       int tag, struct debug_budget *budget)
+                       int tag, struct budget *budget)
 {
-    struct indexing indexing = {info, split, index, tag};
+    struct indexing indexing = {info, budget, split, index, tag};
     Dwarf_Die die = split && tag == DW_TAG_subprogram ? split->die : info->scopes.items[index].die;
 
     if (!collect(&indexing, &die, 0)) {
         info->scopes.items[index].spans.count = 0;
-        return -ENOMEM;
+        return budget->failure ?: -ENOMEM;
     }
-    settle(&info->scopes.items[index], budget);
+    settle(&info->scopes.items[index]);
     return 0;
 }
 
+static Dwarf_Word number_of(Dwarf_Die *die, unsigned name, Dwarf_Word otherwise)
+{
+    Dwarf_Attribute attribute;
+    Dwarf_Word value;
+
+    return dwarf_formudata(dwarf_attr(die, name, &attribute), &value) == 0 ? value : otherwise;
+}
+
+static uint64_t line_program_size(struct debug_info *info, Dwarf_Die *unit)
+{
+    const Elf_Data *data = stackring_elf_section(&info->main.elf, ".debug_line", NULL)
+                               ?: stackring_elf_section(&info->main.elf, ".zdebug_line", NULL);
+    struct cursor program = data ? cursor_over(data->d_buf, data->d_size) : cursor_over("", 0);
+
+    cursor_seek(&program, number_of(unit, DW_AT_stmt_list, UINT64_MAX));
+
+    uint64_t length = cursor_unsigned(&program, 4);
+
+    length = length == UINT32_MAX ? cursor_unsigned(&program, 8) : length;
+    return length <= program.end - program.at ? length : 0;
+}
+
 static int index_unit(struct debug_info *info, uint32_t index, struct search *search,
-                      struct debug_budget *budget)
+                      struct budget *budget)
 {
     struct scope *unit = &info->scopes.items[index];
     struct split_unit split = {0};
@@ -288,7 +359,8 @@ static int index_unit(struct debug_info *info, uint32_t index, struct search *se
     size_t count = 0;
     uint8_t type = 0;
 
-    if (budget->left == 0)
+    /* libdw makes a unit's whole line table at once, and each byte of it can be a row. */
+    if (line_program_size(info, &unit->die) >= budget->left / BYTES_PER_ROW_AT_MOST)
         return -E2BIG;
     dwarf_getsrclines(&unit->die, &rows, &count);
     spend(budget, count * BYTES_PER_ROW);
@@ -316,14 +388,6 @@ static const char *text_of(Dwarf_Die *die, unsigned name)
     Dwarf_Attribute attribute;
 
     return dwarf_formstring(dwarf_attr_integrate(die, name, &attribute));
-}
-
-static Dwarf_Word number_of(Dwarf_Die *die, unsigned name, Dwarf_Word otherwise)
-{
-    Dwarf_Attribute attribute;
-    Dwarf_Word value;
-
-    return dwarf_formudata(dwarf_attr(die, name, &attribute), &value) == 0 ? value : otherwise;
 }
 
 static void set_place(struct source_line *line, Dwarf_Die *unit, const char *file, uint64_t number)
@@ -366,28 +430,45 @@ static void describe(struct debug_info *info, struct scope *unit, const uint32_t
     }
 }
 
-int stackring_debug_find(struct debug_info *info, struct search *search, uint64_t address,
-                         struct debug_budget *budget, struct source_lines *lines)
+static int find(void *context)
 {
-    uint32_t unit = inner_scope(&info->scopes.items[0], address -= info->bias);
+    const struct query *query = context;
+    struct debug_info *info = query->info;
+    uint64_t address = query->address - info->bias;
+    uint32_t unit = inner_scope(&info->scopes.items[0], address);
     uint32_t path[STACKRING_MAX_LINES], scope = unit;
     size_t depth = 0;
     int result = 0;
 
-    lines->count = 0;
     if (!unit)
         return 0;
     if (!info->scopes.items[unit].is_indexed)
-        result = index_unit(info, unit, search, budget);
+        result = index_unit(info, unit, query->search, query->budget);
     while (result == 0 && (scope = inner_scope(&info->scopes.items[scope], address))) {
         if (depth == STACKRING_MAX_LINES)
             return 0;
         path[depth++] = scope;
         if (!info->scopes.items[scope].is_indexed)
             result = index_scope(info, scope, info->scopes.items[unit].split,
-                                 DW_TAG_inlined_subroutine, budget);
+                                 DW_TAG_inlined_subroutine, query->budget);
     }
     if (result == 0)
-        describe(info, &info->scopes.items[unit], path, depth, address, lines);
+        describe(info, &info->scopes.items[unit], path, depth, address, query->lines);
+    return result;
+}
+
+int stackring_debug_find(struct debug_info *info, struct search *search, uint64_t address,
+                         struct budget *budget, struct source_lines *lines)
+{
+    struct query query = {info, budget, search, address, lines};
+
+    lines->count = 0;
+
+    int result = info->is_spoilt ? 0 : stackring_debug_guard(find, &query);
+
+    if (result == -ENOMEM) {
+        info->is_spoilt = true;
+        lines->count = 0;
+    }
     return result;
 }

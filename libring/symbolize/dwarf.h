@@ -6,6 +6,10 @@
 #include <elfutils/libdw.h>
 #include <stdio.h>
 
+enum {
+    BYTES_PER_UNIT = 512 /* that libdw keeps */
+};
+
 /* Text is NULL where it is unknown. */
 struct source_line {
     const char *function; /* as the linker would see it */
@@ -29,11 +33,6 @@ struct source_lines {
     size_t count;
 };
 
-/* The memory that more debug data may take, and what it takes. */
-struct debug_budget {
-    size_t left, used;
-};
-
 /* A file whose debug sections are in memory. It holds no descriptor. */
 struct debug_file {
     struct elf_file elf;
@@ -47,16 +46,20 @@ struct debug_info;
  * -E2BIG past the budget, -ENOENT if a part is missing, and -EBADMSG if libdw cannot read it.
  */
 int stackring_debug_open(struct search *search, struct found_file *file, uint64_t bias,
-                         struct debug_budget *budget, struct debug_info **info);
+                         struct budget *budget, struct debug_info **info);
 
 /* Fills in `lines` as far as it can, and returns as above. The text lasts as long as `info`. */
 int stackring_debug_find(struct debug_info *info, struct search *search, uint64_t address,
-                         struct debug_budget *budget, struct source_lines *lines);
+                         struct budget *budget, struct source_lines *lines);
 
 void stackring_debug_close(struct debug_info *info);
 
+/* Runs calls into libdw, which would end the process when it lacks memory. Gives -ENOMEM instead.
+ */
+int stackring_debug_guard(int (*work)(void *context), void *context);
+
 /* Reads one file's debug sections. On success `file` has its ELF handle, but not its descriptor. */
-int stackring_debug_file_open(const struct found_file *found, struct debug_budget *budget,
+int stackring_debug_file_open(struct found_file *found, struct budget *budget,
                               struct debug_file *file);
 void stackring_debug_file_close(struct debug_file *file);
 
@@ -72,8 +75,8 @@ struct split_unit {
     bool is_gnu; /* the extension to DWARF 4 */
 };
 
-int stackring_split_open(struct search *search, const struct debug_file *main, Dwarf_Die *skeleton,
-                         struct debug_budget *budget, struct split_unit *split);
+int stackring_split_open(struct search *search, struct debug_file *main, Dwarf_Die *skeleton,
+                         struct budget *budget, struct split_unit *split);
 
 /* As dwarf_ranges(). */
 ptrdiff_t stackring_split_ranges(const struct split_unit *split, Dwarf_Die *die, ptrdiff_t offset,

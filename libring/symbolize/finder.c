@@ -2,6 +2,8 @@
 
 #include "libring/symbolize/kernel.h"
 
+#include <sys/param.h>
+
 /* On the stream's clock, so that a capture gives the same names on every run. */
 #define SWEEP_NS 1000000000ULL
 #define IDLE_NS (10 * SWEEP_NS)
@@ -68,6 +70,8 @@ static struct module_tables *tables_of(struct finder *finder, const struct stack
     search->module = stackring_reader_module(finder->reader, id);
     search->process = sample->process;
     search->uid = process ? process->uid : UINT32_MAX;
+    search->room = MAX(finder_room(finder) / 2, LEAST_ELF_ROOM);
+    search->out_of_memory = false;
     search->refused[0] = '\0';
     return tables;
 }
@@ -146,7 +150,7 @@ void stackring_find_lines(struct finder *finder, const struct stackring_sample *
         stackring_load_lines(finder, &search, effort == LINES_IF_FLEETING, tables);
     }
     if (tables->debug && (tables->is_fleeting || effort == LINES_ANYWHERE)) {
-        struct debug_budget budget = {finder_room(finder)};
+        struct budget budget = {finder_room(finder)};
         int result = stackring_debug_find(tables->debug, &search,
                                           stackring_frame_lookup_address(frame), &budget, lines);
 

@@ -103,7 +103,7 @@ void stackring_load_lines(struct finder *finder, struct search *search, bool onl
 
 /* Takes note of what a result of dwarf.h means for a module, and of the memory that it took. */
 void stackring_account_lines(struct finder *finder, const struct search *search, int result,
-                             const struct debug_budget *budget, struct module_tables *tables);
+                             const struct budget *budget, struct module_tables *tables);
 
 /* jit.c */
 struct function stackring_find_jit_function(struct finder *finder,

@@ -1,4 +1,5 @@
 /* An index of the ELF files in the user's folders, so that their names and layout do not matter. */
+#include "libring/base/access.h"
 #include "libring/base/file.h"
 #include "libring/symbolize/search.h"
 
@@ -25,10 +26,9 @@ static void add_file(struct search_places *places, const char *path, const char 
     struct elf_identity identity;
     uint8_t hash[FILE_HASH_SIZE];
 
-    /* A file without segments is refused, but is open all the same. */
     if (fd >= 0)
-        stackring_elf_open(&file, fd, path, NULL);
-    if (file.elf && elf_kind(file.elf) == ELF_K_ELF && vector_reserve(&places->files, 1) &&
+        stackring_elf_open(&file, fd, LEAST_ELF_ROOM, path, NULL);
+    if (file.elf && vector_reserve(&places->files, 1) &&
         (places->files.items[places->files.count] = strdup(path))) {
         places->files.count++;
         stackring_elf_identify(&file, &identity);

@@ -1,4 +1,5 @@
 /* The perf maps of the processes that have JIT frames. */
+#include "libring/base/access.h"
 #include "libring/base/file.h"
 #include "libring/symbolize/finder.h"
 
@@ -38,8 +39,10 @@ static void refresh(struct finder *finder, const struct stackring_process *proce
     finder->open_files -= map->fd >= 0;
     if (map->fd < 0)
         map->fd = open_map(finder, process);
-    finder->out_of_memory |= !stackring_perf_map_read(map, before + finder_room(finder));
+    finder->out_of_memory |= !stackring_perf_map_read(map, (before + finder_room(finder)) / 2);
     finder->bytes += map->bytes - before;
+    if (map->is_refused)
+        stackring_shortfall_note(&finder->shortfalls, NULL, CAUSE_BAD_MAP, NULL, 0);
     if (finder->open_files >= finder->places.options.max_files)
         close_fd(&map->fd);
     finder->open_files += map->fd >= 0;

@@ -7,14 +7,14 @@ static void note(struct finder *finder, const struct search *search, enum shortf
                              cause == CAUSE_OTHER_BUILD ? search->refused : NULL, 0);
 }
 
-static bool has_section(const struct found_file *file, const char *name)
+static bool has_section(struct found_file *file, const char *name)
 {
     GElf_Shdr header;
 
     return file->elf.elf && stackring_elf_find_section(&file->elf, name, &header);
 }
 
-static uint64_t text_address(const struct found_file *file)
+static uint64_t text_address(struct found_file *file)
 {
     GElf_Shdr header;
 
@@ -26,8 +26,8 @@ static uint64_t text_address(const struct found_file *file)
 }
 
 /* prelink moves a file, and leaves its build id and its debug file as they were. */
-static bool find_bias(const struct search *search, const struct found_file *binary,
-                      const struct found_file *debug, uint64_t *bias)
+static bool find_bias(const struct search *search, struct found_file *binary,
+                      struct found_file *debug, uint64_t *bias)
 {
     uint64_t there = text_address(debug), here = binary->elf.elf ? text_address(binary) : 0;
     size_t size;
@@ -41,7 +41,7 @@ static bool find_bias(const struct search *search, const struct found_file *bina
     return fits;
 }
 
-static bool open_debug(struct search *search, const struct found_file *binary, const char *section,
+static bool open_debug(struct search *search, struct found_file *binary, const char *section,
                        struct found_file *debug, uint64_t *bias)
 {
     if (stackring_search_debug(search, section, debug) && !find_bias(search, binary, debug, bias))
@@ -68,6 +68,12 @@ static bool add_from_files(struct finder *finder, struct search *search,
     } else if (search->refused[0]) {
         note(finder, search, CAUSE_OTHER_BUILD);
     }
+    if (binary.elf.budget.failure == -E2BIG || debug.elf.budget.failure == -E2BIG) {
+        tables->is_over_budget = true;
+        note(finder, search, CAUSE_MEMORY);
+    }
+    search->out_of_memory |=
+        binary.elf.budget.failure == -ENOMEM || debug.elf.budget.failure == -ENOMEM;
     stackring_found_close(&binary);
     stackring_found_close(&debug);
     return added;
@@ -102,11 +108,11 @@ void stackring_load_symbols(struct finder *finder, struct search *search,
 {
     struct symbol_table *symbols = &tables->symbols;
 
-    symbols->limit = finder_room(finder);
+    symbols->limit = finder_room(finder) / 2; /* the rest is for the file */
 
     bool loaded = add_symbols(finder, search, tables) && stackring_symbols_settle(symbols);
 
-    finder->out_of_memory |= !loaded && !symbols_are_too_many(symbols);
+    finder->out_of_memory |= search->out_of_memory || (!loaded && !symbols_are_too_many(symbols));
     if (symbols_are_too_many(symbols)) {
         tables->is_over_budget = true;
         note(finder, search, CAUSE_MEMORY);
@@ -118,13 +124,13 @@ void stackring_load_symbols(struct finder *finder, struct search *search,
 }
 
 void stackring_account_lines(struct finder *finder, const struct search *search, int result,
-                             const struct debug_budget *budget, struct module_tables *tables)
+                             const struct budget *budget, struct module_tables *tables)
 {
     if (tables->debug) {
         tables->bytes += budget->used;
         finder->bytes += budget->used;
     }
-    finder->out_of_memory |= result == -ENOMEM;
+    finder->out_of_memory |= result == -ENOMEM || search->out_of_memory;
     tables->is_over_budget |= result == -E2BIG;
     if (result == -E2BIG)
         note(finder, search, CAUSE_MEMORY);
@@ -153,7 +159,7 @@ void stackring_load_lines(struct finder *finder, struct search *search, bool onl
                           struct module_tables *tables)
 {
     const struct stackring_module *module = search->module;
-    struct debug_budget budget = {finder_room(finder)};
+    struct budget budget = {finder_room(finder)};
     struct found_file debug;
     uint64_t bias = 0;
 
@@ -161,6 +167,7 @@ void stackring_load_lines(struct finder *finder, struct search *search, bool onl
         (module->flags & STACKRING_MODULE_OPAQUE))
         return;
     find_dwarf(search, &debug, &bias);
+    finder->out_of_memory |= search->out_of_memory;
     if (!debug.elf.elf) {
         if (search->refused[0])
             note(finder, search, CAUSE_OTHER_BUILD);

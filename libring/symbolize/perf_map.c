@@ -1,5 +1,6 @@
 #include "libring/symbolize/perf_map.h"
 
+#include "libring/base/access.h"
 #include "libring/base/file.h"
 #include "libring/base/map.h"
 
@@ -8,7 +9,8 @@
 #include <time.h>
 
 enum {
-    MAX_FILE_SIZE = 1 << 30,
+    MAX_BYTES_READ = 1 << 30, /* in all: a file can be written anew without end */
+    MAX_REPLACEMENTS = 4096,  /* that a look-up goes through */
     MAX_LINE = 16 << 10,
     FILE_TIME_SLACK_NS = 10000000, /* a file's time is that of the last tick */
 };
@@ -20,15 +22,15 @@ int stackring_perf_map_open(int root, const struct stackring_process *process, u
 
     snprintf(path, sizeof path, "/tmp/perf-%u.map", process->inner_pid);
 
-    int fd = stackring_open_inside(root, path, false);
+    int handle = stackring_find_file(root, path, O_NOFOLLOW);
 
     /* A server may have made the file before it gave up root. An older one is another process's. */
-    if (fd >= 0 &&
-        (fstat(fd, &status) != 0 || status.st_nlink != 1 ||
-         (status.st_uid != process->uid && (status.st_uid != 0 || !(status.st_mode & S_IROTH))) ||
-         timespec_ns(status.st_mtim) + FILE_TIME_SLACK_NS < started_ns))
-        close_fd(&fd);
-    return fd;
+    if (handle >= 0 && (fstat(handle, &status) != 0 || status.st_nlink != 1 ||
+                        (status.st_uid != process->uid && status.st_uid != 0) ||
+                        timespec_ns(status.st_mtim) + FILE_TIME_SLACK_NS < started_ns ||
+                        !stackring_user_may_read(root, handle, process->uid)))
+        close_fd(&handle);
+    return stackring_open_found(handle);
 }
 
 static bool add_line(struct perf_map *map, const char *line, uint64_t latest_ns)
@@ -50,7 +52,7 @@ static bool add_line(struct perf_map *map, const char *line, uint64_t latest_ns)
     }
     *code = (struct jit_code){range, map->read_ns, latest_ns};
     memcpy(code->name, name, length);
-    map->bytes += 2 * sizeof *code + length;
+    map->bytes += 2 * sizeof *code + 32 + length;
     for (struct jit_code *old; (old = stackring_ranges_take(&map->live, range));) {
         old->next = code->replaced;
         code->replaced = old;
@@ -79,11 +81,17 @@ bool stackring_perf_map_read(struct perf_map *map, size_t limit)
     /* A JVM writes the whole file anew. */
     if (hash_before_offset(map) != map->last_hash)
         map->offset = 0;
-    while (map->offset < MIN(status.st_size, MAX_FILE_SIZE) && map->bytes < limit) {
+    while (map->offset < status.st_size && !map->is_refused) {
         ssize_t size = pread(map->fd, text,
                              MIN(sizeof text, (size_t)(status.st_size - map->offset)), map->offset);
         char *line = text;
 
+        map->bytes_read += (uint64_t)MAX(size, 0);
+        /* The old lines may be wrong without the new ones. Zeros are a hole, or no text. */
+        map->is_refused =
+            map->bytes > limit ||
+            map->bytes_read + (uint64_t)(status.st_size - map->offset) > MAX_BYTES_READ ||
+            (size > 0 && memchr(text, 0, (size_t)size));
         for (char *end; size > 0 && (end = memchr(line, '\n', (size_t)(text + size - line)));
              line = end + 1) {
             *end = '\0';
@@ -103,13 +111,16 @@ bool stackring_perf_map_read(struct perf_map *map, size_t limit)
 const struct jit_code *stackring_perf_map_find(const struct perf_map *map, uint64_t address,
                                                uint64_t wall_ns)
 {
-    const struct jit_code *found = ranges_at(&map->live, address);
+    const struct jit_code *found = map->is_refused ? NULL : ranges_at(&map->live, address);
+    unsigned steps = 0;
 
     for (const struct jit_code *code = found; code && wall_ns < code->latest_ns;) {
         const struct jit_code *older = code->replaced;
 
-        while (older && !range_has(&older->range, address))
+        while (++steps < MAX_REPLACEMENTS && older && !range_has(&older->range, address))
             older = older->next;
+        if (steps >= MAX_REPLACEMENTS)
+            return NULL;
         /* With no other candidate, a line may well come after its code has run. */
         if (older && wall_ns < code->earliest_ns)
             found = older;

@@ -29,6 +29,8 @@ struct perf_map {
     uint64_t read_ns;   /* when it was last read */
     uint64_t batch;     /* the owner's mark of the same */
     size_t bytes;
+    uint64_t bytes_read;
+    bool is_refused; /* for good: it is past a limit, or is no map */
     struct range_set live;
     VECTOR(struct jit_code *) all;
 };
@@ -36,7 +38,7 @@ struct perf_map {
 /* A descriptor for the process's map under `root`, if the process itself can have written it. */
 int stackring_perf_map_open(int root, const struct stackring_process *process, uint64_t started_ns);
 
-/* Reads what is new, until the map has `limit` bytes. False when out of memory. */
+/* Reads what is new. The map may take up to `limit` bytes. False when out of memory. */
 bool stackring_perf_map_read(struct perf_map *map, size_t limit);
 
 const struct jit_code *stackring_perf_map_find(const struct perf_map *map, uint64_t address,

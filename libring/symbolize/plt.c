@@ -7,59 +7,68 @@
 #include <sys/param.h>
 
 struct relocations {
-    const struct elf_file *file;
+    struct elf_file *file;
     struct map names;  /* by slot */
     struct map ifuncs; /* the names of a file's own, by the address of their resolver */
+    uint64_t relative_at, relative_count;
 };
 
-static const char *name_of(const struct elf_file *file, size_t table, int index, GElf_Sym *symbol)
+static const char *name_of(struct elf_file *file, struct elf_symbols table, int index,
+                           GElf_Sym *symbol)
 {
-    Elf_Scn *section = elf_getscn(file->elf, table);
-    GElf_Shdr header;
+    return gelf_getsym(table.entries, index, symbol)
+               ? stackring_elf_string(file, table.names, symbol->st_name)
+               : NULL;
+}
 
-    if (!gelf_getshdr(section, &header) || header.sh_size > MAX_TABLE_SIZE ||
-        !gelf_getsym(elf_getdata(section, NULL), index, symbol))
-        return NULL;
-    return elf_strptr(file->elf, header.sh_link, symbol->st_name);
+static bool note(struct relocations *found, struct map *map, uint64_t key, const char *name)
+{
+    const size_t entry_bytes = 4 * sizeof(struct map_entry);
+
+    return !budget_take(&found->file->budget, entry_bytes) || map_put(map, key, (void *)name);
 }
 
 static bool note_ifuncs(struct relocations *found, Elf_Scn *section)
 {
-    const char *name;
+    struct elf_symbols table = stackring_elf_symbol_table(found->file, section);
     GElf_Sym symbol;
 
-    for (int i = 0; (name = name_of(found->file, elf_ndxscn(section), i, &symbol)); i++) {
+    for (int i = 0; gelf_getsym(table.entries, i, &symbol); i++) {
+        const char *name = GELF_ST_TYPE(symbol.st_info) == STT_GNU_IFUNC
+                               ? name_of(found->file, table, i, &symbol)
+                               : NULL;
         const char *other = map_get(&found->ifuncs, symbol.st_value);
 
-        if (GELF_ST_TYPE(symbol.st_info) == STT_GNU_IFUNC &&
+        if (name &&
             (!other || stackring_alias_order(name, symbol_is_local(&symbol), other, false) < 0) &&
-            !map_put(&found->ifuncs, symbol.st_value, (void *)name))
+            !note(found, &found->ifuncs, symbol.st_value, name))
             return false;
     }
     return true;
 }
 
 /* The relative relocations come first in .rela.dyn. They name nothing, and can be megabytes. */
-static uint64_t bytes_to_skip(const struct elf_file *file, const GElf_Shdr *header)
+static void find_relative(struct relocations *found)
 {
-    Elf_Data *tags = stackring_elf_section(file, ".dynamic", NULL);
-    uint64_t address = 0, count = 0;
+    Elf_Data *tags = stackring_elf_section(found->file, ".dynamic", NULL);
     GElf_Dyn tag;
 
-    for (int i = 0; gelf_getdyn(tags, i, &tag); i++) {
-        address = tag.d_tag == DT_RELA ? tag.d_un.d_ptr : address;
-        count = tag.d_tag == DT_RELACOUNT ? tag.d_un.d_val : count;
+    for (int i = 0; gelf_getdyn(tags, i, &tag) && tag.d_tag != DT_NULL; i++) {
+        if (tag.d_tag == DT_RELA)
+            found->relative_at = tag.d_un.d_ptr;
+        if (tag.d_tag == DT_RELACOUNT)
+            found->relative_count = tag.d_un.d_val;
     }
-    return address == header->sh_addr
-               ? MIN(count, header->sh_size / sizeof(Elf64_Rela)) * sizeof(Elf64_Rela)
-               : 0;
 }
 
 static bool note_slots(struct relocations *found, const GElf_Shdr *header)
 {
-    uint64_t skipped = bytes_to_skip(found->file, header);
-    Elf_Data *data = elf_getdata_rawchunk(found->file->elf, (int64_t)(header->sh_offset + skipped),
-                                          header->sh_size - skipped, ELF_T_RELA);
+    uint64_t relative = found->relative_at == header->sh_addr ? found->relative_count : 0;
+    uint64_t skipped = MIN(relative, header->sh_size / sizeof(Elf64_Rela)) * sizeof(Elf64_Rela);
+    Elf_Data *data = stackring_elf_chunk(found->file, header->sh_offset + skipped,
+                                         header->sh_size - skipped, ELF_T_RELA);
+    struct elf_symbols table =
+        stackring_elf_symbol_table(found->file, elf_getscn(found->file->elf, header->sh_link));
     GElf_Rela entry;
     GElf_Sym symbol;
 
@@ -71,8 +80,8 @@ static bool note_slots(struct relocations *found, const GElf_Shdr *header)
             name = map_get(&found->ifuncs, (uint64_t)entry.r_addend);
         else if (type == R_X86_64_JUMP_SLOT || type == R_X86_64_GLOB_DAT ||
                  type == R_AARCH64_JUMP_SLOT || type == R_AARCH64_GLOB_DAT)
-            name = name_of(found->file, header->sh_link, (int)GELF_R_SYM(entry.r_info), &symbol);
-        if (name && !map_put(&found->names, entry.r_offset, (void *)name))
+            name = name_of(found->file, table, (int)GELF_R_SYM(entry.r_info), &symbol);
+        if (name && !note(found, &found->names, entry.r_offset, name))
             return false;
     }
     return true;
@@ -84,12 +93,12 @@ static bool read_relocations(struct relocations *found)
     Elf_Scn *symbols = stackring_elf_find_section(found->file, ".dynsym", &header)
                            ?: stackring_elf_find_section(found->file, ".symtab", &header);
 
-    if (symbols && !note_ifuncs(found, symbols))
+    if (!note_ifuncs(found, symbols))
         return false;
+    find_relative(found);
     for (Elf_Scn *section = NULL; (section = elf_nextscn(found->file->elf, section));)
         if (gelf_getshdr(section, &header) && header.sh_type == SHT_RELA &&
-            (header.sh_flags & SHF_ALLOC) && header.sh_size <= MAX_TABLE_SIZE &&
-            !note_slots(found, &header))
+            (header.sh_flags & SHF_ALLOC) && !note_slots(found, &header))
             return false;
     return true;
 }
@@ -164,14 +173,15 @@ static bool add_entries(struct symbol_table *table, const struct relocations *fo
         entry.address = start;
         entry.size = (uint32_t)MIN(base + code.end - start, is_arm64 ? 24 : 16);
         entry.is_unsized = false;
-        snprintf(text, sizeof text, "%.*s@plt", (int)MIN(strcspn(name, "@"), 1000), name);
+        snprintf(text, sizeof text, "%.1000s", name);
+        memcpy(strchrnul(text, '@'), "@plt", sizeof "@plt");
         if (!stackring_symbols_add(table, entry, text, strlen(text)))
             return false;
     }
     return true;
 }
 
-bool stackring_symbols_add_plt(struct symbol_table *table, const struct elf_file *file)
+bool stackring_symbols_add_plt(struct symbol_table *table, struct elf_file *file)
 {
     static const char *const sections[] = {".plt", ".plt.sec", ".plt.got", ".iplt"};
     struct relocations found = {file};

@@ -1,5 +1,6 @@
 #include "libring/symbolize/search.h"
 
+#include "libring/base/access.h"
 #include "libring/base/file.h"
 #include "libring/base/text.h"
 
@@ -28,9 +29,11 @@ struct quest {
     const char *section; /* that it must have */
     bool (*is_right)(void *context, struct found_file *file);
     void *context;
-    int root;        /* where paths start: the process's root, or -1 for ours */
-    bool is_a_copy;  /* that the user has supplied, so its time says nothing */
-    bool is_a_guess; /* so that it is not worth a warning if the file is another one */
+    int root; /* where paths start: the process's root, or AT_FDCWD */
+    bool
+        is_for_process; /* it may have made up the path, and may not use us to read what it can't */
+    bool is_a_copy;     /* that the user has supplied, so its time says nothing */
+    bool is_a_guess;    /* so that it is not worth a warning if the file is another one */
 };
 
 static struct bytes attribute(const struct search *search, uint16_t type)
@@ -77,33 +80,34 @@ static bool try_descriptor(struct quest *quest, int fd)
 
     if (fd < 0)
         return false;
-    /* A file without segments is refused, but is open all the same. */
-    stackring_elf_open(&file->elf, fd, "", NULL);
-    file->is_inside = quest->root >= 0;
+    stackring_elf_open(&file->elf, fd, quest->search->room, "", NULL);
 
-    enum verdict verdict = elf_kind(file->elf.elf) == ELF_K_ELF ? quest->judge(quest) : USELESS;
+    enum verdict verdict = file->elf.elf ? quest->judge(quest) : USELESS;
 
+    quest->search->out_of_memory |= file->elf.budget.failure == -ENOMEM;
     if (verdict == RIGHT &&
         (!quest->section || stackring_elf_find_section(&file->elf, quest->section, &header)))
         return true;
     if (verdict == OTHER_BUILD && !quest->is_a_guess && !quest->search->refused[0])
         memcpy(quest->search->refused, file->path, sizeof file->path);
     stackring_elf_close(&file->elf);
+    file->elf.budget.failure = 0;
     close(fd);
     return false;
 }
 
-/* A process may not use us to read what it could not. */
-static int open_for_process(const struct quest *quest, const char *path)
+static int open_path(const struct quest *quest, const char *path)
 {
-    int fd = stackring_open_inside(quest->root, path, true);
-    uint32_t uid = quest->search->uid;
-    struct stat status;
+    int handle = stackring_find_file(quest->root, path, 0);
+    struct stat there, here;
 
-    if (fd >= 0 && uid &&
-        (fstat(fd, &status) != 0 || (status.st_uid != uid && !(status.st_mode & S_IROTH))))
-        close_fd(&fd);
-    return fd;
+    if (handle >= 0 && quest->is_for_process &&
+        !stackring_user_may_read(quest->root, handle, quest->search->uid))
+        close_fd(&handle);
+    quest->file->is_inside =
+        handle >= 0 && quest->root != AT_FDCWD &&
+        !(fstat(handle, &there) == 0 && stat(path, &here) == 0 && is_same_file(&there, &here));
+    return stackring_open_found(handle);
 }
 
 __attribute__((format(printf, 2, 3))) static bool try_path(struct quest *quest, const char *format,
@@ -115,9 +119,7 @@ __attribute__((format(printf, 2, 3))) static bool try_path(struct quest *quest, 
     va_start(arguments, format);
     int length = vsnprintf(path, PATH_MAX, format, arguments);
     va_end(arguments);
-    return length < PATH_MAX &&
-           try_descriptor(quest, quest->root < 0 ? stackring_open_regular("%s", path)
-                                                 : open_for_process(quest, path));
+    return length < PATH_MAX && try_descriptor(quest, open_path(quest, path));
 }
 
 static bool try_build_id(struct quest *quest, const char *folder, const char *suffix)
@@ -155,21 +157,27 @@ static bool try_folders(struct quest *quest, const char *suffix, struct bytes ke
     return found;
 }
 
-/* Runs `try` from our root and then, on a live stream, from the process's. */
-static bool try_both_roots(struct quest *quest, bool (*try)(struct quest *quest, const char *path),
+/*
+ * Runs `try` on what the process could have read. Our root stands in for its own once that is out
+ * of reach, but on a live stream only if its program is here, and so in no container.
+ */
+static bool try_as_process(struct quest *quest, bool (*try)(struct quest *quest, const char *path),
                            const char *path)
 {
     const struct stackring_symbolizer_options *options = &quest->search->places->options;
+    int root =
+        options->open_root ? options->open_root(options->context, quest->search->process) : -1;
 
-    if (try(quest, path))
-        return true;
-    if (!options->open_root)
+    if (root < 0 && options->open_root && !stackring_search_is_reachable(quest->search))
         return false;
-    quest->root = options->open_root(options->context, quest->search->process);
+    quest->root = root < 0 ? AT_FDCWD : root;
+    quest->is_for_process = true;
 
-    bool found = quest->root >= 0 && try(quest, path);
+    bool found = try(quest, path);
 
-    close_fd(&quest->root);
+    close_fd(&root);
+    quest->root = AT_FDCWD;
+    quest->is_for_process = false;
     return found;
 }
 
@@ -180,7 +188,7 @@ static bool try_exactly(struct quest *quest, const char *path)
 
 static bool try_debuginfod(struct quest *quest, bool is_debug_file)
 {
-    quest->is_a_guess = false;
+    quest->file->is_inside = false;
     snprintf(quest->file->path, PATH_MAX, "the file from debuginfod");
     return try_descriptor(quest,
                           stackring_debuginfod_fetch(quest->search->places, is_debug_file,
@@ -194,6 +202,12 @@ static enum verdict judge_by_build_id(struct quest *quest)
     stackring_elf_identify(&quest->file->elf, &identity);
     return equal(quest->build_id, identity.gnu_build_id, identity.gnu_build_id_size) ? RIGHT
                                                                                      : OTHER_BUILD;
+}
+
+static bool has_size_and_time(const struct stackring_module *module, const struct stat *status)
+{
+    return (uint64_t)status->st_size == module->size &&
+           timespec_ns(status->st_mtim) == module->mtime_ns;
 }
 
 static bool is_same_without_build_id(struct quest *quest)
@@ -210,8 +224,9 @@ static bool is_same_without_build_id(struct quest *quest)
     if (go)
         return strcmp(go, identity.go_build_id) == 0;
     /* The hash leaves out the middle of the file. */
-    return fstat(fd, &status) == 0 && (uint64_t)status.st_size == module->size &&
-           (quest->is_a_copy || timespec_ns(status.st_mtim) == module->mtime_ns) &&
+    return fstat(fd, &status) == 0 &&
+           (quest->is_a_copy ? (uint64_t)status.st_size == module->size
+                             : has_size_and_time(module, &status)) &&
            (sampled.size ? stackring_file_hash(fd, hash) && equal(sampled, hash, sizeof hash)
                          : !quest->is_a_copy);
 }
@@ -229,27 +244,46 @@ static struct quest quest_for(struct search *search, struct found_file *file,
 {
     file->elf = (struct elf_file){0};
     file->path[0] = '\0';
+    file->is_inside = false;
     return (struct quest){search, file, judge, attribute(search, STACKRING_ATTRIBUTE_GNU_BUILD_ID),
-                          .root = -1};
+                          .root = AT_FDCWD};
 }
 
+/* A handle for the module's path here, if that seems to hold the very file that was sampled. */
+static int find_sampled_file(const struct search *search)
+{
+    int handle = stackring_find_file(AT_FDCWD, module_path(search), O_NOFOLLOW);
+    struct stat status;
+
+    if (handle >= 0 &&
+        !(fstat(handle, &status) == 0 && has_size_and_time(search->module, &status) &&
+          stackring_is_at(handle, module_path(search))))
+        close_fd(&handle);
+    return handle;
+}
+
+/* Whatever its mode: a server may have given up the right to read its own program. */
 static bool try_own_path(struct quest *quest)
 {
-    quest->is_a_guess = true;
-    if (quest->search->module->kind == STACKRING_MODULE_VDSO)
-        return try_descriptor(quest, stackring_elf_open_vdso());
+    bool is_vdso = quest->search->module->kind == STACKRING_MODULE_VDSO;
+
+    quest->is_a_guess = is_vdso;
+
+    bool found =
+        try_descriptor(quest, is_vdso ? stackring_elf_open_vdso()
+                                      : stackring_open_found(find_sampled_file(quest->search)));
+
     quest->is_a_guess = false;
-    return try_exactly(quest, module_path(quest->search));
+    return found;
 }
 
-bool stackring_search_is_reachable(struct search *search)
+bool stackring_search_is_reachable(const struct search *search)
 {
-    struct found_file file;
-    struct quest quest = quest_for(search, &file, judge_binary);
-    bool found = try_own_path(&quest);
+    int handle = find_sampled_file(search);
+    bool is_here = handle >= 0;
 
-    stackring_found_close(&file);
-    return found;
+    close_fd(&handle);
+    return is_here || search->module->kind == STACKRING_MODULE_VDSO;
 }
 
 bool stackring_search_binary(struct search *search, struct found_file *file)
@@ -264,7 +298,7 @@ bool stackring_search_binary(struct search *search, struct found_file *file)
            try_own_path(&quest) ||
            try_folders(&quest, "", attribute(search, STACKRING_ATTRIBUTE_FILE_HASH),
                        basename(path)) ||
-           try_both_roots(&quest, try_exactly, path) || try_debuginfod(&quest, false);
+           try_as_process(&quest, try_exactly, path) || try_debuginfod(&quest, false);
 }
 
 /* The name in .gnu_debuglink, or "". It may not lead out of the folders that gdb would try. */
@@ -285,9 +319,19 @@ static enum verdict judge_debug(struct quest *quest)
 
     if (quest->build_id.size)
         return judge_by_build_id(quest);
-    return *linked_name(quest->search, &crc) && crc == stackring_file_crc(quest->file->elf.fd)
+    return *linked_name(quest->search, &crc) && stackring_file_has_crc(quest->file->elf.fd, crc)
                ? RIGHT
                : OTHER_BUILD;
+}
+
+static bool try_system_folder(struct quest *quest, const char *path)
+{
+    uint32_t crc;
+    const char *name = linked_name(quest->search, &crc);
+
+    return try_build_id(quest, SYSTEM_FOLDER, ".debug") ||
+           (*name && !strstr(path, "/../") &&
+            try_path(quest, SYSTEM_FOLDER "%.*s%s", folder_length(path), path, name));
 }
 
 static bool try_debug_paths(struct quest *quest, const char *path)
@@ -296,11 +340,10 @@ static bool try_debug_paths(struct quest *quest, const char *path)
     const char *name = linked_name(quest->search, &crc);
     int length = folder_length(path);
 
-    return try_build_id(quest, SYSTEM_FOLDER, ".debug") ||
-           (*name &&
+    return (*name &&
             ((strcmp(name, path + length) != 0 && try_path(quest, "%.*s%s", length, path, name)) ||
-             try_path(quest, "%.*s.debug/%s", length, path, name) ||
-             try_path(quest, SYSTEM_FOLDER "%.*s%s", length, path, name)));
+             try_path(quest, "%.*s.debug/%s", length, path, name))) ||
+           (quest->root != AT_FDCWD && try_system_folder(quest, path));
 }
 
 bool stackring_search_debug(struct search *search, const char *section, struct found_file *file)
@@ -310,7 +353,8 @@ bool stackring_search_debug(struct search *search, const char *section, struct f
 
     quest.section = section;
     return try_folders(&quest, ".debug", (struct bytes){0}, linked_name(search, &crc)) ||
-           try_both_roots(&quest, try_debug_paths, module_path(search)) ||
+           try_system_folder(&quest, module_path(search)) ||
+           try_as_process(&quest, try_debug_paths, module_path(search)) ||
            try_debuginfod(&quest, true);
 }
 
@@ -319,9 +363,8 @@ static bool try_alternate_paths(struct quest *quest, const char *path)
     return try_exactly(quest, path) || try_build_id(quest, SYSTEM_FOLDER, ".debug");
 }
 
-bool stackring_search_alternate(struct search *search, const struct found_file *owner,
-                                const char *path, const void *build_id, size_t size,
-                                struct found_file *file)
+bool stackring_search_alternate(struct search *search, struct found_file *owner, const char *path,
+                                const void *build_id, size_t size, struct found_file *file)
 {
     struct quest quest = quest_for(search, file, judge_by_build_id);
     char owner_path[PATH_MAX], whole[2 * PATH_MAX];
@@ -333,7 +376,11 @@ bool stackring_search_alternate(struct search *search, const struct found_file *
              owner_path, path);
     quest.build_id = (struct bytes){build_id, size};
     return try_folders(&quest, ".debug", (struct bytes){0}, "") ||
-           try_both_roots(&quest, try_alternate_paths, whole) || try_debuginfod(&quest, true);
+           (realpath(whole, owner_path) &&
+            strncmp(owner_path, SYSTEM_FOLDER "/", strlen(SYSTEM_FOLDER "/")) == 0 &&
+            try_exactly(&quest, owner_path)) ||
+           try_build_id(&quest, SYSTEM_FOLDER, ".debug") ||
+           try_as_process(&quest, try_alternate_paths, whole) || try_debuginfod(&quest, true);
 }
 
 static enum verdict judge_split(struct quest *quest)
@@ -360,7 +407,7 @@ bool stackring_search_split(struct search *search, const char *folder, const cha
     quest.is_right = is_right;
     quest.context = context;
     snprintf(path, sizeof path, "%s/%s", *name == '/' ? "" : folder, name);
-    return try_both_roots(&quest, try_split_paths, path) ||
+    return try_as_process(&quest, try_split_paths, path) ||
            try_folders(&quest, "", (struct bytes){0}, basename(name));
 }
 

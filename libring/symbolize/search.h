@@ -23,15 +23,17 @@ struct search_places {
 struct found_file {
     struct elf_file elf; /* owns its descriptor */
     char path[PATH_MAX]; /* as its process, or else this one, would open it */
-    bool is_inside;      /* it was found under the process's own root */
+    bool is_inside;      /* only the process's own root leads to it */
 };
 
-/* One search for one module's files. Start it with the first four. */
+/* One search for one module's files. Start it with the first five. */
 struct search {
     struct search_places *places;
     const struct stackring_module *module;
     uint64_t process; /* one that has it mapped */
     uint32_t uid;
+    size_t room; /* for what is read of each file */
+    bool out_of_memory;
     char refused[PATH_MAX]; /* the first file that had the right name, and was another build */
 };
 
@@ -42,9 +44,8 @@ bool stackring_search_binary(struct search *search, struct found_file *file);
 bool stackring_search_debug(struct search *search, const char *section, struct found_file *file);
 
 /* What dwz has moved out of `owner`, which calls it `path`. */
-bool stackring_search_alternate(struct search *search, const struct found_file *owner,
-                                const char *path, const void *build_id, size_t size,
-                                struct found_file *file);
+bool stackring_search_alternate(struct search *search, struct found_file *owner, const char *path,
+                                const void *build_id, size_t size, struct found_file *file);
 
 /* A unit's .dwo file. `is_right` may keep what it reads; it is not called again once it is true. */
 bool stackring_search_split(struct search *search, const char *folder, const char *name,
@@ -52,7 +53,7 @@ bool stackring_search_split(struct search *search, const char *folder, const cha
                             struct found_file *file);
 
 /* Whether the module's path leads to it from here, and so may later. */
-bool stackring_search_is_reachable(struct search *search);
+bool stackring_search_is_reachable(const struct search *search);
 
 /* Lets go of the descriptor. What has been read so far stays. */
 void stackring_found_detach(struct found_file *file);

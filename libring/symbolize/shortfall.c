@@ -18,6 +18,8 @@ static const char *const messages[] = {
                        "install its debug package, " SUPPLY,
     [CAUSE_NO_MAP] = "no /tmp/perf-PID.map of the process's own names this code; "
                      "have the runtime write one, as node does with --perf-basic-prof",
+    [CAUSE_BAD_MAP] = "a /tmp/perf-PID.map is no text, is over 1 GiB, or does not fit the "
+                      "symbolizer's memory; restart its process, or raise --symbol-memory",
     [CAUSE_KERNEL] = "the kernel's names were hidden; "
                      "record with CAP_SYSLOG, and kernel.kptr_restrict below 2",
     [CAUSE_OPAQUE] = "it could not be opened while it ran; see the capture's warnings",

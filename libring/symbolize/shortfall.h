@@ -11,6 +11,7 @@ enum shortfall_cause {
     CAUSE_NO_SYMBOL,
     CAUSE_STRIPPED,
     CAUSE_NO_MAP,
+    CAUSE_BAD_MAP,
     CAUSE_KERNEL,
     CAUSE_OPAQUE,
     CAUSE_MISSING,

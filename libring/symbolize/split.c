@@ -9,7 +9,7 @@ enum {
 
 struct attempt {
     struct split_unit *split;
-    struct debug_budget *budget;
+    struct budget *budget;
     uint64_t id;
     int result;
 };
@@ -34,7 +34,7 @@ static const char *text(Dwarf_Die *die, unsigned name)
     return dwarf_formstring(dwarf_attr(die, name, &attribute));
 }
 
-static struct cursor section_from(const struct debug_file *file, const char *name, uint64_t offset)
+static struct cursor section_from(struct debug_file *file, const char *name, uint64_t offset)
 {
     const Elf_Data *data = stackring_elf_section(&file->elf, name, NULL);
 
@@ -43,37 +43,48 @@ static struct cursor section_from(const struct debug_file *file, const char *nam
     return cursor_over((const uint8_t *)data->d_buf + offset, data->d_size - offset);
 }
 
+static int find_unit(void *context)
+{
+    const struct attempt *attempt = context;
+    struct split_unit *split = attempt->split;
+    uint8_t type;
+    uint64_t id;
+
+    for (Dwarf_CU *unit = NULL;
+         dwarf_get_units(split->file.dwarf, unit, &unit, NULL, &type, &split->die, NULL) == 0;) {
+        if (!budget_take(attempt->budget, BYTES_PER_UNIT))
+            return -E2BIG;
+        if (type == DW_UT_split_compile &&
+            dwarf_cu_info(unit, NULL, NULL, NULL, NULL, &id, NULL, NULL) == 0 && id == attempt->id)
+            return 0;
+    }
+    return -ENOENT;
+}
+
 static bool has_unit(void *context, struct found_file *found)
 {
     struct attempt *attempt = context;
     struct split_unit *split = attempt->split;
-    struct debug_budget budget = *attempt->budget;
-    uint8_t type;
-    uint64_t id;
+    struct budget before = *attempt->budget;
+    GElf_Shdr header;
 
     /* libdw would open whatever path such a section names. */
-    if (stackring_elf_section(&found->elf, ".gnu_debugaltlink", NULL))
+    if (stackring_elf_find_section(&found->elf, ".gnu_debugaltlink", &header))
         return false;
-    attempt->result = stackring_debug_file_open(found, &budget, &split->file);
-    for (Dwarf_CU *unit = NULL;
-         attempt->result == 0 &&
-         dwarf_get_units(split->file.dwarf, unit, &unit, NULL, &type, &split->die, NULL) == 0;) {
-        if (type == DW_UT_split_compile &&
-            dwarf_cu_info(unit, NULL, NULL, NULL, NULL, &id, NULL, NULL) == 0 &&
-            id == attempt->id) {
-            *attempt->budget = budget;
-            return true;
-        }
-    }
+    attempt->result = stackring_debug_file_open(found, attempt->budget, &split->file)
+                          ?: stackring_debug_guard(find_unit, attempt);
+    if (attempt->result == 0)
+        return true;
+    *attempt->budget = before;
     /* The search still owns the ELF file. */
     dwarf_end(split->file.dwarf);
     split->file = (struct debug_file){0};
-    attempt->result = attempt->result == -E2BIG ? -E2BIG : -ENOENT;
+    attempt->result = attempt->result == -EBADMSG ? -ENOENT : attempt->result;
     return false;
 }
 
-int stackring_split_open(struct search *search, const struct debug_file *main, Dwarf_Die *skeleton,
-                         struct debug_budget *budget, struct split_unit *split)
+int stackring_split_open(struct search *search, struct debug_file *main, Dwarf_Die *skeleton,
+                         struct budget *budget, struct split_unit *split)
 {
     struct attempt attempt = {split, budget, .result = -ENOENT};
     const char *name = text(skeleton, DW_AT_dwo_name) ?: text(skeleton, DW_AT_GNU_dwo_name);

@@ -5,11 +5,15 @@
 #include <stdio.h>
 #include <sys/param.h>
 
+#include <sys/param.h>
+
 enum {
     KNOWN_FLAGS =
         STACKRING_SYMBOLIZER_MANGLED | STACKRING_SYMBOLIZER_NO_LINES | STACKRING_SYMBOLIZER_OFFLINE,
     MAX_WITHOUT_MODULE = 16 << 20, /* bytes; no retirement ever frees such frames */
-    MAX_BATCH_LOCATIONS = 1 << 26,
+    LEAST_FOR_BATCH = 64 << 20,    /* bytes */
+    MAX_STACK_LOCATIONS = 1 << 18,
+    MAX_BATCH_LOCATIONS = 1 << 24,
 };
 
 /* The locations of a frame. Those in a list have the same address. */
@@ -332,6 +336,15 @@ static int add_stack(struct stackring_symbolizer *symbolizer, const struct stack
             return fail_no_memory(error);
         for (size_t i = 0; i < named->count; i++)
             symbolizer->locations.items[symbolizer->locations.count++] = &named->locations[i];
+        if (symbolizer->locations.count - before > MAX_STACK_LOCATIONS)
+            return fail(error, E2BIG,
+                        "a stack has more than %d frames and inlined calls; give --no-inline",
+                        MAX_STACK_LOCATIONS);
+        /* Results are let go only between batches. */
+        if (symbolizer->bytes > MAX(symbolizer->finder.places.options.max_memory, LEAST_FOR_BATCH))
+            return fail(error, E2BIG,
+                        "the names of one batch do not fit the symbolizer's memory; "
+                        "raise --symbol-memory");
     }
     if (symbolizer->locations.count > MAX_BATCH_LOCATIONS)
         return fail(error, E2BIG,

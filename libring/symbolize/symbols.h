@@ -4,8 +4,7 @@
 #include "libring/elf/elf.h"
 
 enum {
-    MAX_SYMBOL_NAME = 64 << 10,
-    MAX_TABLE_SIZE = 512 << 20, /* bytes in a section of symbols, names or relocations */
+    MAX_SYMBOL_NAME = 64 << 10
 };
 
 struct symbol {
@@ -57,12 +56,11 @@ struct symbol *stackring_symbols_find(const struct symbol_table *table, uint64_t
 void stackring_symbols_free(struct symbol_table *table);
 
 /* Adds those of a binary: .symtab, .dynsym, .gopclntab, MiniDebugInfo and its PLT entries. */
-bool stackring_symbols_add_elf(struct symbol_table *table, const struct elf_file *file);
-bool stackring_symbols_add_plt(struct symbol_table *table, const struct elf_file *file);
+bool stackring_symbols_add_elf(struct symbol_table *table, struct elf_file *file);
+bool stackring_symbols_add_plt(struct symbol_table *table, struct elf_file *file);
 
 /* Adds those of a debug file's .symtab, moved by `bias`. */
-bool stackring_symbols_add_debug(struct symbol_table *table, const struct elf_file *file,
-                                 uint64_t bias);
+bool stackring_symbols_add_debug(struct symbol_table *table, struct elf_file *file, uint64_t bias);
 
 /* Adds those of the running kernel, or of one of its modules, relative to where it is loaded. */
 bool stackring_symbols_add_kernel(struct symbol_table *table, const char *module);

@@ -6,7 +6,7 @@
 #include <sys/param.h>
 
 /* The bytes from a symbol to the end of its section, if that holds code; else 0. */
-static uint64_t room_in_code(const struct elf_file *file, const GElf_Sym *symbol)
+static uint64_t room_in_code(struct elf_file *file, const GElf_Sym *symbol)
 {
     GElf_Shdr header;
 
@@ -54,34 +54,29 @@ static bool add_entry(struct symbol_table *table, const GElf_Sym *entry, const c
            stackring_symbols_add(table, symbol, name, plain_length(name));
 }
 
-static bool add_section(struct symbol_table *table, const struct elf_file *file, const char *name,
+static bool add_section(struct symbol_table *table, struct elf_file *file, const char *name,
                         uint64_t bias, bool is_whole)
 {
-    GElf_Shdr header, strings;
-    Elf_Scn *section = stackring_elf_find_section(file, name, &header);
+    GElf_Shdr header;
+    struct elf_symbols symbols =
+        stackring_elf_symbol_table(file, stackring_elf_find_section(file, name, &header));
     GElf_Sym entry;
 
-    if (!section || header.sh_size > MAX_TABLE_SIZE ||
-        !gelf_getshdr(elf_getscn(file->elf, header.sh_link), &strings) ||
-        strings.sh_size > MAX_TABLE_SIZE || (strings.sh_flags & SHF_COMPRESSED))
-        return true;
-
-    Elf_Data *data = elf_getdata(section, NULL);
-
-    for (int i = 0; gelf_getsym(data, i, &entry); i++) {
+    for (int i = 0; gelf_getsym(symbols.entries, i, &entry); i++) {
         uint64_t room = is_function(&entry) ? room_in_code(file, &entry) : 0;
 
         entry.st_value += bias;
         /* In a table that leaves functions out, the next symbol is no bound. */
-        if (room && !add_entry(table, &entry, elf_strptr(file->elf, header.sh_link, entry.st_name),
-                               is_whole ? room : 1))
+        if (room &&
+            !add_entry(table, &entry, stackring_elf_string(file, symbols.names, entry.st_name),
+                       is_whole ? room : 1))
             return false;
     }
     return true;
 }
 
 /* A file without section headers still has the table that the loader uses. */
-static bool add_dynamic(struct symbol_table *table, const struct elf_file *file)
+static bool add_dynamic(struct symbol_table *table, struct elf_file *file)
 {
     const GElf_Phdr *segment = stackring_elf_segment(file, PT_DYNAMIC);
     const Elf_Data *tags =
@@ -106,50 +101,60 @@ static bool add_dynamic(struct symbol_table *table, const struct elf_file *file)
     }
 
     const Elf_Data *names = stackring_elf_bytes(file, value[DT_STRTAB], value[DT_STRSZ]);
-    const Elf_Data *symbols =
-        stackring_elf_bytes(file, value[DT_SYMTAB], MIN(end - value[DT_SYMTAB], MAX_TABLE_SIZE));
+    const Elf_Data *symbols = stackring_elf_bytes(file, value[DT_SYMTAB], end - value[DT_SYMTAB]);
     GElf_Sym entry;
 
     for (size_t at = 0; names && symbols && at + sizeof entry <= symbols->d_size;
          at += sizeof entry) {
-        struct cursor name = cursor_over(names->d_buf, names->d_size);
-
         memcpy(&entry, (const uint8_t *)symbols->d_buf + at, sizeof entry);
-        cursor_seek(&name, entry.st_name);
-        if (is_function(&entry) && !add_entry(table, &entry, cursor_string(&name), 1))
+        if (is_function(&entry) &&
+            !add_entry(table, &entry, stackring_elf_string(file, names, entry.st_name), 1))
             return false;
     }
     return true;
 }
 
-static bool add_go_functions(struct symbol_table *table, const struct elf_file *file)
+static bool add_go_functions(struct symbol_table *table, struct elf_file *file)
 {
     struct pclntab functions = stackring_elf_pclntab(file);
     struct go_function function;
 
     /* Their size takes in the padding, so one from .symtab would lie inside, and win. */
-    for (uint64_t i = 0; i < functions.function_count; i++)
-        if (stackring_pclntab_function(&functions, i, &function) &&
-            !stackring_symbols_add(
-                table, (struct symbol){function.start, (uint32_t)(function.end - function.start)},
-                function.name, strnlen(function.name, MAX_SYMBOL_NAME)))
+    for (uint64_t i = 0; i < functions.function_count; i++) {
+        const char *name;
+
+        if (!stackring_pclntab_function(&functions, i, &function))
+            continue;
+
+        size_t length = go_function_name(&function, MAX_SYMBOL_NAME, &name);
+        struct symbol symbol = {function.start, (uint32_t)(function.end - function.start)};
+
+        if (!budget_take(&file->budget, length))
+            break;
+        if (!stackring_symbols_add(table, symbol, name, length))
             return false;
+    }
     return true;
 }
 
-static bool add_minidebug(struct symbol_table *table, const struct elf_file *file)
+static bool add_minidebug(struct symbol_table *table, struct elf_file *file)
 {
     int fd = stackring_elf_open_minidebug(file);
-    struct elf_file inner = {0};
-    bool added = fd < 0 || !stackring_elf_open_object(&inner, fd) ||
-                 add_section(table, &inner, ".symtab", 0, false);
+    struct elf_file inner;
 
+    if (fd < 0)
+        return true;
+    stackring_elf_open(&inner, fd, file->budget.left, "", NULL);
+
+    bool added = add_section(table, &inner, ".symtab", 0, false);
+
+    file->budget.failure = file->budget.failure ?: inner.budget.failure;
     stackring_elf_close(&inner);
     close_fd(&fd);
     return added;
 }
 
-bool stackring_symbols_add_elf(struct symbol_table *table, const struct elf_file *file)
+bool stackring_symbols_add_elf(struct symbol_table *table, struct elf_file *file)
 {
     GElf_Shdr header;
 
@@ -160,8 +165,7 @@ bool stackring_symbols_add_elf(struct symbol_table *table, const struct elf_file
            add_minidebug(table, file) && stackring_symbols_add_plt(table, file);
 }
 
-bool stackring_symbols_add_debug(struct symbol_table *table, const struct elf_file *file,
-                                 uint64_t bias)
+bool stackring_symbols_add_debug(struct symbol_table *table, struct elf_file *file, uint64_t bias)
 {
     return add_section(table, file, ".symtab", bias, true);
 }

@@ -1,17 +1,17 @@
 #include "libring/writer/sink.h"
 
 #include "libring/base/file.h"
+#include "libring/base/signals.h"
 
 #include <fcntl.h>
 
 enum {
-    LARGE = 256 << 10,
-    QUEUE_LIMIT = 64 << 20
+    LARGE = 256 << 10
 };
 
-int stackring_sink_open(struct sink *sink, int fd, struct stackring_error *error)
+int stackring_sink_open(struct sink *sink, int fd, size_t limit, struct stackring_error *error)
 {
-    *sink = (struct sink){.fd = fcntl(fd, F_DUPFD_CLOEXEC, 0)};
+    *sink = (struct sink){.fd = fcntl(fd, F_DUPFD_CLOEXEC, 0), .owner = getpid(), .limit = limit};
     if (sink->fd < 0)
         return fail(error, errno, "cannot keep a descriptor for the capture: %m");
     /* Container runtimes often block io_uring. */
@@ -33,14 +33,18 @@ static void start_write(struct sink *sink)
     size_t size = sink->writing.count - sink->written;
 
     if (!sink->has_uring) {
-        ssize_t result = write(sink->fd, bytes, size);
+        ssize_t result = WITHOUT_WRITE_SIGNALS(write(sink->fd, bytes, size));
 
         account(sink, result < 0 ? -errno : result);
         return;
     }
+
+    struct io_uring_sqe *request = io_uring_get_sqe(&sink->uring);
+
     /* One write at a time, at the descriptor's own position, suits pipes as well as files. */
-    io_uring_prep_write(io_uring_get_sqe(&sink->uring), sink->fd, bytes, (unsigned)size,
-                        UINT64_MAX);
+    io_uring_prep_write(request, sink->fd, bytes, (unsigned)size, UINT64_MAX);
+    /* On a thread of the kernel's, which then also gets the SIGPIPE. */
+    io_uring_sqe_set_flags(request, IOSQE_ASYNC);
 
     int result = io_uring_submit(&sink->uring);
 
@@ -71,9 +75,11 @@ static bool finish_write(struct sink *sink, bool wait)
 
 int stackring_sink_pump(struct sink *sink, enum sink_urgency urgency, struct stackring_error *error)
 {
+    if (sink->owner != getpid())
+        return fail_forked(error);
     while (!sink->failure) {
         if (sink->in_flight) {
-            if (!finish_write(sink, urgency == SINK_WAIT || sink->queued.count > QUEUE_LIMIT))
+            if (!finish_write(sink, urgency == SINK_WAIT || sink->queued.count > sink->limit))
                 break;
         } else if (sink->written < sink->writing.count) {
             start_write(sink);
@@ -96,7 +102,7 @@ int stackring_sink_pump(struct sink *sink, enum sink_urgency urgency, struct sta
 
 void stackring_sink_close(struct sink *sink)
 {
-    if (sink->in_flight)
+    if (sink->in_flight && sink->owner == getpid())
         finish_write(sink, true);
     if (sink->has_uring)
         io_uring_queue_exit(&sink->uring);

@@ -8,6 +8,8 @@
 
 struct sink {
     int fd;
+    pid_t owner;
+    size_t limit;        /* past this many queued bytes, pumping waits */
     byte_vector queued;  /* the owner appends to this */
     byte_vector writing; /* the kernel may be reading this */
     size_t written;      /* of `writing` */
@@ -17,7 +19,7 @@ struct sink {
 };
 
 /* Duplicates `fd`. Call stackring_sink_close() even if this fails. */
-int stackring_sink_open(struct sink *sink, int fd, struct stackring_error *error);
+int stackring_sink_open(struct sink *sink, int fd, size_t limit, struct stackring_error *error);
 
 enum sink_urgency {
     SINK_WHEN_LARGE,

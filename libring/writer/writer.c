@@ -2,6 +2,9 @@
 #include "libring/writer/relay.h"
 #include "libring/writer/sink.h"
 
+#include <sys/param.h>
+#include <unistd.h>
+
 struct stackring_writer {
     struct sink sink;
     struct relay relay;
@@ -30,15 +33,20 @@ static void destroy(struct stackring_writer *writer)
     free(writer);
 }
 
-static int start(struct stackring_writer *writer, const struct stackring_reader *reader,
+static int start(struct stackring_writer *writer, int fd, const struct stackring_reader *reader,
                  const struct stackring_writer_options *given, struct stackring_error *error)
 {
     struct stackring_symbolizer_options offline = {sizeof offline, STACKRING_SYMBOLIZER_OFFLINE};
     struct stackring_writer_options options;
     int result = stackring_options_read(&options, sizeof options, given, error);
 
+    writer->sink.fd = -1;
     if (result == 0 && options.names > STACKRING_NAMES_NONE)
         result = fail(error, EINVAL, "`names` is newer than this library; upgrade stackring");
+    /* As much again may be on its way to the disk. */
+    if (result == 0)
+        result = stackring_sink_open(&writer->sink, fd,
+                                     MIN(options.max_memory ?: 128 << 20, 1U << 31) / 2, error);
     if (result == 0 && !options.symbolizer)
         result = stackring_symbolizer_open(reader, &offline, &writer->own_symbolizer, error);
     if (result < 0)
@@ -61,8 +69,7 @@ int stackring_writer_open(int fd, const struct stackring_reader *reader,
     if (!writer)
         return fail_no_memory(error);
 
-    int result =
-        stackring_sink_open(&writer->sink, fd, error) ?: start(writer, reader, options, error);
+    int result = start(writer, fd, reader, options, error);
 
     if (result < 0)
         destroy(writer);
@@ -103,7 +110,8 @@ int stackring_writer_close(struct stackring_writer *writer, struct stackring_err
     if (!writer)
         return 0;
 
-    int result = stackring_sink_pump(&writer->sink, SINK_WAIT, error);
+    int result =
+        writer->sink.owner == getpid() ? stackring_sink_pump(&writer->sink, SINK_WAIT, error) : 0;
 
     destroy(writer);
     return result;

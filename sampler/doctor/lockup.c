@@ -25,7 +25,7 @@ static uint32_t running_version(void)
     struct elf_file file = {0};
     int fd = stackring_elf_open_vdso();
 
-    if (fd >= 0 && stackring_elf_open(&file, fd, "the vDSO", NULL) == 0)
+    if (fd >= 0 && stackring_elf_open(&file, fd, LEAST_ELF_ROOM, "the vDSO", NULL) == 0)
         stackring_elf_identify(&file, &identity);
     stackring_elf_close(&file);
     close_fd(&fd);

@@ -1,4 +1,5 @@
 /* alloc: through the shim that its argument names, or else by probing each process's allocator. */
+#include "libring/base/access.h"
 #include "libring/base/file.h"
 #include "sampler/sampler.h"
 #include "shim/shim.h"
@@ -76,15 +77,24 @@ static void note(void *context, const char *name, const GElf_Sym *symbol)
     }
 }
 
-void stackring_allocators_note(struct stackring_sampler *sampler, const struct module *module)
+void stackring_allocators_note(struct stackring_sampler *sampler, const struct module *module,
+                               struct elf_file *file)
 {
-    struct noting noting = {sampler->programs.control, module->id};
-    struct elf_file file = {0};
+    if (sampler->events.wants_allocators && !module->is_hidden)
+        stackring_elf_functions(file, note,
+                                &(struct noting){sampler->programs.control, module->id});
+}
 
-    if (sampler->events.wants_allocators && module->fd >= 0 && !module->is_hidden &&
-        stackring_elf_open(&file, module->fd, "", NULL) == 0)
-        stackring_elf_functions(&file, note, &noting);
-    stackring_elf_close(&file);
+static void note_known_modules(struct stackring_sampler *sampler)
+{
+    vector_for_each (module, &sampler->modules.by_id) {
+        struct elf_file file = {0};
+
+        if (*module && (*module)->fd >= 0 &&
+            sampler_open_elf(sampler, &file, (*module)->fd, "", NULL) == 0)
+            stackring_allocators_note(sampler, *module, &file);
+        stackring_elf_close(&file);
+    }
 }
 
 void stackring_allocators_forget(struct stackring_sampler *sampler, const struct module *module)
@@ -127,7 +137,7 @@ static int attach_to_shim(struct stackring_sampler *sampler, struct event *event
                       "%s is not this library's shim; write it with stackring_shim_write()",
                       event->argument);
     else
-        result = stackring_elf_open(&file.elf, file.elf.fd, file.path, error);
+        result = sampler_open_elf(sampler, &file.elf, file.elf.fd, file.path, error);
     if (result == 0) {
         sampler->events.shim_device = status.st_dev;
         sampler->events.shim_inode = status.st_ino;
@@ -141,7 +151,7 @@ static int attach_to_shim(struct stackring_sampler *sampler, struct event *event
 }
 
 /* Not operator new: an exception cannot pass a uretprobe. Returns whether the file has a heap. */
-static int attach_to_file(struct event *event, const struct probed_file *file, int pid,
+static int attach_to_file(struct event *event, struct probed_file *file, int pid,
                           struct stackring_error *error)
 {
     int found = 0;
@@ -175,7 +185,7 @@ static int attach_to_process(struct stackring_sampler *sampler, struct event *ev
                                        stackring_mapping_open(sampler, process, mapping, &status),
                                    .path = mapping->file->path};
 
-        if (file.elf.fd >= 0 && stackring_elf_open(&file.elf, file.elf.fd, "", NULL) == 0)
+        if (file.elf.fd >= 0 && sampler_open_elf(sampler, &file.elf, file.elf.fd, "", NULL) == 0)
             found += result = attach_to_file(event, &file, pid, error);
         stackring_elf_close(&file.elf);
         close_fd(&file.elf.fd);
@@ -196,9 +206,7 @@ static int attach(struct stackring_sampler *sampler, struct event *event,
 
     if (!sampler->events.wants_allocators) {
         sampler->events.wants_allocators = true;
-        vector_for_each (module, &sampler->modules.by_id)
-            if (*module)
-                stackring_allocators_note(sampler, *module);
+        note_known_modules(sampler);
     }
     if (event->argument)
         return event->attachments.count ? 0 : attach_to_shim(sampler, event, error);
@@ -231,7 +239,7 @@ static void follow_runtime(struct stackring_sampler *sampler, struct event *even
     if (!is_sampled || !probes[0] || !probes[1])
         return;
 
-    int result = stackring_elf_open(&file.elf, module->fd, module->path, &error);
+    int result = sampler_open_elf(sampler, &file.elf, module->fd, module->path, &error);
 
     for (size_t i = 0; result == 0 && i < ARRAY_SIZE(module->runtime->heap_probes); i++) {
         result = stackring_uprobe_attach_at(event, &file, probes[i], "sr_on_object", false,

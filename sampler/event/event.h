@@ -75,6 +75,7 @@ void stackring_events_retarget(struct stackring_sampler *sampler);
 void stackring_events_publish(struct stackring_sampler *sampler);
 
 void stackring_events_stop(struct stackring_sampler *sampler);
+/* Leaves alone what a parent may still be using. */
 void stackring_events_free(struct stackring_sampler *sampler);
 
 /* The kernel's counts and the sampler's, added to `total`. */
@@ -110,12 +111,12 @@ struct probed_file {
     const char *path; /* for messages */
 };
 
-int stackring_uprobe_attach_at(struct event *event, const struct probed_file *file,
-                               uint64_t address, const char *program, bool at_exit, int pid,
+int stackring_uprobe_attach_at(struct event *event, struct probed_file *file, uint64_t address,
+                               const char *program, bool at_exit, int pid,
                                struct stackring_error *error);
 
 /* At each function of that name. Returns how many there are. `exit_program` may be NULL. */
-int stackring_uprobe_attach(struct event *event, const struct probed_file *file, const char *symbol,
+int stackring_uprobe_attach(struct event *event, struct probed_file *file, const char *symbol,
                             const char *program, const char *exit_program, int pid,
                             struct stackring_error *error);
 
@@ -129,7 +130,8 @@ int stackring_uprobe_pids(struct stackring_sampler *sampler, struct event *event
                           pid_vector *lacking, struct stackring_error *error);
 
 /* alloc.c: tells the kernel where a module's allocating functions are, or that they have gone. */
-void stackring_allocators_note(struct stackring_sampler *sampler, const struct module *module);
+void stackring_allocators_note(struct stackring_sampler *sampler, const struct module *module,
+                               struct elf_file *file);
 void stackring_allocators_forget(struct stackring_sampler *sampler, const struct module *module);
 
 /* connect.c */

@@ -117,8 +117,16 @@ static int turn_on(struct stackring_sampler *sampler, struct event *event, uint6
     return event->id;
 }
 
-static void destroy(struct event *event)
+/* It is off by now, unless it is the parent's. libbpf would then disable its probes for both. */
+static void destroy(struct stackring_sampler *sampler, struct event *event)
 {
+    vector_for_each (attachment, &event->attachments) {
+        close(bpf_link__fd(attachment->link));
+        bpf_link__disconnect(attachment->link);
+        bpf_link__destroy(attachment->link);
+    }
+    vector_free(&event->attachments);
+    budget_give(&sampler->shares.maps, event->walker.bytes);
     stackring_walker_close(&event->walker);
     free(event);
 }
@@ -157,7 +165,8 @@ static int add(struct stackring_sampler *sampler, const struct event_kind *kind,
     int result = kind->plan ? kind->plan(event, plan, error) : 0;
 
     if (result == 0)
-        result = stackring_walker_open(&sampler->programs, plan, &event->walker, error);
+        result = stackring_walker_open(&sampler->programs, &sampler->shares, plan, &event->walker,
+                                       error);
     if (result == 0 && plan->probe != SR_PROBE_REGISTERS)
         stackring_tracing_code_publish(sampler);
     if (result == 0) {
@@ -167,7 +176,7 @@ static int add(struct stackring_sampler *sampler, const struct event_kind *kind,
         result = turn_on(sampler, event, period, error);
     }
     if (result < 0)
-        destroy(event);
+        destroy(sampler, event);
     else
         events->all.items[events->all.count++] = event;
     return result;
@@ -257,9 +266,8 @@ void stackring_events_stop(struct stackring_sampler *sampler)
 
 void stackring_events_free(struct stackring_sampler *sampler)
 {
-    stackring_events_stop(sampler);
     vector_for_each (event, &sampler->events.all)
-        destroy(*event);
+        destroy(sampler, *event);
     vector_free(&sampler->events.all);
 }
 

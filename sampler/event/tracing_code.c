@@ -33,11 +33,6 @@ static void list_ranges(struct stackring_sampler *sampler, word_vector *words)
         fclose(kallsyms);
 }
 
-static int compare_starts(const void *left, const void *right)
-{
-    return COMPARE(*(const uint64_t *)left, *(const uint64_t *)right);
-}
-
 void stackring_tracing_code_publish(struct stackring_sampler *sampler)
 {
     word_vector words = {0};
@@ -48,8 +43,7 @@ void stackring_tracing_code_publish(struct stackring_sampler *sampler)
     if (words.count)
         span = stackring_arena_take(&sampler->images, words.count);
     if (span.count && words.items) {
-        qsort(words.items, words.count / SR_MAPPING_WORDS, sizeof(union sr_mapping),
-              compare_starts);
+        qsort(words.items, words.count / SR_MAPPING_WORDS, sizeof(union sr_mapping), compare_words);
         memcpy((uint64_t *)sampler->programs.arena.start + span.first, words.items,
                words.count * 8);
         span.count /= SR_MAPPING_WORDS;

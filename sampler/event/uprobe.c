@@ -1,4 +1,5 @@
 /* uprobe:PATH:SYMBOL, and the uprobes of other events. */
+#include "libring/base/access.h"
 #include "libring/base/file.h"
 #include "sampler/sampler.h"
 
@@ -29,25 +30,24 @@ static void consider(void *context, const char *name, const GElf_Sym *symbol)
         lookup->addresses[lookup->count++] = symbol->st_value;
 }
 
-int stackring_uprobe_attach_at(struct event *event, const struct probed_file *file,
-                               uint64_t address, const char *program, bool at_exit, int pid,
+int stackring_uprobe_attach_at(struct event *event, struct probed_file *file, uint64_t address,
+                               const char *program, bool at_exit, int pid,
                                struct stackring_error *error)
 {
     const GElf_Phdr *segment = stackring_elf_load_at(&file->elf, address);
-    char path[48];
 
     if (!segment || !(segment->p_flags & PF_X))
         return fail(error, EINVAL, "%s has no code there; give the binary, not its debug file",
                     file->path);
-    snprintf(path, sizeof path, "/proc/thread-self/fd/%d", file->elf.fd);
     return stackring_event_keep(
         event,
-        bpf_program__attach_uprobe(walker_program(&event->walker, program), at_exit, pid, path,
+        bpf_program__attach_uprobe(walker_program(&event->walker, program), at_exit, pid,
+                                   path_of_fd(file->elf.fd).text,
                                    address - segment->p_vaddr + segment->p_offset),
         pid, file->path, error);
 }
 
-int stackring_uprobe_attach(struct event *event, const struct probed_file *file, const char *symbol,
+int stackring_uprobe_attach(struct event *event, struct probed_file *file, const char *symbol,
                             const char *program, const char *exit_program, int pid,
                             struct stackring_error *error)
 {
@@ -117,8 +117,8 @@ int stackring_uprobe_pids(struct stackring_sampler *sampler, struct event *event
 }
 
 /* A path or a symbol may have colons too, so the path ends at the first that leaves a file. */
-static int open_file(const struct event *event, struct probed_file *file, const char **symbol,
-                     struct stackring_error *error)
+static int open_file(const struct stackring_sampler *sampler, const struct event *event,
+                     struct probed_file *file, const char **symbol, struct stackring_error *error)
 {
     const char *argument = event->argument ?: "", *colon = strchr(argument, ':');
     int fd = -1, code = 0;
@@ -135,7 +135,8 @@ static int open_file(const struct event *event, struct probed_file *file, const 
     if (fd < 0)
         return fail(error, code, "cannot open the file of %s: %m; give the path of a binary",
                     event->name);
-    return stackring_elf_open(&file->elf, fd, event->name, error);
+    return stackring_elf_open(&file->elf, fd, work_room(&sampler->shares, WORK_HEAVY), event->name,
+                              error);
 }
 
 static int plan(struct event *event, struct walker_plan *plan, struct stackring_error *error)
@@ -150,10 +151,13 @@ static int attach(struct stackring_sampler *sampler, struct event *event,
     struct probed_file file = {.elf.fd = -1};
     struct lookup lookup = {0};
     pid_vector pids = {0};
-    int result = open_file(event, &file, &lookup.name, error);
+    int result = open_file(sampler, event, &file, &lookup.name, error);
 
     if (result == 0)
         stackring_elf_functions(&file.elf, consider, &lookup);
+    if (result == 0 && file.elf.budget.failure)
+        result = fail(error, -file.elf.budget.failure,
+                      "the symbols of %s do not fit in memory; raise the memory cap", event->name);
     if (result == 0 && lookup.count == 0)
         result = fail(error, ENOENT,
                       "%s names no function of that file; give a name that 'nm' lists for it",

@@ -117,6 +117,10 @@ int stackring_cpus_open(struct stackring_sampler *sampler, struct stackring_erro
 
     /* Both fit the 516 KiB a CPU that perf lets a user lock without CAP_IPC_LOCK. */
     cpus->log_size = sampler->programs.cpu_count <= 32 ? 512 << 10 : 128 << 10;
+    /* As much again may be waiting to be applied. */
+    if (stackring_shares_take(&sampler->shares, 2 * cpus->log_size * sampler->programs.cpu_count,
+                              "perf's logs", error) < 0)
+        return -E2BIG;
     for (int index = 0; index < sampler->programs.cpu_count; index++) {
         if (!vector_push(&cpus->all, (struct cpu){.clock_fd = -1, .log_fd = -1}))
             return fail_no_memory(error);

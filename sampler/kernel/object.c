@@ -6,6 +6,7 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 
 #define OBJECTS(X) X(hooks) X(events) X(php) X(python) X(java)
 
@@ -61,6 +62,24 @@ int stackring_object_open(struct object *object, const char *name, const struct 
     return bpf_map__set_initial_value(object_map(object, ".rodata.config"), config, sizeof *config)
                ?: sharer ? share_maps(object, sharer)
                          : 0;
+}
+
+size_t stackring_object_bytes(const struct object *object, const struct object *sharer)
+{
+    const size_t hash_entry = 48 + 32; /* its head, and up to two buckets */
+    const struct bpf_map *map;
+    size_t bytes = 0;
+
+    bpf_object__for_each_map (map, object->bpf) {
+        enum bpf_map_type type = bpf_map__type(map);
+        size_t each = type == BPF_MAP_TYPE_RINGBUF ? 1 : roundup(bpf_map__value_size(map), 8);
+
+        if (type == BPF_MAP_TYPE_HASH || type == BPF_MAP_TYPE_LRU_HASH)
+            each += hash_entry + roundup(bpf_map__key_size(map), 8);
+        if (!sharer || !object_map(sharer, bpf_map__name(map)))
+            bytes += each * bpf_map__max_entries(map);
+    }
+    return bytes;
 }
 
 /* It is the last line before the totals. */

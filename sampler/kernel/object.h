@@ -31,6 +31,9 @@ struct object {
 int stackring_object_open(struct object *object, const char *name, const struct sr_config *config,
                           const struct object *sharer);
 int stackring_object_load(struct object *object);
+
+/* About what loading it will take for the maps that are its own. */
+size_t stackring_object_bytes(const struct object *object, const struct object *sharer);
 void stackring_object_close(struct object *object);
 
 int stackring_object_map(const struct object *object, const char *name,

@@ -12,7 +12,8 @@ static uint64_t power_of_two_above(uint64_t value)
     return 1ULL << (64 - __builtin_clzll(value - 1));
 }
 
-static struct sr_config configure(const struct stackring_sampler_options *options, int cpu_count)
+static struct sr_config configure(const struct stackring_sampler_options *options,
+                                  const struct shares *shares, int cpu_count)
 {
     uint64_t ring_size = power_of_two_above(MAX(options->ring_size, (uint64_t)getpagesize()));
     uint64_t late_ring_size = (uint64_t)options->snapshot_size * 2 * MIN(MAX(cpu_count, 2), 32);
@@ -23,7 +24,7 @@ static struct sr_config configure(const struct stackring_sampler_options *option
     return (struct sr_config){
         .ring_size = ring_size,
         .ring_headroom = MIN(ring_size / 4, 256 << 10),
-        .late_ring_size = power_of_two_above(MAX(late_ring_size, 1 << 20)),
+        .late_ring_size = power_of_two_above(MAX(MIN(late_ring_size, shares->late_ring), 1 << 20)),
         .max_depth = options->max_depth,
         .max_tail_calls = options->max_tail_calls,
         .max_kernel_frames = (uint32_t)MIN(MAX(kernel_frames, 1), SR_KERNEL_FRAMES),
@@ -54,8 +55,9 @@ static void size_maps(const struct programs *programs,
     object_size_map(hooks, "sr_cgroups", 4096);
 }
 
-static int load(struct programs *programs, const struct stackring_sampler_options *options,
-                size_t arena_size)
+/* Opens the hooks, and sizes their maps. */
+static int prepare(struct programs *programs, const struct stackring_sampler_options *options,
+                   size_t arena_size)
 {
     struct object *hooks = &programs->hooks;
     struct bpf_program *program;
@@ -70,7 +72,7 @@ static int load(struct programs *programs, const struct stackring_sampler_option
     bpf_object__for_each_program (program, hooks->bpf)
         bpf_program__set_autoload(program, bpf_program__type(program) != BPF_PROG_TYPE_TRACING ||
                                                programs->mapping_hook == HOOK_FEXIT);
-    return stackring_object_load(hooks);
+    return 0;
 }
 
 static int connect_maps(struct programs *programs)
@@ -168,7 +170,7 @@ static bool is_fexit_forbidden(void)
 }
 
 static int start(struct programs *programs, const struct stackring_sampler_options *options,
-                 size_t arena_size, struct stackring_error *error)
+                 struct shares *shares, size_t arena_size, struct stackring_error *error)
 {
     if (!(options->flags & STACKRING_SAMPLER_UNSAFE_KERNEL)) {
         struct verdict kernel = stackring_check_lockup();
@@ -177,11 +179,15 @@ static int start(struct programs *programs, const struct stackring_sampler_optio
             return fail(error, EOPNOTSUPP, "%s; %s", kernel.detail, kernel.remedy);
     }
 
-    int result = load(programs, options, arena_size);
+    int result = prepare(programs, options, arena_size);
 
+    if (result == 0 && stackring_shares_take(shares, stackring_object_bytes(&programs->hooks, NULL),
+                                             "the rings and maps", error) < 0)
+        return -E2BIG;
+    result = result ?: stackring_object_load(&programs->hooks);
     if (result < 0 && programs->mapping_hook == HOOK_FEXIT) {
         programs->mapping_hook = HOOK_SYSTEM_CALL;
-        result = load(programs, options, arena_size);
+        result = prepare(programs, options, arena_size) ?: stackring_object_load(&programs->hooks);
     }
     if (result < 0)
         return stackring_diagnose("load the BPF programs", -result, programs->hooks.complaint,
@@ -198,18 +204,18 @@ static int start(struct programs *programs, const struct stackring_sampler_optio
 }
 
 int stackring_programs_open(struct programs *programs,
-                            const struct stackring_sampler_options *options, size_t arena_size,
-                            struct stackring_error *error)
+                            const struct stackring_sampler_options *options, struct shares *shares,
+                            size_t arena_size, struct stackring_error *error)
 {
     programs->cpu_count = libbpf_num_possible_cpus();
     if (programs->cpu_count < 0)
         return fail(error, -programs->cpu_count, "cannot list the CPUs: %m; mount sysfs on /sys");
-    programs->config = configure(options, programs->cpu_count);
+    programs->config = configure(options, shares, programs->cpu_count);
     programs->max_processes = options->max_processes;
     programs->mapping_hook = programs->config.watches_system_calls || is_fexit_forbidden()
                                  ? HOOK_SYSTEM_CALL
                                  : HOOK_FEXIT;
-    return start(programs, options, arena_size, error);
+    return start(programs, options, shares, arena_size, error);
 }
 
 void stackring_programs_close(struct programs *programs)

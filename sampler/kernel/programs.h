@@ -6,6 +6,7 @@
 #include "libring/base/error.h"
 #include "libring/base/vector.h"
 #include "sampler/kernel/object.h"
+#include "sampler/options.h"
 
 #include <stackring/sampler.h>
 
@@ -36,8 +37,8 @@ struct programs {
 
 /* Loads the programs and attaches the hooks. Call stackring_programs_close() even if it fails. */
 int stackring_programs_open(struct programs *programs,
-                            const struct stackring_sampler_options *options, size_t arena_size,
-                            struct stackring_error *error);
+                            const struct stackring_sampler_options *options, struct shares *shares,
+                            size_t arena_size, struct stackring_error *error);
 void stackring_programs_close(struct programs *programs);
 
 /* What the request returned, or a negative errno value. */

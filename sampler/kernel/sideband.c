@@ -43,7 +43,8 @@ static bool parse_mapping(struct stackring_sampler *sampler, struct cursor *body
     identity.inode = cursor_unsigned(body, 8);
     identity.generation = (uint32_t)cursor_unsigned(body, 8);
     cursor_take(body, 8); /* protection and flags */
-    return allocated(sampler, stackring_mapping_set_file(mapping, identity, cursor_string(body)));
+    return allocated(sampler,
+                     stackring_mapping_set_file(sampler, mapping, identity, cursor_string(body)));
 }
 
 static bool parse_kernel_symbol(struct stackring_sampler *sampler, struct cursor body,
@@ -163,6 +164,7 @@ static int compare_changes(const void *left, const void *right)
 
 static void apply(struct stackring_sampler *sampler, const struct change *change)
 {
+    stackring_processes_trim(sampler);
     switch (change->kind) {
     case CHANGE_MAP:
         stackring_process_on_map(sampler, change->pid, change->time_ns, change->mapping);

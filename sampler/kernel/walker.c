@@ -8,6 +8,10 @@
 
 #define NATIVE_WALKER "sr_walk_native"
 
+enum {
+    PROGRAM_BYTES = 1 << 20 /* of an event, with the walkers of all runtimes */
+};
+
 static void choose(const struct walker *walker, struct bpf_program *program)
 {
     bpf_program__set_autoload(program, true);
@@ -40,8 +44,8 @@ static int size_maps(const struct programs *programs, const struct walker_plan *
     return plan->is_asked ? bpf_map__reuse_fd(object_map(native, "sr_asked"), plan->asked_fd) : 0;
 }
 
-static int load(const struct programs *programs, const struct walker_plan *plan,
-                struct walker *walker)
+static int prepare(const struct programs *programs, const struct walker_plan *plan,
+                   struct walker *walker)
 {
     struct sr_config *config = &walker->config;
 
@@ -53,13 +57,13 @@ static int load(const struct programs *programs, const struct walker_plan *plan,
     config->probe = plan->probe;
     config->is_asked = plan->is_asked;
     config->system_call = plan->system_call;
+    return stackring_object_open(&walker->native, "events", config, &programs->hooks)
+               ?: size_maps(programs, plan, walker);
+}
 
-    int result = stackring_object_open(&walker->native, "events", config, &programs->hooks)
-                     ?: size_maps(programs, plan, walker);
-
-    if (result < 0)
-        return result;
-    if (!config->has_tail_calls) {
+static int load(const struct walker_plan *plan, struct walker *walker)
+{
+    if (!walker->config.has_tail_calls) {
         choose(walker, walker_program(walker, plan->lone_program));
         return stackring_object_load(&walker->native);
     }
@@ -77,22 +81,32 @@ static int fail_no_tail_calls(struct stackring_error *error)
                 "turn the BPF JIT on and, on arm64, use Linux 6.0 or later");
 }
 
-int stackring_walker_open(struct programs *programs, const struct walker_plan *plan,
-                          struct walker *walker, struct stackring_error *error)
+int stackring_walker_open(struct programs *programs, struct shares *shares,
+                          const struct walker_plan *plan, struct walker *walker,
+                          struct stackring_error *error)
 {
     struct sr_config *shared = &programs->config;
 
     *walker = (struct walker){.type = plan->type, .attach_type = plan->attach_type};
 
-    int result = shared->has_tail_calls ? load(programs, plan, walker) : 0;
+    int result = prepare(programs, plan, walker);
 
+    if (result == 0) {
+        size_t bytes = PROGRAM_BYTES + stackring_object_bytes(&walker->native, &programs->hooks);
+
+        if (stackring_shares_take(shares, bytes, "the event's maps", error) < 0)
+            return -E2BIG;
+        walker->bytes = bytes;
+    }
+    if (result == 0 && shared->has_tail_calls)
+        result = load(plan, walker);
     /* Without a JIT that supports it, a program cannot mix function calls and tail calls. */
     if (result < 0 && strstr(walker->native.complaint, "tail_call"))
         shared->has_tail_calls = shared->max_tail_calls = 0;
     if (!shared->has_tail_calls && !plan->lone_program)
         return fail_no_tail_calls(error);
     if (!shared->has_tail_calls)
-        result = load(programs, plan, walker);
+        result = prepare(programs, plan, walker) ?: load(plan, walker);
     if (result < 0)
         return stackring_diagnose("load the BPF programs", -result, walker->native.complaint,
                                   error);

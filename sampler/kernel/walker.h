@@ -23,14 +23,16 @@ struct walker {
     struct object native, runtimes[RUNTIME_COUNT];
     struct sr_config config;
     uint32_t type, attach_type;
+    size_t bytes; /* that it has taken from the share for maps */
     struct shared_memory statuses, globals;
     struct sr_settings *settings; /* in `globals` */
     int threads;                  /* `native` owns it */
 };
 
 /* It may find that there are no tail calls. Call stackring_walker_close() even if it fails. */
-int stackring_walker_open(struct programs *programs, const struct walker_plan *plan,
-                          struct walker *walker, struct stackring_error *error);
+int stackring_walker_open(struct programs *programs, struct shares *shares,
+                          const struct walker_plan *plan, struct walker *walker,
+                          struct stackring_error *error);
 void stackring_walker_close(struct walker *walker);
 
 /* Loads the walker for a runtime's kind of frame, while the others run. Any thread may. */

@@ -8,7 +8,7 @@
 enum {
     SAMPLES_PER_POLL = 64,
     PAUSE_NS = 4000000,
-    PARKED_LIMIT = 64 << 20, /* bytes; past it a sample is delivered as far as it got */
+    LONGEST_POLL_NS = 10000000, /* after that, no further sample is begun */
 };
 
 int stackring_late_open(struct stackring_sampler *sampler, struct stackring_error *error)
@@ -55,7 +55,6 @@ void stackring_late_free(struct stackring_sampler *sampler)
 {
     struct late_samples *late = &sampler->late;
 
-    stackring_ring_unmap(&late->ring);
     stackring_map_free(&late->arriving, free_arrivals);
     vector_for_each (sample, &late->parked)
         discard_parked(sampler, *sample);
@@ -106,7 +105,7 @@ static bool park(struct stackring_sampler *sampler, const struct late_sample *sa
     struct late_samples *late = &sampler->late;
 
     /* The watermark keeps a dead process only for the samples from its lifetime. */
-    if (late_parked_bytes(late) > PARKED_LIMIT ||
+    if (late_parked_bytes(late) > sampler->shares.parked ||
         sample->late.sample.time_ns > sample->process->died_ns)
         return false;
 
@@ -218,6 +217,12 @@ static void take_piece(struct stackring_sampler *sampler, const struct sr_piece 
         allocated(sampler, vector_append(&arrivals->pieces, piece, piece_span(piece)));
 }
 
+/* What is left of a budget of samples after one more. A process can make its own slow. */
+static int spend(const struct stackring_sampler *sampler, int budget, uint64_t start_ns)
+{
+    return stackring_programs_now(&sampler->programs) - start_ns < LONGEST_POLL_NS ? budget - 1 : 0;
+}
+
 static int read_ring(struct stackring_sampler *sampler, int budget)
 {
     struct ring *ring = &sampler->late.ring;
@@ -226,6 +231,9 @@ static int read_ring(struct stackring_sampler *sampler, int budget)
 
     /* Now the processes are known as of every sample before `end`. */
     stackring_sideband_sync(sampler);
+
+    uint64_t start_ns = sampler->sideband.synced_ns;
+
     while (budget > 0 && ring_peek(ring, end, &record) > 0) {
         const void *payload = (const uint8_t *)record + STACKRING_FRAMING_SIZE;
 
@@ -235,7 +243,7 @@ static int read_ring(struct stackring_sampler *sampler, int budget)
             take_piece(sampler, payload);
         } else if (*(const uint32_t *)payload != SR_PRIVATE_ALARM) {
             take_sample(sampler, payload, record->length);
-            budget--;
+            budget = spend(sampler, budget, start_ns);
         }
         ring_advance(ring, record);
         ring_release(ring);
@@ -247,15 +255,16 @@ static int read_ring(struct stackring_sampler *sampler, int budget)
 static int retry_parked(struct stackring_sampler *sampler, int budget)
 {
     struct late_samples *late = &sampler->late;
+    uint64_t start_ns = late->parked.count ? stackring_programs_now(&sampler->programs) : 0;
     size_t kept = 0;
 
     vector_for_each (entry, &late->parked) {
         struct late_sample *sample = *entry;
 
-        if (budget > 0 && sample->awaits->state != MODULE_COMPILING) {
+        if (budget > 0 && !stackring_table_is_coming(sampler, sample->awaits)) {
             uint8_t end = stackring_late_walk(sampler, sample);
 
-            budget--;
+            budget = spend(sampler, budget, start_ns);
             if (!sample->awaits) {
                 deliver(sampler, sample, end);
                 discard_parked(sampler, sample);

@@ -65,7 +65,7 @@ static union sr_mapping resolve(struct stackring_sampler *sampler, struct late_s
             return (union sr_mapping){.state = SR_MAPPING_STOP,
                                       .reason = STACKRING_END_RUNTIME_NOT_READY};
         module = module ?: sample->process->runtime.module;
-        sample->awaits = module && module->state == MODULE_COMPILING ? module : NULL;
+        sample->awaits = module && stackring_table_is_coming(sampler, module) ? module : NULL;
         described.state = SR_MAPPING_STOP;
         described.reason =
             sample->awaits ? STACKRING_END_TABLE_NOT_READY : STACKRING_END_MODULE_UNAVAILABLE;

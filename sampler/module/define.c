@@ -3,7 +3,7 @@
 #include "sampler/sampler.h"
 
 static void encode_identity(struct encoder *encoder, const struct module *module,
-                            const struct elf_file *file)
+                            struct elf_file *file)
 {
     uint8_t hash[FILE_HASH_SIZE];
     struct elf_identity identity;
@@ -21,7 +21,7 @@ static void encode_identity(struct encoder *encoder, const struct module *module
 }
 
 bool stackring_module_define(struct stackring_sampler *sampler, const struct module *module,
-                             const struct elf_file *file)
+                             struct elf_file *file)
 {
     struct encoder *encoder = &sampler->output.encoder;
     struct stackring_module head = {

@@ -1,11 +1,19 @@
 /* Finds the unwind data in an ELF file and compiles it. */
 #include "sampler/module/elf_table.h"
+#include "libring/base/access.h"
 #include "libring/base/file.h"
+
 #include "libring/elf/elf.h"
 #include "unwind/cfi/cfi.h"
+#include <sys/param.h>
+
+enum {
+    MAX_UNWIND_DATA = 512 << 20, /* bytes that are read whole */
+    TABLE_ROOM = 1 << 30,        /* for stackring_table_open() */
+};
 
 struct stackring_table {
-    struct unwind_table table;
+    struct compiled_file file;
 };
 
 static struct unwind_section section_of(const Elf_Data *data, uint64_t address)
@@ -14,7 +22,7 @@ static struct unwind_section section_of(const Elf_Data *data, uint64_t address)
                 : (struct unwind_section){0};
 }
 
-static struct unwind_section named_section(const struct elf_file *file, const char *name)
+static struct unwind_section named_section(struct elf_file *file, const char *name)
 {
     uint64_t address = 0;
     const Elf_Data *data = stackring_elf_section(file, name, &address);
@@ -36,7 +44,7 @@ static void release_sections(void *context)
 }
 
 /* A static program may have no header that leads to it. It starts with the C runtime's CIE. */
-static uint64_t search_for_eh_frame(const struct elf_file *file)
+static uint64_t search_for_eh_frame(struct elf_file *file)
 {
     static const uint8_t after_length[] = {0, 0, 0, 0, 0, 0, 0, 1, 'z', 'R', 0};
 
@@ -88,7 +96,7 @@ static struct unwind_input gather(struct elf_file *file, const segment_vector *t
     return input;
 }
 
-uint64_t stackring_compile_weight(const struct elf_file *file)
+uint64_t stackring_compile_weight(struct elf_file *file)
 {
     static const char *const sources[] = {".eh_frame", ".debug_frame", ".gopclntab"};
     uint64_t weight = 0;
@@ -103,29 +111,35 @@ uint64_t stackring_compile_weight(const struct elf_file *file)
     return weight;
 }
 
-int stackring_compile_file(int fd, const char *name, uint16_t machine, struct unwind_table *table,
-                           struct stackring_error *error)
+int stackring_compile_file(int fd, const char *name, uint16_t machine, size_t room,
+                           struct compiled_file *compiled, struct stackring_error *error)
 {
     struct unwind_arch arch;
     struct elf_file file;
     segment_vector text = {0};
-    int result = stackring_elf_open(&file, fd, name, error);
+    int result = stackring_elf_open(&file, fd, MIN(room, MAX_UNWIND_DATA), name, error);
 
     if (result < 0)
         goto out;
     if (file.header.e_ident[EI_CLASS] != ELFCLASS64 ||
-        file.header.e_ident[EI_DATA] != ELFDATA2LSB ||
         !stackring_unwind_arch(file.header.e_machine, &arch) ||
         (machine && machine != arch.machine)) {
-        result = fail(error, ENOEXEC,
-                      "%s is for another architecture; stackring walks x86-64 and arm64", name);
+        result = fail(error, ENOEXEC, OTHER_ARCHITECTURE, name);
         goto out;
     }
+    budget_check(&file.budget, stackring_elf_text(&file, &text));
 
-    bool has_text = stackring_elf_text(&file, &text);
     struct unwind_input input = gather(&file, &text);
 
-    if (!has_text || stackring_unwind_compile(&input, table) < 0)
+    compiled->go_labels = stackring_find_go_labels(&file, &input.go);
+    input.room = room - file.budget.used;
+    result = file.budget.failure ?: stackring_unwind_compile(&input, &compiled->table);
+    if (result == -E2BIG)
+        result = fail(error, E2BIG,
+                      "the unwind data of %s is too large, or takes over %zu MiB to compile; "
+                      "see docs/limits.md",
+                      name, room >> 20);
+    else if (result < 0)
         result = fail_no_memory(error);
 out:
     vector_free(&text);
@@ -145,7 +159,7 @@ int stackring_table_open(const char *path, struct stackring_table **table,
         return fail(error, -fd, "cannot open %s: %m; check the path and its permissions", path);
     *table = calloc(1, sizeof **table);
 
-    int result = *table ? stackring_compile_file(fd, path, 0, &(*table)->table, error)
+    int result = *table ? stackring_compile_file(fd, path, 0, TABLE_ROOM, &(*table)->file, error)
                         : fail_no_memory(error);
 
     close(fd);
@@ -159,16 +173,16 @@ int stackring_table_open(const char *path, struct stackring_table **table,
 void stackring_table_close(struct stackring_table *table)
 {
     if (table)
-        vector_free(&table->table.words);
+        vector_free(&table->file.table.words);
     free(table);
 }
 
 void stackring_table_stats(const struct stackring_table *table, struct stackring_table_stats *stats)
 {
-    stackring_options_write(stats, &table->table.stats, sizeof table->table.stats);
+    stackring_options_write(stats, &table->file.table.stats, sizeof table->file.table.stats);
 }
 
 void stackring_table_print(const struct stackring_table *table, FILE *out)
 {
-    stackring_unwind_print(&table->table, out);
+    stackring_unwind_print(&table->file.table, out);
 }

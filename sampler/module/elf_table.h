@@ -12,12 +12,18 @@ struct go_labels {
     bool are_listed; /* and not in a map */
 };
 
-/* `machine` is the e_machine to insist on, or 0. */
-int stackring_compile_file(int fd, const char *name, uint16_t machine, struct unwind_table *table,
-                           struct stackring_error *error);
+struct compiled_file {
+    struct unwind_table table;
+    struct go_labels go_labels;
+};
+
+/* `machine` is the e_machine to insist on, or 0. Gives -E2BIG if it needs more than `room` bytes.
+ */
+int stackring_compile_file(int fd, const char *name, uint16_t machine, size_t room,
+                           struct compiled_file *compiled, struct stackring_error *error);
 
 /* What that would weigh as a job. */
-uint64_t stackring_compile_weight(const struct elf_file *file);
+uint64_t stackring_compile_weight(struct elf_file *file);
 
 /* go_labels.c */
-struct go_labels stackring_find_go_labels(int fd);
+struct go_labels stackring_find_go_labels(struct elf_file *file, const struct pclntab *table);

@@ -23,7 +23,7 @@ static uint32_t stored_at(const uint8_t *code, size_t size, bool is_arm64)
     return 0;
 }
 
-static bool is_from_1_24(const struct elf_file *file)
+static bool is_from_1_24(struct elf_file *file)
 {
     const size_t version_at = 33; /* after the header, and a byte of length */
     const Elf_Data *info = stackring_elf_section(file, ".go.buildinfo", NULL);
@@ -34,26 +34,30 @@ static bool is_from_1_24(const struct elf_file *file)
     return strncmp(version, "go1.", 4) != 0 || strtol(version + 4, NULL, 10) >= 24;
 }
 
-struct go_labels stackring_find_go_labels(int fd)
+static bool sets_labels(const struct go_function *function)
+{
+    static const char wanted[] = "runtime/pprof.runtime_setProfLabel";
+    const char *name;
+
+    return go_function_name(function, sizeof wanted, &name) == strlen(wanted) &&
+           memcmp(name, wanted, strlen(wanted)) == 0;
+}
+
+struct go_labels stackring_find_go_labels(struct elf_file *file, const struct pclntab *table)
 {
     struct go_labels labels = {0};
-    struct elf_file file;
     struct go_function function;
     uint8_t code[256];
 
-    if (stackring_elf_open(&file, fd, "", NULL) == 0) {
-        struct pclntab table = stackring_elf_pclntab(&file);
+    for (uint64_t i = 0; i < table->function_count; i++) {
+        if (stackring_pclntab_function(table, i, &function) && sets_labels(&function)) {
+            size_t size = stackring_elf_read(file, function.start, code,
+                                             MIN(function.end - function.start, sizeof code));
 
-        for (uint64_t i = 0; i < table.function_count && !labels.offset; i++)
-            if (stackring_pclntab_function(&table, i, &function) &&
-                strcmp(function.name, "runtime/pprof.runtime_setProfLabel") == 0)
-                labels.offset =
-                    stored_at(code,
-                              stackring_elf_read(&file, function.start, code,
-                                                 MIN(function.end - function.start, sizeof code)),
-                              file.header.e_machine == EM_AARCH64);
-        labels.are_listed = labels.offset && is_from_1_24(&file);
+            labels.offset = stored_at(code, size, file->header.e_machine == EM_AARCH64);
+            break;
+        }
     }
-    stackring_elf_close(&file);
+    labels.are_listed = labels.offset && is_from_1_24(file);
     return labels;
 }

@@ -25,11 +25,6 @@ static bool define(struct stackring_sampler *sampler, const struct kernel_range 
     return stackring_output_send(sampler);
 }
 
-static void release_module(struct stackring_sampler *sampler, union postponed_argument module)
-{
-    stackring_module_release(sampler, module.pointer);
-}
-
 static void withdraw(struct stackring_sampler *sampler, size_t index)
 {
     struct kernel_code *code = &sampler->modules.kernel;
@@ -39,7 +34,7 @@ static void withdraw(struct stackring_sampler *sampler, size_t index)
     code->is_stale = true;
     /* Walks may name it until the ranges are published anew, which the same poll does. */
     if (module)
-        stackring_postpone(sampler, release_module, (union postponed_argument){module});
+        stackring_module_release_later(sampler, module);
 }
 
 static void withdraw_within(struct stackring_sampler *sampler, struct range gone)
@@ -215,11 +210,6 @@ void stackring_kernel_code_check(struct stackring_sampler *sampler)
     }
 }
 
-static void release_span(struct stackring_sampler *sampler, union postponed_argument span)
-{
-    stackring_arena_give(&sampler->images, (union sr_span){.word = span.number});
-}
-
 void stackring_kernel_code_publish(struct stackring_sampler *sampler)
 {
     struct kernel_code *code = &sampler->modules.kernel;
@@ -238,9 +228,7 @@ void stackring_kernel_code_publish(struct stackring_sampler *sampler)
     for (size_t i = 0; i < listed.count; i++)
         mappings[i] = code->ranges.items[i].mapping;
     store_release(&sampler->programs.control->kernel_mappings, listed.word);
-    if (code->published.count)
-        stackring_postpone(sampler, release_span,
-                           (union postponed_argument){.number = code->published.word});
+    stackring_postpone_span(sampler, code->published);
     code->published = span;
     code->is_stale = !span.count;
 }

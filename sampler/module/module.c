@@ -15,16 +15,15 @@ int stackring_modules_open(struct stackring_sampler *sampler, struct stackring_e
     return 0;
 }
 
-static void close_file(struct modules *modules, struct module *module)
-{
-    modules->open_files -= module->fd >= 0;
-    close_fd(&module->fd);
-}
-
 void stackring_module_uncache(struct modules *modules, const struct module *module)
 {
     if (map_get(&modules->by_identity, module->key) == module)
         stackring_map_remove(&modules->by_identity, module->key);
+}
+
+static size_t module_bytes(const char *path)
+{
+    return sizeof(struct module) + strlen(path) + 512; /* its segments, table and runtime */
 }
 
 static void destroy(struct modules *modules, struct module *module)
@@ -32,7 +31,8 @@ static void destroy(struct modules *modules, struct module *module)
     stackring_module_uncache(modules, module);
     modules->by_id.items[module->id] = NULL;
     modules->count--;
-    close_file(modules, module);
+    modules->bytes -= module_bytes(module->path);
+    stackring_module_close_file(modules, module);
     vector_free(&module->segments);
     if (module->table && --module->table->references == 0)
         free(module->table);
@@ -103,12 +103,24 @@ void stackring_module_release(struct stackring_sampler *sampler, struct module *
         module->used_ns = sampler->sideband.synced_ns;
 }
 
+static void release(struct stackring_sampler *sampler, union postponed_argument module)
+{
+    stackring_module_release(sampler, module.pointer);
+}
+
+void stackring_module_release_later(struct stackring_sampler *sampler, struct module *module)
+{
+    stackring_postpone(sampler, release, (union postponed_argument){module});
+}
+
 /* The lowest one, so that a reader can index an array by it. 0 if there is none. */
 static uint16_t free_id(struct stackring_sampler *sampler)
 {
     struct modules *modules = &sampler->modules;
     size_t id = 1;
 
+    while (modules->bytes > sampler->shares.modules && stackring_modules_evict(sampler, false))
+        continue;
     if (modules->count == UINT16_MAX && !stackring_modules_evict(sampler, false))
         return 0;
     while (id < modules->by_id.count && modules->by_id.items[id])
@@ -129,27 +141,8 @@ struct module *stackring_module_create(struct stackring_sampler *sampler, const 
     memcpy(module->path, path, strlen(path) + 1);
     sampler->modules.by_id.items[id] = module;
     sampler->modules.count++;
+    sampler->modules.bytes += module_bytes(path);
     return module;
-}
-
-/* Gives the module a descriptor, and stays within the limit by closing the least useful other. */
-static void keep_file(struct stackring_sampler *sampler, struct module *module, int fd)
-{
-    struct modules *modules = &sampler->modules;
-    struct module *oldest = NULL;
-
-    while (modules->open_files >= sampler->options.max_files &&
-           stackring_modules_evict(sampler, false))
-        continue;
-    if (modules->open_files >= sampler->options.max_files) {
-        vector_for_each (other, &modules->by_id)
-            if (*other && (*other)->fd >= 0 && (!oldest || (*other)->used_ns < oldest->used_ns))
-                oldest = *other;
-        if (oldest)
-            close_file(modules, oldest);
-    }
-    module->fd = fd;
-    modules->open_files++;
 }
 
 static uint64_t key_of(const struct mapped_file *file, bool is_available)
@@ -182,6 +175,17 @@ bool stackring_module_is_unchanged(const struct module *module, const struct sta
            timespec_ns(now->st_mtim) == timespec_ns(module->status.st_mtim);
 }
 
+static void inspect(struct stackring_sampler *sampler, struct module *module, struct elf_file *elf)
+{
+    stackring_runtime_recognize(sampler, module, elf);
+    stackring_allocators_note(sampler, module, elf);
+    if (allocated(sampler, elf->budget.failure != -ENOMEM) && elf->budget.failure)
+        stackring_output_warn(sampler, STACKRING_WARNING_RUNTIME_UNKNOWN, module->id,
+                              "the symbols of %.256s take over %zu MiB, so any runtime or "
+                              "allocator in it is missed; if it has one, raise the memory cap",
+                              module->path, work_room(&sampler->shares, WORK_INSPECT) >> 20);
+}
+
 /* Takes `fd`, which is a negative errno value if the file could not be opened. */
 static struct module *add(struct stackring_sampler *sampler, const struct mapped_file *file, int fd,
                           const struct stat *status, struct elf_file *elf)
@@ -202,22 +206,22 @@ static struct module *add(struct stackring_sampler *sampler, const struct mapped
         elf->code = (segment_vector){0};
         module->is_hidden = status->st_ino == sampler->events.shim_inode &&
                             status->st_dev == sampler->events.shim_device;
-        keep_file(sampler, module, fd);
-        stackring_allocators_note(sampler, module);
     }
     if (!allocated(sampler, map_put(&sampler->modules.by_identity, module->key, module)) ||
         !stackring_module_define(sampler, module, fd >= 0 ? elf : NULL)) {
         destroy(&sampler->modules, module);
+        close_fd(&fd);
         return NULL;
     }
     if (fd >= 0)
-        stackring_runtime_recognize(sampler, module, elf);
+        inspect(sampler, module, elf);
     else
         stackring_output_warn(
             sampler, STACKRING_WARNING_MODULE_UNAVAILABLE, module->id,
             "cannot open the %.256s that was mapped (%s); "
             "stacks through it end in module_unavailable",
             module->path, fd == -ESTALE ? "it has been replaced or modified since" : strerror(-fd));
+    stackring_module_keep_file(sampler, module, fd);
     return module;
 }
 
@@ -229,6 +233,8 @@ static void open_and_resolve(struct stackring_sampler *sampler, const struct pro
     struct stat status = {0};
     int fd = stackring_mapping_open(sampler, process, mapping, &status);
 
+    if (fd == -EMFILE && stackring_files_close_one(&sampler->modules))
+        fd = stackring_mapping_open(sampler, process, mapping, &status);
     /* This process may just have gone. Its relatives get a try of their own. */
     if (fd < 0 && !allocated(sampler, stackring_mapping_unshare(sampler, mapping)))
         return;
@@ -238,18 +244,22 @@ static void open_and_resolve(struct stackring_sampler *sampler, const struct pro
 
     if (known && (fd < 0 || stackring_module_is_unchanged(known, &status))) {
         file->module = stackring_module_hold(known);
-        if (fd >= 0 && known->fd < 0)
-            keep_file(sampler, known, fd);
-        else
-            close_fd(&fd);
-    } else if (fd >= 0 && stackring_elf_open(&elf, fd, file->path, NULL) == -ENOEXEC &&
-               elf_kind(elf.elf) != ELF_K_ELF) {
-        /* Such as the shared memory of a JIT compiler. */
-        file->is_resolved = true;
-        close_fd(&fd);
-    } else {
-        file->module = add(sampler, file, fd, &status, &elf);
+        stackring_module_keep_file(sampler, known, fd);
+        return;
     }
+
+    int result = fd < 0 ? fd : sampler_open_elf(sampler, &elf, fd, file->path, NULL);
+
+    if (fd >= 0 && !elf.elf) {
+        close_fd(&fd);
+        /* It is no ELF file, such as the shared memory of a JIT compiler; or it is past a limit. */
+        file->is_resolved = result == -ENOEXEC;
+        fd = -EFBIG;
+    }
+    if (file->is_resolved || !allocated(sampler, result != -ENOMEM))
+        close_fd(&fd);
+    else
+        file->module = add(sampler, file, fd, &status, &elf);
     stackring_elf_close(&elf);
 }
 
@@ -277,20 +287,4 @@ struct module *stackring_module_resolve(struct stackring_sampler *sampler,
         file->module->used_ns = sampler->sideband.synced_ns;
     }
     return file->module;
-}
-
-int stackring_module_reopen(const struct modules *modules, uint16_t id,
-                            struct stackring_error *error)
-{
-    const struct module *module = id < modules->by_id.count ? modules->by_id.items[id] : NULL;
-
-    if (!module || module->fd < 0)
-        return fail(error, ENOENT,
-                    "the sampler holds no file for module %u; ask when it is defined, "
-                    "or raise max_files",
-                    id);
-
-    int fd = fcntl(module->fd, F_DUPFD_CLOEXEC, 0);
-
-    return fd < 0 ? fail(error, errno, "cannot open module %u: %m; raise ulimit -n", id) : fd;
 }

@@ -76,7 +76,8 @@ struct modules {
     struct map by_identity;
     VECTOR(struct root) roots; /* the one that was used last comes last */
     struct kernel_code kernel;
-    size_t count, open_files;
+    size_t count, bytes, open_files;
+    size_t compiling; /* each of these needs its descriptor */
 };
 
 /* module.c */
@@ -91,14 +92,14 @@ struct module *stackring_module_resolve(struct stackring_sampler *sampler,
 struct module *stackring_module_hold(struct module *module);
 void stackring_module_release(struct stackring_sampler *sampler, struct module *module);
 
+/* Once the walks and late samples that exist now are done. */
+void stackring_module_release_later(struct stackring_sampler *sampler, struct module *module);
+
 /* A module with an id and one reference, not yet defined. NULL when out of memory or ids. */
 struct module *stackring_module_create(struct stackring_sampler *sampler, const char *path);
 
 /* No walk or late sample may still be able to reach it. */
 void stackring_module_retire(struct stackring_sampler *sampler, struct module *module);
-
-int stackring_module_reopen(const struct modules *modules, uint16_t id,
-                            struct stackring_error *error);
 
 /* Whether a file's size and time are those that the module has. */
 bool stackring_module_is_unchanged(const struct module *module, const struct stat *now);
@@ -112,9 +113,21 @@ bool stackring_modules_evict(struct stackring_sampler *sampler, bool with_table)
 /* Retires the modules, and closes the roots, that have long been unused. */
 void stackring_modules_expire(struct stackring_sampler *sampler);
 
+/* files.c: takes `fd`, or an error. The module gets it if it has none, at the cost of another's. */
+void stackring_module_keep_file(struct stackring_sampler *sampler, struct module *module, int fd);
+void stackring_module_close_file(struct modules *modules, struct module *module);
+int stackring_module_reopen(const struct modules *modules, uint16_t id,
+                            struct stackring_error *error);
+
+/* False while all descriptors are needed for tables. */
+bool stackring_files_have_room(const struct stackring_sampler *sampler);
+
+/* Closes the least useful. False if none can be spared. */
+bool stackring_files_close_one(struct modules *modules);
+
 /* define.c. `file` is NULL for a module that could not be opened. */
 bool stackring_module_define(struct stackring_sampler *sampler, const struct module *module,
-                             const struct elf_file *file);
+                             struct elf_file *file);
 
 /* open.c: a descriptor for the very file that was mapped, or a negative errno value. */
 int stackring_mapping_open(struct stackring_sampler *sampler, const struct process *process,
@@ -139,4 +152,8 @@ void stackring_tables_sweep(struct stackring_sampler *sampler);
 
 void stackring_table_request(struct stackring_sampler *sampler, const struct process *process,
                              const struct mapping *mapping);
+
+/* Whether it is being compiled, or waits for a descriptor that another one has. */
+bool stackring_table_is_coming(const struct stackring_sampler *sampler,
+                               const struct module *module);
 void stackring_table_release(struct stackring_sampler *sampler, struct module *module);

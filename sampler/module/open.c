@@ -1,4 +1,5 @@
 /* Opens the file behind a mapping. A path proves nothing, so every candidate is verified. */
+#include "libring/base/access.h"
 #include "libring/base/file.h"
 #include "sampler/sampler.h"
 
@@ -25,21 +26,37 @@ bool stackring_file_is_newer(const struct stackring_sampler *sampler,
            is_after_mapping(sampler, identity, status->st_mtim);
 }
 
-static bool is_same_inode(int fd, const struct file_identity *identity, const struct stat *status)
+/* What a handle can show of being the mapped file. */
+enum likeness {
+    OTHER_FILE,
+    SAME_NUMBER, /* of its inode, on a filesystem whose device cannot be compared */
+    SAME_INODE,
+};
+
+static enum likeness compare(int handle, const struct file_identity *identity, struct stat *status)
 {
     /* overlayfs may put the number of a layer in the top bits. */
     const uint64_t inode_mask = (1ULL << 48) - 1;
     struct statfs filesystem;
+
+    if (fstat(handle, status) != 0 || ((status->st_ino ^ identity->inode) & inode_mask))
+        return OTHER_FILE;
+    if (status->st_dev == identity->device)
+        return SAME_INODE;
+    /* For these two, stat() reports another device than the kernel logs. */
+    return fstatfs(handle, &filesystem) == 0 && (filesystem.f_type == OVERLAYFS_SUPER_MAGIC ||
+                                                 filesystem.f_type == BTRFS_SUPER_MAGIC)
+               ? SAME_NUMBER
+               : OTHER_FILE;
+}
+
+static bool is_same_generation(int fd, const struct file_identity *identity)
+{
+    struct statfs filesystem;
     long generation = 0;
 
-    if (((status->st_ino ^ identity->inode) & inode_mask) || fstatfs(fd, &filesystem) != 0)
-        return false;
-    /* For these two, stat() reports another device than the kernel logs. */
-    if (status->st_dev != identity->device && filesystem.f_type != OVERLAYFS_SUPER_MAGIC &&
-        filesystem.f_type != BTRFS_SUPER_MAGIC)
-        return false;
     /* These two reuse inode numbers at once. On others the generation may mean something else. */
-    return !identity->generation ||
+    return !identity->generation || fstatfs(fd, &filesystem) != 0 ||
            (filesystem.f_type != EXT4_SUPER_MAGIC && filesystem.f_type != XFS_SUPER_MAGIC) ||
            ioctl(fd, FS_IOC_GETVERSION, &generation) != 0 ||
            (uint32_t)generation == identity->generation;
@@ -57,24 +74,57 @@ struct search {
     const struct stackring_sampler *sampler;
     const struct file_identity *identity;
     struct stat *status;
+    uint32_t uid;
     int result; /* a descriptor; until then, the most telling error */
 };
 
-static bool try_candidate(struct search *search, int fd)
+/* A file is opened only once it is known to be the mapped one, or the process's to read anyway. */
+static bool try_path(struct search *search, int root, const char *path, bool is_from_kernel)
 {
-    if (fd < 0) {
-        if (search->result == -ENOENT && fd != -EPERM)
-            search->result = fd;
-        return false;
+    int handle = stackring_find_file(root, path, 0);
+    enum likeness likeness =
+        handle < 0 ? OTHER_FILE : compare(handle, search->identity, search->status);
+
+    if (handle >= 0 &&
+        (likeness == OTHER_FILE || (likeness == SAME_NUMBER && !is_from_kernel &&
+                                    !stackring_user_may_read(root, handle, search->uid)))) {
+        close(handle);
+        handle = -ESTALE;
     }
-    if (fstat(fd, search->status) == 0 && is_same_inode(fd, search->identity, search->status) &&
-        !(stackring_file_is_newer(search->sampler, search->identity, search->status) &&
-          is_elf(fd))) {
+
+    int fd = stackring_open_found(handle);
+
+    if (fd >= 0 && (!is_same_generation(fd, search->identity) ||
+                    (stackring_file_is_newer(search->sampler, search->identity, search->status) &&
+                     is_elf(fd)))) {
+        close(fd);
+        fd = -ESTALE;
+    }
+    if (fd >= 0 || fd == -ESTALE || (search->result == -ENOENT && fd != -EPERM))
         search->result = fd;
+    return fd >= 0;
+}
+
+static bool try_thread(struct search *search, int id, const struct mapping *mapping)
+{
+    char path[80];
+
+    /* map_files reaches any file, but takes a capability that the others do not. */
+    snprintf(path, sizeof path, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, id, mapping->start,
+             mapping->end);
+    if (try_path(search, AT_FDCWD, path, true))
         return true;
-    }
-    close(fd);
-    search->result = -ESTALE;
+    snprintf(path, sizeof path, "/proc/%d/root", id);
+
+    int root = stackring_find_file(AT_FDCWD, path, O_DIRECTORY);
+    bool found = root >= 0 && try_path(search, root, mapping->file->path, false);
+    int result = root < 0 && search->result == -ENOENT ? root : search->result;
+
+    close_fd(&root);
+    snprintf(path, sizeof path, "/proc/%d/exe", id);
+    if (found || try_path(search, AT_FDCWD, path, true))
+        return true;
+    search->result = result;
     return false;
 }
 
@@ -82,7 +132,7 @@ int stackring_mapping_open(struct stackring_sampler *sampler, const struct proce
                            const struct mapping *mapping, struct stat *status)
 {
     const char *path = mapping->file->path;
-    struct search search = {sampler, &mapping->file->identity, status, -ENOENT};
+    struct search search = {sampler, &mapping->file->identity, status, process->task.uid, -ENOENT};
     int ids[2];
 
     if (!search.identity->inode) {
@@ -93,26 +143,12 @@ int stackring_mapping_open(struct stackring_sampler *sampler, const struct proce
         return fd;
     }
 
-    /* map_files reaches any file, but takes a capability that the others do not. */
     stackring_process_proc_ids(&sampler->processes, process, ids);
-    for (size_t i = 0; i < ARRAY_SIZE(ids); i++) {
-        if (try_candidate(&search, stackring_open_regular("/proc/%d/map_files/%" PRIx64 "-%" PRIx64,
-                                                          ids[i], mapping->start, mapping->end)) ||
-            try_candidate(&search, stackring_open_regular("/proc/%d/root%s", ids[i], path)))
-            return search.result;
 
-        int result = search.result;
+    bool found = try_thread(&search, ids[0], mapping) || try_thread(&search, ids[1], mapping) ||
+                 try_path(&search, AT_FDCWD, path, false);
 
-        if (try_candidate(&search, stackring_open_regular("/proc/%d/exe", ids[i])))
-            return search.result;
-        search.result = result;
-    }
-    if (try_candidate(&search, stackring_open_regular("%s", path)))
-        return search.result;
-    for (size_t i = sampler->modules.roots.count; i--;)
-        if (try_candidate(&search,
-                          stackring_open_regular("/proc/thread-self/fd/%d%s",
-                                                 sampler->modules.roots.items[i].fd, path)))
-            break;
+    for (size_t i = sampler->modules.roots.count; !found && i--;)
+        found = try_path(&search, sampler->modules.roots.items[i].fd, path, false);
     return search.result;
 }

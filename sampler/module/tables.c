@@ -14,11 +14,12 @@ struct table_job {
     struct job job;
     struct module *module; /* held */
     struct chunks *memory;
-    int fd, result;
+    int fd; /* the module's, which stays open meanwhile */
+    size_t room;
+    int result;
     struct stackring_error error;
-    struct unwind_table compiled;
+    struct compiled_file compiled;
     struct table placed;
-    struct go_labels go_labels;
     struct stat status; /* of the file, once it had been read */
 };
 
@@ -45,7 +46,6 @@ int stackring_tables_open(struct stackring_sampler *sampler, struct stackring_er
 
 void stackring_tables_free(struct tables *tables)
 {
-    stackring_chunks_close(&tables->memory);
     stackring_map_free(&tables->by_hash, NULL);
     vector_free(&tables->arena.free);
 }
@@ -63,13 +63,13 @@ static void free_job(struct job *header)
 {
     struct table_job *job = (struct table_job *)header;
 
-    close_fd(&job->fd);
-    vector_free(&job->compiled.words);
+    vector_free(&job->compiled.table.words);
     free(job);
 }
 
 static void end_job(struct stackring_sampler *sampler, struct table_job *job)
 {
+    sampler->modules.compiling--;
     stackring_module_release(sampler, job->module);
     free_job(&job->job);
 }
@@ -96,8 +96,10 @@ static void copy_in(struct job *header)
 {
     struct table_job *job = (struct table_job *)header;
 
-    job->result = stackring_chunks_write(job->memory, job->placed.span, job->compiled.words.items);
-    vector_free(&job->compiled.words);
+    job->result =
+        stackring_chunks_write(job->memory, job->placed.span, job->compiled.table.words.items);
+    vector_free(&job->compiled.table.words);
+    header->held = 0;
 }
 
 static void after_copying(struct stackring_sampler *sampler, struct job *header)
@@ -131,7 +133,7 @@ static union sr_span make_room(struct stackring_sampler *sampler, size_t words)
 static struct table *find_twin(const struct tables *tables, const struct table_job *job)
 {
     struct table *twin = map_get(&tables->by_hash, job->placed.hash);
-    const word_vector *words = &job->compiled.words;
+    const word_vector *words = &job->compiled.table.words;
 
     return twin && twin->span.count == words->count &&
                    memcmp(tables->memory.words + twin->span.first, words->items,
@@ -147,12 +149,12 @@ static bool place(struct stackring_sampler *sampler, struct table_job *job)
     struct table *twin = find_twin(&sampler->tables, job);
 
     sampler->tables.built++;
-    if (!module->table_words && job->compiled.stats.damaged_entries)
+    if (!module->table_words && job->compiled.table.stats.damaged_entries)
         stackring_output_warn(sampler, STACKRING_WARNING_DAMAGED_UNWIND_INFO, module->id,
                               "%" PRIu64 " entries of the unwind data of %.256s are damaged; "
                               "stacks may end in their functions",
-                              job->compiled.stats.damaged_entries, module->path);
-    module->table_words = job->compiled.words.count;
+                              job->compiled.table.stats.damaged_entries, module->path);
+    module->table_words = job->compiled.table.words.count;
     if (twin) {
         give_table(module, twin);
         return false;
@@ -162,7 +164,7 @@ static bool place(struct stackring_sampler *sampler, struct table_job *job)
         refuse_table(sampler, module);
         return false;
     }
-    job->job = (struct job){copy_in, after_copying, free_job, module->table_words};
+    job->job = (struct job){copy_in, after_copying, free_job, module->table_words, job->job.held};
     stackring_workers_submit(&sampler->workers, &job->job);
     return true;
 }
@@ -170,14 +172,37 @@ static bool place(struct stackring_sampler *sampler, struct table_job *job)
 static void compile(struct job *header)
 {
     struct table_job *job = (struct table_job *)header;
-    const word_vector *words = &job->compiled.words;
+    const word_vector *words = &job->compiled.table.words;
 
-    job->result = stackring_compile_file(job->fd, "the file", UNWIND_NATIVE.machine, &job->compiled,
-                                         &job->error);
+    job->result = stackring_compile_file(job->fd, "the file", UNWIND_NATIVE.machine, job->room,
+                                         &job->compiled, &job->error);
     job->placed.hash = stackring_map_hash(words->items, 8 * words->count);
-    job->go_labels = stackring_find_go_labels(job->fd);
+    header->held = 8 * words->capacity;
     fstat(job->fd, &job->status);
-    close_fd(&job->fd);
+}
+
+static void after_compiling(struct stackring_sampler *sampler, struct job *header);
+
+static void submit(struct stackring_sampler *sampler, struct table_job *job, uint64_t weight)
+{
+    enum work_part part = weight > MEDIUM_JOB  ? WORK_HEAVY
+                          : weight > LIGHT_JOB ? WORK_MEDIUM
+                                               : WORK_LIGHT;
+
+    job->job = (struct job){compile, after_compiling, free_job, weight};
+    job->room = work_room(&sampler->shares, part);
+    stackring_workers_submit(&sampler->workers, &job->job);
+}
+
+/* For good: no room would be offered to a table of that size. */
+static void refuse_to_compile(struct stackring_sampler *sampler, struct module *module,
+                              const char *why)
+{
+    module->state = MODULE_OVER_BUDGET;
+    module->table_words = SIZE_MAX;
+    stackring_output_warn(sampler, STACKRING_WARNING_TABLE_BUDGET, module->id,
+                          "no unwind table for %.256s (%s); if it is sound, raise the memory cap",
+                          module->path, why);
 }
 
 static void after_compiling(struct stackring_sampler *sampler, struct job *header)
@@ -185,10 +210,16 @@ static void after_compiling(struct stackring_sampler *sampler, struct job *heade
     struct table_job *job = (struct table_job *)header;
     struct module *module = job->module;
 
-    module->go_labels = job->go_labels;
-    if (job->result == -ENOMEM)
+    if (job->result == -E2BIG && header->weight <= MEDIUM_JOB) {
+        submit(sampler, job, UINT64_MAX);
+        return;
+    }
+    module->go_labels = job->compiled.go_labels;
+    if (!allocated(sampler, job->result != -ENOMEM))
         stackring_module_uncache(&sampler->modules, module);
-    if (job->result < 0)
+    if (job->result == -E2BIG)
+        refuse_to_compile(sampler, module, job->error.message);
+    else if (job->result < 0)
         give_up(sampler, module, job->error.message);
     else if (!stackring_module_is_unchanged(module, &job->status))
         give_up(sampler, module, "it has been written to");
@@ -202,21 +233,27 @@ void stackring_table_request(struct stackring_sampler *sampler, const struct pro
 {
     struct module *module = mapping->file->module;
     struct stat status;
-    int fd = module->fd >= 0 ? fcntl(module->fd, F_DUPFD_CLOEXEC, 0)
-                             : stackring_mapping_open(sampler, process, mapping, &status);
-    struct table_job *job = fd >= 0 ? malloc(sizeof *job) : NULL;
+
+    if (module->fd < 0 && stackring_files_have_room(sampler))
+        stackring_module_keep_file(sampler, module,
+                                   stackring_mapping_open(sampler, process, mapping, &status));
+
+    struct table_job *job = module->fd >= 0 ? malloc(sizeof *job) : NULL;
 
     /* A failure here costs only this sample: the next one tries again. */
-    if (fd < 0 || !allocated(sampler, job)) {
-        close_fd(&fd);
+    if (module->fd < 0 || !allocated(sampler, job))
         return;
-    }
-    *job = (struct table_job){{compile, after_compiling, free_job, module->weight},
-                              stackring_module_hold(module),
-                              &sampler->tables.memory,
-                              fd};
+    *job = (struct table_job){
+        .module = stackring_module_hold(module), &sampler->tables.memory, module->fd};
     module->state = MODULE_COMPILING;
-    stackring_workers_submit(&sampler->workers, &job->job);
+    sampler->modules.compiling++;
+    submit(sampler, job, module->weight);
+}
+
+bool stackring_table_is_coming(const struct stackring_sampler *sampler, const struct module *module)
+{
+    return module->state == MODULE_COMPILING ||
+           (module->state == MODULE_NO_TABLE && !stackring_files_have_room(sampler));
 }
 
 /* A table that did not fit gets another try, the next time that a sample needs it. */

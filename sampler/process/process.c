@@ -30,6 +30,7 @@ static void destroy(struct stackring_sampler *sampler, struct process *process)
     stackring_module_release(sampler, process->main_module);
     stackring_runtime_detach(sampler, process);
     stackring_cgroup_release(sampler, process->cgroup);
+    sampler->processes.bytes -= sizeof *process;
     free(process);
 }
 
@@ -78,6 +79,7 @@ static struct process *begin_life(struct stackring_sampler *sampler, uint32_t pi
         free(process);
         return NULL;
     }
+    processes->bytes += sizeof *process;
     *process = (struct process){.pid = pid,
                                 .tid = pid,
                                 .born_ns = time_ns,
@@ -220,8 +222,8 @@ void stackring_process_on_fork(struct stackring_sampler *sampler, uint32_t pid, 
     child->forked_by = parent_pid;
     if (parent && parent->born_ns <= time_ns) {
         stackring_space_inherit(sampler, &child->space, &parent->space, time_ns);
-        child->space.is_exhaustive =
-            parent->space.is_exhaustive && parent->space.known_since_ns <= time_ns;
+        child->space.is_exhaustive = !child->space.is_cut && parent->space.is_exhaustive &&
+                                     parent->space.known_since_ns <= time_ns;
     }
 }
 
@@ -253,6 +255,65 @@ void stackring_processes_on_loss(struct stackring_sampler *sampler, uint64_t fro
             "or a CPU changed state; stacks from then may end in mappings_lost");
 }
 
+static size_t bytes_of(const mapping_vector *mappings)
+{
+    size_t bytes = 0;
+
+    vector_for_each (mapping, mappings)
+        bytes += stackring_mapping_bytes(mapping);
+    return bytes;
+}
+
+/* Unlike forget(), it keeps no history. Only the modules stay, for the walks that are under way. */
+static void drop(struct stackring_sampler *sampler, struct process *process,
+                 mapping_vector *mappings)
+{
+    const struct module *last = NULL;
+
+    vector_for_each (mapping, mappings) {
+        struct module *module = mapping->file ? mapping->file->module : NULL;
+
+        if (process->key && module && module != last)
+            stackring_module_release_later(sampler, stackring_module_hold(module));
+        last = module;
+    }
+    stackring_mappings_free(sampler, mappings);
+}
+
+/*
+ * A process that has had no sample loses little: /proc has its mappings if it ever does. So it
+ * keeps only an equal part of half the share.
+ */
+void stackring_processes_trim(struct stackring_sampler *sampler)
+{
+    struct processes *processes = &sampler->processes;
+    size_t share = sampler->shares.mappings;
+
+    processes->trimmed_bytes = MIN(processes->trimmed_bytes, processes->bytes);
+    if (processes->bytes < share / 4 * 3 ||
+        processes->bytes < processes->trimmed_bytes + share / 16)
+        return;
+    map_for_each (entry, &processes->latest) {
+        for (struct process *process = entry->value; process; process = process->previous) {
+            size_t most = process->key ? share / LARGEST_PART : share / 2 / processes->latest.count;
+
+            if (bytes_of(&process->space.live) + bytes_of(&process->space.past) <= most)
+                continue;
+            stackring_process_unpublish(sampler, process);
+            drop(sampler, process, &process->space.live);
+            drop(sampler, process, &process->space.past);
+            doubt(process, sampler->sideband.synced_ns);
+        }
+    }
+    processes->trimmed_bytes = processes->bytes;
+    if (!processes->has_trimmed)
+        stackring_output_warn(sampler, STACKRING_WARNING_MAPPINGS_LOST, 0,
+                              "the mappings of this machine's processes outgrow their %zu MiB, so "
+                              "stacks may end in mappings_lost; raise the memory cap",
+                              share >> 20);
+    processes->has_trimmed = true;
+}
+
 void stackring_processes_reap(struct stackring_sampler *sampler)
 {
     process_vector *suspects = &sampler->processes.suspects;
@@ -261,8 +322,14 @@ void stackring_processes_reap(struct stackring_sampler *sampler)
     /* An exit can go unnoticed, as when the main thread went before the sampler started. */
     if (sampler->sideband.synced_ns >= sampler->processes.audit_ns) {
         sampler->processes.audit_ns = sampler->sideband.synced_ns + AUDIT_NS;
-        map_for_each (entry, &sampler->processes.latest)
-            suspect(sampler, entry->value);
+        map_for_each (entry, &sampler->processes.latest) {
+            struct process *process = entry->value;
+
+            suspect(sampler, process);
+            if (process->space.is_cut)
+                doubt(process, sampler->sideband.synced_ns);
+            process->space.is_cut = false;
+        }
     }
     vector_for_each (entry, suspects) {
         struct process *process = *entry;

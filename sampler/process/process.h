@@ -10,6 +10,10 @@
 #include "sampler/process/space.h"
 #include "sampler/runtime/runtime.h"
 
+enum {
+    LARGEST_PART = 8 /* no process may have more than one in this many of the share for mappings */
+};
+
 struct process {
     uint32_t pid, forked_by;
     uint64_t born_ns;         /* 0 if it is older than our knowledge */
@@ -46,6 +50,8 @@ struct processes {
     uint64_t known_since_ns; /* no record has been lost since */
     uint64_t audit_ns;       /* when to suspect them all again */
     uint64_t withdrawn_ns;
+    size_t bytes, trimmed_bytes; /* of processes and their mappings: now, and after the last trim */
+    bool has_trimmed;
     uint64_t keys;
     uint32_t serials;
     bool has_foreign_proc; /* /proc belongs to an outer pid namespace */
@@ -70,9 +76,15 @@ struct process *stackring_process_at(struct stackring_sampler *sampler, uint32_t
 /* The same for a sample, whose task it takes note of. */
 struct process *stackring_process_of(struct stackring_sampler *sampler, const struct sr_late *late);
 
+/* When mappings near the end of their share, drops those of the processes that have too many. */
+void stackring_processes_trim(struct stackring_sampler *sampler);
+
 /* Ends the processes that have gone. */
 void stackring_processes_reap(struct stackring_sampler *sampler);
 void stackring_processes_free(struct stackring_sampler *sampler);
+
+/* maps.c: appends what the text lists. False if that is more than one process may have. */
+bool stackring_maps_read(struct stackring_sampler *sampler, FILE *maps, mapping_vector *mappings);
 
 /* scan.c: /proc, for what was mapped before the sideband began. */
 void stackring_scan_init(struct processes *processes);

@@ -112,19 +112,12 @@ union sr_mapping stackring_mapping_describe(const struct stackring_sampler *samp
     return described;
 }
 
-static void release_image(struct stackring_sampler *sampler, union postponed_argument argument)
-{
-    stackring_arena_give(&sampler->images, (union sr_span){.word = argument.number});
-}
-
 static void replace_image(struct stackring_sampler *sampler, struct process *process,
                           union sr_span image)
 {
-    if (process->image.count) {
+    if (process->image.count)
         programs_raise_epoch(&sampler->programs);
-        stackring_postpone(sampler, release_image,
-                           (union postponed_argument){.number = process->image.word});
-    }
+    stackring_postpone_span(sampler, process->image);
     process->image = image;
 }
 

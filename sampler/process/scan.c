@@ -2,10 +2,8 @@
 #include "libring/base/file.h"
 #include "sampler/sampler.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 #include <sys/syscall.h>
-#include <sys/sysmacros.h>
 
 void stackring_scan_init(struct processes *processes)
 {
@@ -40,61 +38,25 @@ void stackring_process_proc_ids(const struct processes *processes, const struct 
     ids[1] = processes->has_foreign_proc ? foreign_pid(process->pid) : (int)process->pid;
 }
 
-/* /proc writes a newline in a path as \012. */
-static void restore_newlines(char *path)
-{
-    path[strcspn(path, "\n")] = '\0';
-    for (char *at = path; (at = strstr(at, "\\012"));) {
-        *at++ = '\n';
-        memmove(at, at + 3, strlen(at + 3) + 1);
-    }
-}
-
-/* False when out of memory. */
-static bool add_line(struct stackring_sampler *sampler, char *line, mapping_vector *mappings)
-{
-    struct file_identity identity = {0};
-    struct mapping mapping = {0};
-    unsigned major, minor;
-    char permissions[5];
-    int path_at = 0;
-
-    /* NOLINTNEXTLINE(cert-err34-c): the kernel wrote these numbers. */
-    if (sscanf(line, "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %x:%x %" SCNu64 " %n", &mapping.start,
-               &mapping.end, permissions, &mapping.offset, &major, &minor, &identity.inode,
-               &path_at) != 7 ||
-        !strchr(permissions, 'x'))
-        return true;
-    identity.device = makedev(major, minor);
-    restore_newlines(line + path_at);
-    if (!stackring_mapping_set_file(&mapping, identity, line + path_at))
-        return false;
-    if (vector_push(mappings, mapping))
-        return true;
-    stackring_file_release(sampler, mapping.file);
-    return false;
-}
-
 /* False unless the list is whole. */
-static bool read_maps(struct stackring_sampler *sampler, int pid, int tid, mapping_vector *mappings)
+static bool read_maps(struct stackring_sampler *sampler, struct space *space, int pid, int tid,
+                      mapping_vector *mappings)
 {
-    char path[64], *line = NULL;
-    size_t size = 0;
+    char path[64];
 
     /* Through the process, for a stranger may have the thread's number by now. */
     snprintf(path, sizeof path, "/proc/%d/task/%d/maps", pid, tid);
 
     FILE *maps = fopen(path, "re");
-    bool whole = maps;
 
-    while (whole && getline(&line, &size, maps) > 0)
-        whole = allocated(sampler, add_line(sampler, line, mappings));
-    if (maps) {
-        /* The list just stops if the process exits meanwhile. Then it has no first line either. */
-        whole = whole && !ferror(maps) && pread(fileno(maps), path, 1, 0) == 1;
-        fclose(maps);
-    }
-    free(line);
+    if (!maps)
+        return false;
+    space->is_cut |= !stackring_maps_read(sampler, maps, mappings);
+
+    /* The list just stops if the process exits meanwhile. Then it has no first line either. */
+    bool whole = !space->is_cut && feof(maps) && pread(fileno(maps), path, 1, 0) == 1;
+
+    fclose(maps);
     return whole;
 }
 
@@ -114,10 +76,14 @@ static bool scan(struct stackring_sampler *sampler, struct process *process)
     int ids[2];
 
     process->was_scanned = true;
+    if (process->space.is_cut)
+        return false;
     stackring_process_proc_ids(&sampler->processes, process, ids);
-    for (size_t i = 0; i < ARRAY_SIZE(ids) && !whole && process->died_ns == UINT64_MAX; i++) {
+    for (size_t i = 0;
+         i < ARRAY_SIZE(ids) && !whole && !process->space.is_cut && process->died_ns == UINT64_MAX;
+         i++) {
         stackring_mappings_free(sampler, &mappings);
-        whole = read_maps(sampler, ids[1], ids[i], &mappings);
+        whole = read_maps(sampler, &process->space, ids[1], ids[i], &mappings);
     }
 
     /*
@@ -130,7 +96,7 @@ static bool scan(struct stackring_sampler *sampler, struct process *process)
     if (whole) {
         vector_for_each (mapping, &mappings)
             stackring_space_fill(sampler, &process->space, *mapping);
-        process->space.is_exhaustive = true;
+        process->space.is_exhaustive = !process->space.is_cut;
         process->space.scanned_count = process->space.live.count;
         process->scanned_ns = sampler->sideband.synced_ns;
         process->scanned_generation =

@@ -2,8 +2,18 @@
 
 #include <sys/param.h>
 
-bool stackring_mapping_set_file(struct mapping *mapping, struct file_identity identity,
-                                const char *path)
+static size_t file_bytes(const struct mapped_file *file)
+{
+    return file ? sizeof *file + strlen(file->path) + 24 : 0;
+}
+
+size_t stackring_mapping_bytes(const struct mapping *mapping)
+{
+    return sizeof *mapping + file_bytes(mapping->file);
+}
+
+bool stackring_mapping_set_file(struct stackring_sampler *sampler, struct mapping *mapping,
+                                struct file_identity identity, const char *path)
 {
     static const char deleted[] = " (deleted)";
     size_t length = strlen(path);
@@ -26,6 +36,7 @@ bool stackring_mapping_set_file(struct mapping *mapping, struct file_identity id
     mapping->file->references = 1;
     mapping->file->identity = identity;
     memcpy(mapping->file->path, path, length);
+    sampler->processes.bytes += file_bytes(mapping->file);
     /* That is the kernel's name for shared anonymous memory, so there is nothing to open. */
     mapping->file->is_resolved = strcmp(mapping->file->path, "/dev/zero") == 0;
     return true;
@@ -35,7 +46,7 @@ bool stackring_mapping_unshare(struct stackring_sampler *sampler, struct mapping
 {
     struct mapped_file *shared = mapping->file;
 
-    if (!stackring_mapping_set_file(mapping, shared->identity, shared->path)) {
+    if (!stackring_mapping_set_file(sampler, mapping, shared->identity, shared->path)) {
         mapping->file = shared;
         return false;
     }
@@ -48,21 +59,44 @@ void stackring_file_release(struct stackring_sampler *sampler, struct mapped_fil
     if (!file || --file->references)
         return;
     stackring_module_release(sampler, file->module);
+    sampler->processes.bytes -= file_bytes(file);
     free(file);
 }
 
-/* Inserts a part of a mapping, with a reference of its own. */
-static bool insert(struct stackring_sampler *sampler, mapping_vector *mappings, size_t index,
-                   struct mapping mapping, uint64_t start, uint64_t end)
+static bool put(struct stackring_sampler *sampler, mapping_vector *mappings, size_t index,
+                struct mapping mapping)
+{
+    size_t capacity = mappings->capacity;
+
+    if (sampler->processes.bytes > sampler->shares.mappings ||
+        !allocated(sampler, vector_splice(mappings, index, 0, &mapping, 1)))
+        return false;
+    sampler->processes.bytes += (mappings->capacity - capacity) * sizeof mapping;
+    if (mapping.file)
+        mapping.file->references++;
+    return true;
+}
+
+bool stackring_mappings_add(struct stackring_sampler *sampler, mapping_vector *mappings,
+                            struct mapping mapping)
+{
+    return put(sampler, mappings, mappings->count, mapping);
+}
+
+/* Inserts a part of a mapping, with a reference of its own, into one of the space's two lists. */
+static bool insert(struct stackring_sampler *sampler, struct space *space, mapping_vector *mappings,
+                   size_t index, struct mapping mapping, uint64_t start, uint64_t end)
 {
     mapping.offset += start - mapping.start;
     mapping.start = start;
     mapping.end = end;
-    if (start >= end || !allocated(sampler, vector_splice(mappings, index, 0, &mapping, 1)))
+    if (start >= end)
         return false;
-    if (mapping.file)
-        mapping.file->references++;
-    return true;
+    if (put(sampler, mappings, index, mapping))
+        return true;
+    space->is_cut = true;
+    space->is_exhaustive = false;
+    return false;
 }
 
 /* The index of the first live mapping that ends after `address`. */
@@ -94,11 +128,11 @@ bool stackring_space_unmap(struct stackring_sampler *sampler, struct space *spac
 
         found = true;
         vector_remove(&space->live, at, 1);
-        at += insert(sampler, &space->live, at, old, old.start, MAX(start, old.start));
-        at += insert(sampler, &space->live, at, old, MIN(end, old.end), old.end);
+        at += insert(sampler, space, &space->live, at, old, old.start, MAX(start, old.start));
+        at += insert(sampler, space, &space->live, at, old, MIN(end, old.end), old.end);
         dead.died_ns = time_ns;
         dead.noticed_ns = sampler->sideband.synced_ns;
-        insert(sampler, &space->past, space->past.count, dead, MAX(start, old.start),
+        insert(sampler, space, &space->past, space->past.count, dead, MAX(start, old.start),
                MIN(end, old.end));
         stackring_file_release(sampler, old.file);
     }
@@ -118,7 +152,7 @@ void stackring_space_map(struct stackring_sampler *sampler, struct space *space,
     space->has_jit_code |= !mapping.file;
     mapping.born_ns = time_ns;
     mapping.died_ns = UINT64_MAX;
-    insert(sampler, &space->live, first_after(space, mapping.start), mapping, mapping.start,
+    insert(sampler, space, &space->live, first_after(space, mapping.start), mapping, mapping.start,
            mapping.end);
 }
 
@@ -136,7 +170,7 @@ void stackring_space_fill(struct stackring_sampler *sampler, struct space *space
                                   ? space->live.items[at]
                                   : (struct mapping){.start = mapping.end, .end = mapping.end};
 
-        insert(sampler, &space->live, at, mapping, start, MIN(next.start, mapping.end));
+        insert(sampler, space, &space->live, at, mapping, start, MIN(next.start, mapping.end));
         start = next.end;
     }
 }
@@ -174,5 +208,6 @@ void stackring_mappings_free(struct stackring_sampler *sampler, mapping_vector *
 {
     vector_for_each (mapping, mappings)
         stackring_file_release(sampler, mapping->file);
+    sampler->processes.bytes -= mappings->capacity * sizeof *mappings->items;
     vector_free(mappings);
 }

@@ -42,12 +42,13 @@ struct space {
     uint64_t known_since_ns;
     bool is_exhaustive;   /* and nothing was there before, either */
     size_t scanned_count; /* of `live`, when /proc last showed what is really there */
+    bool is_cut;          /* some did not fit in memory, so /proc is of no use for now */
     bool has_jit_code;    /* it has had executable memory without a file */
 };
 
 /* Gives the mapping a new file, or none if the kernel's name for it says so. */
-bool stackring_mapping_set_file(struct mapping *mapping, struct file_identity identity,
-                                const char *path);
+bool stackring_mapping_set_file(struct stackring_sampler *sampler, struct mapping *mapping,
+                                struct file_identity identity, const char *path);
 
 /* Gives the mapping a file of its own, like the one that it shares. */
 bool stackring_mapping_unshare(struct stackring_sampler *sampler, struct mapping *mapping);
@@ -69,4 +70,10 @@ void stackring_space_inherit(struct stackring_sampler *sampler, struct space *sp
 
 struct mapping *stackring_space_find(const struct space *space, uint64_t address, uint64_t time_ns);
 
+/* The memory that a mapping would take if it shared nothing. */
+size_t stackring_mapping_bytes(const struct mapping *mapping);
+
+/* Appends a copy. False if there is no room. */
+bool stackring_mappings_add(struct stackring_sampler *sampler, mapping_vector *mappings,
+                            struct mapping mapping);
 void stackring_mappings_free(struct stackring_sampler *sampler, mapping_vector *mappings);

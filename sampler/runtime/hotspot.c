@@ -57,7 +57,7 @@ static void note_symbol(void *context, const char *name, const GElf_Sym *symbol)
     }
 }
 
-static bool recognize(const struct elf_file *file, struct runtime_file *found)
+static bool recognize(struct elf_file *file, struct runtime_file *found)
 {
     GElf_Sym symbol;
 

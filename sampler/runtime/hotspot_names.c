@@ -226,7 +226,7 @@ static void describe(struct naming *naming, const struct sr_place *place)
         naming->has_failed |= number_at(naming, blob + naming->layout->nmethod_id, 4) != second;
         break;
     case HOTSPOT_STUB:
-        add_line(naming, stackring_memory_text(naming->memory, blob, name, sizeof name), "", 0);
+        add_line(naming, memory_text(naming->memory, blob, name, sizeof name), "", 0);
         naming->has_failed |= !name[0];
         break;
     case HOTSPOT_ALLOCATED:

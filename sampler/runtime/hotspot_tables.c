@@ -36,7 +36,7 @@ static uint64_t exported(struct vm_tables *tables, enum hotspot_symbol symbol)
 
 static const char *text_at(struct vm_tables *tables, uint64_t pointer, char text[MAX_NAME])
 {
-    return stackring_memory_text(tables->memory, read_number(tables, pointer, 8), text, MAX_NAME);
+    return memory_text(tables->memory, read_number(tables, pointer, 8), text, MAX_NAME);
 }
 
 static bool keep(struct vm_tables *tables, const char *name, uint64_t value)

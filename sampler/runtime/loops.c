@@ -26,12 +26,7 @@ static int64_t jump_distance(struct cursor code, bool is_arm64)
     return code.failed ? 0 : distance + (int64_t)code.at;
 }
 
-static int compare_words(const void *left, const void *right)
-{
-    return COMPARE(*(const uint64_t *)left, *(const uint64_t *)right);
-}
-
-static void list_jumps(const struct elf_file *file, const GElf_Sym *function, word_vector *targets)
+static void list_jumps(struct elf_file *file, const GElf_Sym *function, word_vector *targets)
 {
     bool is_arm64 = file->header.e_machine == EM_AARCH64;
     const Elf_Data *code = function->st_size <= MAX_LOOP_SIZE
@@ -43,13 +38,13 @@ static void list_jumps(const struct elf_file *file, const GElf_Sym *function, wo
             cursor_over((const uint8_t *)code->d_buf + at, code->d_size - at), is_arm64);
 
         if (at + (uint64_t)distance >= code->d_size &&
-            !vector_push(targets, function->st_value + at + (uint64_t)distance))
+            !budget_push(&file->budget, targets, function->st_value + at + (uint64_t)distance))
             break;
     }
     vector_sort(targets, compare_words);
 }
 
-void stackring_find_loops(const struct elf_file *file, const GElf_Sym *function,
+void stackring_find_loops(struct elf_file *file, const GElf_Sym *function,
                           struct sr_range loops[SR_LOOPS])
 {
     const GElf_Phdr *header = stackring_elf_segment(file, PT_GNU_EH_FRAME);
@@ -61,7 +56,7 @@ void stackring_find_loops(const struct elf_file *file, const GElf_Sym *function,
     loops[found++] = (struct sr_range){function->st_value, function->st_size};
     if (data)
         stackring_cfi_starts(&(struct unwind_section){data->d_buf, data->d_size, header->p_vaddr},
-                             &starts);
+                             &file->budget, &starts);
     list_jumps(file, function, &targets);
     for (size_t i = 0; i + 1 < starts.count && found < SR_LOOPS; i++) {
         size_t jumps = 0;
@@ -73,6 +68,6 @@ void stackring_find_loops(const struct elf_file *file, const GElf_Sym *function,
             loops[found++] =
                 (struct sr_range){starts.items[i], starts.items[i + 1] - starts.items[i]};
     }
-    vector_free(&starts);
-    vector_free(&targets);
+    budget_free(&file->budget, &starts);
+    budget_free(&file->budget, &targets);
 }

@@ -8,6 +8,7 @@
 enum {
     LINE = 512,
     LINES = 128,
+    MAX_BYTES_READ = 32 << 20, /* for one sample: the process chooses the sizes of its tables */
 };
 
 struct memory_cache {
@@ -43,6 +44,16 @@ static void open_live(struct memory *memory)
     memory->error = memory->fd < 0 ? errno : 0;
 }
 
+static size_t read_process(struct memory *memory, uint64_t address, void *buffer, size_t size)
+{
+    memory->bytes_read += size;
+
+    ssize_t got =
+        memory->bytes_read <= MAX_BYTES_READ ? pread(memory->fd, buffer, size, (off_t)address) : 0;
+
+    return (size_t)MAX(got, 0);
+}
+
 /* Most reads are of a few bytes, next to others. */
 static size_t read_live(struct memory *memory, uint64_t address, void *buffer, size_t size)
 {
@@ -50,20 +61,16 @@ static size_t read_live(struct memory *memory, uint64_t address, void *buffer, s
         open_live(memory);
     if (!memory->cache && (memory->cache = malloc(sizeof *memory->cache)))
         stackring_memory_refresh(memory);
-    if (!memory->cache || size > LINE) {
-        ssize_t got = pread(memory->fd, buffer, size, (off_t)address);
-
-        return (size_t)MAX(got, 0);
-    }
+    if (!memory->cache || size > LINE)
+        return read_process(memory, address, buffer, size);
 
     size_t offset = address % LINE, index = map_mix(address / LINE) % LINES;
     uint64_t *end = &memory->cache->ends[index];
     uint8_t *line = memory->cache->lines[index];
 
     if (*end != (address | (LINE - 1)))
-        *end = pread(memory->fd, line, LINE, (off_t)(address - offset)) == LINE
-                   ? address | (LINE - 1)
-                   : 0;
+        *end =
+            read_process(memory, address - offset, line, LINE) == LINE ? address | (LINE - 1) : 0;
     size = *end ? MIN(size, LINE - offset) : 0;
     memcpy(buffer, line + offset, size);
     return size;
@@ -85,13 +92,6 @@ void stackring_memory_refresh(struct memory *memory)
 {
     if (memory->cache)
         memset(memory->cache->ends, 0, sizeof memory->cache->ends);
-}
-
-char *stackring_memory_text(struct memory *memory, uint64_t address, char *text, size_t size)
-{
-    stackring_memory_read(memory, address, text, size - 1);
-    text[size - 1] = '\0';
-    return text;
 }
 
 void stackring_memory_close(struct memory *memory)

@@ -14,6 +14,7 @@ struct memory {
     const struct process *process;
     int fd;
     int error; /* from opening it */
+    size_t bytes_read;
     VECTOR(const struct sr_piece *) pieces;
     struct memory_cache *cache; /* of what has been read live */
 };
@@ -31,7 +32,12 @@ static inline uint64_t memory_number(struct memory *memory, uint64_t address, si
 }
 
 /* As much of a C string as fits, and can be read. Returns `text`. */
-char *stackring_memory_text(struct memory *memory, uint64_t address, char *text, size_t size);
+static inline char *memory_text(struct memory *memory, uint64_t address, char *text, size_t size)
+{
+    stackring_memory_read(memory, address, text, size - 1);
+    text[size - 1] = '\0';
+    return text;
+}
 
 /* Makes the next reads see what is there by then. */
 void stackring_memory_refresh(struct memory *memory);

@@ -6,7 +6,7 @@
 #include <sys/param.h>
 
 /* Every build has the text that it holds extensions to, such as "API20220829,NTS". */
-static void find_build(const struct elf_file *file, char *build, size_t size)
+static void find_build(struct elf_file *file, char *build, size_t size)
 {
     const size_t digits = 8;
     const Elf_Data *data = stackring_elf_section(file, ".rodata", NULL);
@@ -20,7 +20,7 @@ static void find_build(const struct elf_file *file, char *build, size_t size)
     snprintf(build, size, "of no known build");
 }
 
-static bool recognize(const struct elf_file *file, struct runtime_file *found)
+static bool recognize(struct elf_file *file, struct runtime_file *found)
 {
     struct php_layout *layout = (void *)found->plan.layout;
     GElf_Sym loop, globals;

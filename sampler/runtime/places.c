@@ -4,7 +4,6 @@
 #include <sys/random.h>
 
 enum {
-    MAX_BOOK_BYTES = 8 << 20,
     BYTES_PER_ENTRY = 128, /* about what a reader spends on one, besides its text */
 };
 
@@ -47,7 +46,7 @@ void stackring_places_trim(struct stackring_sampler *sampler)
 
     for (size_t kind = 0; kind < ARRAY_SIZE(sampler->places.books); kind++)
         bytes += bytes_in(&books[kind].strings) + bytes_in(&books[kind].places);
-    if (bytes < MAX_BOOK_BYTES)
+    if (bytes < sampler->shares.places)
         return;
     renew_salt(sampler);
     for (size_t kind = 0; kind < ARRAY_SIZE(sampler->places.books); kind++)

@@ -9,7 +9,7 @@ enum {
     MAX_LINE_TABLE = 4 << 20
 };
 
-static uint64_t word_in(const struct elf_file *file, uint64_t address)
+static uint64_t word_in(struct elf_file *file, uint64_t address)
 {
     uint64_t word = 0;
 
@@ -18,7 +18,7 @@ static uint64_t word_in(const struct elf_file *file, uint64_t address)
 }
 
 /* As PY_VERSION_HEX's upper half. Before 3.11 it is told by the functions that were new in it. */
-static unsigned version_of(const struct elf_file *file)
+static unsigned version_of(struct elf_file *file)
 {
     GElf_Sym symbol;
 
@@ -29,7 +29,7 @@ static unsigned version_of(const struct elf_file *file)
     return stackring_elf_symbol(file, "PyFrame_GetCode", &symbol) ? 0x309 : 0;
 }
 
-static bool fits(const struct elf_file *file, uint64_t root, unsigned version,
+static bool fits(struct elf_file *file, uint64_t root, unsigned version,
                  struct python_layout *layout)
 {
     if (version != (0x300U | layout->minor))
@@ -42,7 +42,7 @@ static bool fits(const struct elf_file *file, uint64_t root, unsigned version,
     return word_in(file, root + layout->exported_free_threaded) == layout->is_free_threaded;
 }
 
-static bool recognize(const struct elf_file *file, struct runtime_file *found)
+static bool recognize(struct elf_file *file, struct runtime_file *found)
 {
     struct python_layout *layout = (void *)found->plan.layout;
     GElf_Sym symbol;

@@ -21,7 +21,7 @@ static void warn_of_version(struct stackring_sampler *sampler, const struct modu
 }
 
 void stackring_runtime_recognize(struct stackring_sampler *sampler, struct module *module,
-                                 const struct elf_file *file)
+                                 struct elf_file *file)
 {
     if (sampler->options.frames == STACKRING_FRAMES_NATIVE)
         return;

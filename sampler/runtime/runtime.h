@@ -51,7 +51,7 @@ struct runtime {
     const char *library; /* how the name of its shared library starts */
 
     /* False if the file is not this runtime. */
-    bool (*recognize)(const struct elf_file *file, struct runtime_file *found);
+    bool (*recognize)(struct elf_file *file, struct runtime_file *found);
     /* Returns what stackring_place_define() does, or 0 if the place cannot be named. */
     uint64_t (*name_place)(struct stackring_sampler *sampler, const struct process_runtime *runtime,
                            const struct sr_place *place, struct memory *memory);
@@ -76,7 +76,7 @@ const struct runtime *stackring_runtime_of(const struct process *process);
 
 /* Takes note of the runtime that a new module's file holds, if any. */
 void stackring_runtime_recognize(struct stackring_sampler *sampler, struct module *module,
-                                 const struct elf_file *file);
+                                 struct elf_file *file);
 
 /* Looks for a runtime in a process that has none yet. */
 void stackring_runtime_attach(struct stackring_sampler *sampler, struct process *process);
@@ -86,7 +86,7 @@ void stackring_runtime_prepare(struct stackring_sampler *sampler, struct process
 void stackring_runtime_detach(struct stackring_sampler *sampler, struct process *process);
 
 /* loops.c: lists a function's code, with the parts that the compiler has moved elsewhere. */
-void stackring_find_loops(const struct elf_file *file, const GElf_Sym *function,
+void stackring_find_loops(struct elf_file *file, const GElf_Sym *function,
                           struct sr_range loops[SR_LOOPS]);
 
 /* python_lines.c: the line of the instruction at an offset; 0 if it has none. */

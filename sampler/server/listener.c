@@ -66,14 +66,13 @@ static bool hand_over(struct listener *listener, uint32_t gid)
 {
     int handle = open(listener->path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
     struct stat status;
-    char path[48];
+    struct fd_path path = path_of_fd(handle);
 
-    snprintf(path, sizeof path, "/proc/thread-self/fd/%d", handle);
     errno = ENOTSOCK;
 
     bool is_ours = fstat(handle, &status) == 0 && S_ISSOCK(status.st_mode) && status.st_nlink == 1;
-    bool done = is_ours && chmod(path, gid == UINT32_MAX ? 0600 : 0660) == 0 &&
-                chown(path, listener->owner, gid) == 0;
+    bool done = is_ours && chmod(path.text, gid == UINT32_MAX ? 0600 : 0660) == 0 &&
+                chown(path.text, listener->owner, gid) == 0;
     int failure = errno;
 
     if (is_ours) {
@@ -117,13 +116,17 @@ int stackring_listener_open(struct listener *listener,
     return 0;
 }
 
-void stackring_listener_close(struct listener *listener)
+void stackring_listener_remove(const struct listener *listener)
 {
     struct stat status;
 
     if (listener->inode && lstat(listener->path, &status) == 0 &&
         status.st_dev == listener->device && status.st_ino == listener->inode)
         unlink(listener->path);
+}
+
+void stackring_listener_close(struct listener *listener)
+{
     close_fd(&listener->fd);
     free(listener->path);
 }

@@ -5,6 +5,7 @@
 
 #include <inttypes.h>
 #include <sys/epoll.h>
+#include <sys/eventfd.h>
 #include <sys/socket.h>
 
 enum {
@@ -47,6 +48,8 @@ int stackring_server_open(const struct stackring_server_options *given,
     if (!server)
         return fail_no_memory(error);
     server->names = options.names;
+    server->process = getpid();
+    server->spare_fd = eventfd(0, EFD_CLOEXEC);
     server->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
     result = stackring_listener_open(&server->listener, &options, error);
     if (result == 0 && !watch(server, server->listener.fd, EPOLLIN))
@@ -123,6 +126,21 @@ int stackring_server_attach(struct stackring_server *server, uint32_t uid, uint6
     return result;
 }
 
+/* A connection that was left waiting would keep the listener readable, and the host spinning. */
+static void turn_away(struct stackring_server *server)
+{
+    struct stackring_error error;
+
+    close_fd(&server->spare_fd);
+
+    int fd = accept4(server->listener.fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+
+    stackring_error_set(&error, EMFILE, "the server has no descriptor left; raise its ulimit -n");
+    stackring_server_refuse(server, fd, &error);
+    close_fd(&fd);
+    server->spare_fd = eventfd(0, EFD_CLOEXEC);
+}
+
 static void accept_one(struct stackring_server *server)
 {
     struct connection *connection = malloc(sizeof *connection);
@@ -131,6 +149,8 @@ static void accept_one(struct stackring_server *server)
     socklen_t size = sizeof peer;
     int fd = accept4(server->listener.fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
 
+    if (fd < 0 && (errno == EMFILE || errno == ENFILE))
+        turn_away(server);
     if (connection && fd >= 0 && getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0) {
         *connection = (struct connection){fd, peer.uid};
         if (check_share(server, &server->connections, offsetof(struct connection, uid), peer.uid,
@@ -153,7 +173,9 @@ static void close_connection(void *value)
 void stackring_server_poll(struct stackring_server *server)
 {
     struct epoll_event events[16];
-    int count = server->sampler ? epoll_wait(server->epoll_fd, events, ARRAY_SIZE(events), 0) : 0;
+    int count = server->sampler && server->process == getpid()
+                    ? epoll_wait(server->epoll_fd, events, ARRAY_SIZE(events), 0)
+                    : 0;
 
     for (int i = 0; i < count; i++) {
         int fd = events[i].data.fd;
@@ -177,14 +199,15 @@ void stackring_server_poll(struct stackring_server *server)
 void stackring_server_write(struct stackring_server *server,
                             const struct stackring_record *const *records, size_t count)
 {
+    if (server->process != getpid())
+        return;
     stackring_finder_begin(stackring_symbolizer_finder(server->symbolizer));
     map_for_each (entry, &server->feeds)
         stackring_feed_write(entry->value, records, count);
 }
 
-static void end_feed(void *feed)
+static void close_feed(void *feed)
 {
-    stackring_feed_end(feed, NULL);
     stackring_feed_close(feed, false);
     free(feed);
 }
@@ -193,8 +216,14 @@ void stackring_server_close(struct stackring_server *server)
 {
     if (!server)
         return;
+    if (server->process == getpid()) {
+        stackring_listener_remove(&server->listener);
+        map_for_each (entry, &server->feeds)
+            stackring_feed_end(entry->value, NULL);
+    }
     stackring_listener_close(&server->listener);
-    stackring_map_free(&server->feeds, end_feed);
+    stackring_map_free(&server->feeds, close_feed);
+    close_fd(&server->spare_fd);
     stackring_map_free(&server->connections, close_connection);
     close_fd(&server->epoll_fd);
     vector_free(&server->encoder.bytes);

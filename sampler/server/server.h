@@ -20,7 +20,9 @@ struct connection {
 
 struct stackring_server {
     struct listener listener;
+    pid_t process; /* that opened it; a forked child leaves its socket and its rings alone */
     int epoll_fd;
+    int spare_fd; /* given up for a moment, to tell a client that there are no others */
     enum stackring_names names;
     struct stackring_sampler *sampler;
     struct stackring_symbolizer *symbolizer;
@@ -39,6 +41,9 @@ int stackring_listener_open(struct listener *listener,
                             const struct stackring_server_options *options,
                             struct stackring_error *error);
 void stackring_listener_close(struct listener *listener);
+
+/* Takes the socket off its path, if it is still there. */
+void stackring_listener_remove(const struct listener *listener);
 
 /* server.c: gives a user a ring. The caller closes the second descriptor. */
 int stackring_server_attach(struct stackring_server *server, uint32_t uid, uint64_t *size,

@@ -4,6 +4,7 @@ import json
 import re
 
 import pytest
+from forge import build_with_rows
 from machines import ROOT
 from oracle import below_main, deep_stack
 from runtimes import managed_names, put
@@ -72,21 +73,7 @@ def test_a_running_interpreter_has_its_walker_from_the_start(host):
 def make_programs(host, count, rows):
     """Builds of `deep` whose tables differ, each with about twice that many more rows."""
     for i in range(count):
-        put(
-            host,
-            "rows.s",
-            f"""
-            .rept {rows // 50 + i}
-            .cfi_startproc
-            .rept 50
-            push %rax; .cfi_adjust_cfa_offset 8; pop %rax; .cfi_adjust_cfa_offset -8
-            .endr
-            .cfi_endproc
-            .endr
-            .section .note.GNU-stack
-        """,
-        )
-        host.sh(f"gcc -O2 rows.s {ROOT}/tests/programs/deep.c -o large{i}")
+        build_with_rows(host, f"large{i}", rows // 50 + i)
 
 
 def test_copies_of_a_file_share_one_table(host):

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from forge import build_with_rows
 from machines import ROOT
 from oracle import assert_whole, below_main, deep_stack, sampling_error
 
@@ -166,17 +167,7 @@ SCRIPT
 @pytest.fixture
 def huge(host):
     """The `deep` program, with three million more rows that cannot be merged."""
-    (host.folder / "rows.s").write_text("""
-        .rept 30000
-        .cfi_startproc
-        .rept 50
-        push %rax; .cfi_adjust_cfa_offset 8; pop %rax; .cfi_adjust_cfa_offset -8
-        .endr
-        .cfi_endproc
-        .endr
-        .section .note.GNU-stack
-    """)
-    host.sh(f"gcc -O2 rows.s {ROOT}/tests/programs/deep.c -o huge")
+    build_with_rows(host, "huge", 30000)
 
 
 def test_three_million_rows_fit_and_past_the_budget_say_so(host, huge):

@@ -1,6 +1,7 @@
 /*
  * crowd processes COUNT: that many children, all alive together, each burn in main and `burn`.
- * crowd mappings COUNT: maps itself executable that often, then does the same.
+ * crowd mappings COUNT: maps itself executable that often, then does the same. With one more
+ * argument, it does so slowly enough for every record to be read, and then only sleeps.
  */
 #include "spin.h"
 
@@ -26,6 +27,8 @@ int main(int argc, char **argv)
         if (*argv[1] == 'm') {
             if (mmap(NULL, 1, PROT_READ | PROT_EXEC, MAP_PRIVATE, self, 0) == MAP_FAILED)
                 return EXIT_FAILURE;
+            if (argc > 3 && i % 16 == 0)
+                usleep(i + 16 < count ? 1000 : 60000000);
         } else if (fork() == 0) {
             close(gate[1]);
             burn(read(gate[0], &byte, 1) + 6000000);

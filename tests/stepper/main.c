@@ -70,7 +70,7 @@ static uint64_t bias_of(const struct module *module, uint64_t offset)
     int fd = *module->path == '[' ? stackring_elf_open_vdso() : open(module->path, O_RDONLY);
     struct elf_file file;
 
-    if (stackring_elf_open(&file, fd, module->path, NULL) < 0)
+    if (stackring_elf_open(&file, fd, LEAST_ELF_ROOM, module->path, NULL) < 0)
         errx(EXIT_FAILURE, "cannot read %s", module->path);
 
     uint64_t bias = module->start - offset + file.code.items->offset - file.code.items->address;

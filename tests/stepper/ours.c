@@ -34,8 +34,10 @@ static const struct unwind_table *table_of(struct module *module)
     if (!module->table) {
         int fd = *module->path == '[' ? stackring_elf_open_vdso() : open(module->path, O_RDONLY);
 
-        module->table = malloc(sizeof *module->table);
-        check(stackring_compile_file(fd, module->path, 0, module->table, &error));
+        struct compiled_file *compiled = malloc(sizeof *compiled);
+
+        check(stackring_compile_file(fd, module->path, 0, MAX_ELF_ROOM, compiled, &error));
+        module->table = &compiled->table;
         close(fd);
     }
     return module->table;

@@ -83,6 +83,7 @@ void compile(struct image *image)
         .text_count = 1,
         .read = read_image,
         .context = image,
+        .room = 1 << 30,
     };
 
     if (image->frames.count)

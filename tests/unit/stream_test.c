@@ -204,7 +204,7 @@ START_TEST(a_reused_id_gets_its_own_names_and_they_stay_text)
                   "lib+0x12;old::f() 1\n"
                   "[truncated: depth_limit];a\\x3bb\\x0a\\x1b\\xff\\xc2\\x9b\xc3\xa9\" 1\n");
     expect_report("jsonl",
-                  "\"function\":\"a;b\\n\\u001b\\\\xff\xc2\x9b\xc3\xa9\\\"\",\"file\":null");
+                  "\"function\":\"a;b\\n\\u001b\\\\xff\\u009b\xc3\xa9\\\"\",\"file\":null");
     expect_report("stats", "\"complete\":1,\"depth_limit\":1,");
     expect_report("top", "2 samples, 50.0% complete, 0 lost\n  1 ended in depth_limit\n");
 }

@@ -25,8 +25,9 @@ void stackring_cfi_cover(struct cfi *cfi, const struct region *region);
 
 void stackring_cfi_free(struct cfi *cfi);
 
-/* Lists where the header says that FDEs start, until memory runs out. */
-void stackring_cfi_starts(const struct unwind_section *eh_frame_hdr, word_vector *starts);
+/* Lists where the header says that FDEs start, as far as the budget goes. */
+void stackring_cfi_starts(const struct unwind_section *eh_frame_hdr, struct budget *budget,
+                          word_vector *starts);
 
 /* The address of .eh_frame by its header, or 0. */
 uint64_t stackring_cfi_locate(const struct unwind_section *eh_frame_hdr);

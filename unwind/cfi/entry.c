@@ -5,7 +5,8 @@
 
 /* Real files have a few. Each costs a row's worth of memory. */
 enum {
-    MAX_CIES = 16384
+    MAX_CIES = 16384,
+    MAX_CIE_SIZE = 64 << 10, /* they can overlap */
 };
 
 static uint64_t read_format(struct cursor *cursor, uint8_t encoding)
@@ -62,11 +63,11 @@ static uint64_t read_direct(struct cursor *cursor, uint8_t encoding, uint64_t or
 uint64_t stackring_cfi_pointer(const struct cfi *cfi, struct cursor *cursor, uint8_t encoding,
                                uint64_t function)
 {
-    const struct unwind_input *input = cfi->builder->input;
     uint64_t value = read_direct(cursor, encoding, cfi->section.address, 0, function);
 
     if (encoding & DW_EH_PE_indirect)
-        cursor->failed |= input->read(input->context, value, &value, sizeof value) != sizeof value;
+        cursor->failed |=
+            stackring_builder_read(cfi->builder, value, &value, sizeof value) != sizeof value;
     return value;
 }
 
@@ -158,12 +159,15 @@ static const struct cie *find_cie(struct cfi *cfi, uint64_t offset)
     struct cie *cie = map_get(&cfi->cies, offset);
 
     if (!cie) {
-        if (!read_entry(cfi, offset).is_cie || cfi->cies.count == MAX_CIES)
+        struct entry entry = read_entry(cfi, offset);
+
+        if (!entry.is_cie || entry.body.end - entry.body.at > MAX_CIE_SIZE ||
+            cfi->cies.count == MAX_CIES || !budget_take(&cfi->builder->budget, sizeof *cie))
             return NULL;
         cfi->sequels = cfi->sequels ?: calloc(SEQUELS, sizeof *cfi->sequels);
         cie = calloc(1, sizeof *cie);
         if (!cfi->sequels || !cie || !map_put(&cfi->cies, offset, cie)) {
-            cfi->builder->out_of_memory = true;
+            budget_check(&cfi->builder->budget, false);
             free(cie);
             return NULL;
         }
@@ -205,8 +209,8 @@ static bool add_region(struct cfi *cfi, uint64_t offset, uint32_t source, region
         return true;
     if (!segment || fde.size > segment->address + segment->size - fde.start)
         return cfi->is_debug_frame;
-    cfi->builder->out_of_memory |= !vector_push(
-        regions, (struct region){fde.start, fde.start + fde.size, (uint32_t)offset, source});
+    budget_push(&cfi->builder->budget, regions,
+                (struct region){fde.start, fde.start + fde.size, (uint32_t)offset, source});
     return true;
 }
 
@@ -237,7 +241,8 @@ uint64_t stackring_cfi_locate(const struct unwind_section *eh_frame_hdr)
     return open_search_table(eh_frame_hdr).eh_frame;
 }
 
-void stackring_cfi_starts(const struct unwind_section *eh_frame_hdr, word_vector *starts)
+void stackring_cfi_starts(const struct unwind_section *eh_frame_hdr, struct budget *budget,
+                          word_vector *starts)
 {
     struct search_table table = open_search_table(eh_frame_hdr);
 
@@ -245,7 +250,7 @@ void stackring_cfi_starts(const struct unwind_section *eh_frame_hdr, word_vector
         uint64_t address =
             read_direct(&table.entries, table.encoding, table.address, table.address, 0);
 
-        if (i % 2 == 0 && !vector_push(starts, address))
+        if (i % 2 == 0 && !budget_push(budget, starts, address))
             return;
     }
 }
@@ -260,7 +265,8 @@ static void cross_check(struct cfi *cfi, const struct unwind_section *section, u
     struct search_table table = open_search_table(section);
     size_t scanned = regions->count - first, rank = 0;
 
-    for (uint64_t i = 0; i < table.count && cursor_has_more(&table.entries); i++) {
+    for (uint64_t i = 0;
+         i < table.count && cursor_has_more(&table.entries) && builder_goes_on(cfi->builder); i++) {
         uint64_t start =
             read_direct(&table.entries, table.encoding, table.address, table.address, 0);
         uint64_t offset =
@@ -292,7 +298,7 @@ void stackring_cfi_list(struct cfi *cfi, const struct unwind_section *search_tab
 {
     size_t first = regions->count;
 
-    for (uint64_t offset = 0; offset < cfi->section.size;) {
+    for (uint64_t offset = 0; offset < cfi->section.size && builder_goes_on(cfi->builder);) {
         struct entry entry = read_entry(cfi, offset);
 
         /* Found through a program header, .eh_frame has no size, and other data follows it. */

@@ -169,8 +169,9 @@ static void run_extended_instruction(struct program *program, uint8_t code)
     case DW_CFA_remember_state:
         if (program->cfi->remembered.count == MAX_REMEMBERED)
             cursor->failed = true;
-        else if (!vector_push(&program->cfi->remembered, program->state))
-            cursor->failed = program->cfi->builder->out_of_memory = true;
+        else
+            cursor->failed |= !budget_push(&program->cfi->builder->budget,
+                                           &program->cfi->remembered, program->state);
         break;
     case DW_CFA_restore_state:
         if (program->cfi->remembered.count)
@@ -268,7 +269,7 @@ void stackring_cfi_cover(struct cfi *cfi, const struct region *region)
     if (!stackring_cfi_fde(cfi, region->entry, &fde))
         return;
     start_program(&program, cfi, fde.cie, fde.instructions, fde.start);
-    while (program.address < region->end && !program.cursor.failed) {
+    while (program.address < region->end && !program.cursor.failed && builder_goes_on(builder)) {
         uint64_t start = program.address;
 
         run_row(&program);

@@ -32,11 +32,8 @@ struct code stackring_code_read(struct builder *builder, uint64_t address, size_
         size = MAX(size, READ_AHEAD);
         bytes->count = 0;
         builder->code_address = address;
-        if (vector_reserve(bytes, size))
-            bytes->count =
-                builder->input->read(builder->input->context, address, bytes->items, size);
-        else
-            builder->out_of_memory = true;
+        if (budget_reserve(&builder->budget, bytes, size))
+            bytes->count = stackring_builder_read(builder, address, bytes->items, size);
     }
     return (struct code){&builder->arch, builder->code_address,
                          cursor_over(bytes->items, bytes->count)};
@@ -173,7 +170,8 @@ static void fill_gap(struct gaps *gaps, uint64_t start, uint64_t end)
             size_t size = MIN(stop - at, STRETCH);
 
             /* Padding costs next to nothing, and comes after every function. */
-            if (size > LONGEST_INSTRUCTIONS && size > gaps->budget)
+            if (gaps->builder->budget.failure ||
+                (size > LONGEST_INSTRUCTIONS && size > gaps->budget))
                 break;
             gaps->budget -= size > LONGEST_INSTRUCTIONS ? size : 0;
             fill_stretch(gaps, at, at + size);

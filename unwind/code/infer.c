@@ -88,10 +88,8 @@ static bool flow_to(struct inference *inference, struct attempt *attempt, const 
         struct visit visit = {offset, from->function, .follows_syscall = from->follows_syscall,
                               .shape = from->shape};
 
-        if (!vector_push(&inference->visits, visit)) {
-            inference->builder->out_of_memory = true;
+        if (!budget_push(&inference->builder->budget, &inference->visits, visit))
             return false;
-        }
         index = inference->visit_at[offset] = (uint32_t)inference->visits.count;
         link_to(inference, attempt, index);
     } else {
@@ -112,8 +110,7 @@ static bool flow_to(struct inference *inference, struct attempt *attempt, const 
             return true;
         visit->shape = met;
     }
-    inference->builder->out_of_memory |= !vector_push(&inference->work, index - 1);
-    return !inference->builder->out_of_memory;
+    return budget_push(&inference->builder->budget, &inference->work, index - 1);
 }
 
 static bool follow(struct inference *inference, struct attempt *attempt, uint32_t index)
@@ -232,10 +229,8 @@ static void suppose(struct inference *inference, uint64_t address)
     struct visit entry = {.function = (uint32_t)inference->functions.count,
                           .shape = stackring_shape_at_entry(inference->code->arch)};
 
-    if (!vector_push(&inference->functions, (struct function){0})) {
-        inference->builder->out_of_memory = true;
+    if (!budget_push(&inference->builder->budget, &inference->functions, (struct function){0}))
         return;
-    }
     if (!explore(inference, address, &entry, false) &&
         !(inference->jump.length && explore(inference, address, &inference->jump, false)))
         explore(inference, address, &entry, true);
@@ -290,13 +285,12 @@ void stackring_infer(struct builder *builder, const row_vector *known, const str
     if (start >= end)
         return;
     inference.visit_at = calloc(end - start, sizeof *inference.visit_at);
-    builder->out_of_memory |= !inference.visit_at;
-    if (inference.visit_at) {
+    if (budget_check(&builder->budget, inference.visit_at)) {
         sweep(&inference);
         cover(&inference);
     }
     free(inference.visit_at);
-    vector_free(&inference.visits);
-    vector_free(&inference.functions);
-    vector_free(&inference.work);
+    budget_free(&builder->budget, &inference.visits);
+    budget_free(&builder->budget, &inference.functions);
+    budget_free(&builder->budget, &inference.work);
 }

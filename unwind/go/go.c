@@ -16,7 +16,7 @@ void stackring_go_list(struct builder *builder, uint32_t source, region_vector *
     const struct pclntab *table = &builder->input->go;
     struct go_function function;
 
-    for (uint32_t index = 0; index < table->function_count; index++) {
+    for (uint32_t index = 0; index < table->function_count && builder_goes_on(builder); index++) {
         const struct stackring_segment *segment = NULL;
 
         if (stackring_pclntab_function(table, index, &function))
@@ -24,8 +24,8 @@ void stackring_go_list(struct builder *builder, uint32_t source, region_vector *
         if (!segment || function.end > segment->address + segment->size)
             builder->stats.damaged_entries++;
         else if (!function.depths.failed)
-            builder->out_of_memory |=
-                !vector_push(regions, (struct region){function.start, function.end, index, source});
+            budget_push(&builder->budget, regions,
+                        (struct region){function.start, function.end, index, source});
     }
 }
 
@@ -105,7 +105,7 @@ static void note_instruction(struct progress *progress, const struct unwind_arch
 static void cover_switching(struct builder *builder, const struct code *code, struct go_range range,
                             struct progress *progress)
 {
-    for (uint64_t address = range.start; address < range.end;) {
+    for (uint64_t address = range.start; address < range.end && builder_goes_on(builder);) {
         struct instruction next = code_decode(code, address);
         uint64_t end = MIN(address + next.length, range.end);
 
@@ -117,13 +117,13 @@ static void cover_switching(struct builder *builder, const struct code *code, st
 }
 
 /* The signal handler's entry is marked as a top frame too, but it has a frame and a caller. */
-static bool is_root(const struct builder *builder, struct go_function function)
+static bool is_root(struct builder *builder, struct go_function function)
 {
     struct go_range range = GO_RANGE_BEFORE(&function);
 
     if (!(function.flags & GO_TOP_FRAME))
         return false;
-    while (!(function.flags & GO_WRITES_SP) &&
+    while (!(function.flags & GO_WRITES_SP) && builder_goes_on(builder) &&
            stackring_pclntab_next_depth(&builder->input->go, &function, &range))
         if (range.depth > (builder->arch.has_link_register ? 32 : 8))
             return false;
@@ -149,7 +149,8 @@ void stackring_go_cover(struct builder *builder, const struct region *region)
     bool is_top = is_root(builder, function);
 
     for (struct go_range range = GO_RANGE_BEFORE(&function);
-         stackring_pclntab_next_depth(table, &function, &range); builder->stats.rows++) {
+         builder_goes_on(builder) && stackring_pclntab_next_depth(table, &function, &range);
+         builder->stats.rows++) {
         struct go_range part = {range.start, MIN(range.end, region->end), range.depth};
 
         if (is_top)

@@ -20,6 +20,7 @@ import (
 
 // SamplerOptions configures [NewSampler]. Nil or zero asks for the defaults, given last.
 type SamplerOptions struct {
+	MaxMemory        uint64        // bytes for all that it holds, in the kernel too; 1 GiB and 4 MiB a CPU
 	RingSize         uint64        // bytes, rounded up to a power of two; 256 KiB a CPU, 4 to 64 MiB
 	TableBudget      uint64        // bytes for unwind tables, taken as they are needed; 128 MiB
 	MaxDepth         uint32        // user frames in a sample, up to 16,384; 2,048
@@ -77,6 +78,7 @@ func NewSampler(options *SamplerOptions) (*Sampler, error) {
 	}
 	c := C.struct_stackring_sampler_options{
 		size:           C.sizeof_struct_stackring_sampler_options,
+		max_memory:     C.uint64_t(o.MaxMemory),
 		ring_size:      C.uint64_t(o.RingSize),
 		table_budget:   C.uint64_t(o.TableBudget),
 		max_depth:      C.uint32_t(o.MaxDepth),

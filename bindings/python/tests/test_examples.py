@@ -32,3 +32,14 @@ def test_table_of_a_live_process(source, server, deep, tmp_path):
 def test_table_of_a_capture(capture):
     shares = re.search(r"^outer +\S+ +(\S+)$", example("table.py", "--capture", capture), re.M)
     assert float(shares[1]) > 50
+
+
+def test_the_readme(privilege, deep, capture):
+    readme = (BINDING / "README.md").read_text()
+    sampling, loading = re.findall(r"```python\n(.*?)```", readme, re.S)
+    printed = output_of(sys.executable, "-c", sampling, str(deep.pid)).decode()
+    assert re.search(r"^deep complete\n +leaf .*deep\.c \d+$", printed, re.M)
+    *setup, last = loading.replace("stackring.capture", str(capture)).splitlines()
+    names = {"pandas": pd, "stackring": stackring}
+    exec("\n".join(setup), names)
+    assert eval(last, names).index[0] in ("inner", "outer")

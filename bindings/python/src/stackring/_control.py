@@ -146,6 +146,7 @@ class Sampler(_Controller):
         self,
         *,
         symbols: Symbols | None = None,
+        max_memory: int | None = None,
         ring_size: int | None = None,
         table_budget: int | None = None,
         max_depth: int | None = None,
@@ -167,6 +168,7 @@ class Sampler(_Controller):
             raise ValueError(f"runtimes is {runtimes!r}; list some of {', '.join(_RUNTIME_FLAGS)}")
         flags = sum(_RUNTIME_FLAGS[name] for name in set(runtimes))
         self._handle = native.open_sampler(
+            max_memory or 0,
             ring_size or 0,
             table_budget or 0,
             max_depth or 0,

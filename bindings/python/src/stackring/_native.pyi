@@ -16,6 +16,7 @@ Symbols: TypeAlias = tuple[int, int, int, tuple[bytes, ...]]
 
 # control.c
 def open_sampler(
+    max_memory: int,
     ring_size: int,
     table_budget: int,
     max_depth: int,

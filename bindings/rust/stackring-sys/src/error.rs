@@ -2,7 +2,7 @@
 
 use std::ffi::{c_char, c_int};
 
-pub const STACKRING_VERSION: &str = "0.1.0";
+pub const STACKRING_VERSION: &str = "1.0.0";
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]

@@ -13,6 +13,7 @@ opaque!(stackring_sampler);
 #[derive(Clone, Copy, Debug)]
 pub struct stackring_sampler_options {
     pub size: usize,
+    pub max_memory: u64,
     pub ring_size: u64,
     pub table_budget: u64,
     pub max_depth: u32,

@@ -17,6 +17,7 @@ pub struct stackring_writer_options {
     pub size: usize,
     pub names: u32,
     pub symbolizer: *mut stackring_symbolizer,
+    pub max_memory: u64,
 }
 
 extern "C" {

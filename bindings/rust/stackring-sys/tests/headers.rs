@@ -91,7 +91,7 @@ fn layouts() -> Vec<Fact> {
             container thread event from_ns until_ns
         }
         stackring_sampler_options {
-            size ring_size table_budget max_depth max_tail_calls snapshot_size latency_ms
+            size max_memory ring_size table_budget max_depth max_tail_calls snapshot_size latency_ms
             max_processes max_files flags frames
         }
         stackring_event_options { size name frequency period }
@@ -110,7 +110,7 @@ fn layouts() -> Vec<Fact> {
             size rows merged_rows rules bytes unsupported_rows sampler_rows inferred_rows
             damaged_entries
         }
-        stackring_writer_options { size names symbolizer }
+        stackring_writer_options { size names symbolizer max_memory }
     }
 }
 

@@ -223,6 +223,7 @@ pub enum Runtime {
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct SamplerBuilder {
+    max_memory: u64,
     ring_size: u64,
     table_budget: u64,
     max_depth: u32,
@@ -240,6 +241,12 @@ pub struct SamplerBuilder {
 }
 
 impl SamplerBuilder {
+    /// Bytes for all that the sampler holds, in the kernel too; 1 GiB and 4 MiB a CPU. The defaults
+    /// of the other sizes follow it.
+    pub fn max_memory(self, max_memory: u64) -> Self {
+        Self { max_memory, ..self }
+    }
+
     /// Bytes in the ring, rounded up to a power of two; 256 KiB a CPU, from 4 to 64 MiB.
     pub fn ring_size(self, ring_size: u64) -> Self {
         Self { ring_size, ..self }
@@ -347,6 +354,7 @@ impl SamplerBuilder {
     fn options(&self) -> sys::stackring_sampler_options {
         sys::stackring_sampler_options {
             size: size_of::<sys::stackring_sampler_options>(),
+            max_memory: self.max_memory,
             ring_size: self.ring_size,
             table_budget: self.table_budget,
             max_depth: self.max_depth,

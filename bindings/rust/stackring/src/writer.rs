@@ -169,6 +169,7 @@ impl WriterBuilder {
         let (fd, reader) = (out.as_fd().as_raw_fd(), reader.stream.as_ptr());
         let options = sys::stackring_writer_options {
             size: size_of::<sys::stackring_writer_options>(),
+            max_memory: 0,
             names: self.names.to_c(),
             symbolizer: symbolizer.as_ptr(),
         };

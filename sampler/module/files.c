@@ -1,0 +1,63 @@
+/* The descriptors that modules hold, within their limit. */
+#include "libring/base/file.h"
+#include "sampler/sampler.h"
+
+#include <fcntl.h>
+
+void stackring_module_close_file(struct modules *modules, struct module *module)
+{
+    modules->open_files -= module->fd >= 0;
+    close_fd(&module->fd);
+}
+
+bool stackring_files_close_one(struct modules *modules)
+{
+    struct module *oldest = NULL;
+
+    vector_for_each (entry, &modules->by_id) {
+        struct module *module = *entry;
+
+        if (module && module->fd >= 0 && module->state != MODULE_COMPILING &&
+            (!oldest || module->used_ns < oldest->used_ns))
+            oldest = module;
+    }
+    if (oldest)
+        stackring_module_close_file(modules, oldest);
+    return oldest;
+}
+
+bool stackring_files_have_room(const struct stackring_sampler *sampler)
+{
+    return sampler->modules.compiling < sampler->options.max_files;
+}
+
+void stackring_module_keep_file(struct stackring_sampler *sampler, struct module *module, int fd)
+{
+    struct modules *modules = &sampler->modules;
+
+    if (fd < 0 || module->fd >= 0 || !stackring_files_have_room(sampler)) {
+        close_fd(&fd);
+        return;
+    }
+    while (modules->open_files >= sampler->options.max_files &&
+           (stackring_modules_evict(sampler, false) || stackring_files_close_one(modules)))
+        continue;
+    module->fd = fd;
+    modules->open_files++;
+}
+
+int stackring_module_reopen(const struct modules *modules, uint16_t id,
+                            struct stackring_error *error)
+{
+    const struct module *module = id < modules->by_id.count ? modules->by_id.items[id] : NULL;
+
+    if (!module || module->fd < 0)
+        return fail(error, ENOENT,
+                    "the sampler holds no file for module %u; ask when it is defined, "
+                    "or raise max_files",
+                    id);
+
+    int fd = fcntl(module->fd, F_DUPFD_CLOEXEC, 0);
+
+    return fd < 0 ? fail(error, errno, "cannot open module %u: %m; raise ulimit -n", id) : fd;
+}
