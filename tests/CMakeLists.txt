@@ -1,8 +1,19 @@
 add_subdirectory(programs)
 
-add_executable(driver e2e/driver.c)
-stackring_configure(driver)
-target_link_libraries(driver PRIVATE stackring::sampler)
+foreach(name driver host)
+  add_executable(${name} e2e/${name}.c)
+  stackring_configure(${name})
+  target_link_libraries(${name} PRIVATE stackring::sampler)
+endforeach()
+
+# Only the sanitized build has what this needs. Elsewhere it is compiled for the linter.
+add_library(starving OBJECT e2e/starve.c)
+stackring_configure(starving)
+if(STACKRING_FUZZ)
+  add_executable(starve $<TARGET_OBJECTS:starving>)
+  stackring_configure(starve)
+  target_link_libraries(starve PRIVATE stackring::sampler)
+endif()
 
 add_executable(asker e2e/asker.c)
 stackring_configure(asker)
@@ -10,6 +21,9 @@ stackring_add_skeleton(asker asks_at_uprobe ${CMAKE_CURRENT_SOURCE_DIR}/e2e/asks
 stackring_add_skeleton(asker asks_at_syscall ${CMAKE_CURRENT_SOURCE_DIR}/e2e/asks_at_syscall.bpf.c)
 target_link_libraries(asker PRIVATE stackring::sampler PkgConfig::STACKRING_BPF)
 
+if(STACKRING_FUZZ)
+  add_subdirectory(fuzz)
+endif()
 if(NOT CMAKE_CROSSCOMPILING)
   add_subdirectory(unit)
   add_executable(conformance_reader conformance/reader.c)

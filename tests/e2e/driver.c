@@ -7,62 +7,15 @@
  *   run MS          stall MS (polls the sampler, but does not read)      write PATH TEXT
  *   await COUNT (runs until the kernel has finished that many more walks)
  */
-#include <stackring/sampler.h>
-#include <stackring/writer.h>
+#include "tests/e2e/agent.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
-#include <poll.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
-static struct stackring_sampler *sampler;
-static struct stackring_reader *reader;
-static struct stackring_writer *writer;
-static struct stackring_error error;
-static uint64_t watermark_ns, walked_in_kernel;
+static struct agent agent;
 static int target_ids[4096], event_id;
-
-static int check(int result)
-{
-    if (result < 0) {
-        fprintf(stderr, "driver: %s\n", error.message);
-        exit(EXIT_FAILURE);
-    }
-    return result;
-}
-
-static uint64_t now_ns(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
-}
-
-static void turn(bool reads)
-{
-    struct pollfd waits[] = {{stackring_sampler_fd(sampler), POLLIN},
-                             {stackring_reader_fd(reader), POLLIN}};
-    struct stackring_totals totals = {.size = sizeof totals};
-    const struct stackring_record *batch[64];
-
-    poll(waits, 1 + reads, 5);
-    if (waits[0].revents)
-        check(stackring_sampler_poll(sampler, 0, &error));
-    if (!waits[1].revents)
-        return;
-
-    int count = check(stackring_reader_read(reader, batch, 64, &error));
-
-    for (int i = 0; i < count; i++)
-        if (batch[i]->type == STACKRING_RECORD_WATERMARK)
-            watermark_ns = ((const struct stackring_watermark *)batch[i])->time_ns;
-    stackring_reader_totals(reader, &totals);
-    walked_in_kernel = totals.delivered - totals.late;
-    check(stackring_writer_write(writer, batch, (size_t)count, &error));
-}
 
 static long number(const char *text)
 {
@@ -85,7 +38,7 @@ static void add_target(const char *kind, const char *what, const char *tag)
         target.flags = (strcmp(kind, "tree") == 0 ? STACKRING_TARGET_DESCENDANTS : 0) |
                        (strcmp(kind, "not") == 0 ? STACKRING_TARGET_EXCLUDE : 0);
     }
-    target_ids[target.tag] = check(stackring_sampler_add_target(sampler, &target, &error));
+    target_ids[target.tag] = check(stackring_sampler_add_target(agent.sampler, &target, &error));
 }
 
 static void set_rate(long frequency)
@@ -93,9 +46,9 @@ static void set_rate(long frequency)
     struct stackring_event_options event = {sizeof event, "cpu", (uint32_t)frequency};
 
     if (frequency)
-        event_id = check(stackring_sampler_enable_event(sampler, &event, &error));
+        event_id = check(stackring_sampler_enable_event(agent.sampler, &event, &error));
     else
-        check(stackring_sampler_disable_event(sampler, event_id, &error));
+        check(stackring_sampler_disable_event(agent.sampler, event_id, &error));
 }
 
 static void obey(char *line)
@@ -109,24 +62,23 @@ static void obey(char *line)
             exit(EXIT_FAILURE);
     } else if (strcmp(verb, "run") == 0 || strcmp(verb, "stall") == 0) {
         while (now_ns() < start + (uint64_t)number(line) * 1000000)
-            turn(*verb == 'r');
+            turn(&agent, *verb == 'r');
     } else if (strcmp(verb, "await") == 0) {
-        for (value = walked_in_kernel + (uint64_t)number(line); walked_in_kernel < value;)
-            turn(true);
+        await_walks(&agent, (uint64_t)number(line));
     } else if (strcmp(verb, "write") == 0) {
         FILE *file = fopen(strsep(&line, " "), "we");
 
         if (!file || fputs(line, file) < 0 || fclose(file) != 0)
             exit(EXIT_FAILURE);
     } else if (strcmp(verb, "flush") == 0) {
-        stackring_sampler_flush(sampler);
-        while (watermark_ns < start)
-            turn(true);
+        stackring_sampler_flush(agent.sampler);
+        while (stackring_reader_watermark(agent.reader) < start)
+            turn(&agent, true);
     } else if (strcmp(verb, "counters") == 0) {
-        for (unsigned i = 0; (name = stackring_sampler_counter(sampler, i, &value)); i++)
+        for (unsigned i = 0; (name = stackring_sampler_counter(agent.sampler, i, &value)); i++)
             printf("%s %" PRIu64 "\n", name, value);
     } else if (strcmp(verb, "remove") == 0) {
-        check(stackring_sampler_remove_target(sampler, target_ids[number(line)], &error));
+        check(stackring_sampler_remove_target(agent.sampler, target_ids[number(line)], &error));
     } else if (strcmp(verb, "rate") == 0) {
         set_rate(number(line));
     } else {
@@ -148,27 +100,18 @@ int main(int argc, char **argv)
 {
     struct stackring_sampler_options options = {
         .size = sizeof options,
+        .max_memory = option(argv, "max_memory="),
         .ring_size = option(argv, "ring_size="),
         .latency_ms = (uint32_t)option(argv, "latency_ms="),
         .max_files = (uint32_t)option(argv, "max_files="),
     };
-    struct stackring_ring ring = {.size = sizeof ring};
-    FILE *capture = fopen(argv[1], "we");
     char line[4096];
 
-    check(stackring_sampler_open(&options, &sampler, &error));
-    stackring_sampler_ring(sampler, &ring);
-    check(stackring_reader_open_ring(&ring, &reader, &error));
-    check(stackring_writer_open(fileno(capture), reader, NULL, &writer, &error));
+    agent = open_agent(&options, open(argv[1], O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600));
     while (fgets(line, sizeof line, stdin)) {
         line[strcspn(line, "\n")] = '\0';
         obey(line);
     }
-    stackring_sampler_stop(sampler);
-    while (!stackring_reader_finished(reader))
-        turn(true);
-    check(stackring_writer_close(writer, &error));
-    stackring_reader_close(reader);
-    stackring_sampler_close(sampler);
-    return fclose(capture);
+    finish_agent(&agent);
+    return 0;
 }

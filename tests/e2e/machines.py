@@ -9,6 +9,7 @@ from stream import Stream
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("STACKRING_BUILD", ROOT / "build"))
+SANITIZED = ROOT / "build/sanitized/tests"
 TOOL_FOLDERS = [".", "examples", "tests", "tests/programs"]
 
 

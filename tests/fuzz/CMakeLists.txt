@@ -1,0 +1,16 @@
+# libFuzzer targets. scripts/fuzz builds and runs them. What follows a name is replaced by a stand-in.
+function(fuzz_target name)
+  add_executable(fuzz_${name} ${name}.c)
+  stackring_configure(fuzz_${name})
+  target_link_libraries(fuzz_${name} PRIVATE stackring::sampler PkgConfig::STACKRING_RING)
+  list(TRANSFORM ARGN PREPEND LINKER:--wrap=stackring_)
+  target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer ${ARGN})
+endfunction()
+
+foreach(name capture cfi elf go maps perf_map records step)
+  fuzz_target(${name})
+endforeach()
+fuzz_target(handshake sampler_add_target sampler_remove_target sampler_enable_event
+            sampler_disable_event sampler_connect sampler_set_trace_map sampler_counter
+            sampler_flush sampler_stop)
+fuzz_target(runtimes memory_read place_define)
