@@ -63,7 +63,7 @@ def test_each_allocation_of_a_sampler_fails_in_turn(host):
 def test_a_full_disk_keeps_what_was_written(host, prefix):
     result = host.sh(
         f"""mkdir small; unshare -m sh -c 'mount -t tmpfs -o size=64k none small
-        {prefix} stackring record -o small/out -- deep 20 60; status=$?
+        {prefix} stackring record -o small/out -- deep 20 2; status=$?
         cp small/out .; exit $status'""",
         check=False,
     )

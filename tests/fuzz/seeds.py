@@ -1,5 +1,6 @@
 """Writes first inputs for each fuzz target, and the findings. Usage: seeds.py FOLDER [TARGET]..."""
 
+import random
 import re
 import struct
 import subprocess
@@ -109,12 +110,14 @@ def perf_map():
         yield bytes([flags]) + part(b"1000 20 a\n0x1010 40 b c\r\n10") + part(b"00 8 d\nx\n")
 
 
-def hotspot(version):
+def hotspot(version, chance):
     """A JVM that has every field that the sampler asks for, at word-sized offsets."""
     source = (ROOT / "sampler/runtime/hotspot_tables.c").read_text()
-    names = sorted(set(re.findall(r"[A-Z][\w<>]+::_[\w.]+|\w+::(?:flags|numFlags)", source)))
+    names = sorted(set(re.findall(r"[\w<>]+::_[\w.]+|\w+::(?:flags|numFlags)", source)))
     names = [name for name in names if version > 22 or "mutable_data" not in name]
-    memory = bytearray(2048)
+    # Its objects and code are small numbers and pointers. The heap's map of segments is at 128.
+    filling = chance.choices([0, 1, 2, 16, 16, 16, 16, 320, 1100, 1400, 2080], k=224)
+    memory = bytearray(256) + struct.pack("<224Q", *filling)
 
     def add(data):
         memory.extend(data + bytes(-len(data) % 8))
@@ -127,7 +130,7 @@ def hotspot(version):
         return add(struct.pack(f"<{len(values)}Q", *values))
 
     codelets = words(16, text("method entry"), 16, text("other"), *[0] * 8)
-    heap = words(0, 1024, 2048, 4)
+    heap = words(0, 1024, 2048, 4, 128)
     statics = {
         "Abstract_VM_Version::_vm_major_version": words(version),
         "AbstractInterpreter::_code": words(words(codelets, 96, 96)),
@@ -138,7 +141,7 @@ def hotspot(version):
         InterpreterCodelet::_size InterpreterCodelet::_description - -
         GrowableArrayBase::_len GrowableArray<int>::_data - -
         CodeHeap::_memory VirtualSpace::_low VirtualSpace::_high_boundary
-        CodeHeap::_log2_segment_size""".split()
+        CodeHeap::_log2_segment_size - - - CodeHeap::_segmap""".split()
     fields = []
     for i, name in enumerate(names):
         offset = offsets.index(name) % 4 if name in offsets else i % 24
@@ -152,14 +155,16 @@ def hotspot(version):
 
 def runtimes():
     def place(*numbers):
-        return struct.pack("<8Q", 1, 6, *numbers, 64, 192, 320, 0)
+        return struct.pack("<8Q", 1, 6, *numbers, 256, 448, 320, 0)
 
     for which in range(3):
         for version in range(10):
             yield bytes([which, version]) + place(1, 4) + bytes([3, 0, 0, 0, 0, 0, 0, 0]) * 64
+    chance = random.Random(1)
     for version in 17, 25:
         for kind in range(5):
-            yield bytes([3, 0]) + place(kind, 1100) + hotspot(version)
+            for pc in [1100, 1400, 2120] * 4:
+                yield bytes([3, 0]) + place(kind, pc) + hotspot(version, chance)
 
 
 def elf():

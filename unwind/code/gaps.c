@@ -133,6 +133,8 @@ static void fill_stretch(struct gaps *gaps, uint64_t start, uint64_t end)
     struct code code = stackring_code_read(builder, start, end - start + LONGEST_INSTRUCTIONS);
     struct draft rule;
 
+    /* A file may claim more code than it has. */
+    end = MIN(end, builder->code_address + builder->code.count);
     if (builder->input->entry - start >= end - start && is_padding(gaps, &code, start, end)) {
         cover_padding(gaps, &code, start, end);
         return;
