@@ -43,6 +43,7 @@ add_library(stackring_ring STATIC
   stream/ring.c
   symbolize/debuginfod.c
   symbolize/demangle.c
+  symbolize/debug_file.c
   symbolize/dwarf.c
   symbolize/finder.c
   symbolize/folders.c

@@ -130,8 +130,7 @@ static inline bool builder_goes_on(struct builder *builder)
     return !builder->budget.failure;
 }
 
-/* As the input's `read`. A sparse file can have any amount of code, so after a while it has none.
- */
+/* As the input's `read`. A sparse file can have endless code, so after a while it has none. */
 size_t stackring_builder_read(struct builder *builder, uint64_t address, void *buffer, size_t size);
 
 /* Gives `rule` to addresses that lie past all earlier ones. Equal neighbours merge. */

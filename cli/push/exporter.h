@@ -1,5 +1,4 @@
-/* Sends profiles in order, on a thread of its own. Nobody who adds one ever waits for the network.
- */
+/* Sends profiles in order, on a thread of its own. Adding one never waits for the network. */
 #pragma once
 
 #include "cli/push/request.h"

@@ -7,8 +7,7 @@
 
 struct budget {
     size_t left, used;
-    int failure; /* the first: -E2BIG if something did not fit, or -ENOMEM. Nothing more is given.
-                  */
+    int failure; /* -E2BIG if something did not fit, or -ENOMEM; then nothing more is given */
 };
 
 /* Takes note of a failed allocation, and passes the verdict on. */
@@ -23,6 +22,13 @@ static inline void budget_exceed(struct budget *budget)
 {
     if (!budget->failure)
         budget->failure = -E2BIG;
+}
+
+/* For what a library has taken already. */
+static inline void budget_spend(struct budget *budget, size_t bytes)
+{
+    budget->left -= bytes < budget->left ? bytes : budget->left;
+    budget->used += bytes;
 }
 
 static inline bool budget_take(struct budget *budget, uint64_t bytes)

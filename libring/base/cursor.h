@@ -17,7 +17,7 @@ struct cursor {
 
 static inline struct cursor cursor_over(const void *bytes, size_t size)
 {
-    return (struct cursor){.bytes = bytes, .end = size};
+    return (struct cursor){.bytes = bytes ?: "", .end = size};
 }
 
 static inline bool cursor_has_more(const struct cursor *cursor)

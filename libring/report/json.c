@@ -7,7 +7,9 @@
 
 static void add(json_object **object, const char *key, json_object *value, bool is_valid)
 {
-    if (*object && is_valid && json_object_object_add(*object, key, value) == 0)
+    /* json-c would leak its copy of the key if memory ran out. */
+    if (*object && is_valid &&
+        json_object_object_add_ex(*object, key, value, JSON_C_OBJECT_KEY_IS_CONSTANT) == 0)
         return;
     json_object_put(value);
     json_object_put(*object);

@@ -6,7 +6,7 @@
 #include <stdint.h>
 #include <stdio.h>
 
-/* Each adds a member to `*object`. On failure it frees the object and sets it to NULL. */
+/* Each adds a member to `*object`, which `key` must outlive. Failure frees it and leaves NULL. */
 void stackring_json_add(json_object **object, const char *key, json_object *value);
 void stackring_json_add_null(json_object **object, const char *key);
 
@@ -23,6 +23,5 @@ static inline void json_add_bool(json_object **object, const char *key, bool val
     stackring_json_add(object, key, json_object_new_boolean(value));
 }
 
-/* Frees the value, and returns it as one line in a new string. NULL if it is, or memory runs out.
- */
+/* Frees the value, and gives it as one line in a new string; NULL if it is, or for no memory. */
 char *stackring_json_text(json_object *value);

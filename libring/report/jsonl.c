@@ -3,6 +3,10 @@
 #include "libring/report/json.h"
 #include "libring/report/labels.h"
 
+enum {
+    MAX_KEY = 256
+};
+
 static char *describe_location(const struct stackring_location *location)
 {
     json_object *frame = json_object_new_object();
@@ -26,16 +30,16 @@ static char *describe_location(const struct stackring_location *location)
 }
 
 static json_object *describe_labels(const struct stackring_reader *reader,
-                                    const struct stackring_sample *sample)
+                                    const struct stackring_sample *sample,
+                                    char keys[MAX_LABELS][MAX_KEY])
 {
     json_object *labels = json_object_new_object();
     struct label_list list;
-    char key[256];
 
     stackring_labels_list(reader, sample, &list);
     for (size_t i = 0; i < list.count; i++)
         stackring_json_add_text(
-            &labels, stackring_text_escape(list.items[i].key, TEXT_UTF8, key, sizeof key),
+            &labels, stackring_text_escape(list.items[i].key, TEXT_UTF8, keys[i], MAX_KEY),
             list.items[i].value);
     return labels;
 }
@@ -48,6 +52,7 @@ static bool add(struct stackring_report *report, const struct stackring_stack *s
     const void *cgroup = stackring_reader_cgroup(reader, sample->cgroup);
     const void *event = stackring_reader_event(reader, sample->event);
     json_object *line = json_object_new_object();
+    char keys[MAX_LABELS][MAX_KEY];
 
     if (process)
         json_add_number(&line, "pid", process->pid);
@@ -66,7 +71,7 @@ static bool add(struct stackring_report *report, const struct stackring_stack *s
                             stackring_record_text(cgroup, STACKRING_ATTRIBUTE_PATH));
     stackring_json_add_text(&line, "container_id",
                             stackring_record_text(cgroup, STACKRING_ATTRIBUTE_CONTAINER_ID));
-    stackring_json_add(&line, "labels", describe_labels(reader, sample));
+    stackring_json_add(&line, "labels", describe_labels(reader, sample, keys));
 
     char *head = stackring_json_text(line);
     bool is_made = head;

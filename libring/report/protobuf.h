@@ -11,8 +11,7 @@
 /* Appends the encoding. A failure sets the profile's `out_of_memory`. */
 void stackring_pack(struct profile *profile, byte_vector *out, const ProtobufCMessage *message);
 
-/* Appends a message whose repeated `field` has just one element. `init` is its type's initializer.
- */
+/* Appends a message whose repeated `field` has just one element. `init` initializes its type. */
 #define PACK_ELEMENT(profile, out, type, init, field, ...)                                         \
     do {                                                                                           \
         type whole_ = init;                                                                        \

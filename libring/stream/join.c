@@ -192,7 +192,8 @@ int stackring_reader_read_joined(struct stackring_reader *reader,
         clear(joiner);
 
         int count = stackring_reader_read(reader, records, capacity, error);
-        bool is_over = count < 0 && count != -EINTR && count != -EAGAIN, taken = true;
+        bool is_over = count < 0 && count != -EINTR && count != -EAGAIN && count != -ENOMEM;
+        bool taken = true;
 
         if (is_plain(joiner, records, count) || (count <= 0 && !is_over))
             return count;

@@ -7,7 +7,6 @@
 
 #include <dwarf.h>
 #include <elfutils/libdwelf.h>
-#include <setjmp.h>
 #include <sys/param.h>
 
 enum {
@@ -46,92 +45,6 @@ struct indexing {
     int tag;          /* of the scopes to collect */
     const void *last; /* entry: a sibling that is not beyond it would be visited twice */
 };
-
-/* Where libdw's handler for a lack of memory goes. It has no argument, and may not return. */
-static _Thread_local jmp_buf *escape;
-
-static __attribute__((noreturn)) void on_no_memory(void)
-{
-    longjmp(*escape, 1);
-}
-
-int stackring_debug_guard(int (*work)(void *context), void *context)
-{
-    jmp_buf here, *outer = escape;
-    int result;
-
-    escape = &here;
-    if (setjmp(here))
-        result = -ENOMEM;
-    else
-        result = work(context);
-    escape = outer;
-    return result;
-}
-
-/* For what libdw has taken already. */
-static void spend(struct budget *budget, size_t bytes)
-{
-    budget->left -= MIN(bytes, budget->left);
-    budget->used += bytes;
-}
-
-/* What libdw would read, or more than `most`. To learn a section's full size, it has to be read. */
-static size_t debug_bytes(struct elf_file *file, size_t most)
-{
-    size_t total = 0;
-
-    for (Elf_Scn *section = NULL; total <= most && (section = elf_nextscn(file->elf, section));) {
-        const char *name;
-        GElf_Shdr header;
-        GElf_Chdr compressed = {0};
-
-        if (!gelf_getshdr(section, &header) ||
-            !strstr(name = stackring_elf_section_name(file, &header), "debug"))
-            continue;
-        total += MIN(header.sh_size, most + 1);
-        if (total > most)
-            break;
-        if (header.sh_flags & SHF_COMPRESSED)
-            gelf_getchdr(section, &compressed);
-        else if (name[1] == 'z')
-            compressed.ch_size = (uint64_t)dwelf_scn_gnu_compressed_size(section);
-        total += MIN(compressed.ch_size, most + 1);
-    }
-    return total;
-}
-
-int stackring_debug_file_open(struct found_file *found, struct budget *budget,
-                              struct debug_file *file)
-{
-    size_t bytes = debug_bytes(&found->elf, MIN(budget->left, SIZE_MAX / 4));
-
-    *file = (struct debug_file){0};
-    if (bytes > budget->left)
-        return -E2BIG;
-    errno = 0;
-    if (found->elf.section_names)
-        file->dwarf = dwarf_begin_elf(found->elf.elf, DWARF_C_READ, NULL);
-    /* It just leaves out a section for which it had no memory. */
-    if (!file->dwarf || errno == ENOMEM) {
-        int result = errno == ENOMEM ? -ENOMEM : -EBADMSG;
-
-        dwarf_end(file->dwarf);
-        file->dwarf = NULL;
-        return result;
-    }
-    dwarf_new_oom_handler(file->dwarf, on_no_memory);
-    file->elf = found->elf;
-    file->elf.budget = (struct budget){2 * bytes}; /* for another look at the same sections */
-    spend(budget, bytes);
-    return 0;
-}
-
-void stackring_debug_file_close(struct debug_file *file)
-{
-    dwarf_end(file->dwarf);
-    stackring_elf_close(&file->elf);
-}
 
 /* Takes over `found`, whatever the result. */
 static int load(struct found_file *found, struct budget *budget, struct debug_file *file)
@@ -363,7 +276,7 @@ static int index_unit(struct debug_info *info, uint32_t index, struct search *se
     if (line_program_size(info, &unit->die) >= budget->left / BYTES_PER_ROW_AT_MOST)
         return -E2BIG;
     dwarf_getsrclines(&unit->die, &rows, &count);
-    spend(budget, count * BYTES_PER_ROW);
+    budget_spend(budget, count * BYTES_PER_ROW);
     dwarf_cu_info(unit->die.cu, NULL, &type, NULL, NULL, NULL, NULL, NULL);
     if (type == DW_UT_skeleton && !unit->split) {
         int result = stackring_split_open(search, &info->main, &unit->die, budget, &split);

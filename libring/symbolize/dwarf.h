@@ -37,6 +37,7 @@ struct source_lines {
 struct debug_file {
     struct elf_file elf;
     Dwarf *dwarf;
+    VECTOR(char *) copies; /* of sections, which libdw reads in their place */
 };
 
 struct debug_info;
@@ -54,8 +55,7 @@ int stackring_debug_find(struct debug_info *info, struct search *search, uint64_
 
 void stackring_debug_close(struct debug_info *info);
 
-/* Runs calls into libdw, which would end the process when it lacks memory. Gives -ENOMEM instead.
- */
+/* debug_file.c. libdw would end the process when it lacks memory; this gives -ENOMEM instead. */
 int stackring_debug_guard(int (*work)(void *context), void *context);
 
 /* Reads one file's debug sections. On success `file` has its ELF handle, but not its descriptor. */

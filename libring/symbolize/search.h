@@ -65,8 +65,7 @@ void stackring_search_places_free(struct search_places *places);
 const char *stackring_folders_find(struct search_places *places, const void *key, size_t size,
                                    unsigned nth);
 
-/* debuginfod.c: a descriptor, or a negative value if there is none or the user has named no server.
- */
+/* debuginfod.c: a descriptor, or below 0 if there is none or the user has named no server. */
 int stackring_debuginfod_fetch(struct search_places *places, bool is_debug_file,
                                const void *build_id, size_t size);
 void stackring_debuginfod_close(struct debuginfod *debuginfod);

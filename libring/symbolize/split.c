@@ -77,8 +77,8 @@ static bool has_unit(void *context, struct found_file *found)
         return true;
     *attempt->budget = before;
     /* The search still owns the ELF file. */
-    dwarf_end(split->file.dwarf);
-    split->file = (struct debug_file){0};
+    split->file.elf = (struct elf_file){0};
+    stackring_debug_file_close(&split->file);
     attempt->result = attempt->result == -EBADMSG ? -ENOENT : attempt->result;
     return false;
 }

@@ -41,6 +41,7 @@ static void start_write(struct sink *sink)
 
     struct io_uring_sqe *request = io_uring_get_sqe(&sink->uring);
 
+    sink->position = lseek(sink->fd, 0, SEEK_CUR);
     /* One write at a time, at the descriptor's own position, suits pipes as well as files. */
     io_uring_prep_write(request, sink->fd, bytes, (unsigned)size, UINT64_MAX);
     /* On a thread of the kernel's, which then also gets the SIGPIPE. */
@@ -68,6 +69,9 @@ static bool finish_write(struct sink *sink, bool wait)
         return false;
     }
     account(sink, completion->res);
+    /* io_uring does not move on after a write that an error has cut short. */
+    if (completion->res > 0 && sink->written < sink->writing.count && sink->position >= 0)
+        lseek(sink->fd, sink->position + completion->res, SEEK_SET);
     io_uring_cqe_seen(&sink->uring, completion);
     sink->in_flight = false;
     return true;

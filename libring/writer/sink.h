@@ -13,6 +13,7 @@ struct sink {
     byte_vector queued;  /* the owner appends to this */
     byte_vector writing; /* the kernel may be reading this */
     size_t written;      /* of `writing` */
+    off_t position;      /* where the write in flight began, if the file has positions */
     struct io_uring uring;
     bool has_uring, in_flight;
     int failure; /* an errno value; sticks, so that no later bytes follow a hole */

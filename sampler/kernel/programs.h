@@ -1,5 +1,4 @@
-/* The programs that every sampler has, the maps that all others share, and requests to the kernel.
- */
+/* The programs that every sampler has, the maps that others share, and requests to the kernel. */
 #pragma once
 
 #include "libring/base/barrier.h"

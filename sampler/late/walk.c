@@ -208,8 +208,7 @@ uint8_t stackring_late_walk(struct stackring_sampler *sampler, struct late_sampl
 
     if (end == STACKRING_END_READ_FAULT && snapshot.ran_out) {
         end = STACKRING_END_SNAPSHOT_LIMIT;
-        /* The kernel got further than the copy goes. Unless that is loaded, it never will get past.
-         */
+        /* The kernel got further than the copy goes. Unless that is loaded, it stays stuck. */
         if (late->blocked_at)
             resolve(sampler, sample, late->blocked_at);
     }

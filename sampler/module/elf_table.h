@@ -17,8 +17,7 @@ struct compiled_file {
     struct go_labels go_labels;
 };
 
-/* `machine` is the e_machine to insist on, or 0. Gives -E2BIG if it needs more than `room` bytes.
- */
+/* `machine` is the e_machine to insist on, or 0. Gives -E2BIG if `room` bytes are too few. */
 int stackring_compile_file(int fd, const char *name, uint16_t machine, size_t room,
                            struct compiled_file *compiled, struct stackring_error *error);
 

@@ -60,8 +60,7 @@ static bool is_abandoned(const char *path)
     return abandoned;
 }
 
-/* Through a handle, so that whoever can write to the folder cannot have us give away another file.
- */
+/* Through a handle, or whoever can write to the folder could have us give away another file. */
 static bool hand_over(struct listener *listener, uint32_t gid)
 {
     int handle = open(listener->path, O_PATH | O_NOFOLLOW | O_CLOEXEC);

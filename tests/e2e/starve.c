@@ -38,15 +38,20 @@ static _Thread_local bool is_spared; /* the test's own work */
 
 #define UNWATCHED __attribute__((no_sanitize("address", "undefined"), noinline))
 
-/* libdw checks only the allocations of its large blocks, and not those of its hash tables. */
-static UNWATCHED bool fails(const char *caller, size_t size)
+/* libdw copes only with failures for its large blocks, and not for its hash tables and trees. */
+static UNWATCHED bool is_unchecked(const char *caller, size_t size)
 {
     Dl_info found;
 
+    return dladdr(caller, &found) && ((strstr(found.dli_fname, "/libdw") && size < 4000) ||
+                                      strstr(found.dli_sname ?: "", "tsearch"));
+}
+
+static UNWATCHED bool fails(const char *caller, size_t size)
+{
     if (__atomic_load_n(&countdown, __ATOMIC_RELAXED) <= 0 || is_spared)
         return false;
-    if ((caller < __executable_start || caller > etext) &&
-        (only_own || (dladdr(caller, &found) && strstr(found.dli_fname, "/libdw") && size < 4000)))
+    if ((caller < __executable_start || caller > etext) && (only_own || is_unchecked(caller, size)))
         return false;
     if (__atomic_sub_fetch(&countdown, 1, __ATOMIC_RELAXED) != 0)
         return false;
@@ -212,8 +217,9 @@ static size_t run(int (*job)(int out), long failing, int *result, const char **o
     is_spared = true;
     *output = outputs[failing != 0];
 
-    size_t size = (size_t)pread(out, outputs[failing != 0], sizeof outputs[0], 0);
+    size_t size = (size_t)pread(out, outputs[failing != 0], sizeof outputs[0] - 1, 0);
 
+    outputs[failing != 0][size] = '\0';
     close(out);
     is_spared = false;
     return size;
@@ -235,8 +241,8 @@ static void fail_each(int (*job)(int out), bool is_repeatable)
         is_spared = true;
         if (result < 0 ? result != -ENOMEM || !strstr(error.message, "memory")
                        : is_repeatable && !is_same)
-            errx(1, "allocation %ld gives %s", failing,
-                 result < 0 ? error.message : "another result");
+            errx(1, "allocation %ld gives\n%s\nand not\n%s", failing,
+                 result < 0 ? error.message : output, right);
         REQUIRE(job == follow || count_entries("/proc/self/fd") == descriptors);
         is_spared = false;
     } while (countdown <= 0);

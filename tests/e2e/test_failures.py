@@ -30,7 +30,7 @@ def test_each_allocation_of_a_report_fails_in_turn(shell, format):
     for case in CASES:
         if case.stem in ("sources", "pairs", "attributes"):
             (shell.folder / "in").write_bytes(stream_of(case)[1])
-            assert starve(shell, f"report in {format}") > 20
+            assert starve(shell, f"report in {format}") > 10
 
 
 @pytest.mark.parametrize("flags", ["-gz", "-gsplit-dwarf"])
@@ -53,7 +53,8 @@ def test_each_allocation_of_a_sampler_fails_in_turn(host):
         assert starve(host, f"start {target.pid}") > 20 and starve(host, f"serve {target.pid}") > 20
     assert starve(host, "follow $(cp -v $PROGRAMS/deep . >&2; echo deep) 9 0.01") > 50
     samples = host.stream().where("leaf")
-    assert sum(sample.end == "complete" for sample in samples) > len(samples) / 2
+    last = max(samples, key=lambda sample: sample.time).comm  # in which nothing failed
+    assert {sample.end for sample in samples if sample.comm == last} == {"complete"}
     for sample in samples:
         assert sample.names[:10] == deep_stack(9)[: len(sample.names)]
         assert sample.end != "complete" or below_main(sample) == deep_stack(9)

@@ -75,7 +75,8 @@ def test_a_container_s_root_cannot_point_at_the_host_s_files(public, reference):
     build, part = REFERENCES[reference]
     public.sh(f"{build}; mkdir -p root/$PWD; mv app root/$PWD")
     with never_opened(public.folder / part):
-        assert not knows_middle(public, "unshare -mpf --root=root $PWD/app")
+        public.record("--keep-lines -- unshare -mpf --root=root $PWD/app")
+    assert len(public.stream().samples) > 50 and b"middle" not in public.fetch("out")
 
 
 PLANTS = {

@@ -12,6 +12,7 @@ ROOT = Path(__file__).resolve().parents[2]
 sys.path[:0] = [str(ROOT / "tests/e2e"), str(ROOT / "tests")]
 
 from conformance.check import CASES, stream_of  # noqa: E402
+from forge import Elf  # noqa: E402
 from synth import attribute, record  # noqa: E402
 
 CODE, FRAMES, SEARCH_TABLE, STACK = 0x1000, 0x20000, 0x18000, 0x7000
@@ -167,6 +168,13 @@ def runtimes():
                 yield bytes([3, 0]) + place(kind, pc) + hotspot(version, chance)
 
 
+def findings_in(elf):
+    """Strings that run to the end of their sections."""
+    for name in ".debug_str", ".debug_line_str":
+        elf.data[elf[name]["offset"] + elf[name]["size"] - 1] = ord("x")
+    yield bytes(elf.data)
+
+
 def elf():
     source = """
         #include <string.h>
@@ -182,6 +190,8 @@ def elf():
         for flags in "-g", "-gdwarf-4 -gz", "-gsplit-dwarf -g", "-s -fcf-protection":
             subprocess.run(f"cc {small} {flags} a.c -o a".split(), cwd=folder, check=True)
             yield Path(folder, "a").read_bytes()
+            if flags == "-g":
+                yield from findings_in(Elf(Path(folder, "a")))
 
 
 TARGETS = [capture, cfi, elf, go, handshake, maps, perf_map, records, runtimes, step]

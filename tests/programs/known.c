@@ -1,5 +1,4 @@
-/* known WHAT [N]: work whose true amount is known. It prints "FUNCTION AMOUNT" for what it timed.
- */
+/* known WHAT [N]: work whose true amount is known. Prints "FUNCTION AMOUNT" for each part. */
 #include "spin.h"
 
 #include <pthread.h>

@@ -27,8 +27,7 @@ static void destroy(PyObject *capsule)
 {
     struct handle *handle = handle_of(capsule);
 
-    /* A forked child lacks the sampler's threads, and shares the ring's position with its parent.
-     */
+    /* A forked child lacks the sampler's threads, and shares its parent's ring position. */
     if (handle->pid == getpid())
         release(handle->kind, handle->object);
     Py_XDECREF(handle->owner);
