@@ -1,5 +1,4 @@
-/* Turns a stream into a profile. Links against the symbolizer's libraries, json-c and protobuf-c.
- */
+/* Makes a profile of a stream. Links against the symbolizer's libraries, json-c and protobuf-c. */
 #ifndef STACKRING_REPORT_H
 #define STACKRING_REPORT_H
 

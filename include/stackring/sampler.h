@@ -20,8 +20,7 @@ struct stackring_sampler;
 #define STACKRING_MAX_TAIL_CALLS 32
 #define STACKRING_NO_TAIL_CALLS UINT32_MAX /* asks for none, as 0 selects the default */
 
-/* The defaults are those for 1 GiB. Under another `max_memory`, those of sizes change to suit it.
- */
+/* The default sizes are for 1 GiB. Under another `max_memory`, they change to suit it. */
 struct stackring_sampler_options {
     size_t size; /* of this struct */
     /*
@@ -62,8 +61,7 @@ enum stackring_sampler_flags {
     STACKRING_SAMPLER_NO_COMPILED_METHOD = 8,
     /*
      * Load a runtime's walker with each event. Otherwise that starts when a target is first seen to
-     * have the runtime, and samples end in runtime_not_ready for the tenth of a second that it
-     * takes.
+     * have the runtime, and for about a tenth of a second its samples end in runtime_not_ready.
      */
     STACKRING_SAMPLER_LOAD_PHP = 16,
     STACKRING_SAMPLER_LOAD_PYTHON = 32,
