@@ -99,7 +99,8 @@ def test_an_idle_process_gives_up_its_table_to_a_busy_one_and_gets_it_back(host)
 def test_a_large_table_holds_up_no_other_process(host):
     make_programs(host, 2, 1_500_000)
     stream = host.record("""--latency 0.01 -- sh -c '
-        deep 1 0.2; ./large0 9 0.5 & ./large1 9 0.5 & sleep 0.03; split 0.1; wait'""")
+        deep 1 0.2; kill -STOP $PPID; ./large0 9 0.03; ./large1 9 0.03; split 0.03
+        kill -CONT $PPID; sleep 0.3'""")
     first = [sample.comm for sample in stream.samples if sample.names[:1] in (["leaf"], ["burn"])]
     assert first.index("split") < min(first.index("large0"), first.index("large1"))
     assert len(set(stream.watermarks)) < len(stream.watermarks), "they are repeated meanwhile"
