@@ -65,7 +65,11 @@ int main(int argc, char **argv)
         lead(strtol(argv[1], NULL, 10), strtoul(argv[2], NULL, 10), strtoul(argv[3], NULL, 10),
              argv + 4);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    for (burn(300000); argc == 2; burn(500000))
+    burn(300000);
+    if (argc != 2)
+        return 0;
+    for (;;) {
         sleep(4);
-    return 0;
+        burn(500000);
+    }
 }

@@ -23,7 +23,8 @@ CHURN = """
         {java} Churn 0.3 {classes} &
         {programs}/everything 20 4
         {programs}/launch many 40 {programs}/brief
-        cp {programs}/deep copy$round; unshare -m ./copy$round $((1 + round % 300)) 0.05; rm copy$round
+        cp {programs}/deep copy$round
+        unshare -m ./copy$round $((1 + round % 300)) 0.05; rm copy$round
         {python} -c "def f$round(): sum(i * i for i in range(300000))
 f$round()"
         {python} {scripts}/tour.py 0.005
@@ -48,7 +49,10 @@ def check_capture(path, totals):
     totals.update({key: stats[key] for key in ("taken", "delivered", "lost")}, **stats["ends"])
     folded = subprocess.check_output([*report, "folded"], text=True)
     path.unlink()
-    return {*re.findall(r"^\[(\w+)", folded, re.M), *re.findall("<module>|{main}|Churn.main", folded)}
+    return {
+        *re.findall(r"^\[(\w+)", folded, re.M),
+        *re.findall("<module>|{main}|Churn.main", folded),
+    }
 
 
 def main():
@@ -76,8 +80,13 @@ def main():
                 readings.append(usage_of(recorder.pid))
                 time.sleep(0.25)
             peaks.append(tuple(map(max, zip(*readings, strict=True))))
-            print("{:6.1f} {:4.0f} {:5} {:12}".format(seconds * part / PARTS / 60, *peaks[-1]), flush=True)
-            seen += [check_capture(path, totals) for path in sorted(Path(folder).glob("out.*"))[:-1]]
+            print(
+                "{:6.1f} {:4.0f} {:5} {:12}".format(seconds * part / PARTS / 60, *peaks[-1]),
+                flush=True,
+            )
+            seen += [
+                check_capture(path, totals) for path in sorted(Path(folder).glob("out.*"))[:-1]
+            ]
         summary = recorder.communicate()[1]
         seen += [check_capture(path, totals) for path in sorted(Path(folder).glob("out.*"))]
     print(summary, dict(+totals), sep="")
@@ -85,9 +94,13 @@ def main():
     assert f"{totals['delivered']} samples in" in summary and f" {totals['lost']} lost" in summary
     wanted = {event.partition(":")[0] for event in EVENTS} | {"<module>", "{main}", "Churn.main"}
     assert all(found >= wanted for found in seen[:PARTS]), seen
-    # Names of managed code take up to 8 MiB in the sampler, and as much in the reader and the writer.
-    for slack, name, values in zip((24, 2, 16), ("memory", "maps", "descriptors"), zip(*peaks, strict=True), strict=True):
-        assert max(values[PARTS // 2 :]) <= max(values[: PARTS // 2]) + slack, f"{name} keeps growing"
+    # Names of managed code take up to 8 MiB in each of the sampler, the reader and the writer.
+    for slack, name, values in zip(
+        (24, 2, 16), ("memory", "maps", "descriptors"), zip(*peaks, strict=True), strict=True
+    ):
+        assert max(values[PARTS // 2 :]) <= max(values[: PARTS // 2]) + slack, (
+            f"{name} keeps growing"
+        )
     print("level, and taken = delivered + lost")
 
 

@@ -183,7 +183,8 @@ Elf_Data *stackring_elf_contents(struct elf_file *file, Elf_Scn *section)
 Elf_Data *stackring_elf_section(struct elf_file *file, const char *name, uint64_t *address)
 {
     GElf_Shdr header;
-    Elf_Data *data = stackring_elf_contents(file, stackring_elf_find_section(file, name, &header));
+    Elf_Scn *section = stackring_elf_find_section(file, name, &header);
+    Elf_Data *data = section ? stackring_elf_contents(file, section) : NULL;
 
     if (data && address)
         *address = header.sh_addr;

@@ -14,13 +14,15 @@ ELSEWHERE = [
     (r"\./scripts/test", ".ci/run", "scripts/test"),
     (r"\./scripts/lint", ".ci/run", "scripts/lint"),
     (r"\./\.ci/run", ".ci/run", "export CI"),
-    (r"\./scripts/build( && sudo cmake --install build)?$", "scripts/test", "cmake --install build"),
+    (r"\./scripts/build( && sudo cmake --install build)?$",
+     "scripts/test", "cmake --install build"),
     (r"scripts/install-deps build &&", "scripts/install-deps", "python3-dev"),
     (r"pip install \.", "bindings/python/check", "pip wheel"),
     (r"bindings/\w+/check (test|lint)", "scripts/test", '"$binding" test'),
     (r"go get ", "bindings/go/check", "go get"),
     (r"cargo add ", "bindings/rust/check", "cargo add"),
-    (r"go build \./examples/collector|sudo \./collector", "bindings/go/examples/collector/main_test.go", "func Test"),
+    (r"go build \./examples/collector|sudo \./collector",
+     "bindings/go/examples/collector/main_test.go", "func Test"),
     (r"python3 tests/conformance/check\.py", "bindings/go/check", "tests/conformance/check.py"),
 ]  # fmt: skip
 OTHER_LANGUAGES = {
@@ -65,11 +67,15 @@ def test_links_lead_somewhere():
         for path, anchor in re.findall(r"\]\(([^)#:]*)#?([\w-]*)\)", page.read_text()):
             target = page.parent / path if path else page
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.M) if anchor else []
-            anchors = [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+            anchors = [
+                re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings
+            ]
             assert target.exists() and (not anchor or anchor in anchors), (page, path, anchor)
 
 
 def test_each_end_and_loss_has_its_advice():
     text = (ROOT / "docs/ends.md").read_text()
-    names = re.findall(r"STACKRING_(?:END|LOSS)_(\w+) =", (ROOT / "include/stackring/format.h").read_text())
+    names = re.findall(
+        r"STACKRING_(?:END|LOSS)_(\w+) =", (ROOT / "include/stackring/format.h").read_text()
+    )
     assert len(names) > len(ENDS) and all(f"`{name.lower()}`" in text for name in names)

@@ -5,7 +5,6 @@ import re
 
 import pytest
 from forge import build_with_rows
-from machines import ROOT
 from oracle import below_main, deep_stack
 from runtimes import managed_names, put
 

@@ -19,7 +19,8 @@ CC = f"cc -O2 -g -static {ROOT}/tests/programs/inlined.c -o app"
 # Each leaves `app`, and a file that it refers to and that alone has the name `middle`.
 REFERENCES = {
     "debug link": (
-        f"{CC}; objcopy --only-keep-debug app part; strip app; objcopy --add-gnu-debuglink=part app",
+        f"{CC}; objcopy --only-keep-debug app part; strip app\n"
+        "objcopy --add-gnu-debuglink=part app",
         "part",
     ),
     "dwz": (f"{CC}; cp app twin; dwz -m part -M $PWD/part app twin; rm twin", "part"),
@@ -117,7 +118,8 @@ def test_a_program_keeps_its_lines_when_its_user_can_no_longer_read_it(public):
 
 def test_captures_are_for_their_owner_alone(host):
     host.sh("""umask 0; echo old >older; stackring record -o older -- true
-        stackring record -o part --rotate-size 4K -- deep 9 0.3; stackring symbolize older -o copy""")
+        stackring record -o part --rotate-size 4K -- deep 9 0.3
+        stackring symbolize older -o copy""")
     captures = [path for path in host.folder.iterdir() if not path.name.startswith(".")]
     assert len(captures) > 3 and {path.stat().st_mode & 0o777 for path in captures} == {0o600}
 

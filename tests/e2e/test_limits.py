@@ -91,7 +91,9 @@ def test_a_forged_file_costs_only_its_own_stacks_and_names(host, what):
     host.sh(f"{CAPPED} stackring report out; rm app")
     samples = host.stream().samples
     forged = [sample for sample in samples if sample.comm == "app" and sample.user]
-    assert len(forged) > 50 and all(s.end != "complete" or len(s.user) > 6 or "leaf" not in s.names for s in forged)
+    assert len(forged) > 50 and all(
+        s.end != "complete" or len(s.user) > 6 or "leaf" not in s.names for s in forged
+    )
     honest = [sample for sample in samples if sample.comm == "deep" and "leaf" in sample.names]
     assert len(honest) > 50 and all(below_main(sample) == deep_stack(9) for sample in honest)
 
@@ -101,7 +103,9 @@ def test_endless_rows_are_refused(shell):
     shell.sh(f"""echo '.text; .skip 40000000; .section .note.GNU-stack' >skip.s
         cc -O2 skip.s {ROOT}/tests/programs/deep.c -o app""")
     elf = Elf(shell.folder / "app")
-    body = struct.pack("<IQQ", len(CIE) + 4, elf[".text"]["address"], 39_000_000) + b"A" * 34_000_000
+    body = (
+        struct.pack("<IQQ", len(CIE) + 4, elf[".text"]["address"], 39_000_000) + b"A" * 34_000_000
+    )
     elf.replace(".eh_frame", CIE + struct.pack("<I", len(body)) + body)
     elf.save(shell.folder / "app")
     assert_one_line(shell.sh(f"{CAPPED} stackring table app", check=False), "too large")
@@ -118,7 +122,9 @@ def test_compressed_symbols_that_do_not_end_are_left_out(shell):
     assert result.stdout == "main 1\n" and "--symbol-memory" in result.stderr
 
 
-@pytest.mark.parametrize("plant", ["truncate -s 1T", "truncate -s 900M", "yes 1000 1 x | head -n 3M >"])
+@pytest.mark.parametrize(
+    "plant", ["truncate -s 1T", "truncate -s 900M", "yes 1000 1 x | head -n 3M >"]
+)
 def test_an_enormous_perf_map_is_refused(host, plant):
     script = f"cp $(command -v generated) .; mount -t tmpfs none /tmp; {plant} /tmp/perf-1.map"
     work = f"unshare -mpf sh -c '{script}; exec ./generated 0.3 private'"
@@ -199,7 +205,10 @@ def memory_cgroup(limit):
     try:
         (folder / ("memory.limit_in_bytes" if old else "memory.max")).write_text(limit)
         yield folder / "cgroup.procs"
-        assert "oom_kill 0" in (folder / ("memory.oom_control" if old else "memory.events")).read_text()
+        assert (
+            "oom_kill 0"
+            in (folder / ("memory.oom_control" if old else "memory.events")).read_text()
+        )
     finally:
         folder.rmdir()
 

@@ -35,7 +35,7 @@ static void look_at(const struct stackring_reader *reader, const struct stackrin
 {
     size_t size;
 
-    for (uint16_t type = 0; type <= STACKRING_ATTRIBUTE_LABELS; type++) {
+    for (unsigned type = 0; type <= STACKRING_ATTRIBUTE_LABELS; type++) {
         const uint8_t *value = stackring_record_attribute(record, type, &size);
 
         REQUIRE(!value || value + size <= (const uint8_t *)record + record_size(record));

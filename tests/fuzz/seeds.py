@@ -48,11 +48,15 @@ def cfi():
         for instructions in INSTRUCTIONS:
             data, fde = frames(flags & 1, flags >> 1, instructions)
             table = struct.pack("<4B4I", 1, 3, 3, 3, FRAMES, 1, CODE + 64, FRAMES + fde)
-            yield bytes([flags, 40]) + part(data) + part(table) + part(ARM64 if flags & 1 else X86_64)
+            yield (
+                bytes([flags, 40]) + part(data) + part(table) + part(ARM64 if flags & 1 else X86_64)
+            )
 
 
 def step():
-    stack = struct.pack("<32Q", *(CODE + 66 + i if i % 2 else STACK + 8 * i + 16 for i in range(32)))
+    stack = struct.pack(
+        "<32Q", *(CODE + 66 + i if i % 2 else STACK + 8 * i + 16 for i in range(32))
+    )
     for flags in range(4):
         for instructions in INSTRUCTIONS:
             data = frames(flags & 1, True, instructions)[0]
@@ -205,5 +209,3 @@ if __name__ == "__main__":
         folder.mkdir(parents=True, exist_ok=True)
         for i, seed in enumerate(target()):
             (folder / f"seed-{i}").write_bytes(seed)
-        for finding in (ROOT / "tests/fuzz/findings").glob(f"{name}-*.hex"):
-            (folder / finding.stem).write_bytes(bytes.fromhex(re.sub("#.*", "", finding.read_text())))

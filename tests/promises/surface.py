@@ -48,7 +48,8 @@ def c(shell):
             facts += [(f"constant {name}.{m['name']} =", m["name"]) for m in members]
         elif members:
             facts += [
-                (f"field {name}.{m['name']}: {m['type']['qualType']} at", f"offsetof(struct {name}, {m['name']})")
+                (f"field {name}.{m['name']}: {m['type']['qualType']} at",
+                 f"offsetof(struct {name}, {m['name']})")
                 for m in members
             ]  # fmt: skip
             if name not in GROWING and members[0]["name"] != "size":
@@ -65,7 +66,9 @@ def command(shell):
     for name in re.findall(r"^  ([a-z]+)  ", shell.sh("stackring --help").stdout, re.M):
         yield name
         text = shell.sh(f"stackring {name} --help").stdout
-        for short, long, value in re.findall(r"^  +(?:(-\w), )?(--[a-z][\w-]*)( [A-Z]+\b)?", text, re.M):
+        for short, long, value in re.findall(
+            r"^  +(?:(-\w), )?(--[a-z][\w-]*)( [A-Z]+\b)?", text, re.M
+        ):
             yield from (f"{name} {flag}{' VALUE' * bool(value)}" for flag in (short, long) if flag)
 
 
@@ -106,7 +109,9 @@ def output(shell):
         if case != "definitions":
             continue
         shell.sh("for f in pprof otlp; do stackring report in --format $f -o $f; done")
-        yield from (f"pprof has {s!r}" for s in strings_of(gzip.decompress(shell.fetch("pprof")), 6))
+        yield from (
+            f"pprof has {s!r}" for s in strings_of(gzip.decompress(shell.fetch("pprof")), 6)
+        )
         yield from (f"otlp has {s!r}" for s in strings_of(shell.fetch("otlp"), 2, 5))
         yield from (f"otlp resource has {s}" for s in strings_of(shell.fetch("otlp"), 1, 1, 1, 1))
     refusal = shell.sh("stackring report in --format none", check=False).stderr
@@ -137,7 +142,9 @@ def go(shell):
     for package in ".", "native":
         text = shell.sh(f"go doc -C {ROOT}/bindings/go/{package} -all").stdout
         code = "\n".join(re.findall(r"^(?:(?:func|type|const|var) |\t|[)}]).*", text, re.M))
-        for line in declarations(code, lambda block, words: words not in ("}", ")") and words[-1] != "("):
+        for line in declarations(
+            code, lambda block, words: words not in ("}", ")") and words[-1] != "("
+        ):
             yield f"{package}: {line.split(' = errors.New')[0]}"
 
 
@@ -148,11 +155,17 @@ def rust(shell):
 
     source = ROOT / "bindings/rust/stackring/src"
     for path in sorted(source.rglob("*.rs")):
-        text = re.sub(r"pub (unsafe )?fn [^{;]*", lambda m: " ".join(m[0].split()) + " ", path.read_text())
-        text = re.sub(r"^(pub struct \w+[^(\n]*)\((?!pub ).*|\(pub\(super\).*", r"\1", text, flags=re.M)
+        text = re.sub(
+            r"pub (unsafe )?fn [^{;]*", lambda m: " ".join(m[0].split()) + " ", path.read_text()
+        )
+        text = re.sub(
+            r"^(pub struct \w+[^(\n]*)\((?!pub ).*|\(pub\(super\).*", r"\1", text, flags=re.M
+        )
         if path.name not in ("ffi.rs", "debug.rs"):
             yield from declarations(text.replace("( ", "(").replace(", )", ")"), is_public)
-    for names in re.findall(r"^pub (?:use|mod) (?:\w+::)?([^;]*);", (source / "lib.rs").read_text(), re.M):
+    for names in re.findall(
+        r"^pub (?:use|mod) (?:\w+::)?([^;]*);", (source / "lib.rs").read_text(), re.M
+    ):
         yield from (f"exports {name}" for name in re.findall(r"\w+", names))
 
 
@@ -174,7 +187,9 @@ def python(shell):
         yield from parameters_of(name, thing) if inspect.isfunction(thing) else [name]
         if not inspect.isclass(thing):
             continue
-        yield from (f"{name} is a {base.__name__}" for base in thing.__bases__ if base.__name__[0] != "_")
+        yield from (
+            f"{name} is a {base.__name__}" for base in thing.__bases__ if base.__name__[0] != "_"
+        )
         for owner in (base for base in thing.__mro__ if base.__module__.startswith("stackring")):
             for member, value in {**vars(owner).get("__annotations__", {}), **vars(owner)}.items():
                 is_special = re.fullmatch(r"__(init|a?iter|a?enter|a?exit|str)__", member)
@@ -184,7 +199,9 @@ def python(shell):
                     yield from parameters_of(f"{name}.{member}", value)
                 elif member[0] != "_":
                     yield f"{name}.{member}"
-        yield from (f"{name}[{i}] is {field}" for i, field in enumerate(getattr(thing, "_fields", ())))
+        yield from (
+            f"{name}[{i}] is {field}" for i, field in enumerate(getattr(thing, "_fields", ()))
+        )
 
 
 def streams(shell):

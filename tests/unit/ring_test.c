@@ -58,7 +58,7 @@ static void *produce(void *id)
         sample->tid = (uint32_t)(uintptr_t)id;
         sample->weight = number;
         sample->frame_words = words;
-        for (uint16_t i = 0; i < words + words % 2; i++)
+        for (int i = 0; i < words + words % 2; i++)
             frames[i] = i < words ? number + i : 0;
         store_release(&sample->record.length, length | (turn % 7 ? 0 : STACKRING_LENGTH_DISCARD));
         number += turn % 7 != 0;
