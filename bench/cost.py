@@ -258,7 +258,7 @@ def output() -> Iterator[Row]:
 
 
 PARTS: list[Callable[[], Iterator[Row]]] = [
-    walker, build, slowdown, tables, start, idle, bystander, scale, stall, output,
+    walker, build, slowdown, tables, start, idle, stall, bystander, scale, output,
 ]  # fmt: skip
 
 
