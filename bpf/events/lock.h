@@ -34,6 +34,28 @@ UNWIND_INLINE bool is_contention(uint64_t operation, uint32_t expected)
            (expected == 2 || expected == 3 || (expected >> 30 && expected != UINT32_MAX));
 }
 
+/* What precedes the two futexes of a pthread_cond_t: glibc's bits/thread-shared-types.h. */
+struct glibc_condition {
+    uint64_t twice_the_waits, group_start;
+    uint32_t group_sizes[3], eight_times_the_waiters;
+};
+
+/*
+ * From glibc 2.41, and in updates of older ones, a condition variable's word counts its signals. So
+ * it passes through the values of a contended lock, but never gets ahead of the counts before it.
+ */
+GLOBAL int sr_is_condition(uint64_t address, uint32_t expected)
+{
+    const uint64_t largest_group = 1 << 29, most_threads = 1 << 22;
+    struct glibc_condition words;
+
+    return bpf_probe_read_user(&words, sizeof words, (void *)(address & ~7ULL) - sizeof words) ==
+               0 &&
+           words.eight_times_the_waiters / 8 - 1ULL < most_threads &&
+           words.twice_the_waits / 2 - words.group_start - 1 < 2 * largest_group &&
+           (uint32_t)words.group_start - expected <= largest_group;
+}
+
 enum {
     RUNTIME_NOT_KNOWN = -1
 };
@@ -72,10 +94,13 @@ GLOBAL uint64_t sr_contended_in_runtime(uint32_t runtime)
 UNWIND_INLINE void before_futex(const struct saved_registers *call)
 {
     uint64_t operation = SAVED(call, SYSCALL_ARGUMENT_1);
-    bool is_doubtful = !is_contention(operation, (uint32_t)SAVED(call, SYSCALL_ARGUMENT_2));
+    uint32_t expected = (uint32_t)SAVED(call, SYSCALL_ARGUMENT_2);
+    bool is_doubtful = !is_contention(operation, expected);
 
     if ((is_doubtful && !is_wait(operation)) || !is_target())
         return;
+    if (!is_doubtful && (operation & FUTEX_COMMAND) == FUTEX_WAIT_BITSET)
+        is_doubtful = sr_is_condition(SAVED(call, SYSCALL_ARGUMENT_0), expected);
 
     int runtime = is_doubtful ? sr_runtime_with_locks() : 0;
     struct sr_thread *thread = !is_doubtful || runtime ? own_thread() : NULL;

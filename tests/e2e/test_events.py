@@ -153,6 +153,26 @@ def test_the_locks_of_other_languages(host, need, language):
     assert waits == pytest.approx([10**8] * 2, rel=0.3)
 
 
+def test_a_condition_variable_is_no_lock_whatever_its_count(host, need):
+    need("g++")
+    (host.folder / "pool.cc").write_text("""#include <condition_variable>
+        #include <thread>
+        #include <unistd.h>
+        std::mutex m; std::condition_variable c;
+        void idle() { std::unique_lock held(m); for (;;) c.wait(held); }
+        int main() {
+            for (int i = 0; i < 24; i++) {
+                if (i % 12 == 0) std::thread(idle).detach();
+                usleep(30000); c.notify_one();
+            }
+            _exit(0);
+        }""")
+    host.sh("g++ -std=c++17 pool.cc -o pool")
+    stream = host.record("-e lock -e offcpu -- ./pool")
+    waits = Counter(s.event for s in stream.samples if s.weight > 2e7 and "_Z4idlev" in s.names)
+    assert waits["offcpu"] > 20 and not waits["lock"]
+
+
 ALLOCATIONS = {"tiny": "malloc", "medium": "calloc", "huge": "posix_memalign"}
 
 

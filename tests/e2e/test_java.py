@@ -122,7 +122,8 @@ def test_one_path_has_the_same_frames_under_every_event(host, jdk, frames, way):
     waits = [s for s in stream.samples if s.event == "lock" and "Events.leaf" not in names(s)]
     # On a busy machine, the JVM's threads do wait for one another's mutexes.
     assert sum(sample.weight for sample in waits) < 2e9, "idle threads wait for no lock"
-    assert not [sample for sample in waits if re.search("awaitNanos|Thread.sleep", repr(sample))]
+    # The rival spends 0.6 s asleep, and the rest on a condition. Each can end at a safepoint.
+    assert sum(s.weight for s in waits if re.search("awaitNanos|Events.hold", repr(s))) < 0.3e9
 
 
 @pytest.mark.parametrize("jdk", JDKS)
@@ -195,7 +196,7 @@ def test_a_stripped_jvm_in_a_container_says_which_events_it_lacks(host):
     ]
     kinds = {kind_of(sample) for sample in stream.samples if "Events.leaf" in names(sample)}
     assert kinds - {"lock"} == {"cpu", "monitor", "malloc"}
-    assert not [s for s in stream.samples if s.event == "lock" and "LockSupport" in repr(s)]
+    assert not [s for s in stream.samples if re.search("pthread_cond_wait.*Lock.lock", repr(s))]
 
 
 def test_a_jvm_that_may_not_be_read_gives_one_warning(host):
