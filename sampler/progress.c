@@ -82,8 +82,8 @@ static uint64_t begin_period(struct stackring_sampler *sampler)
 
     if (!(sampler->options.flags & STACKRING_SAMPLER_DOZE))
         return latency_ns;
-    sampler->progress.is_dozing = load_acquire(&control->is_quiet) &&
-                                  !sampler->progress.postponed.count && !sampler->late.parked.count;
+    /* What is postponed can wait: on a busy machine, some process has always just gone. */
+    sampler->progress.is_dozing = load_acquire(&control->is_quiet) && !sampler->late.parked.count;
     store_release(&control->is_dozing, sampler->progress.is_dozing);
     store_release(&control->is_quiet, true);
     return sampler->progress.is_dozing ? MAX(latency_ns, DOZE_NS) : latency_ns;

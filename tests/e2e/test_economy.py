@@ -118,8 +118,9 @@ def test_the_reader_is_woken_as_often_as_the_latency_asks(host, latency, least, 
 
 
 def test_an_idle_recording_dozes_until_the_next_sample(host):
-    host.sh("stackring record -o out -F 99 -- sh -c 'sleep 3.3; exec deep 1 0.45'")
+    host.sh("""while sleep 0.05; do true; done &
+        stackring record -o out -F 99 -- sh -c 'sleep 3.3; exec deep 1 0.45'""")
     stream = host.stream()
-    woken = min(sample.time for sample in stream.where("leaf"))
+    woken = min(s.time for s in stream.samples if s.time > stream.watermarks[-1] - 2e9)
     assert len([time for time in stream.watermarks if woken - 2e9 < time < woken - 1e8]) <= 3
     assert len([time for time in stream.watermarks if time > woken]) >= 4
