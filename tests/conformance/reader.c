@@ -174,7 +174,8 @@ static const char *error_name(int code)
     return code == -EPROTONOSUPPORT ? "version" : "other";
 }
 
-static int open_reader(const char *carrier, const char *path, struct stackring_error *error)
+static int open_reader(const char *carrier, const char *path, uint64_t ring_size,
+                       struct stackring_error *error)
 {
     struct stackring_ring ring = {sizeof ring, -1, (uint32_t)getpagesize(), 1 << 16};
     struct stackring_client *client;
@@ -187,7 +188,7 @@ static int open_reader(const char *carrier, const char *path, struct stackring_e
     }
 
     int code = stackring_client_open(path, &client, error)
-                   ?: stackring_client_attach(client, 0, &reader, error);
+                   ?: stackring_client_attach(client, ring_size, &reader, error);
 
     stackring_client_close(client);
     if (code == 0)
@@ -202,10 +203,10 @@ int main(int argc, char **argv)
     struct stackring_totals totals = {.size = sizeof totals};
     struct stackring_error error = {0};
 
-    if (argc != 3)
+    if (argc < 3)
         return 2;
 
-    int code = open_reader(argv[1], argv[2], &error);
+    int code = open_reader(argv[1], argv[2], argc > 3 ? strtoull(argv[3], NULL, 10) : 0, &error);
 
     if (code == 0) {
         code = read_all(result, strcmp(argv[1], "socket") == 0, &error);

@@ -64,7 +64,8 @@ def test_an_example_runs(host, need, language, text):
 
 def test_links_lead_somewhere():
     for page in PAGES:
-        for path, anchor in re.findall(r"\]\(([^)#:]*)#?([\w-]*)\)", page.read_text()):
+        prose = re.sub(r"```.*?```|`.*?`", "code", page.read_text(), flags=re.S)
+        for path, anchor in re.findall(r"\]\(([^)#:]*)#?([\w-]*)\)", prose):
             target = page.parent / path if path else page
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.M) if anchor else []
             anchors = [

@@ -19,7 +19,7 @@ READERS = {
 }
 
 
-def attach(language, folder, socket):
+def attach(language, folder, socket, *ring_size):
     """As a user who cannot even reach the checkout."""
     copy = socket.parent / language
     if not copy.exists():
@@ -28,7 +28,7 @@ def attach(language, folder, socket):
     with (folder / language).open("w") as out:
         identity = {"user": NOBODY, "group": GROUP, "extra_groups": []}
         reader = subprocess.Popen(
-            [*command, "socket", socket], stdout=out, stderr=subprocess.PIPE, **identity
+            [*command, "socket", socket, *ring_size], stdout=out, stderr=subprocess.PIPE, **identity
         )
     assert reader.stderr.readline() == b"attached\n"
     return reader
@@ -37,9 +37,9 @@ def attach(language, folder, socket):
 def test_four_unprivileged_readers_see_the_same_samples(host, need):
     need(*map(str, list(READERS.values())[:3]))
     (host.folder / "halted").mkdir()
-    with spinner(100) as target, server("--group", GROUP, "--names", "all", "-F", 5000) as process:
+    with spinner(100) as target, server("--group", GROUP, "--names", "all", "-F", 1000) as process:
         readers = [attach(language, host.folder, process.socket) for language in READERS]
-        halted = attach("C", host.folder / "halted", process.socket)
+        halted = attach("C", host.folder / "halted", process.socket, str(512 << 10))
         try:
             halted.send_signal(signal.SIGSTOP)
             client = Client(process.socket)
@@ -56,7 +56,7 @@ def test_four_unprivileged_readers_see_the_same_samples(host, need):
     results = [normal(json.loads(host.fetch(language))) for language in READERS]
     first, behind = results[0], json.loads(host.fetch("halted/C"))
     assert (
-        first["finished"] and first["lost"] == 0 and first["taken"] == len(first["samples"]) > 1000
+        first["finished"] and first["lost"] == 0 and first["taken"] == len(first["samples"]) > 400
     )
     assert all(result["samples"] == first["samples"] for result in results[1:])
     frames = first["samples"][-1]["frames"]

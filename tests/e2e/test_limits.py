@@ -89,12 +89,12 @@ def test_a_forged_file_costs_only_its_own_stacks_and_names(host, what):
         assert_one_line(table, "too")
     host.sh(f"{CAPPED} stackring record -o out -- sh -c './app 3 0.1; deep 9 0.1'")
     host.sh(f"{CAPPED} stackring report out; rm app")
-    samples = host.stream().samples
-    forged = [sample for sample in samples if sample.comm == "app" and sample.user]
+    stream = host.stream()
+    forged = [sample for sample in stream.samples if sample.comm == "app" and sample.user]
     assert len(forged) > 50 and all(
         s.end != "complete" or len(s.user) > 6 or "leaf" not in s.names for s in forged
     )
-    honest = [sample for sample in samples if sample.comm == "deep" and "leaf" in sample.names]
+    honest = [sample for sample in stream.where("leaf") if sample.comm == "deep"]
     assert len(honest) > 50 and all(below_main(sample) == deep_stack(9) for sample in honest)
 
 

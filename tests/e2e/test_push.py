@@ -105,7 +105,7 @@ def test_a_silent_or_absent_collector_costs_no_sample(host, listens):
         if listens:
             silent.listen()
         options = f"--otlp http://u:secret@127.0.0.1:{silent.getsockname()[1]} --interval 0.1"
-        options += " --queue-size 4K --ring-size 64K"
+        options += " --queue-size 4K --ring-size 64K --no-inline"
         exported, _, messages = push(host, options, "OTEL_EXPORTER_OTLP_TIMEOUT=700", 1.2)
     assert exported == 0 and "dropped so far" in messages and "secret" not in messages
 
