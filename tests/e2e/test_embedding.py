@@ -1,5 +1,6 @@
 """The library inside a host that has a life of its own."""
 
+import pytest
 import served
 from machines import BUILD, SANITIZED
 from oracle import below_main, deep_stack
@@ -15,8 +16,9 @@ def test_two_samplers_keep_apart(host):
     assert sum(sample.time > early.watermarks[-1] for sample in late.samples) > 100
 
 
-def test_a_thousand_samplers_leave_nothing_open(host):
-    host.sh(f"nice -n 19 deep 5 300 & host cycles $! 1000; {SANITIZED}/host cycles $! 40")
+@pytest.mark.parametrize("count", [100, pytest.param(1000, marks=pytest.mark.long)])
+def test_many_samplers_leave_nothing_open(host, count):
+    host.sh(f"nice -n 19 deep 5 300 & host cycles $! {count}; {SANITIZED}/host cycles $! 40")
 
 
 def test_forked_children_close_their_handles_and_the_parent_goes_on(host):

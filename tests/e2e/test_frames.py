@@ -256,7 +256,12 @@ def test_jit_code_is_guessed_through_and_rules_resume(host, need):
 
 @pytest.mark.parametrize(
     "cgo, flags",
-    [(0, ""), (1, ""), (0, "-buildmode=pie"), (1, "-buildmode=pie")],
+    [
+        (0, ""),
+        (1, ""),
+        pytest.param(0, "-buildmode=pie", marks=pytest.mark.long),
+        (1, "-buildmode=pie"),
+    ],
     ids=["pure", "cgo", "pie", "cgo-pie"],
 )
 def test_stripped_go(host, need, cgo, flags):

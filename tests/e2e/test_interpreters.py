@@ -103,7 +103,8 @@ main($argv[1]);
 
 def outline(sample):
     """From the root: the managed frames, with a dash for each run of native ones."""
-    parts = [frame.function if frame in managed(sample) else "-" for frame in reversed(sample.user)]
+    own = set(managed(sample))
+    parts = [frame.function if frame in own else "-" for frame in reversed(sample.user)]
     return re.sub(r"-( -)+", "-", " ".join(parts))
 
 

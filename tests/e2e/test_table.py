@@ -75,7 +75,11 @@ def compare_with_readelf(path, is_arm64=False):
 
 @pytest.mark.parametrize(
     "question",
-    ["-print-file-name=libc.so.6", "-print-file-name=libstdc++.so.6", "-print-prog-name=cc1plus"],
+    [
+        "-print-file-name=libc.so.6",
+        "-print-file-name=libstdc++.so.6",
+        pytest.param("-print-prog-name=cc1plus", marks=pytest.mark.long),
+    ],
 )
 def test_table_agrees_with_readelf(need, question):
     need("readelf", "g++")
