@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from conftest import cannot_run
 from forge import build_with_rows
 from machines import ROOT
 from oracle import assert_whole, below_main, deep_stack, sampling_error
@@ -119,6 +120,8 @@ JAIL = f"""
     ids=["chroot", "mount", "user", "overlay"],
 )
 def test_the_file_is_the_one_that_the_process_sees(host, prefix):
+    if "--user" in prefix and host.sh("unshare --user true", check=False).returncode:
+        cannot_run("the kernel refuses a user namespace here, as it does in any chroot")
     host.sh(JAIL)
     assert (
         assert_deep(host.record(f"-- {prefix} /bin/true 9 0.3"))[0].user[0].module.endswith("/true")
