@@ -47,6 +47,7 @@ struct event {
 struct events {
     VECTOR(struct event *) all; /* in order of id */
     uint32_t wanted_runtimes;
+    unsigned detaching; /* probes that a worker is to remove */
     bool wants_allocators;
     uint64_t shim_device, shim_inode;
 };

@@ -199,6 +199,20 @@ def test_a_stripped_jvm_in_a_container_says_which_events_it_lacks(host):
     assert not [s for s in stream.samples if re.search("pthread_cond_wait.*Lock.lock", repr(s))]
 
 
+def test_removing_a_dead_jvm_s_probes_holds_up_no_other_process(host):
+    """Each of the copies is deleted as it ends, so a sampler that is held up cannot open it."""
+    put(
+        host,
+        "script",
+        f"""for i in $(seq 12); do cp $PROGRAMS/deep copy$i; done
+        {java(JDKS[0])} Events 10 {NATIVES}
+        for copy in copy*; do ./$copy 9 0.08; rm $copy; done""",
+    )
+    stream = host.record("-e cpu -e alloc -- sh script")
+    assert any(kind_of(sample) == "long[]" for sample in stream.samples if sample.user)
+    assert len({sample.comm for sample in stream.where("leaf")}) == 12
+
+
 def test_a_jvm_that_may_not_be_read_gives_one_warning(host):
     jvm = f"setpriv --reuid 65534 {program(JDKS[0], 'java')} -Xshare:off -XX:-UsePerfData -version"
     host.sh(f"setpriv --bounding-set -sys_ptrace stackring record -o out -- {jvm}")
