@@ -1,8 +1,10 @@
 """What is known of a stack without asking the walker."""
 
 import math
+import os
 import re
 from collections import Counter
+from pathlib import Path
 
 from entry_points import is_entry
 
@@ -37,6 +39,22 @@ def deep_stack(depth):
 def sampling_error(count):
     """Five standard deviations of a count of samples."""
     return 5 * math.sqrt(count)
+
+
+def stolen_seconds():
+    """What a hypervisor has withheld from all CPUs since boot."""
+    return int(Path("/proc/stat").read_text().split()[8]) / os.sysconf("SC_CLK_TCK")
+
+
+def record_against_cpu_time(host, command):
+    """The command prints its CPU time, which omits stolen time. The CPU clock ticks through it."""
+    before = stolen_seconds()
+    seconds = float(host.sh(f"stackring record -o out -F 999 -- {command}").stdout)
+    stolen = stolen_seconds() - before
+    stream = host.stream()
+    error = sampling_error(stream.taken)
+    assert -error < stream.taken - 999 * seconds < error + 999 * stolen
+    return stream
 
 
 def assert_one_line(result, *words):

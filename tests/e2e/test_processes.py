@@ -6,7 +6,7 @@ import pytest
 from conftest import cannot_run
 from forge import build_with_rows
 from machines import ROOT
-from oracle import assert_whole, below_main, deep_stack, sampling_error
+from oracle import assert_whole, below_main, deep_stack, record_against_cpu_time
 
 DEEP = deep_stack(9)
 
@@ -18,9 +18,7 @@ def assert_deep(stream):
 
 
 def test_a_thousand_brief_processes(host):
-    output = host.sh("stackring record -o out -- launch many 1000 $PROGRAMS/brief").stdout
-    stream = host.stream()
-    assert abs(stream.taken - 999 * float(output)) < sampling_error(stream.taken)
+    stream = record_against_cpu_time(host, "launch many 1000 $PROGRAMS/brief")
     assert stream.lost == 0
     assert_whole(stream.samples, 0.999)
     assert len({sample.process.pid for sample in stream.where("work")}) > 980

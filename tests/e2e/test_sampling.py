@@ -3,7 +3,7 @@
 import itertools
 
 import pytest
-from oracle import assert_whole, below_main, deep_stack, sampling_error
+from oracle import assert_whole, below_main, deep_stack, record_against_cpu_time, sampling_error
 
 
 def test_kernel_frames_are_followed_by_whole_user_frames(machine):
@@ -18,11 +18,9 @@ def test_kernel_frames_are_followed_by_whole_user_frames(machine):
 
 
 def test_samples_follow_cpu_time(host):
-    seconds = float(host.sh("stackring record -o out -F 999 -- split 3").stdout)
-    stream = host.stream()
+    stream = record_against_cpu_time(host, "split 3")
     callers = [sample.names[1] for sample in stream.where("burn")]
     assert abs(callers.count("light") - len(callers) / 4) < sampling_error(len(callers) * 3 / 16)
-    assert abs(stream.taken - 999 * seconds) < sampling_error(stream.taken)
     assert {sample.weight for sample in stream.samples} == {10**9 // 999}
     assert stream.lost == 0
 
