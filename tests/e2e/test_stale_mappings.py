@@ -37,7 +37,8 @@ def test_two_libraries_at_one_address(machine, hook, pause):
         machine,
         hook,
         pause,
-        f"swap 2 {machine.turns * 100} {libraries}",
+        # Several rounds, since the first can end before the sampler has its first tables.
+        f"swap 6 {machine.turns * 100} {libraries}",
         f"swap {count} {machine.turns} {libraries}",
     )
     for twin in "ab":
