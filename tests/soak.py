@@ -67,6 +67,8 @@ def main():
         python=python("python-debian"),
     )
     command = [BUILD / "stackring", "record", "-o", "out", "--rotate-time", str(seconds / PARTS)]
+    # Names of managed code pile up until they fill their share, which by default takes hours.
+    command += ["--max-memory", "192M"]
     command += [f"--event={event}" for event in EVENTS] + ["--", "bash", "-ec", script]
     totals, peaks, seen, start = Counter(), [], [], time.monotonic()
     os.environ.pop("DEBUGINFOD_URLS", None)
@@ -81,7 +83,7 @@ def main():
                 time.sleep(0.25)
             peaks.append(tuple(map(max, zip(*readings, strict=True))))
             print(
-                "{:6.1f} {:4.0f} {:5} {:12}".format(seconds * part / PARTS / 60, *peaks[-1]),
+                "{:6.1f} {:4.1f} {:5} {:12}".format(seconds * part / PARTS / 60, *peaks[-1]),
                 flush=True,
             )
             seen += [
@@ -94,9 +96,8 @@ def main():
     assert f"{totals['delivered']} samples in" in summary and f" {totals['lost']} lost" in summary
     wanted = {event.partition(":")[0] for event in EVENTS} | {"<module>", "{main}", "Churn.main"}
     assert all(found >= wanted for found in seen[:PARTS]), seen
-    # Names of managed code take up to 8 MiB in each of the sampler, the reader and the writer.
     for slack, name, values in zip(
-        (24, 2, 16), ("memory", "maps", "descriptors"), zip(*peaks, strict=True), strict=True
+        (2, 2, 16), ("memory", "maps", "descriptors"), zip(*peaks, strict=True), strict=True
     ):
         assert max(values[PARTS // 2 :]) <= max(values[: PARTS // 2]) + slack, (
             f"{name} keeps growing"
