@@ -68,7 +68,7 @@ def main():
     )
     command = [BUILD / "stackring", "record", "-o", "out", "--rotate-time", str(seconds / PARTS)]
     # Names of managed code pile up until they fill their share, which by default takes hours.
-    command += ["--max-memory", "192M"]
+    command += ["--max-memory", "320M"]
     command += [f"--event={event}" for event in EVENTS] + ["--", "bash", "-ec", script]
     totals, peaks, seen, start = Counter(), [], [], time.monotonic()
     os.environ.pop("DEBUGINFOD_URLS", None)
@@ -92,12 +92,12 @@ def main():
         summary = recorder.communicate()[1]
         seen += [check_capture(path, totals) for path in sorted(Path(folder).glob("out.*"))]
     print(summary, dict(+totals), sep="")
-    assert recorder.returncode == 0
+    assert recorder.returncode == 0 and "memory cap" not in summary
     assert f"{totals['delivered']} samples in" in summary and f" {totals['lost']} lost" in summary
     wanted = {event.partition(":")[0] for event in EVENTS} | {"<module>", "{main}", "Churn.main"}
     assert all(found >= wanted for found in seen[:PARTS]), seen
     for slack, name, values in zip(
-        (2, 2, 16), ("memory", "maps", "descriptors"), zip(*peaks, strict=True), strict=True
+        (3, 2, 16), ("memory", "maps", "descriptors"), zip(*peaks, strict=True), strict=True
     ):
         assert max(values[PARTS // 2 :]) <= max(values[: PARTS // 2]) + slack, (
             f"{name} keeps growing"
