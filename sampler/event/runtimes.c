@@ -38,9 +38,9 @@ static void follow_runtime(struct stackring_sampler *sampler, struct event *even
         if (!gap->event || strcmp(gap->event, event->kind->name) != 0)
             continue;
         stackring_output_warn(sampler, STACKRING_WARNING_EVENT_UNAVAILABLE, module->id,
-                              "%s cannot see %s, as %.256s lacks the symbol %s; use a build that "
-                              "has not been stripped of it",
-                              gap->event, gap->what, module->path, gap->symbol);
+                              "%s cannot see %s, as the symbol %s was not found in %.256s; use a "
+                              "build that has it, and a memory cap that fits its symbols",
+                              gap->event, gap->what, gap->symbol, module->path);
         gap->event = NULL;
     }
     if (event->kind->follow_runtime)
