@@ -119,30 +119,44 @@ static void forget_history(struct stackring_sampler *sampler, struct space *spac
 bool stackring_space_unmap(struct stackring_sampler *sampler, struct space *space, uint64_t start,
                            uint64_t end, uint64_t time_ns)
 {
-    size_t at = first_after(space, start);
-    bool found = false;
+    size_t first = first_after(space, start), at = first;
 
     forget_history(sampler, space);
-    while (at < space->live.count && space->live.items[at].start < end) {
-        struct mapping old = space->live.items[at], dead = old;
+    for (; at < space->live.count && space->live.items[at].start < end; at++) {
+        struct mapping dead = space->live.items[at];
 
-        found = true;
-        vector_remove(&space->live, at, 1);
-        at += insert(sampler, space, &space->live, at, old, old.start, MAX(start, old.start));
-        at += insert(sampler, space, &space->live, at, old, MIN(end, old.end), old.end);
         dead.died_ns = time_ns;
         dead.noticed_ns = sampler->sideband.synced_ns;
-        insert(sampler, space, &space->past, space->past.count, dead, MAX(start, old.start),
-               MIN(end, old.end));
-        stackring_file_release(sampler, old.file);
+        insert(sampler, space, &space->past, space->past.count, dead, MAX(start, dead.start),
+               MIN(end, dead.end));
     }
-    return found;
+    if (at == first)
+        return false;
+
+    struct mapping low = space->live.items[first], high = space->live.items[at - 1];
+    size_t count = at - first;
+
+    /* What sticks out of the range takes its own references before the old ones go. */
+    at += insert(sampler, space, &space->live, at, low, low.start, start);
+    insert(sampler, space, &space->live, at, high, end, high.end);
+    for (size_t i = first; i < first + count; i++)
+        stackring_file_release(sampler, space->live.items[i].file);
+    vector_remove(&space->live, first, count);
+    return true;
+}
+
+static struct mapping *find_live(const struct space *space, uint64_t address)
+{
+    size_t at = first_after(space, address);
+
+    return at < space->live.count && space->live.items[at].start <= address ? &space->live.items[at]
+                                                                            : NULL;
 }
 
 void stackring_space_map(struct stackring_sampler *sampler, struct space *space,
                          struct mapping mapping, uint64_t time_ns)
 {
-    const struct mapping *old = stackring_space_find(space, mapping.start, UINT64_MAX - 1);
+    const struct mapping *old = find_live(space, mapping.start);
 
     /* A JIT compiler may change the protection of its memory all the time. */
     if (mapping.start == mapping.end ||
@@ -193,11 +207,10 @@ void stackring_space_inherit(struct stackring_sampler *sampler, struct space *sp
 
 struct mapping *stackring_space_find(const struct space *space, uint64_t address, uint64_t time_ns)
 {
-    size_t at = first_after(space, address);
+    struct mapping *live = find_live(space, address);
 
-    if (at < space->live.count && space->live.items[at].start <= address &&
-        is_alive_at(&space->live.items[at], time_ns))
-        return &space->live.items[at];
+    if (live && is_alive_at(live, time_ns))
+        return live;
     vector_for_each (mapping, &space->past)
         if (mapping->start <= address && address < mapping->end && is_alive_at(mapping, time_ns))
             return mapping;

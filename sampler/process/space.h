@@ -22,6 +22,7 @@ struct mapped_file {
     unsigned references;
     struct file_identity identity;
     bool is_resolved;
+    bool has_plain_name;   /* which has been found to be no runtime's */
     struct module *module; /* once resolved; NULL for a file that is not ELF */
     char path[];
 };

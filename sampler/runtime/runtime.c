@@ -42,11 +42,13 @@ void stackring_runtime_recognize(struct stackring_sampler *sampler, struct modul
     }
 }
 
-static bool is_named_like_a_runtime(const char *path)
+/* Every late sample asks this of each of its process's files. */
+static bool is_named_like_a_runtime(struct mapped_file *file)
 {
-    for (size_t i = 0; i < ARRAY_SIZE(runtimes); i++)
-        if (strncmp(basename(path), runtimes[i]->library, strlen(runtimes[i]->library)) == 0)
+    for (size_t i = 0; i < ARRAY_SIZE(runtimes) && !file->has_plain_name; i++)
+        if (strncmp(basename(file->path), runtimes[i]->library, strlen(runtimes[i]->library)) == 0)
             return true;
+    file->has_plain_name = true;
     return false;
 }
 
@@ -78,8 +80,7 @@ void stackring_runtime_attach(struct stackring_sampler *sampler, struct process 
         if (process->runtime.module || process->runtime.is_refused)
             return;
         /* Any other file is opened only when a walk reaches it. */
-        if (mapping->file && !mapping->file->is_resolved &&
-            is_named_like_a_runtime(mapping->file->path))
+        if (mapping->file && !mapping->file->is_resolved && is_named_like_a_runtime(mapping->file))
             stackring_module_resolve(sampler, process, mapping);
         if (mapping->file && mapping->file->module && mapping->file->module->runtime &&
             !mapping->file->module->runtime->unknown[0])

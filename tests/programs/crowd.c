@@ -38,6 +38,6 @@ int main(int argc, char **argv)
     close(gate[1]);
     while (wait(NULL) > 0)
         continue;
-    burn(1000000000);
+    burn(2000000000);
     return 0;
 }

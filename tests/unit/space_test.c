@@ -1,0 +1,67 @@
+/* A process's mappings, against a table of what each page showed at each time. */
+#include "sampler/sampler.h"
+#include "tests/unit/unit.h"
+
+#include <sys/param.h>
+
+enum {
+    PAGES = 64,
+    PAGE = 4096,
+    CHANGES = 1000,
+};
+
+struct page {
+    uint64_t inode, offset; /* 0 if nothing is there */
+};
+
+static struct page shown_at(const struct space *space, uint64_t address, uint64_t time_ns)
+{
+    const struct mapping *mapping = stackring_space_find(space, address, time_ns);
+
+    if (!mapping)
+        return (struct page){0};
+    return (struct page){mapping->file->identity.inode, mapping->offset + address - mapping->start};
+}
+
+START_TEST(a_change_across_many_mappings_keeps_their_edges_and_their_history)
+{
+    static struct stackring_sampler sampler = {.shares.mappings = SIZE_MAX};
+    static struct page model[CHANGES][PAGES];
+    struct space space = {0};
+    uint64_t seed = 7;
+
+    for (uint64_t now = 1; now < CHANGES; now++) {
+        uint64_t first = next_random(&seed) % PAGES;
+        uint64_t length = 1 + next_random(&seed) % (now % 10 ? 6 : PAGES);
+        struct mapping mapping = {.start = first * PAGE, .end = MIN(first + length, PAGES) * PAGE};
+        bool is_unmap = next_random(&seed) % 4 == 0, was_mapped = false;
+
+        memcpy(model[now], model[now - 1], sizeof model[now]);
+        for (uint64_t page = first; page < mapping.end / PAGE; page++) {
+            was_mapped |= model[now][page].inode != 0;
+            model[now][page] =
+                is_unmap ? (struct page){0} : (struct page){now, (page - first) * PAGE};
+        }
+        if (is_unmap) {
+            REQUIRE(stackring_space_unmap(&sampler, &space, mapping.start, mapping.end, now) ==
+                    was_mapped);
+            continue;
+        }
+        REQUIRE(stackring_mapping_set_file(&sampler, &mapping, (struct file_identity){.inode = now},
+                                           "/library"));
+        stackring_space_map(&sampler, &space, mapping, now);
+        stackring_file_release(&sampler, mapping.file);
+    }
+    for (uint64_t then = 0; then < CHANGES; then++) {
+        for (uint64_t page = 0; page < PAGES; page++) {
+            struct page shown = shown_at(&space, page * PAGE, then);
+
+            REQUIRE(memcmp(&shown, &model[then][page], sizeof shown) == 0);
+        }
+    }
+    stackring_mappings_free(&sampler, &space.live);
+    stackring_mappings_free(&sampler, &space.past);
+    ck_assert_uint_eq(sampler.processes.bytes, 0);
+}
+
+UNIT_TESTS(a_change_across_many_mappings_keeps_their_edges_and_their_history)
