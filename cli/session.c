@@ -9,6 +9,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/syscall.h>
@@ -42,7 +43,17 @@ static void wait_for(struct session *session, int fd)
     session->waits[session->wait_count++] = (struct pollfd){.fd = fd, .events = POLLIN};
 }
 
-static void wait_for_targets(struct session *session)
+static bool fail_to_poll(const struct session *session)
+{
+    int cause = errno;
+
+    status_clear(&session->status);
+    /* poll() calls it invalid to wait for more descriptors than the limit. */
+    say("cannot wait for events: %s; raise ulimit -n", strerror(cause == EINVAL ? EMFILE : cause));
+    return false;
+}
+
+static bool wait_for_targets(struct session *session)
 {
     const struct plan *plan = session->plan;
     size_t gone = 0;
@@ -56,11 +67,14 @@ static void wait_for_targets(struct session *session)
 
         int fd = (int)syscall(SYS_pidfd_open, plan->targets[i].pid, 0);
 
+        if (fd < 0 && errno == EMFILE)
+            return fail_to_poll(session);
         gone += fd < 0 && errno == ESRCH;
         wait_for(session, fd);
     }
     /* A command ends with SIGCHLD. Without any target, only a signal ends the session. */
     session->live_targets = session->live_targets ? session->live_targets - gone : 1;
+    return true;
 }
 
 static bool set_up_waits(struct session *session)
@@ -73,13 +87,10 @@ static bool set_up_waits(struct session *session)
     wait_for(session, stackring_reader_fd(session->streams.reader));
     wait_for(session, signalfd(-1, &session->signals, SFD_CLOEXEC));
     wait_for(session, timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC));
-    if (session->waits[WAIT_SIGNAL].fd < 0 || session->waits[WAIT_DURATION].fd < 0) {
-        say("cannot set up polling: %m; raise ulimit -n");
-        return false;
-    }
+    if (session->waits[WAIT_SIGNAL].fd < 0 || session->waits[WAIT_DURATION].fd < 0)
+        return fail_to_poll(session);
     timerfd_settime(session->waits[WAIT_DURATION].fd, 0, &timer, NULL);
-    wait_for_targets(session);
-    return true;
+    return wait_for_targets(session);
 }
 
 static bool open_streams(struct session *session)
@@ -177,9 +188,10 @@ static bool run(struct session *session)
     int count = 0;
 
     while (count >= 0 && !stackring_reader_finished(session->streams.reader)) {
-        if (poll(session->waits, is_stopping ? WAIT_SIGNAL : session->wait_count, count ? 0 : -1) <
-            0)
-            continue;
+        size_t wait_count = is_stopping ? WAIT_SIGNAL : session->wait_count;
+
+        if (TEMP_FAILURE_RETRY(poll(session->waits, wait_count, count ? 0 : -1)) < 0)
+            return fail_to_poll(session);
         if (!is_stopping && take_notices(session)) {
             is_stopping = true;
             stackring_sampler_stop(session->streams.sampler);

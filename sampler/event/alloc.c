@@ -1,6 +1,7 @@
 /* alloc: through the shim that its argument names, or else by probing each process's allocator. */
 #include "libring/base/access.h"
 #include "libring/base/file.h"
+#include "sampler/doctor/checks.h"
 #include "sampler/sampler.h"
 #include "shim/shim.h"
 
@@ -185,6 +186,8 @@ static int attach_to_process(struct stackring_sampler *sampler, struct event *ev
                                        stackring_mapping_open(sampler, process, mapping, &status),
                                    .path = mapping->file->path};
 
+        if (file.elf.fd == -EMFILE)
+            return stackring_diagnose("look for malloc", EMFILE, "", error);
         if (file.elf.fd >= 0 && sampler_open_elf(sampler, &file.elf, file.elf.fd, "", NULL) == 0)
             found += result = attach_to_file(event, &file, pid, error);
         stackring_elf_close(&file.elf);

@@ -46,6 +46,19 @@ void stackring_module_keep_file(struct stackring_sampler *sampler, struct module
     modules->open_files++;
 }
 
+void stackring_module_warn_unopened(struct stackring_sampler *sampler, struct module *module,
+                                    int error)
+{
+    if (!module->has_failed_to_open)
+        stackring_output_warn(sampler, STACKRING_WARNING_MODULE_UNAVAILABLE, module->id,
+                              "cannot open the %.256s that was mapped (%s); "
+                              "stacks through it end in module_unavailable",
+                              module->path,
+                              error == -ESTALE ? "it has been replaced or modified since"
+                                               : strerror(-error));
+    module->has_failed_to_open = true;
+}
+
 int stackring_module_reopen(const struct modules *modules, uint16_t id,
                             struct stackring_error *error)
 {

@@ -216,11 +216,7 @@ static struct module *add(struct stackring_sampler *sampler, const struct mapped
     if (fd >= 0)
         inspect(sampler, module, elf);
     else
-        stackring_output_warn(
-            sampler, STACKRING_WARNING_MODULE_UNAVAILABLE, module->id,
-            "cannot open the %.256s that was mapped (%s); "
-            "stacks through it end in module_unavailable",
-            module->path, fd == -ESTALE ? "it has been replaced or modified since" : strerror(-fd));
+        stackring_module_warn_unopened(sampler, module, fd);
     stackring_module_keep_file(sampler, module, fd);
     return module;
 }
@@ -233,8 +229,6 @@ static void open_and_resolve(struct stackring_sampler *sampler, const struct pro
     struct stat status = {0};
     int fd = stackring_mapping_open(sampler, process, mapping, &status);
 
-    if (fd == -EMFILE && stackring_files_close_one(&sampler->modules))
-        fd = stackring_mapping_open(sampler, process, mapping, &status);
     /* This process may just have gone. Its relatives get a try of their own. */
     if (fd < 0 && !allocated(sampler, stackring_mapping_unshare(sampler, mapping)))
         return;

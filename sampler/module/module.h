@@ -53,11 +53,11 @@ struct module {
     struct file_identity identity;
     struct stat status;
     segment_vector segments;
-    struct table *table; /* while it is ready */
-    uint64_t weight;     /* of compiling that */
-    uint64_t needed_ns;  /* when an image or a late sample last had it */
-    bool is_hidden;      /* the shim */
-    bool has_lacked_room;
+    struct table *table;                      /* while it is ready */
+    uint64_t weight;                          /* of compiling that */
+    uint64_t needed_ns;                       /* when an image or a late sample last had it */
+    bool is_hidden;                           /* the shim */
+    bool has_lacked_room, has_failed_to_open; /* each is warned of once */
     struct go_labels go_labels;
     struct runtime_file *runtime; /* or NULL */
     size_t table_words;           /* 0 until it has been compiled once */
@@ -119,6 +119,10 @@ void stackring_module_close_file(struct modules *modules, struct module *module)
 int stackring_module_reopen(const struct modules *modules, uint16_t id,
                             struct stackring_error *error);
 
+/* Says why its file cannot be opened. `error` is negative. */
+void stackring_module_warn_unopened(struct stackring_sampler *sampler, struct module *module,
+                                    int error);
+
 /* False while all descriptors are needed for tables. */
 bool stackring_files_have_room(const struct stackring_sampler *sampler);
 
@@ -129,7 +133,10 @@ bool stackring_files_close_one(struct modules *modules);
 bool stackring_module_define(struct stackring_sampler *sampler, const struct module *module,
                              struct elf_file *file);
 
-/* open.c: a descriptor for the very file that was mapped, or a negative errno value. */
+/*
+ * open.c: a descriptor for the very file that was mapped, or a negative errno value. If descriptors
+ * run out, it closes those of other modules.
+ */
 int stackring_mapping_open(struct stackring_sampler *sampler, const struct process *process,
                            const struct mapping *mapping, struct stat *status);
 

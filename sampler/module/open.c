@@ -128,8 +128,8 @@ static bool try_thread(struct search *search, int id, const struct mapping *mapp
     return false;
 }
 
-int stackring_mapping_open(struct stackring_sampler *sampler, const struct process *process,
-                           const struct mapping *mapping, struct stat *status)
+static int search_file(const struct stackring_sampler *sampler, const struct process *process,
+                       const struct mapping *mapping, struct stat *status)
 {
     const char *path = mapping->file->path;
     struct search search = {sampler, &mapping->file->identity, status, process->task.uid, -ENOENT};
@@ -151,4 +151,15 @@ int stackring_mapping_open(struct stackring_sampler *sampler, const struct proce
     for (size_t i = sampler->modules.roots.count; !found && i--;)
         found = try_path(&search, sampler->modules.roots.items[i].fd, path, false);
     return search.result;
+}
+
+int stackring_mapping_open(struct stackring_sampler *sampler, const struct process *process,
+                           const struct mapping *mapping, struct stat *status)
+{
+    int fd;
+
+    do
+        fd = search_file(sampler, process, mapping, status);
+    while (fd == -EMFILE && stackring_files_close_one(&sampler->modules));
+    return fd;
 }

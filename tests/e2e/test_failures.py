@@ -1,6 +1,7 @@
 """When memory, descriptors or the output give out, there is an error and nothing worse."""
 
 import json
+import os
 import re
 import signal
 import subprocess
@@ -90,7 +91,8 @@ def test_a_report_into_a_closed_pipe_says_so(host):
 
 def test_any_limit_on_descriptors_gives_an_error_or_true_stacks(host):
     whole = []
-    for limit in [*range(5, 70, 4), 100]:
+    enough = 65 + 2 * os.cpu_count()
+    for limit in [*range(5, enough, 4), enough, enough + 30]:
         script = f"rm -f out; ulimit -n {limit}; stackring record -o out -- deep 9 0.05"
         result = host.sh(script, check=False)
         if result.returncode:
@@ -99,10 +101,38 @@ def test_any_limit_on_descriptors_gives_an_error_or_true_stacks(host):
         samples = [sample for sample in host.stream().samples if sample.has_user_context]
         assert all(s.end == "complete" for s in samples) or "warning" in result.stderr
         whole += [limit] * all(sample.end == "complete" for sample in samples)
-    assert 69 in whole and 100 in whole
+    assert enough in whole and enough + 30 in whole
     for limit in range(4, 9):
         result = host.sh(f"ulimit -n {limit}; stackring report out --format folded", check=False)
         assert ";main;" in result.stdout if result.returncode == 0 else "files" in result.stderr
+
+
+def test_a_file_that_cannot_be_opened_again_is_warned_of_once(host):
+    """The second target's program takes the one descriptor, before the first has a table."""
+    result = host.sh("""
+        deep 9 1 & first=$!
+        sleep 99 & second=$!
+        sleep 0.2; kill -STOP $first
+        stackring record -o out --max-files 1 -p$first -p$second &
+        until [ -s out ]; do sleep 0.05; done
+        prlimit -p $! --nofile=6; kill -CONT $first
+        wait $first; kill $second; wait $!""")
+    assert "module_unavailable" in {sample.end for sample in host.stream().samples}
+    assert len(re.findall(r"warning: .*/deep .*Too many open files", result.stderr)) == 1
+
+
+def test_a_limit_too_low_to_poll_ends_the_recording(host):
+    work = "deep 9 0.3; prlimit -p $PPID --nofile=1; deep 9 9"
+    result = host.sh(f"stackring record -o out -- sh -c '{work}'", check=False)
+    assert result.returncode == 1 and "wait for events: Too many open files" in result.stderr
+    assert stats_of(host)["delivered"] > 0
+
+
+def test_a_target_whose_exit_cannot_be_watched_is_refused(host):
+    targets = "for i in $(seq 60); do sleep 30 & set -- $@ -p$!; done"
+    limit = f"ulimit -n {80 + 2 * os.cpu_count()}"
+    result = host.sh(f"{targets}; {limit}; stackring record -o out $@", check=False)
+    assert_one_line(result, "wait for events: Too many open files")
 
 
 def test_one_descriptor_for_files_is_enough(host):
