@@ -94,17 +94,17 @@ GLOBAL int sr_find_runtime(uint32_t slot_id)
 
 /* Does not return if a runtime's walker takes over. While that is being loaded, the sample is late.
  */
-UNWIND_INLINE void pass_to_runtime(void *context, struct sr_slot *slot)
+UNWIND_INLINE void pass_to_runtime(void *context, struct sr_slot *slot, bool has_tail_calls)
 {
     uint32_t kind = (uint32_t)sr_find_runtime(slot->id);
 
-    if (kind && config.has_tail_calls)
+    if (kind && has_tail_calls)
         pass_on(context, slot, kind);
     slot->late.runtime = slot->late.is_known = 0;
 }
 
 /* Returns WALK_ON, or the walk's verdict. */
-UNWIND_INLINE int start_walk(void *context, struct sr_slot *slot)
+UNWIND_INLINE int start_walk(void *context, struct sr_slot *slot, bool has_tail_calls)
 {
     struct sr_late *late = &slot->late;
     uint32_t origin = slot->origin, slot_id = slot->id;
@@ -141,7 +141,7 @@ UNWIND_INLINE int start_walk(void *context, struct sr_slot *slot)
             leave_hook(&late->frame);
         late->is_known &= slot->image.runtime || !slot->allocated_class;
         if (slot->image.runtime || !late->is_known)
-            pass_to_runtime(context, slot);
+            pass_to_runtime(context, slot, has_tail_calls);
         rewind_walk(slot);
     }
     return late->is_known && (!late->kernel_frames || sr_encode_kernel_frames(slot_id))

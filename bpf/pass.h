@@ -47,16 +47,18 @@ GLOBAL int sr_conclude(uint32_t slot_id, uint32_t verdict)
     return 0;
 }
 
-/* `verdict` is that of the walk so far. */
-UNWIND_INLINE void run_pass(void *context, struct sr_slot *slot, int verdict)
+/*
+ * `verdict` is that of the walk so far. `has_tail_calls` must be a literal: where tail calls are
+ * refused, later kernels refuse even one that is never reached.
+ */
+UNWIND_INLINE void run_pass(void *context, struct sr_slot *slot, int verdict, bool has_tail_calls)
 {
     slot->has_started = true;
     slot->passing_thread = 0;
     if (verdict == WALK_ON)
         verdict = sr_walk(slot->id);
     if (verdict == WALK_ON) {
-        /* The first test lets the verifier drop the call, for a kernel that would refuse it. */
-        if (config.has_tail_calls && slot->tail_calls++ < config.max_tail_calls)
+        if (has_tail_calls && slot->tail_calls++ < config.max_tail_calls)
             pass_on(context, slot, SR_RUNTIME);
         verdict = slot->depth >= config.max_depth ? STACKRING_END_DEPTH_LIMIT
                                                   : STACKRING_END_TAIL_CALL_LIMIT;
@@ -75,6 +77,7 @@ UNWIND_INLINE void run_pass(void *context, struct sr_slot *slot, int verdict)
             array_at(&sr_slots, NEVER_OVERLAPS ? first_slot() : (uint32_t)sr_find_slot());         \
                                                                                                    \
         if (slot)                                                                                  \
-            run_pass(context, slot, slot->has_started ? WALK_ON : start_walk(context, slot));      \
+            run_pass(context, slot, slot->has_started ? WALK_ON : start_walk(context, slot, true), \
+                     true);                                                                        \
         return 0;                                                                                  \
     }

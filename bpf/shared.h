@@ -57,7 +57,6 @@ struct sr_config {
     uint32_t max_depth, max_tail_calls, max_kernel_frames, snapshot_size;
     uint32_t frame_words; /* the most that a sample can have */
     uint32_t staging_size;
-    uint32_t has_tail_calls;
     uint32_t hides_native; /* in a stack that has managed frames */
 
     uint32_t watches_system_calls; /* even if the kernel has a cheaper hook for new code */

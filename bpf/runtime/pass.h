@@ -50,7 +50,7 @@ GLOBAL int sr_enter_runtime(uint32_t slot_id)
     return 0;
 }
 
-UNWIND_INLINE int start_walk(void *context, struct sr_slot *slot)
+UNWIND_INLINE int start_walk(void *context, struct sr_slot *slot, bool has_tail_calls)
 {
     struct sr_late *late = &slot->late;
     bool is_known = late->is_known;

@@ -83,16 +83,40 @@ static struct verdict check_btf(void)
     return stackring_verdict(OK, NULL, "the kernel describes its types");
 }
 
-/* Lockdown takes this helper away, whether or not securityfs is mounted to say so. */
+static bool loads(const struct bpf_insn *code, size_t count)
+{
+    int fd = bpf_prog_load(BPF_PROG_TYPE_PERF_EVENT, "sr_probe", "GPL", code, count, NULL);
+    bool is_loaded = fd >= 0;
+
+    close_fd(&fd);
+    return is_loaded;
+}
+
+/* libbpf's own probe goes by the verifier's words, which later kernels have changed. */
+static bool lacks_kernel_reads(void)
+{
+    static const struct bpf_insn code[] = {
+        {BPF_ALU64 | BPF_MOV | BPF_X, BPF_REG_1, BPF_REG_10},
+        {BPF_ALU64 | BPF_ADD, BPF_REG_1, .imm = -8},
+        {BPF_ALU64 | BPF_MOV, BPF_REG_2, .imm = 8},
+        {BPF_ALU64 | BPF_MOV, BPF_REG_3},
+        {BPF_JMP | BPF_CALL, .imm = BPF_FUNC_probe_read_kernel},
+        {BPF_ALU64 | BPF_MOV, BPF_REG_0},
+        {BPF_JMP | BPF_EXIT},
+    };
+
+    /* The last two alone load wherever any program does. */
+    return !loads(code, ARRAY_SIZE(code)) && loads(code + ARRAY_SIZE(code) - 2, 2);
+}
+
+/* Lockdown takes that helper away, whether or not securityfs is mounted to say so. */
 static struct verdict check_lockdown(void)
 {
     char mode[128];
 
     stackring_read_small("/sys/kernel/security/lockdown", mode, sizeof mode);
     if (strstr(mode, "[confidentiality]") ||
-        (check_capabilities().health == OK &&
-         libbpf_probe_bpf_prog_type(BPF_PROG_TYPE_PERF_EVENT, NULL) == 1 &&
-         libbpf_probe_bpf_helper(BPF_PROG_TYPE_PERF_EVENT, BPF_FUNC_probe_read_kernel, NULL) == 0))
+        (check_capabilities().health == OK && lacks_kernel_reads()))
         return stackring_verdict(BROKEN, "boot with lockdown=integrity, not confidentiality",
                                  "kernel lockdown forbids BPF to read kernel memory");
     return stackring_verdict(OK, NULL, "no lockdown forbids BPF to read kernel memory");

@@ -38,8 +38,7 @@ static int plan(struct event *event, struct walker_plan *plan, struct stackring_
 static int attach(struct stackring_sampler *sampler, struct event *event,
                   struct stackring_error *error)
 {
-    const char *program =
-        event->walker.config.has_tail_calls ? "sr_on_cpu_clock" : "sr_on_lone_tick";
+    const char *program = event->walker.has_tail_calls ? "sr_on_cpu_clock" : "sr_on_lone_tick";
 
     event->walker.settings->period = event->period;
     return stackring_cpus_set_clock(

@@ -31,7 +31,6 @@ static struct sr_config configure(const struct stackring_sampler_options *option
         .snapshot_size = options->snapshot_size,
         .frame_words = frame_words,
         .staging_size = MAX(16 << 10, 8 * (frame_words + SR_SPARE_WORDS + 8)),
-        .has_tail_calls = true,
         .hides_native = options->frames == STACKRING_FRAMES_MANAGED,
         .watches_system_calls = (options->flags & STACKRING_SAMPLER_NO_FEXIT) != 0,
     };
@@ -212,6 +211,7 @@ int stackring_programs_open(struct programs *programs,
         return fail(error, -programs->cpu_count, "cannot list the CPUs: %m; mount sysfs on /sys");
     programs->config = configure(options, shares, programs->cpu_count);
     programs->max_processes = options->max_processes;
+    programs->has_tail_calls = true;
     programs->mapping_hook = programs->config.watches_system_calls || is_fexit_forbidden()
                                  ? HOOK_SYSTEM_CALL
                                  : HOOK_FEXIT;

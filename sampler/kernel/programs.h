@@ -22,8 +22,9 @@ struct programs {
     enum mapping_hook mapping_hook;
     uint32_t max_processes;
     struct sr_config config;
-    int cpu_count;     /* possible ones */
-    bool shares_clock; /* CLOCK_MONOTONIC is the stream's clock: there is no time namespace */
+    bool has_tail_calls; /* until the kernel has refused one */
+    int cpu_count;       /* possible ones */
+    bool shares_clock;   /* CLOCK_MONOTONIC is the stream's clock: there is no time namespace */
 
     /* `hooks` owns these descriptors. */
     int request_program;

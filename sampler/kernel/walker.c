@@ -50,6 +50,7 @@ static int prepare(const struct programs *programs, const struct walker_plan *pl
     struct sr_config *config = &walker->config;
 
     stackring_object_close(&walker->native);
+    walker->has_tail_calls = programs->has_tail_calls;
     *config = programs->config;
     config->event = plan->event;
     config->slots_per_cpu =
@@ -63,7 +64,7 @@ static int prepare(const struct programs *programs, const struct walker_plan *pl
 
 static int load(const struct walker_plan *plan, struct walker *walker)
 {
-    if (!walker->config.has_tail_calls) {
+    if (!walker->has_tail_calls) {
         choose(walker, walker_program(walker, plan->lone_program));
         return stackring_object_load(&walker->native);
     }
@@ -85,8 +86,6 @@ int stackring_walker_open(struct programs *programs, struct shares *shares,
                           const struct walker_plan *plan, struct walker *walker,
                           struct stackring_error *error)
 {
-    struct sr_config *shared = &programs->config;
-
     *walker = (struct walker){.type = plan->type, .attach_type = plan->attach_type};
 
     int result = prepare(programs, plan, walker);
@@ -98,14 +97,16 @@ int stackring_walker_open(struct programs *programs, struct shares *shares,
             return -E2BIG;
         walker->bytes = bytes;
     }
-    if (result == 0 && shared->has_tail_calls)
+    if (result == 0 && programs->has_tail_calls)
         result = load(plan, walker);
     /* Without a JIT that supports it, a program cannot mix function calls and tail calls. */
-    if (result < 0 && strstr(walker->native.complaint, "tail_call"))
-        shared->has_tail_calls = shared->max_tail_calls = 0;
-    if (!shared->has_tail_calls && !plan->lone_program)
+    if (result < 0 && strstr(walker->native.complaint, "tail_call")) {
+        programs->has_tail_calls = false;
+        programs->config.max_tail_calls = 0;
+    }
+    if (!programs->has_tail_calls && !plan->lone_program)
         return fail_no_tail_calls(error);
-    if (!shared->has_tail_calls)
+    if (!programs->has_tail_calls)
         result = prepare(programs, plan, walker) ?: load(plan, walker);
     if (result < 0)
         return stackring_diagnose("load the BPF programs", -result, walker->native.complaint,
@@ -136,7 +137,7 @@ int stackring_walker_add_runtime(struct walker *walker, uint32_t kind,
 {
     struct object *object = &walker->runtimes[kind - FIRST_RUNTIME];
 
-    if (!walker->config.has_tail_calls)
+    if (!walker->has_tail_calls)
         return fail_no_tail_calls(error);
 
     int result = QUIETLY(load_runtime(walker, kind, object));

@@ -22,6 +22,7 @@ enum {
 struct walker {
     struct object native, runtimes[RUNTIME_COUNT];
     struct sr_config config;
+    bool has_tail_calls;
     uint32_t type, attach_type;
     size_t bytes; /* that it has taken from the share for maps */
     struct shared_memory statuses, globals;

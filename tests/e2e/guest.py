@@ -9,6 +9,7 @@ import select
 import shutil
 import subprocess
 import time
+import warnings
 from pathlib import Path
 
 import pytest
@@ -96,10 +97,18 @@ class Guest(Machine):
         self.tests = 0
 
     def boot(self):
+        """QEMU now and then trips a kernel that is patching itself, before any test's code runs."""
+        try:
+            self.boot_once()
+        except pytest.fail.Exception as failure:
+            warnings.warn(f"booting again, since {failure}", stacklevel=1)
+            self.boot_once()
+
+    def boot_once(self):
         console = "ttyAMA0" if self.arch == "arm64" else "ttyS0"
         command = f"""{QEMU[self.arch]} -accel tcg -smp 3 -m 1536 -nic none -no-reboot
             -display none -monitor none -serial stdio""".split()
-        command += ["-kernel", next((VM / f"kernel-{self.name}/boot").glob("vmlinuz*"))]
+        command += ["-kernel", next((VM / f"kernel-{self.name}").glob("**/vmlinuz*"))]
         command += ["-initrd", self.initramfs, "-append"]
         command += [f"console={console} loglevel=2 panic=-1 panic_on_warn=1 softlockup_panic=1"]
         self.qemu = subprocess.Popen(
