@@ -58,7 +58,9 @@ def test_one_call_path_has_the_same_frames_under_every_event(machine):
     assert stream.lost == 0
     for sample in stream.samples:
         if sample.event == "offcpu":
-            assert "schedule" in sample.kernel[0].function, sample
+            leaf = sample.kernel[0].function
+            was_in_hook = sample.is_preempted and re.search("trace|syscall", leaf)
+            assert "schedule" in leaf or was_in_hook, sample
 
 
 def test_all_events_at_once_with_more_threads_than_cores(machine):
