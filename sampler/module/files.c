@@ -31,23 +31,7 @@ bool stackring_files_have_room(const struct stackring_sampler *sampler)
     return sampler->modules.compiling < sampler->options.max_files;
 }
 
-void stackring_module_keep_file(struct stackring_sampler *sampler, struct module *module, int fd)
-{
-    struct modules *modules = &sampler->modules;
-
-    if (fd < 0 || module->fd >= 0 || !stackring_files_have_room(sampler)) {
-        close_fd(&fd);
-        return;
-    }
-    while (modules->open_files >= sampler->options.max_files &&
-           (stackring_modules_evict(sampler, false) || stackring_files_close_one(modules)))
-        continue;
-    module->fd = fd;
-    modules->open_files++;
-}
-
-void stackring_module_warn_unopened(struct stackring_sampler *sampler, struct module *module,
-                                    int error)
+static void warn_unopened(struct stackring_sampler *sampler, struct module *module, int error)
 {
     if (!module->has_failed_to_open)
         stackring_output_warn(sampler, STACKRING_WARNING_MODULE_UNAVAILABLE, module->id,
@@ -57,6 +41,23 @@ void stackring_module_warn_unopened(struct stackring_sampler *sampler, struct mo
                               error == -ESTALE ? "it has been replaced or modified since"
                                                : strerror(-error));
     module->has_failed_to_open = true;
+}
+
+void stackring_module_keep_file(struct stackring_sampler *sampler, struct module *module, int fd)
+{
+    struct modules *modules = &sampler->modules;
+
+    if (fd < 0)
+        warn_unopened(sampler, module, fd);
+    if (fd < 0 || module->fd >= 0 || !stackring_files_have_room(sampler)) {
+        close_fd(&fd);
+        return;
+    }
+    while (modules->open_files >= sampler->options.max_files &&
+           (stackring_modules_evict(sampler, false) || stackring_files_close_one(modules)))
+        continue;
+    module->fd = fd;
+    modules->open_files++;
 }
 
 int stackring_module_reopen(const struct modules *modules, uint16_t id,

@@ -215,8 +215,6 @@ static struct module *add(struct stackring_sampler *sampler, const struct mapped
     }
     if (fd >= 0)
         inspect(sampler, module, elf);
-    else
-        stackring_module_warn_unopened(sampler, module, fd);
     stackring_module_keep_file(sampler, module, fd);
     return module;
 }

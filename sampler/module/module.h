@@ -113,15 +113,14 @@ bool stackring_modules_evict(struct stackring_sampler *sampler, bool with_table)
 /* Retires the modules, and closes the roots, that have long been unused. */
 void stackring_modules_expire(struct stackring_sampler *sampler);
 
-/* files.c: takes `fd`, or an error. The module gets it if it has none, at the cost of another's. */
+/*
+ * files.c: takes `fd`, or an error to warn of. The module gets it if it has none, at the cost of
+ * another's.
+ */
 void stackring_module_keep_file(struct stackring_sampler *sampler, struct module *module, int fd);
 void stackring_module_close_file(struct modules *modules, struct module *module);
 int stackring_module_reopen(const struct modules *modules, uint16_t id,
                             struct stackring_error *error);
-
-/* Says why its file cannot be opened. `error` is negative. */
-void stackring_module_warn_unopened(struct stackring_sampler *sampler, struct module *module,
-                                    int error);
 
 /* False while all descriptors are needed for tables. */
 bool stackring_files_have_room(const struct stackring_sampler *sampler);

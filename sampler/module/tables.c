@@ -234,13 +234,9 @@ void stackring_table_request(struct stackring_sampler *sampler, const struct pro
     struct module *module = mapping->file->module;
     struct stat status;
 
-    if (module->fd < 0 && stackring_files_have_room(sampler)) {
-        int fd = stackring_mapping_open(sampler, process, mapping, &status);
-
-        if (fd < 0)
-            stackring_module_warn_unopened(sampler, module, fd);
-        stackring_module_keep_file(sampler, module, fd);
-    }
+    if (module->fd < 0 && stackring_files_have_room(sampler))
+        stackring_module_keep_file(sampler, module,
+                                   stackring_mapping_open(sampler, process, mapping, &status));
 
     struct table_job *job = module->fd >= 0 ? malloc(sizeof *job) : NULL;
 
