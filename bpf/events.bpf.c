@@ -29,7 +29,7 @@ int sr_on_lone_tick(void *context)
     struct sr_slot *slot = begin_tick(context);
 
     if (slot)
-        run_pass(context, slot, start_walk(context, slot, false), false);
+        run_pass(context, slot, false);
     return 0;
 }
 

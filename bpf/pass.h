@@ -47,12 +47,17 @@ GLOBAL int sr_conclude(uint32_t slot_id, uint32_t verdict)
     return 0;
 }
 
+/* The object supplies this. */
+UNWIND_INLINE int start_walk(void *context, struct sr_slot *slot, bool has_tail_calls);
+
 /*
- * `verdict` is that of the walk so far. `has_tail_calls` must be a literal: where tail calls are
- * refused, later kernels refuse even one that is never reached.
+ * `has_tail_calls` must be a literal: where tail calls are refused, later kernels refuse even one
+ * that is never reached.
  */
-UNWIND_INLINE void run_pass(void *context, struct sr_slot *slot, int verdict, bool has_tail_calls)
+UNWIND_INLINE void run_pass(void *context, struct sr_slot *slot, bool has_tail_calls)
 {
+    int verdict = slot->has_started ? WALK_ON : start_walk(context, slot, has_tail_calls);
+
     slot->has_started = true;
     slot->passing_thread = 0;
     if (verdict == WALK_ON)
@@ -66,10 +71,7 @@ UNWIND_INLINE void run_pass(void *context, struct sr_slot *slot, int verdict, bo
     sr_conclude(slot->id, (uint32_t)verdict);
 }
 
-/*
- * The object supplies start_walk(). A tail call needs a program of the caller's type, so the
- * sampler sets that for each event.
- */
+/* A tail call needs a program of the caller's type, so the sampler sets that for each event. */
 #define WALKER(name)                                                                               \
     SEC("perf_event") int name(void *context)                                                      \
     {                                                                                              \
@@ -77,7 +79,6 @@ UNWIND_INLINE void run_pass(void *context, struct sr_slot *slot, int verdict, bo
             array_at(&sr_slots, NEVER_OVERLAPS ? first_slot() : (uint32_t)sr_find_slot());         \
                                                                                                    \
         if (slot)                                                                                  \
-            run_pass(context, slot, slot->has_started ? WALK_ON : start_walk(context, slot, true), \
-                     true);                                                                        \
+            run_pass(context, slot, true);                                                         \
         return 0;                                                                                  \
     }
