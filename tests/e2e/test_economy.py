@@ -12,21 +12,22 @@ WALKERS = {"sr_walk_native", "sr_walk_php", "sr_walk_python", "sr_walk_java"}
 BUSY = "import time\nwhile time.process_time() < 2: sum(range(999))\n"
 
 
-def in_kernel(host, options, command):
-    """The names of the sampler's programs once the command is done."""
-    put(
-        host,
-        "work",
-        f"""
-        {command}
-        cat /proc/$PPID/fdinfo/* >own; bpftool -j prog >programs
-    """,
-    )
-    host.record(f"{options} -- sh work")
+def list_programs(pid):
+    return f"cat /proc/{pid}/fdinfo/* >own; bpftool -j prog >programs"
+
+
+def listed_programs(host):
     own = host.fetch("own").decode()
     maps = set(map(int, re.findall(r"^map_id:\s(\d+)", own, re.M)))
     programs = json.loads(host.fetch("programs"))
     return {program["name"] for program in programs if maps & set(program.get("map_ids", []))}
+
+
+def in_kernel(host, options, command):
+    """The names of the sampler's programs once the command is done."""
+    put(host, "work", f"{command}\n{list_programs('$PPID')}\n")
+    host.record(f"{options} -- sh work")
+    return listed_programs(host)
 
 
 @pytest.mark.parametrize(
@@ -61,12 +62,14 @@ def test_a_runtime_that_turns_up_gets_its_walker(host):
 
 def test_a_running_interpreter_has_its_walker_from_the_start(host):
     put(host, "busy", BUSY)
-    host.sh("""
-        cp -L /usr/bin/python3 renamed; PYTHONHOME=/usr ./renamed busy &
-        sleep 0.1; stackring record -o out -p $! --duration 0.5
+    host.sh(f"""
+        cp -L /usr/bin/python3 renamed; PYTHONHOME=/usr ./renamed busy & target=$!
+        sleep 0.1; kill -STOP $target; stackring record -o out -p $target &
+        until [ -s out ]; do sleep 0.01; done; {list_programs("$!")}
+        kill -CONT $target; sleep 0.5; kill $target; wait $!
     """)
-    ends = [sample.end for sample in host.stream().samples]
-    assert ends.count("runtime_not_ready") < 20 < ends.count("complete")
+    assert listed_programs(host) & WALKERS == {"sr_walk_native", "sr_walk_python"}
+    assert sum(managed_names(sample) == ["<module>"] for sample in host.stream().samples) > 20
 
 
 def make_programs(host, count, rows):

@@ -47,7 +47,8 @@ def from_leaf(places):
     [(*way, "managed") for way in WAYS] + [(*way, "mixed") for way in PLAIN],
 )
 def test_stacks_are_the_interpreters_own(host, runtime, mode, frames):
-    depths = DEPTHS if frames == "managed" else DEPTHS[:2]
+    # The first stack comes thrice, as the sampler may still be studying the interpreter.
+    depths = DEPTHS[:1] * 2 + (DEPTHS if frames == "managed" else DEPTHS[:2])
     tour = f"{command(runtime, mode, SCRIPTS / 'tour')} 0.04 {' '.join(map(str, depths))}"
     stream = host.record(f"--frames {frames} --ring-size 64M -- {tour} >oracle")
     printed = [json.loads(line) for line in host.fetch("oracle").splitlines()]
