@@ -38,6 +38,8 @@ static const char shared_help[] =
     "      --max-files N       descriptors held on sampled files (256)\n"
     "      --table-budget BYTES   memory for unwind tables, taken as needed (128M)\n"
     "      --snapshot-size BYTES  stack copied for a sample that the kernel cannot finish (2M)\n"
+    "      --burst-size BYTES  the least room for such samples to wait in (4M a CPU; 32M or more\n"
+    "                          with an event other than cpu, unless there is --max-memory)\n"
     "      --no-fexit          watch for new code from the system call tracepoint\n"
     "      --unsafe-kernel     run even on a kernel that sampling is known to lock up\n"
     "\n" NAMING_HELP;
@@ -61,6 +63,7 @@ enum {
     MAX_FILES,
     TABLE_BUDGET,
     SNAPSHOT_SIZE,
+    BURST_SIZE,
     NO_FEXIT,
     UNSAFE_KERNEL,
 };
@@ -88,6 +91,7 @@ static const struct option shared_options[] = {
     {"max-files", required_argument, NULL, MAX_FILES},
     {"table-budget", required_argument, NULL, TABLE_BUDGET},
     {"snapshot-size", required_argument, NULL, SNAPSHOT_SIZE},
+    {"burst-size", required_argument, NULL, BURST_SIZE},
     {"no-fexit", no_argument, NULL, NO_FEXIT},
     {"unsafe-kernel", no_argument, NULL, UNSAFE_KERNEL},
     NAMING_OPTIONS,
@@ -205,6 +209,9 @@ static bool take_option(struct plan *plan, int option)
     case SNAPSHOT_SIZE:
         sampler->snapshot_size = (uint32_t)size_argument("--snapshot-size", 4096, 2 << 20);
         break;
+    case BURST_SIZE:
+        sampler->burst_size = size_argument("--burst-size", 1 << 20, 1 << 30);
+        break;
     case NO_FEXIT:
         sampler->flags |= STACKRING_SAMPLER_NO_FEXIT;
         break;
@@ -227,6 +234,15 @@ static void share_memory(struct plan *plan)
     if (*names + part + (64 << 20) > plan->max_memory)
         usage_error("--symbol-memory leaves the sampler under 64M; raise --max-memory");
     plan->sampler.max_memory = plan->max_memory - *names - part;
+}
+
+/* Only the clock has a set rate. A probe can be hit 10,000 times while one table is built. */
+static uint64_t default_burst_size(const struct plan *plan)
+{
+    for (size_t i = 0; i < plan->event_count && !plan->max_memory; i++)
+        if (strcmp(plan->events[i], "cpu") != 0)
+            return 32 << 20;
+    return 0;
 }
 
 void plan_parse(struct plan *plan, const struct plan_extension *own, int argc, char **argv)
@@ -252,6 +268,7 @@ void plan_parse(struct plan *plan, const struct plan_extension *own, int argc, c
     plan->command = optind < argc ? argv + optind : NULL;
     if (plan->event_count == 0)
         plan->events[plan->event_count++] = "cpu";
+    plan->sampler.burst_size = plan->sampler.burst_size ?: default_burst_size(plan);
 
     for (size_t i = 0; i < plan->target_count; i++) {
         has_target |= !(plan->targets[i].flags & STACKRING_TARGET_EXCLUDE);

@@ -41,12 +41,13 @@ static int settle_sizes(struct stackring_sampler_options *options, struct shares
                         struct stackring_error *error)
 {
     uint64_t cpus = (uint64_t)get_nprocs_conf(), scale = options->max_memory ?: 1024 * MIB;
-    uint64_t given = options->ring_size + options->table_budget;
+    uint64_t given = options->ring_size + options->table_budget + options->burst_size;
     uint64_t ring_size = (256 << 10) * MIN(MAX(cpus, 16), 256);
 
     SETTLE(max_memory, scale + 4 * MIB * cpus + MIN(given, 4096 * MIB), 64 * MIB, 1ULL << 40);
     SETTLE(ring_size, MIN(ring_size, power_of_two_below(scale / 16)), 1, 1 << 30);
     SETTLE(table_budget, MIN(scale / 8, 1U << 31), 4096, 1U << 31);
+    SETTLE(burst_size, MIB, MIB, 1 << 30);
     SETTLE(max_processes, MIN(scale >> 14, 16384), 16, 1 << 22);
     SETTLE(max_files, default_files(), 1, 1 << 16);
     *shares = (struct shares){

@@ -25,7 +25,8 @@ struct stackring_sampler_options {
     size_t size; /* of this struct */
     /*
      * Bytes for all that the sampler holds, in the kernel too; from 64 MiB. At the cap, stacks end
-     * with a reason. By default 1 GiB and 4 MiB a CPU, on top of the next two if they are given.
+     * with a reason. By default 1 GiB and 4 MiB a CPU, plus the ring_size, table_budget and
+     * burst_size that are given.
      */
     uint64_t max_memory;
     uint64_t ring_size;      /* bytes, rounded up to a power of two; 256 KiB a CPU, 4 to 64 MiB */
@@ -38,6 +39,11 @@ struct stackring_sampler_options {
     uint32_t max_files;      /* descriptors held on modules; 256, or a quarter of the limit */
     uint64_t flags;          /* enum stackring_sampler_flags */
     uint64_t frames;         /* enum stackring_frames_mode */
+    /*
+     * The least bytes in the ring where late samples wait for the sampler, each with its stack copy
+     * and just over 1 KiB. Without it, twice snapshot_size a CPU. Raise it for a frequent probe.
+     */
+    uint64_t burst_size;
 };
 
 /* What a stack shows of a language runtime. One without managed frames is the same in all modes. */

@@ -24,7 +24,8 @@ static struct sr_config configure(const struct stackring_sampler_options *option
     return (struct sr_config){
         .ring_size = ring_size,
         .ring_headroom = MIN(ring_size / 4, 256 << 10),
-        .late_ring_size = power_of_two_above(MAX(MIN(late_ring_size, shares->late_ring), 1 << 20)),
+        .late_ring_size =
+            power_of_two_above(MAX(MIN(late_ring_size, shares->late_ring), options->burst_size)),
         .max_depth = options->max_depth,
         .max_tail_calls = options->max_tail_calls,
         .max_kernel_frames = (uint32_t)MIN(MAX(kernel_frames, 1), SR_KERNEL_FRAMES),

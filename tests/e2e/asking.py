@@ -13,7 +13,7 @@ def check_cookies(loader, capture):
     """`loader` gives the command, from the socket and the pid. Returns the samples by cookie."""
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     known = [BUILD / "tests/programs/known", "probe", str(REQUESTS), "wait"]
-    with served.server() as server, subprocess.Popen(known, **pipes) as target:
+    with served.server("--burst-size", "32M") as server, subprocess.Popen(known, **pipes) as target:
         client = served.Client(server.socket)
         ring = client.attach(16 << 20)
         client.ask(served.DISABLE_EVENT, id=client.ask(served.ENABLE_EVENT))

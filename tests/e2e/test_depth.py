@@ -9,7 +9,9 @@ LIBC_FRAMES = 3
 def warm(machine, options, depth):
     # A guest that has just booted takes seconds over its first tables and late samples.
     seconds = 4.5 if machine.is_guest else 0.6
-    samples = machine.record(f"{options} -- deep {depth} {seconds}").where("leaf")
+    # A deep stack's copies would fill the usual room if the sampler had to wait a few hundredths.
+    room = "" if machine.is_guest else "--burst-size 64M"
+    samples = machine.record(f"{room} {options} -- deep {depth} {seconds}").where("leaf")
     assert sum(not sample.late for sample in samples) >= 10
     return [sample for sample in samples if not sample.late], samples
 

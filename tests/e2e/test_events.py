@@ -240,8 +240,12 @@ def test_a_running_process_s_allocator_is_probed(host):
 @pytest.mark.parametrize(
     "event", ["uprobe:$PROGRAMS/known:probed", "tracepoint:syscalls:sys_enter_pwrite64"]
 )
-def test_a_probe_hit_10000_times_gives_10000_samples(host, event):
-    stream = host.record(f"-e {event} -- known probe 10000")
+@pytest.mark.parametrize("is_stopped", [False, True])
+def test_a_probe_hit_10000_times_gives_10000_samples(host, event, is_stopped):
+    work = "known probe 10000"
+    if is_stopped:
+        work = f"sh -c 'kill -STOP $PPID; {work}; kill -CONT $PPID'"
+    stream = host.record(f"-e {event} -- {work}")
     assert stream.lost == 0 and {sample.weight for sample in stream.samples} == {1}
     assert Counter((s.end, s.names[1]) for s in stream.samples) == {
         ("complete", "even"): 5000,

@@ -271,7 +271,7 @@ def test_stripped_go(host, need, cgo, flags):
         CGO_ENABLED={cgo} go build -buildvcs=false {flags} -o {host.folder}/gopher.symbols
         strip -o {host.folder}/gopher {host.folder}/gopher.symbols
     """)
-    stream = host.record("-- ./gopher")
+    stream = host.record("--burst-size 64M -- ./gopher")
     assert_whole(stream.samples, 0.995)
     expected = ["main.leaf", *["main.descend"] * 50, "main.work"]
     for sample in stream.where("main.leaf"):

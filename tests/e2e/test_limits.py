@@ -183,6 +183,7 @@ def test_the_largest_sample_and_name_are_reported(shell):
     [
         ("--max-memory 10M", "--max-memory"),
         ("--max-memory 128M --ring-size 128M", "rings and maps need"),
+        ("--max-memory 128M --burst-size 128M", "rings and maps need"),
         ("--max-memory 128M --table-budget 1G", "table budget"),
         ("--max-memory 128M --symbol-memory 100M", "--symbol-memory"),
         ("--max-memory 96M --max-depth 16384 -e lock -e alloc", "event's maps"),

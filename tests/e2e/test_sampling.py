@@ -51,7 +51,11 @@ def test_a_stalled_reader_of_a_tiny_ring_loses_only_what_is_counted(machine):
 
 def test_a_record_larger_than_the_ring_is_counted(machine):
     stream = machine.record("--ring-size 1 -- deep 2000 0.3")
-    assert stream.losses[1] > 10 and not any("leaf" in sample.names for sample in stream.samples)
+    assert stream.losses[1] > 10
+    # Only one that was cut short for another reason can fit.
+    assert all(
+        sample.end == "snapshot_limit" for sample in stream.samples if "leaf" in sample.names
+    )
 
 
 def test_a_stopped_sampler_loses_only_what_is_counted(host):
@@ -62,6 +66,14 @@ def test_a_stopped_sampler_loses_only_what_is_counted(host):
     assert {sample.end for sample in stream.where("leaf")} == {"complete", "snapshot_limit"}
     for sample in stream.where("leaf"):
         assert sample.names[:51] == deep_stack(50)[: len(sample.user)]
+
+
+def test_a_burst_is_whole_if_it_is_given_room(host):
+    stream = host.record("""--snapshot-size 16K --burst-size 64M -F 4999 -- \\
+        sh -c 'kill -STOP $PPID; deep 50 1; kill -CONT $PPID'""")
+    assert stream.lost == 0 and len(stream.where("leaf")) > 3000
+    for sample in stream.where("leaf"):
+        assert sample.late and below_main(sample) == deep_stack(50)
 
 
 @pytest.mark.parametrize(

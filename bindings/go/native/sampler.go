@@ -26,6 +26,7 @@ type SamplerOptions struct {
 	MaxDepth         uint32        // user frames in a sample, up to 16,384; 2,048
 	MaxTailCalls     uint32        // each lets the kernel walk 512 more frames; 32. See NoTailCalls.
 	SnapshotSize     uint32        // bytes of stack copied for a late sample; 2 MiB, also the most
+	BurstSize        uint64        // the least bytes for late samples to wait in; raise it for a frequent probe
 	MaxProcesses     uint32        // followed at one time; 16,384
 	MaxFiles         uint32        // descriptors held on modules; 256
 	Latency          time.Duration // between watermarks, which also wake the reader; 100 ms
@@ -84,6 +85,7 @@ func NewSampler(options *SamplerOptions) (*Sampler, error) {
 		max_depth:      C.uint32_t(o.MaxDepth),
 		max_tail_calls: C.uint32_t(o.MaxTailCalls),
 		snapshot_size:  C.uint32_t(o.SnapshotSize),
+		burst_size:     C.uint64_t(o.BurstSize),
 		max_processes:  C.uint32_t(o.MaxProcesses),
 		max_files:      C.uint32_t(o.MaxFiles),
 		latency_ms:     C.uint32_t((o.Latency + time.Millisecond - 1).Milliseconds()),

@@ -22,12 +22,12 @@ static PyObject *open_sampler(PyObject *module, PyObject *arguments)
     struct stackring_sampler *sampler;
     struct stackring_error error;
 
-    if (!PyArg_ParseTuple(arguments, "O&O&O&O&O&O&O&O&O&O&O&", to_u64, &options.max_memory, to_u64,
-                          &options.ring_size, to_u64, &options.table_budget, to_u32,
+    if (!PyArg_ParseTuple(arguments, "O&O&O&O&O&O&O&O&O&O&O&O&", to_u64, &options.max_memory,
+                          to_u64, &options.ring_size, to_u64, &options.table_budget, to_u32,
                           &options.max_depth, to_u32, &options.max_tail_calls, to_u32,
                           &options.snapshot_size, to_u32, &options.latency_ms, to_u32,
                           &options.max_processes, to_u32, &options.max_files, to_u64,
-                          &options.flags, to_u64, &options.frames))
+                          &options.flags, to_u64, &options.frames, to_u64, &options.burst_size))
         return NULL;
     /* Python may be busy for long, and a short-lived process's files do not wait. */
     options.flags |= STACKRING_SAMPLER_OWN_THREAD;

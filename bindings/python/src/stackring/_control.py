@@ -152,6 +152,7 @@ class Sampler(_Controller):
         max_depth: int | None = None,
         max_tail_calls: int | None = None,
         snapshot_size: int | None = None,
+        burst_size: int | None = None,
         latency_ms: int | None = None,
         max_processes: int | None = None,
         max_files: int | None = None,
@@ -179,6 +180,7 @@ class Sampler(_Controller):
             max_files or 0,
             flags | (not fexit) | bool(unsafe_kernel) << 1 | (not compiled_method) << 3,
             _FRAMES_MODES.index(frames),
+            burst_size or 0,
         )
         source = CompiledSource(native.open_sampler_ring(self._live, symbolizer_options(symbols)))
         self._reader = Reader(source)

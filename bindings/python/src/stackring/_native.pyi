@@ -27,6 +27,7 @@ def open_sampler(
     max_files: int,
     flags: int,
     frames: int,
+    burst_size: int,
     /,
 ) -> Sampler: ...
 def open_client(path: bytes, /) -> Client: ...

@@ -4,6 +4,9 @@
 //! the type of the field that holds it. The headers' inline functions and function-like macros
 //! have no symbol to link to, and are left out.
 //!
+//! A struct that starts with `size` may gain fields, as it may in C. Name the fields that you need,
+//! and end the literal with `..unsafe { std::mem::zeroed() }`.
+//!
 //! The build links the stackring that `pkg-config` finds. If there is none, or if
 //! `STACKRING_NO_PKG_CONFIG` is set, it builds the C libraries of the checkout that it is in.
 

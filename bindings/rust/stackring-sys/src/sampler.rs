@@ -24,6 +24,7 @@ pub struct stackring_sampler_options {
     pub max_files: u32,
     pub flags: u64,
     pub frames: u64,
+    pub burst_size: u64,
 }
 
 // enum stackring_frames_mode

@@ -92,7 +92,7 @@ fn layouts() -> Vec<Fact> {
         }
         stackring_sampler_options {
             size max_memory ring_size table_budget max_depth max_tail_calls snapshot_size latency_ms
-            max_processes max_files flags frames
+            max_processes max_files flags frames burst_size
         }
         stackring_event_options { size name frequency period }
         stackring_connection { size name unit program_fd asked_fd walker_fd attach_type }

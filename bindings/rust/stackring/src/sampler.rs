@@ -229,6 +229,7 @@ pub struct SamplerBuilder {
     max_depth: u32,
     max_tail_calls: Option<u32>,
     snapshot_size: u32,
+    burst_size: u64,
     latency: Duration,
     max_processes: u32,
     max_files: u32,
@@ -270,6 +271,11 @@ impl SamplerBuilder {
     /// Bytes of stack copied for a sample that the kernel cannot finish; 2 MiB, also the most.
     pub fn snapshot_size(self, snapshot_size: u32) -> Self {
         Self { snapshot_size, ..self }
+    }
+
+    /// The least bytes for such samples to wait in, with their copies. Raise it for a frequent probe.
+    pub fn burst_size(self, burst_size: u64) -> Self {
+        Self { burst_size, ..self }
     }
 
     /// The time between watermarks, which also wake the reader; 100 ms.
@@ -365,6 +371,7 @@ impl SamplerBuilder {
                 Some(count) => count.min(sys::STACKRING_NO_TAIL_CALLS - 1),
             },
             snapshot_size: self.snapshot_size,
+            burst_size: self.burst_size,
             latency_ms: milliseconds(self.latency).unsigned_abs(),
             max_processes: self.max_processes,
             max_files: self.max_files,
