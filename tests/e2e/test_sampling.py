@@ -50,12 +50,9 @@ def test_a_stalled_reader_of_a_tiny_ring_loses_only_what_is_counted(machine):
 
 
 def test_a_record_larger_than_the_ring_is_counted(machine):
-    stream = machine.record("--ring-size 1 -- deep 2000 0.3")
-    assert stream.losses[1] > 10
-    # Only one that was cut short for another reason can fit.
-    assert all(
-        sample.end == "snapshot_limit" for sample in stream.samples if "leaf" in sample.names
-    )
+    # There is room for every copy: a stack that was cut short for lack of one would fit the ring.
+    stream = machine.record("--ring-size 1 --burst-size 64M -- deep 2000 0.3")
+    assert stream.losses[1] > 10 and not any("leaf" in sample.names for sample in stream.samples)
 
 
 def test_a_stopped_sampler_loses_only_what_is_counted(host):
