@@ -1,6 +1,6 @@
 cmake_minimum_required(VERSION 3.18)
 
-file(STRINGS include/stackring/error.h version REGEX "define STACKRING_VERSION")
+file(STRINGS include/stackring/version.h version REGEX "define STACKRING_VERSION ")
 string(REGEX MATCH "[0-9.]+" version "${version}")
 project(stackring VERSION ${version} LANGUAGES C)
 
@@ -24,6 +24,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 include(GNUInstallDirs)
 include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)
+include(cmake/Exports.cmake)
 include(cmake/Bpf.cmake)
 include(cmake/Generated.cmake)
 include(cmake/Runtimes.cmake)

@@ -3,15 +3,32 @@
 #include <errno.h>
 #include <limits.h>
 
-int stackring_intern(struct interner *interner, const void *bytes, size_t size)
+/* The string's id, or -ENOENT. `key` becomes the one that it has or would get. */
+static int find(const struct interner *interner, const void *bytes, size_t size, uint64_t *key)
 {
-    uint64_t key = stackring_map_hash(bytes, size);
-
     /* Strings that share a hash take the keys after it. */
-    for (size_t found; (found = map_get_number(&interner->ids, key)); key++)
+    *key = stackring_map_hash(bytes, size);
+    for (size_t found; (found = map_get_number(&interner->ids, *key)); ++*key)
         if (interned_size(interner, found - 1) == size &&
             memcmp(interned_bytes(interner, found - 1), bytes, size) == 0)
             return (int)found - 1;
+    return -ENOENT;
+}
+
+int stackring_interned_id(const struct interner *interner, const void *bytes, size_t size)
+{
+    uint64_t key;
+
+    return find(interner, bytes, size, &key);
+}
+
+int stackring_intern(struct interner *interner, const void *bytes, size_t size)
+{
+    uint64_t key;
+    int known = find(interner, bytes, size, &key);
+
+    if (known >= 0)
+        return known;
 
     size_t id = interner->entries.count, words = size / sizeof(uint64_t) + 1;
 

@@ -17,6 +17,16 @@ struct interner {
 /* The string's id, or -ENOMEM. */
 int stackring_intern(struct interner *interner, const void *bytes, size_t size);
 
+/* The same without adding it: -ENOENT if it is new. */
+int stackring_interned_id(const struct interner *interner, const void *bytes, size_t size);
+
+static inline size_t interner_bytes(const struct interner *interner)
+{
+    return interner->ids.capacity * sizeof(struct map_entry) +
+           interner->entries.capacity * sizeof(struct interned) +
+           interner->words.capacity * sizeof(uint64_t);
+}
+
 /* The bytes, aligned to a word and followed by a zero. They move when a string is added. */
 static inline const void *interned_bytes(const struct interner *interner, size_t id)
 {

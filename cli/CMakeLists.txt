@@ -4,6 +4,7 @@ add_executable(stackring
   doctor.c
   draft.c
   family.c
+  invoker.c
   main.c
   naming.c
   output.c

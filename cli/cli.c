@@ -89,6 +89,13 @@ uint64_t nanoseconds_argument(const char *option, bool may_be_zero)
     return (uint64_t)(value * 1e9);
 }
 
+const char *label_argument(void)
+{
+    if (!strchr(optarg, '=') || *optarg == '=')
+        usage_error("--label cannot be '%s'; give KEY=VALUE", optarg);
+    return optarg;
+}
+
 bool open_capture(const char *path, struct stackring_reader **reader)
 {
     struct stackring_error error;

@@ -50,6 +50,9 @@ uint64_t number_argument(const char *option, uint64_t least, uint64_t most);
 uint64_t size_argument(const char *option, uint64_t least, uint64_t most);
 uint64_t nanoseconds_argument(const char *option, bool may_be_zero); /* given in seconds */
 
+/* The argument of --label, which is KEY=VALUE. */
+const char *label_argument(void);
+
 /* Opens a capture, or standard input for "-". Says what went wrong. */
 bool open_capture(const char *path, struct stackring_reader **reader);
 

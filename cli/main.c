@@ -26,7 +26,7 @@ static int print_help(void)
         printf("  %-10s %s\n", commands[i].name, commands[i].summary);
     puts("\nExamples:\n"
          "  sudo stackring record -- xz -k big.tar\n"
-         "  sudo stackring report\n\n"
+         "  stackring report\n\n"
          "'stackring COMMAND --help' lists a command's options.");
     return finish_standard_output();
 }

@@ -2,6 +2,7 @@
 
 #include "cli/cli.h"
 #include "cli/draft.h"
+#include "cli/invoker.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -20,10 +21,10 @@ bool output_open(struct output *output, const char *path, mode_t mode)
     if (is_standard(output)) {
         output->fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
     } else {
-        output->fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+        output->fd = invoker_open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
         output->is_provisional = output->fd >= 0;
         if (output->fd < 0 && errno == EEXIST)
-            output->fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, mode);
+            output->fd = invoker_open(path, O_WRONLY | O_CREAT | O_CLOEXEC, mode);
     }
     if (output->fd < 0)
         say("cannot write to %s: %m; give another file with -o", path);

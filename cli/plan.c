@@ -15,6 +15,8 @@ static const char shared_help[] =
     "      --cgroup PATH       a cgroup v2 directory and all below it; may be repeated\n"
     "  -a, --all               everything on the machine\n"
     "      --exclude-pid PID   but not this process; 0 is the idle task\n"
+    "      --label KEY=VALUE   give the targets a label, which reaches every export; may be "
+    "repeated\n"
     "\n"
     "Sampling:\n"
     "  -e, --event EVENT       may be repeated: cpu (the default), offcpu, lock, alloc,\n"
@@ -41,12 +43,14 @@ static const char shared_help[] =
     "      --burst-size BYTES  the least room for such samples to wait in (4M a CPU; 32M or more\n"
     "                          with an event other than cpu, unless there is --max-memory)\n"
     "      --unsafe-kernel     run even where the kernel is known to crash, or harm the target\n"
+    "  -v, --verbose           print what libbpf says, and the verifier's log if it refuses\n"
     "\n" NAMING_HELP;
 
 enum {
     DESCENDANTS = FIRST_PLAN_OPTION,
     CGROUP,
     EXCLUDE_PID,
+    LABEL,
     ALLOC_PERIOD,
     WAIT_PERIOD,
     FRAMES,
@@ -71,6 +75,7 @@ static const struct option shared_options[] = {
     {"cgroup", required_argument, NULL, CGROUP},
     {"all", no_argument, NULL, 'a'},
     {"exclude-pid", required_argument, NULL, EXCLUDE_PID},
+    {"label", required_argument, NULL, LABEL},
     {"event", required_argument, NULL, 'e'},
     {"frequency", required_argument, NULL, 'F'},
     {"alloc-period", required_argument, NULL, ALLOC_PERIOD},
@@ -89,6 +94,7 @@ static const struct option shared_options[] = {
     {"snapshot-size", required_argument, NULL, SNAPSHOT_SIZE},
     {"burst-size", required_argument, NULL, BURST_SIZE},
     {"unsafe-kernel", no_argument, NULL, UNSAFE_KERNEL},
+    {"verbose", no_argument, NULL, 'v'},
     NAMING_OPTIONS,
     {"help", no_argument, NULL, 'h'},
 };
@@ -130,6 +136,16 @@ static uint32_t latency_argument(void)
     return (uint32_t)milliseconds;
 }
 
+/* Warnings reach the user through the stream. */
+static void print_detail(void *context, uint32_t level, const char *message)
+{
+    for (size_t length; level == STACKRING_LOG_DETAIL && *message;
+         message += length + (message[length] == '\n')) {
+        length = strcspn(message, "\n");
+        say("%.*s", (int)length, message);
+    }
+}
+
 /* False if the option is the subcommand's own. */
 static bool take_option(struct plan *plan, int option)
 {
@@ -148,6 +164,14 @@ static bool take_option(struct plan *plan, int option)
         break;
     case 'a':
         add_target(plan, (struct stackring_target_options){.kind = STACKRING_TARGET_ALL});
+        break;
+    case LABEL:
+        if (plan->label_count == COUNT(plan->labels))
+            usage_error("there are more than %zu labels; give fewer", COUNT(plan->labels));
+        plan->labels[plan->label_count++] = label_argument();
+        break;
+    case 'v':
+        sampler->log = print_detail;
         break;
     case 'e':
         if (plan->event_count == MAX_PLANNED)
@@ -242,9 +266,9 @@ void plan_parse(struct plan *plan, const struct plan_extension *own, int argc, c
 
     memcpy(mempcpy(options, shared_options, sizeof shared_options), own->options,
            sizeof own->options);
-    snprintf(letters, sizeof letters, "+:hp:ae:F:%s", own->letters ?: "");
+    snprintf(letters, sizeof letters, "+:hp:ae:F:v%s", own->letters ?: "");
     snprintf(help, sizeof help, "%s\n%s\nExamples:\n%s", own->help, shared_help, own->examples);
-    *plan = (struct plan){.sampler = {sizeof plan->sampler, .flags = STACKRING_SAMPLER_OWN_THREAD},
+    *plan = (struct plan){.sampler = {sizeof plan->sampler, .timeout_ms = UINT64_MAX},
                           .frequency = own->frequency};
     for (int option; (option = next_option(argc, argv, letters, options, help)) != -1;) {
         if (option == DESCENDANTS)
@@ -313,6 +337,14 @@ void plan_keep_watermarks_punctual(struct plan *plan)
     plan->sampler.latency_ms = plan->sampler.latency_ms ?: 100;
 }
 
+static int add_labelled(const struct plan *plan, struct stackring_sampler *sampler,
+                        struct stackring_target_options target, struct stackring_error *error)
+{
+    target.labels = plan->labels;
+    target.label_count = plan->label_count;
+    return stackring_sampler_add_target(sampler, &target, error);
+}
+
 bool plan_start(const struct plan *plan, pid_t command_pid, struct stackring_sampler **sampler)
 {
     struct stackring_target_options command = {
@@ -326,9 +358,9 @@ bool plan_start(const struct plan *plan, pid_t command_pid, struct stackring_sam
     int result = stackring_sampler_open(&plan->sampler, sampler, &error);
 
     if (result >= 0 && command_pid)
-        result = stackring_sampler_add_target(*sampler, &command, &error);
+        result = add_labelled(plan, *sampler, command, &error);
     for (size_t i = 0; result >= 0 && i < plan->target_count; i++)
-        result = stackring_sampler_add_target(*sampler, &plan->targets[i], &error);
+        result = add_labelled(plan, *sampler, plan->targets[i], &error);
     for (size_t i = 0; result >= 0 && i < plan->event_count; i++) {
         struct stackring_event_options event = {sizeof event, plan->events[i], plan->frequency,
                                                 is_alloc(plan->events[i]) ? plan->alloc_period

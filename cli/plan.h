@@ -22,6 +22,8 @@ struct plan {
     uint64_t max_memory, output_memory;    /* 0 for the defaults */
     struct stackring_target_options targets[MAX_PLANNED];
     size_t target_count;
+    const char *labels[STACKRING_MAX_LABELS]; /* of each target */
+    size_t label_count;
     char **command;         /* or NULL */
     char program[PATH_MAX]; /* the file that it runs; empty if there is none */
     struct shim shim;

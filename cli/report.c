@@ -25,11 +25,15 @@ static const char help[] =
     "  -n, --limit N           functions that top shows (20)\n"
     "      --in-use            only the allocations that were not freed\n"
     "      --title TEXT        of a flame graph\n"
+    "      --stack-memory BYTES  for the stacks that are added up (1G)\n"
     "  -q, --quiet             do not list the modules that could not be named\n"
     "\n"
     "Filters:\n"
     "  -p, --pid PID           this process; may be repeated\n"
     "      --container ID      the container whose id starts so\n"
+    "      --cgroup PATH       this cgroup and all below it, such as /system.slice\n"
+    "      --label KEY=VALUE   samples or targets with this label; if repeated, with all of them\n"
+    "      --tag N             the targets that an agent has given this tag; may be repeated\n"
     "      --thread NAME       threads of this name, which may have * and ?\n"
     "  -e, --event EVENT       this event\n"
     "      --from SECONDS      from this long after the capture's start\n"
@@ -50,6 +54,8 @@ struct request {
     struct stackring_report_options report;
     struct naming naming;
     uint32_t pids[256];
+    uint64_t tags[256];
+    const char *labels[STACKRING_MAX_LABELS];
     bool is_quiet;
 };
 
@@ -57,7 +63,11 @@ enum {
     FORMAT = FIRST_OWN_OPTION,
     IN_USE,
     TITLE,
+    STACK_MEMORY,
     CONTAINER,
+    CGROUP,
+    LABEL,
+    TAG,
     THREAD,
     FROM,
     UNTIL,
@@ -71,9 +81,13 @@ static const struct option options[] = {
     {"limit", required_argument, NULL, 'n'},
     {"in-use", no_argument, NULL, IN_USE},
     {"title", required_argument, NULL, TITLE},
+    {"stack-memory", required_argument, NULL, STACK_MEMORY},
     {"quiet", no_argument, NULL, 'q'},
     {"pid", required_argument, NULL, 'p'},
     {"container", required_argument, NULL, CONTAINER},
+    {"cgroup", required_argument, NULL, CGROUP},
+    {"label", required_argument, NULL, LABEL},
+    {"tag", required_argument, NULL, TAG},
     {"thread", required_argument, NULL, THREAD},
     {"event", required_argument, NULL, 'e'},
     {"from", required_argument, NULL, FROM},
@@ -84,6 +98,14 @@ static const struct option options[] = {
     {"help", no_argument, NULL, 'h'},
     {0},
 };
+
+/* The index for one more value of an option that may be repeated. */
+static size_t next_place(size_t *count, size_t room, const char *what)
+{
+    if (*count == room)
+        usage_error("there are more than %zu %s; give fewer", room, what);
+    return (*count)++;
+}
 
 static void take_option(struct request *request, int option)
 {
@@ -109,9 +131,22 @@ static void take_option(struct request *request, int option)
         request->is_quiet = true;
         break;
     case 'p':
-        if (report->pid_count == COUNT(request->pids))
-            usage_error("there are more than %zu pids; give fewer", COUNT(request->pids));
-        request->pids[report->pid_count++] = (uint32_t)number_argument("--pid", 0, INT32_MAX);
+        request->pids[next_place(&report->pid_count, COUNT(request->pids), "pids")] =
+            (uint32_t)number_argument("--pid", 0, INT32_MAX);
+        break;
+    case TAG:
+        request->tags[next_place(&report->tag_count, COUNT(request->tags), "tags")] =
+            number_argument("--tag", 0, UINT64_MAX);
+        break;
+    case LABEL:
+        request->labels[next_place(&report->label_count, COUNT(request->labels), "labels")] =
+            label_argument();
+        break;
+    case CGROUP:
+        report->cgroup = optarg;
+        break;
+    case STACK_MEMORY:
+        report->max_memory = size_argument("--stack-memory", 64 << 10, 1ULL << 40);
         break;
     case CONTAINER:
         report->container = optarg;
@@ -142,7 +177,10 @@ static void take_option(struct request *request, int option)
 static void parse(int argc, char **argv, struct request *request)
 {
     *request = (struct request){.output = "-",
-                                .report = {.size = sizeof request->report, .pids = request->pids}};
+                                .report = {.size = sizeof request->report,
+                                           .pids = request->pids,
+                                           .tags = request->tags,
+                                           .labels = request->labels}};
     for (int option; (option = next_option(argc, argv, ":ho:n:qp:e:", options, help)) != -1;)
         take_option(request, option);
     if (argc - optind > 1)

@@ -2,9 +2,8 @@
 include(CMakePackageConfigHelpers)
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/stackring)
-set_target_properties(stackring_ring PROPERTIES EXPORT_NAME ring)
-set_target_properties(stackring_sampler PROPERTIES EXPORT_NAME sampler)
-install(TARGETS stackring_ring stackring_sampler EXPORT stackring-targets
+install(TARGETS stackring_ring stackring_sampler stackring_ring_shared stackring_shared
+        EXPORT stackring-targets
         INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY include/stackring TYPE INCLUDE)
 install(EXPORT stackring-targets NAMESPACE stackring:: DESTINATION ${package_folder})
@@ -18,7 +17,7 @@ file(RELATIVE_PATH pc_includedir ${CMAKE_INSTALL_PREFIX} ${CMAKE_INSTALL_FULL_IN
 file(RELATIVE_PATH pc_libdir ${CMAKE_INSTALL_PREFIX} ${CMAKE_INSTALL_FULL_LIBDIR})
 string(REGEX REPLACE "/$" "" pc_prefix ${pc_prefix})
 string(REGEX REPLACE "^.*/lib([^/]*)\\.[a-z]+$" "\\1" iberty ${STACKRING_IBERTY})
-foreach(name stackring stackring-ring)
+foreach(name stackring stackring-ring stackring-shared)
   configure_file(packaging/${name}.pc.in ${name}.pc @ONLY)
   install(FILES ${PROJECT_BINARY_DIR}/${name}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 endforeach()
@@ -37,7 +36,7 @@ if(is_top_level)
   set(CPACK_PACKAGE_CONTACT "The stackring project")
   set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "whole call stacks of unmodified programs, from BPF")
   set(CPACK_DEBIAN_PACKAGE_DESCRIPTION
-      "A sampling profiler that needs no frame pointers, with the static\nlibraries and headers to embed it.")
+      "A sampling profiler that needs no frame pointers, with the\nlibraries and headers to embed it.")
   set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
   set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
   set(CPACK_DEBIAN_PACKAGE_DEPENDS libcurl4)

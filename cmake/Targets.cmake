@@ -7,6 +7,8 @@ function(stackring_configure target)
   target_compile_options(${target} PRIVATE ${STACKRING_WARNINGS} -Wformat=2 -Wmissing-prototypes)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}
                              PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+  # Symbols are made local in machine code, which an object for link-time optimization lacks.
+  target_compile_options(${target} PRIVATE -fno-lto)
   if(STACKRING_SANITIZE)
     target_compile_options(${target} PRIVATE -fsanitize=${STACKRING_SANITIZE}
                            -fno-sanitize-recover=all)

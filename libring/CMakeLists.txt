@@ -1,4 +1,4 @@
-add_library(stackring_ring STATIC
+add_library(stackring_ring_internal STATIC
   ../base/access.c
   ../base/error.c
   ../base/file.c
@@ -31,11 +31,13 @@ add_library(stackring_ring STATIC
   report/jsonl.c
   report/labels.c
   report/otlp.c
+  report/parts.c
   report/perf_script.c
   report/pprof.c
   report/profile.c
   report/protobuf.c
   report/report.c
+  report/spool.c
   report/stats.c
   report/top.c
   report/warnings.c
@@ -44,6 +46,7 @@ add_library(stackring_ring STATIC
   stream/held.c
   stream/join.c
   stream/joined.c
+  stream/labels.c
   stream/line_table.c
   stream/lookup.c
   stream/names.c
@@ -71,18 +74,32 @@ add_library(stackring_ring STATIC
   symbolize/symbolizer.c
   symbolize/symbols.c
   symbolize/symtab.c
+  version.c
+  writer/in_memory.c
   writer/namer.c
   writer/relay.c
   writer/sink.c
+  writer/sums.c
   writer/writer.c)
-add_library(stackring::ring ALIAS stackring_ring)
-stackring_configure(stackring_ring)
-stackring_add_proto(stackring_ring report/otlp.proto)
-stackring_add_proto(stackring_ring report/pprof.proto)
-stackring_add_text(stackring_ring report/flamegraph.html)
-stackring_add_text(stackring_ring report/flamegraph.js)
+stackring_configure(stackring_ring_internal)
+stackring_add_proto(stackring_ring_internal report/otlp.proto)
+stackring_add_proto(stackring_ring_internal report/pprof.proto)
+stackring_add_text(stackring_ring_internal report/flamegraph.html)
+stackring_add_text(stackring_ring_internal report/flamegraph.js)
 
-# The linker takes only the objects that a program uses, and then only the libraries that they do.
-target_link_libraries(stackring_ring PRIVATE PkgConfig::STACKRING_RING PkgConfig::STACKRING_URING
-                      stackring::iberty Threads::Threads ${CMAKE_DL_LIBS})
-target_link_options(stackring_ring INTERFACE LINKER:--as-needed)
+stackring_add_static_library(ring)
+stackring_add_member(stackring_ring reader HEADERS version reader client FROM stackring_ring_internal)
+stackring_add_member(stackring_ring symbolizer HEADERS symbolizer relay
+                     FROM stackring_ring_internal)
+stackring_add_member(stackring_ring report HEADERS report FROM stackring_ring_internal)
+stackring_add_member(stackring_ring writer HEADERS writer FROM stackring_ring_internal)
+foreach(library stackring_ring_internal stackring_ring)
+  target_link_libraries(${library} PRIVATE PkgConfig::STACKRING_RING PkgConfig::STACKRING_URING
+                        stackring::iberty Threads::Threads ${CMAKE_DL_LIBS})
+  target_link_options(${library} INTERFACE LINKER:--as-needed)
+endforeach()
+
+set(headers version reader client symbolizer relay report writer)
+set(STACKRING_RING_HEADERS ${headers} PARENT_SCOPE)
+stackring_add_shared_library(ring_shared stackring-ring HEADERS ${headers}
+                             FROM stackring_ring_internal)

@@ -1,6 +1,7 @@
-add_library(stackring_sampler STATIC
+add_library(stackring_sampler_internal STATIC
   $<TARGET_OBJECTS:stackring_unwind>
   calls.c
+  changes.c
   checks/kernel.c
   checks/optional.c
   checks/required.c
@@ -20,19 +21,24 @@ add_library(stackring_sampler STATIC
   event/allocators.c
   event/clock.c
   event/connect.c
+  event/counts.c
   event/events.c
   event/kernel_probes.c
   event/lineage.c
   event/loading.c
   event/misses.c
+  event/opening.c
   event/placement.c
   event/probe_sites.c
+  event/retiring.c
   event/runtimes.c
+  event/settings.c
   event/tracing_code.c
   event/uprobe.c
   kernel/answers.c
   kernel/arena.c
   kernel/chunks.c
+  kernel/libbpf_log.c
   kernel/object.c
   kernel/programs.c
   kernel/runtime_walkers.c
@@ -75,16 +81,15 @@ add_library(stackring_sampler STATIC
   runtime/starting.c
   runtime/texts.c
   sampler.c
-  server/feed.c
-  server/listener.c
-  server/requests.c
-  server/server.c
   snapshot/describe.c
   snapshot/snapshots.c
   stream/cgroups.c
   stream/output.c
   stream/timeline.c
+  target/exits.c
+  target/listing.c
   target/targets.c
+  turns.c
   wait/adopt.c
   wait/classify.c
   wait/goroutines.c
@@ -94,18 +99,42 @@ add_library(stackring_sampler STATIC
   wait/roles.c
   wait/waits.c
   walk/native.c)
-add_library(stackring::sampler ALIAS stackring_sampler)
-stackring_configure(stackring_sampler)
-target_link_libraries(stackring_sampler PUBLIC stackring_ring
-                      PRIVATE PkgConfig::STACKRING_BPF PkgConfig::STACKRING_RING Threads::Threads)
+set(internal stackring_sampler_internal)
+stackring_configure(${internal})
+stackring_copy_libbpf(libbpf_copy)
+target_link_libraries(${internal} PUBLIC stackring_ring_internal
+                      PRIVATE ${libbpf_copy} PkgConfig::STACKRING_BPF PkgConfig::STACKRING_RING)
+# The copy needs that symbol, and comes later on a linker's command line.
+target_link_options(stackring_sampler_internal INTERFACE LINKER:--undefined=stackring_libbpf_stderr)
 
-stackring_add_skeleton(stackring_sampler sr_hooks ${PROJECT_SOURCE_DIR}/bpf/hooks.bpf.c)
-stackring_add_skeleton(stackring_sampler sr_events ${PROJECT_SOURCE_DIR}/bpf/events.bpf.c)
-stackring_add_skeleton(stackring_sampler sr_event_maps ${PROJECT_SOURCE_DIR}/bpf/event_maps.bpf.c)
-stackring_add_runtimes(stackring_sampler runtime/registry.c)
+stackring_add_skeleton(${internal} sr_hooks ${PROJECT_SOURCE_DIR}/bpf/hooks.bpf.c)
+stackring_add_skeleton(${internal} sr_events ${PROJECT_SOURCE_DIR}/bpf/events.bpf.c)
+stackring_add_skeleton(${internal} sr_event_maps ${PROJECT_SOURCE_DIR}/bpf/event_maps.bpf.c)
+stackring_add_runtimes(${internal} runtime/registry.c)
 
-add_dependencies(stackring_sampler stackring_shim)
+add_dependencies(${internal} stackring_shim)
 set(shim_file ${PROJECT_BINARY_DIR}/shim/libstackring_shim.so)
 set_source_files_properties(event/alloc.c PROPERTIES OBJECT_DEPENDS ${shim_file}
                             COMPILE_DEFINITIONS SHIM_FILE="${shim_file}")
-stackring_add_system_calls(stackring_sampler)
+stackring_add_system_calls(${internal})
+
+# The server uses only the sampler's public functions.
+add_library(stackring_server_internal STATIC
+  server/feed.c
+  server/journal.c
+  server/listener.c
+  server/requests.c
+  server/rings.c
+  server/server.c)
+stackring_configure(stackring_server_internal)
+target_link_libraries(stackring_server_internal PUBLIC ${internal})
+
+stackring_add_static_library(sampler)
+stackring_add_member(stackring_sampler sampler HEADERS sampler doctor table
+                     FROM ${internal} stackring_ring_internal ${libbpf_copy})
+stackring_add_member(stackring_sampler server HEADERS server
+                     FROM stackring_server_internal stackring_ring_internal)
+target_link_libraries(stackring_sampler PUBLIC stackring_ring PRIVATE PkgConfig::STACKRING_BPF)
+
+stackring_add_shared_library(shared stackring FROM stackring_server_internal
+                             HEADERS ${STACKRING_RING_HEADERS} sampler doctor table server)

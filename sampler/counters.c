@@ -1,19 +1,44 @@
 /* The counters that a host can list. */
 #include "sampler/sampler.h"
 
-const char *stackring_counter_read(const struct stackring_sampler *sampler, unsigned index,
+struct counter {
+    const char *name;
+    uint64_t value;
+};
+
+static const char *const gauge_names[GAUGES] = {
+    "throttled",   "sideband_losses", "unfollowed_forks", "processes",
+    "modules",     "open_files",      "tables_built",     "table_bytes",
+    "image_bytes", "mapping_bytes",   "parked_bytes",     "queued_bytes"};
+
+void stackring_gauges_update(struct stackring_sampler *sampler)
+{
+    const uint64_t gauges[GAUGES] = {
+        sampler->processes.sideband.throttled,
+        sampler->processes.sideband.losses,
+        load_acquire(&sampler->programs.control->unfollowed_forks),
+        sampler->processes.latest.count,
+        sampler->modules.count,
+        sampler->modules.open_files,
+        sampler->modules.tables.built,
+        sampler->modules.tables.arena.used * sizeof(uint64_t),
+        sampler->programs.arena_space.used * sizeof(uint64_t),
+        sampler->processes.bytes,
+        deferred_parked_bytes(&sampler->deferred),
+        sampler->output.queue.count - sampler->output.sent,
+    };
+
+    UNDER_HOST_LOCK(&sampler->common, memcpy(sampler->gauges, gauges, sizeof gauges));
+}
+
+const char *stackring_counter_read(struct stackring_sampler *sampler, unsigned index,
                                    uint64_t *value)
 {
     struct sr_counts counts = {0};
 
-    vector_for_each (event, &sampler->events.all)
-        for (unsigned which = 0; which < event_id_count(*event); which++)
-            stackring_event_count(*event, which, &counts);
+    stackring_events_count(&sampler->events, &counts);
 
-    const struct {
-        const char *name;
-        uint64_t value;
-    } counters[] = {
+    const struct counter counters[] = {
         {"taken", counts.taken},
         {"written", counts.written},
         {"lost", counts_lost(&counts)},
@@ -26,22 +51,15 @@ const char *stackring_counter_read(const struct stackring_sampler *sampler, unsi
         {"lost_nested", counts.lost[STACKRING_LOSS_NESTED]},
         {"lost_unfollowed", counts.lost[STACKRING_LOSS_UNFOLLOWED]},
         {"late", counts.deferred},
-        {"throttled", sampler->processes.sideband.throttled},
-        {"sideband_losses", sampler->processes.sideband.losses},
-        {"unfollowed_forks", load_acquire(&sampler->programs.control->unfollowed_forks)},
-        {"processes", sampler->processes.latest.count},
-        {"modules", sampler->modules.count},
-        {"open_files", sampler->modules.open_files},
-        {"tables_built", sampler->modules.tables.built},
-        {"table_bytes", sampler->modules.tables.arena.used * sizeof(uint64_t)},
-        {"image_bytes", sampler->programs.arena_space.used * sizeof(uint64_t)},
-        {"mapping_bytes", sampler->processes.bytes},
-        {"parked_bytes", deferred_parked_bytes(&sampler->deferred)},
-        {"queued_bytes", sampler->output.queue.count - sampler->output.sent},
     };
 
-    if (index >= ARRAY_SIZE(counters))
+    if (index < ARRAY_SIZE(counters)) {
+        *value = counters[index].value;
+        return counters[index].name;
+    }
+    index -= ARRAY_SIZE(counters);
+    if (index >= GAUGES)
         return NULL;
-    *value = counters[index].value;
-    return counters[index].name;
+    *value = UNDER_HOST_LOCK(&sampler->common, sampler->gauges[index]);
+    return gauge_names[index];
 }

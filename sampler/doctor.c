@@ -1,4 +1,5 @@
 #include "sampler/checks/checks.h"
+#include "sampler/kernel/libbpf_log.h"
 #include "sampler/sampler.h"
 
 #include <sys/param.h>
@@ -91,6 +92,12 @@ int stackring_doctor(const struct stackring_sampler_options *given,
     if (result < 0)
         return result;
     options.size = sizeof options;
+
+    struct logger logger = logger_of(&options);
+    const struct logger *outer = stackring_libbpf_log_begin(&logger);
+
+    /* Only without a log are the verifier's statistics kept. */
+    options.log = NULL;
     if (!(options.flags & STACKRING_SAMPLER_UNSAFE_KERNEL))
         find(&examination, "kernel", stackring_check_kernel());
     run_checks(&examination, stackring_required_checks);
@@ -105,5 +112,6 @@ int stackring_doctor(const struct stackring_sampler_options *given,
         stackring_sampler_close(sampler);
     }
     run_checks(&examination, stackring_optional_checks);
+    stackring_libbpf_log_end(outer);
     return (int)examination.worst;
 }

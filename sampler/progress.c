@@ -51,7 +51,10 @@ bool stackring_progress_begin(struct progress *progress)
 
 static bool is_urgent(const struct progress *progress)
 {
-    return progress->timeline->is_stopped || progress->flush_ns >= progress->timeline->watermark_ns;
+    const struct timeline *timeline = progress->timeline;
+
+    return timeline->is_stopped ||
+           MAX(progress->flush_ns, timeline->awaited_ns) >= timeline->watermark_ns;
 }
 
 /* The time until the next periodic watermark. */
@@ -92,6 +95,7 @@ void stackring_progress_aim(struct progress *progress)
 
     stackring_processes_reap(progress->processes);
     stackring_targets_check(progress->targets);
+    stackring_targets_audit(progress->targets);
     if (now >= progress->expiry_ns) {
         progress->expiry_ns = now + EXPIRY_NS;
         stackring_modules_expire(progress->modules);
@@ -106,33 +110,6 @@ void stackring_progress_aim(struct progress *progress)
     progress->horizon_position = ring_end(&progress->deferred->ring);
 }
 
-static void send_counts(struct progress *progress, struct event *event, unsigned which)
-{
-    struct encoder *encoder = &progress->output->encoder;
-    struct sr_counts counts = {0};
-
-    stackring_event_count(event, which, &counts);
-    stackring_event_warn_of_misses(progress->events, event, &counts);
-
-    struct stackring_counts head = {
-        .event = (uint16_t)(event->id + which),
-        .time_ns = progress->timeline->synced_ns,
-        .taken = counts.taken,
-        .written = counts.written,
-        .lost = counts_lost(&counts),
-        .throttled = event->id == SR_EVENT_CPU ? progress->processes->sideband.throttled : 0,
-    };
-    uint64_t sum = head.taken + head.written + head.lost + head.throttled;
-
-    if (sum == event->reported[which])
-        return;
-    stackring_encode_head(encoder, STACKRING_RECORD_COUNTS, &head, sizeof head);
-    stackring_encode_attribute(encoder, STACKRING_ATTRIBUTE_LOSSES, counts.lost,
-                               sizeof counts.lost);
-    if (stackring_output_send(progress->output))
-        event->reported[which] = sum;
-}
-
 static void send_watermark(struct progress *progress, bool is_last)
 {
     struct encoder *encoder = &progress->output->encoder;
@@ -141,11 +118,8 @@ static void send_watermark(struct progress *progress, bool is_last)
                                                   progress->timeline->wall_offset_ns};
     struct stackring_finish finish = {.time_ns = progress->timeline->watermark_ns};
 
-    vector_for_each (event, &progress->events->all) {
-        stackring_event_count_misses(*event);
-        for (unsigned which = 0; which < event_id_count(*event); which++)
-            send_counts(progress, *event, which);
-    }
+    vector_for_each (event, &progress->events->all)
+        stackring_event_send_counts(progress->events, *event);
     stackring_encode_head(encoder, STACKRING_RECORD_WATERMARK, &head, sizeof head);
     stackring_output_send(progress->output);
     if (is_last) {
@@ -177,6 +151,7 @@ void stackring_progress_advance(struct progress *progress)
     progress->is_due = false;
     progress->timeline->watermark_ns = MAX(watermark, progress->timeline->watermark_ns);
     stackring_timeline_free(progress->timeline);
+    stackring_events_retire(progress->events, false);
     if (is_wanted || is_last)
         send_watermark(progress, is_last);
 }

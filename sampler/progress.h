@@ -34,7 +34,7 @@ bool stackring_progress_begin(struct progress *progress);
 /* Whether the kernel has finished every walk that it had begun by then. */
 bool stackring_progress_have_walks_ended(const struct progress *progress, uint64_t begun_by_ns);
 
-/* A poll calls the first before it reads the private ring, and the second afterwards. */
+/* A turn calls the first before it reads the private ring, and the second afterwards. */
 void stackring_progress_aim(struct progress *progress);
 void stackring_progress_advance(struct progress *progress);
 

@@ -5,15 +5,28 @@
 #pragma once
 
 #include "base/thread.h"
+#include "sampler/changes.h"
 #include "sampler/progress.h"
 
+enum {
+    GAUGES = 12 /* the counters that are not an event's */
+};
+
+/* The sampler's thread works in turns, and sleeps in between. No other thread changes the parts. */
 struct stackring_sampler {
     pid_t owner;
-    pthread_mutex_t lock; /* guards all that changes below */
     pthread_t thread;
     bool has_thread;
+    pthread_mutex_t turn_lock; /* held during a turn, which only a forked child asks about */
     int timer_fd;
     uint64_t next_look_ns; /* how soon the processes that are starting want a turn, or 0 */
+
+    /* These pass between the sampler's thread and the host's. */
+    _Atomic bool wants_flush, wants_stop, wants_close, has_run_out_of_memory;
+    int progress_fd;             /* an eventfd, for stackring_sampler_fd() */
+    _Atomic bool shows_progress; /* that is readable */
+    struct change_queue changes; /* under `host_lock` */
+    uint64_t gauges[GAUGES];     /* the same; as of the last turn */
 
     /* From the lowest up. */
     struct common common;
@@ -40,12 +53,13 @@ static inline bool sampler_is_inherited(const struct stackring_sampler *sampler)
     return sampler->owner != getpid();
 }
 
-/* A bounded amount of work. Does not wait. */
-int stackring_sampler_turn(struct stackring_sampler *sampler, struct stackring_error *error);
+/* turns.c: the sampler's thread. */
+void *stackring_sampler_run(void *sampler);
 
 /* parts.c: gives each part of a new sampler its handles and its observer. */
 void stackring_sampler_connect_parts(struct stackring_sampler *sampler);
 
-/* counters.c */
-const char *stackring_counter_read(const struct stackring_sampler *sampler, unsigned index,
+/* counters.c: the first is for the end of a turn, and the second for any thread. */
+void stackring_gauges_update(struct stackring_sampler *sampler);
+const char *stackring_counter_read(struct stackring_sampler *sampler, unsigned index,
                                    uint64_t *value);

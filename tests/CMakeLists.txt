@@ -12,7 +12,7 @@ stackring_configure(starving)
 if(STACKRING_FUZZ)
   add_executable(starve $<TARGET_OBJECTS:starving>)
   stackring_configure(starve)
-  target_link_libraries(starve PRIVATE stackring::sampler)
+  target_link_libraries(starve PRIVATE stackring_server_internal)
 endif()
 
 add_executable(asker e2e/asker.c)

@@ -22,10 +22,10 @@ struct sr_config {
     uint32_t hides_native; /* in a stack that has managed frames */
 
     /* Each event loads programs of its own, and these are theirs. */
-    uint32_t event, slots_per_cpu;
+    uint32_t slots_per_cpu;
+    uint32_t follows_clock;
     uint32_t probe;
-    uint32_t takes_requests; /* its samples are stack requests from the host's own BPF program */
-    uint32_t system_call;
+    uint32_t takes_requests;   /* its samples are stack requests from the host's own BPF program */
     uint32_t classifies_waits; /* so a sample is counted as taken only once it is known to be one */
     uint32_t max_blocks;       /* of alloc; 0 in any other event */
     uint32_t walker;           /* of a runtime's probes: the number of that runtime's walker */

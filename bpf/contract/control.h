@@ -18,6 +18,7 @@ enum {
     SR_WRITING_CPUS = 512,
     SR_WRITERS_PER_CPU = 16,
     SR_PLAIN_PROGRAMS = 1024,
+    SR_WITHDRAWN = 4096,
 };
 
 enum sr_target_flags {
@@ -76,6 +77,9 @@ struct sr_control {
         uint64_t first, size;
     } allocators[SR_ALLOCATORS];
     _Alignas(64) uint64_t probed[SR_PROBED]; /* the functions at which uprobes have lately fired */
+
+    /* By id: targets that the host has removed, and that may still be in the filter's maps. */
+    uint32_t withdrawn[SR_WITHDRAWN];
 
     /* By their keys: the programs that have been seen to start without a runtime. */
     uint64_t plain_programs[SR_PLAIN_PROGRAMS];

@@ -10,7 +10,12 @@ enum {
 };
 
 struct sr_settings {
-    uint64_t period;           /* never 0 */
+    uint64_t period;           /* the general one; never 0 */
+    uint64_t clock_period;     /* of cpu: between ticks, which is the least of its periods */
+    uint32_t event;            /* its id in the stream */
+    uint32_t system_call;      /* of SR_PROBE_SYSTEM_CALL */
+    uint32_t is_general;       /* it is on for the targets that have no period in sr_periods */
+    uint32_t has_periods;      /* some targets have one */
     uint64_t is_on;            /* only once the event's definition is in the ring */
     uint32_t zero;             /* which the verifier cannot know */
     uint32_t samples_idle;     /* of cpu: the idle task may be a target */
@@ -44,6 +49,7 @@ struct sr_status {
     uint64_t running_tid; /* as far as offcpu has seen */
     int64_t bytes_left;
     uint64_t clock_timer, has_ticked; /* the sampler writes the first: see events/clock.h */
+    uint64_t ticks;
     struct sr_filter_cache filtered;
 };
 

@@ -19,6 +19,12 @@ enum sr_private_type {
     SR_PRIVATE_NEWCOMER,
     SR_PRIVATE_SECOND_HALF,
     SR_PRIVATE_EXEC,
+    SR_PRIVATE_TARGET_EXIT,
+};
+
+/* The last thread of a pid target's process is exiting. It may be sent more than once. */
+struct sr_target_exit {
+    uint32_t type, target;
 };
 
 /* A target has started a program that may have a runtime. */

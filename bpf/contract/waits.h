@@ -48,6 +48,7 @@ struct sr_wait {
     uint64_t debt_ns;         /* offcpu: see events/offcpu.h */
     uint64_t address, pc, sp; /* lock. A goroutine's `sp` counts from the top of its stack. */
     uint64_t goroutine;
+    uint32_t target, period;
     uint32_t pid, tid; /* as the sampler sees them */
     uint16_t cpu;
     uint8_t waiter, futex;
@@ -80,6 +81,7 @@ struct sr_allocation {
     uint64_t result_at;          /* where it leaves the block, if not in a register */
     uint64_t old_block, old_key; /* realloc's, and its pair key if it is being followed */
     uint64_t may_throw;
+    uint64_t period;
 };
 
 union sr_thread {

@@ -125,25 +125,31 @@ UNWIND_INLINE void on_shim_sample(struct saved_registers *context, uint64_t tick
 
 UNWIND_INLINE void on_shim_free(uint64_t ticket)
 {
-    if (is_target())
+    if (current_target())
         sr_send_release(key_of_ticket(ticket));
 }
 
-/* Without the shim, bytes are counted down on each CPU. A race only moves a sample. */
-UNWIND_INLINE uint64_t weigh(uint64_t size)
+/*
+ * Without the shim, bytes are counted down on each CPU. A race only moves a sample. There is one
+ * count, so at any period but the general one each allocation takes its own chance.
+ */
+UNWIND_INLINE uint64_t weigh(uint64_t size, uint64_t period)
 {
     struct sr_status *status = array_at(&sr_statuses, first_slot());
-    uint64_t period = READ_ONCE(settings.period);
 
     if (!status || size >= period)
         return size;
+    if (period != READ_ONCE(settings.period))
+        return bpf_get_prandom_u32() % period < size ? period : 0;
     return count_down(&status->bytes_left, size, period, bpf_get_prandom_u32());
 }
 
-/* At the entry of an allocating function. `call` lacks `sp`, `function` and `old_key`. */
+/* At the entry of an allocating function. `call` has only what the arguments give. */
 UNWIND_INLINE void on_allocation(const struct saved_registers *context, struct sr_allocation call)
 {
-    struct sr_allocation *outermost = is_target() ? &thread_at(kernel_tid())->allocation : NULL;
+    call.period = current_period();
+
+    struct sr_allocation *outermost = call.period ? &thread_at(kernel_tid())->allocation : NULL;
 
     /*
      * A call is left to the one that it is inside, as when realloc() calls malloc(). But operator
@@ -181,7 +187,7 @@ UNWIND_INLINE void on_allocated(struct saved_registers *context, bool has_return
     else if (call.old_key)
         sr_follow_block(call.old_block, call.old_key);
 
-    uint64_t weight = block ? weigh(call.size) : 0;
+    uint64_t weight = block ? weigh(call.size, call.period) : 0;
     struct sr_slot *slot = weight ? begin_sample(weight, FROM_USER) : NULL;
 
     if (!slot)

@@ -8,10 +8,11 @@ UNWIND_INLINE struct sr_slot *begin_tick(void *context)
 {
     struct sr_status *status = array_at(&sr_statuses, first_slot());
 
-    if (status)
+    if (status) {
         status->has_ticked = true;
-    return begin_sample(settings.period,
-                        arch_interrupted_kernel(context) ? FROM_KERNEL : FROM_USER);
+        status->ticks++;
+    }
+    return begin_sample(0, arch_interrupted_kernel(context) ? FROM_KERNEL : FROM_USER);
 }
 
 /*
@@ -30,7 +31,10 @@ UNWIND_INLINE void after_timer(uint64_t timer)
 
     if (!status || timer != READ_ONCE(status->clock_timer))
         return;
-    if (!status->has_ticked && is_target())
-        count_loss(STACKRING_LOSS_SKIPPED);
+    if (!status->has_ticked) {
+        status->ticks++;
+        if (tick_weight(current_period()))
+            count_loss(STACKRING_LOSS_SKIPPED);
+    }
     status->has_ticked = false;
 }

@@ -8,11 +8,11 @@ UNWIND_INLINE void before_futex(const struct saved_registers *call, uint32_t num
 {
     struct futex_wait futex;
 
-    if (!READ_ONCE(settings.is_on) || !read_futex_wait(current_task(), call, number, &futex) ||
-        !is_target())
+    if (!READ_ONCE(settings.is_on) || !read_futex_wait(current_task(), call, number, &futex))
         return;
 
-    struct sr_wait *wait = &thread_at(kernel_tid())->wait;
+    uint32_t target = sampled_target();
+    struct sr_wait *wait = target ? &thread_at(kernel_tid())->wait : NULL;
 
     /* The sampler may have found the thread stopped in this very call. */
     if (!wait || (wait->since_ns && wait->is_older && wait->address == futex.address))
@@ -26,7 +26,7 @@ UNWIND_INLINE void before_futex(const struct saved_registers *call, uint32_t num
     wait->address = futex.address;
     wait->futex = futex.facts;
     wait->sp = SAVED(call, sp);
-    begin_wait(wait, since_ns);
+    begin_wait(wait, since_ns, target);
     note_unsampled_wait();
     /* So that its runtime, if it has one, is known by the time that the wait ends. */
     if (!sr_are_runtimes_known())
@@ -51,6 +51,7 @@ UNWIND_INLINE void after_futex(void *context, const struct saved_registers *call
         return;
 
     uint64_t since_ns = wait->since_ns, address = wait->address, now = bpf_ktime_get_ns();
+    uint32_t period = wait->period;
     uint8_t facts = wait->futex;
     /* The kernel can skip this program. The entry is then that of an earlier call. */
     bool is_this_call = SAVED(call, sp) == wait->sp;
@@ -62,7 +63,7 @@ UNWIND_INLINE void after_futex(void *context, const struct saved_registers *call
         forget_thread(tid);
     }
 
-    uint64_t weight = sr_end_wait(tid, since_ns, now);
+    uint64_t weight = sr_end_wait(tid, since_ns, now, period);
 
     if (!weight || !is_this_call)
         return;
@@ -79,9 +80,8 @@ UNWIND_INLINE void after_futex(void *context, const struct saved_registers *call
 UNWIND_INLINE void before_semaphore(const struct saved_registers *context)
 {
     uint64_t goroutine = context->GO_GOROUTINE;
-    struct sr_wait *wait = READ_ONCE(settings.is_on) && is_target()
-                               ? &thread_at(sr_task_key(current_pid(), goroutine))->wait
-                               : NULL;
+    uint32_t target = READ_ONCE(settings.is_on) ? sampled_target() : 0;
+    struct sr_wait *wait = target ? &thread_at(sr_task_key(current_pid(), goroutine))->wait : NULL;
 
     if (!wait)
         return;
@@ -91,7 +91,7 @@ UNWIND_INLINE void before_semaphore(const struct saved_registers *context)
     wait->pc = context->pc;
     /* Its stack may be moved while it waits. */
     wait->sp = user_word(goroutine + SR_G_STACK_HIGH) - context->sp;
-    begin_wait(wait, bpf_ktime_get_ns());
+    begin_wait(wait, bpf_ktime_get_ns(), target);
     note_unsampled_wait();
 }
 
@@ -104,11 +104,11 @@ UNWIND_INLINE void after_semaphore(struct saved_registers *context)
     if (!wait || !READ_ONCE(settings.is_on))
         return;
 
-    uint64_t since_ns = wait->since_ns, address = wait->address;
+    uint64_t since_ns = wait->since_ns, address = wait->address, period = wait->period;
 
     forget_thread(key);
-    sample_wait(
-        context,
-        begin_ended_wait(sr_end_wait(key, since_ns, bpf_ktime_get_ns()), since_ns, FROM_USER),
-        address, SR_WAIT_CONTENDED);
+
+    uint64_t weight = sr_end_wait(key, since_ns, bpf_ktime_get_ns(), period);
+
+    sample_wait(context, begin_ended_wait(weight, since_ns, FROM_USER), address, SR_WAIT_CONTENDED);
 }

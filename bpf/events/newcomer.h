@@ -5,7 +5,7 @@
 
 UNWIND_INLINE void send_newcomer(uint32_t pid, bool lacks_uprobes)
 {
-    struct sr_newcomer notice = {SR_PRIVATE_NEWCOMER, config.event, pid, lacks_uprobes};
+    struct sr_newcomer notice = {SR_PRIVATE_NEWCOMER, settings.event, pid, lacks_uprobes};
 
     if (pid != NOT_IN_VIEW && (lacks_uprobes || settings.wants_every_exec))
         ring_output(&sr_private_ring, &notice, sizeof notice, BPF_RB_FORCE_WAKEUP);
@@ -16,7 +16,7 @@ UNWIND_INLINE void after_exec(void)
 {
     struct task_struct *task = current_task();
 
-    if (is_target())
+    if (current_period())
         send_newcomer(current_pid(), bpf_core_field_exists(task->perf_event_ctxp) &&
                                          !BPF_CORE_READ(task, perf_event_ctxp));
 }
@@ -25,6 +25,6 @@ UNWIND_INLINE void after_joining(struct cgroup *cgroup, struct task_struct *task
 {
     const union sr_target *target = innermost_cgroup_target(cgroup);
 
-    if (target && !(target->flags & SR_TARGET_EXCLUDE))
+    if (target && !(target->flags & SR_TARGET_EXCLUDE) && period_for(target->id))
         send_newcomer(tid_in_view(BPF_CORE_READ(task, group_leader)), true);
 }

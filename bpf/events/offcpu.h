@@ -28,9 +28,9 @@ GLOBAL int sr_after_waking(uint64_t tid, uint64_t now, uint32_t has_its_stack)
     now = now > since_ns ? now : since_ns;
     WRITE_ONCE(wait->since_ns, 0);
     if (wait->pair_key)
-        return sr_send_completion(config.event, wait->pair_key, since_ns, now);
+        return sr_send_completion(settings.event, wait->pair_key, since_ns, now);
 
-    uint64_t weight = sr_end_wait(tid, since_ns, now);
+    uint64_t weight = sr_end_wait(tid, since_ns, now, wait->period);
     struct sr_status *status = weight ? array_at(&sr_statuses, first_slot()) : NULL;
     bool can_sample = has_its_stack && settings.can_resume;
 
@@ -60,7 +60,7 @@ UNWIND_INLINE void end_unseen_wait(uint64_t tid, uint64_t now)
 UNWIND_INLINE bool is_in_debt(struct sr_wait *wait, uint64_t now)
 {
     const uint64_t burst = 256;
-    uint64_t period = READ_ONCE(settings.period), elapsed = now - wait->changed_ns;
+    uint64_t period = wait->period, elapsed = now - wait->changed_ns;
     uint64_t debt = (elapsed < wait->debt_ns ? wait->debt_ns - elapsed : 0) + period;
 
     wait->changed_ns = now;
@@ -86,12 +86,13 @@ UNWIND_INLINE void on_switch(void *context, bool is_preempted, struct task_struc
         return;
     }
 
-    struct sr_wait *wait = tid && is_target() ? &thread_at(tid)->wait : NULL;
+    uint32_t target = tid ? sampled_target() : 0;
+    struct sr_wait *wait = target ? &thread_at(tid)->wait : NULL;
 
     if (!wait)
         return;
     wait->is_preempted = is_preempted || state == 0;
-    begin_wait(wait, now);
+    begin_wait(wait, now, target);
 
     /* With the ring full, the sample has a better chance later. */
     if (settings.can_resume && (is_in_debt(wait, now) || is_ring_full())) {

@@ -15,7 +15,7 @@ UNWIND_INLINE enum origin probe_origin(void *context)
 /* 32-bit calls have other numbers. The kernel's own syscalls:* tracepoints leave them out too. */
 UNWIND_INLINE bool is_probed_call(const struct saved_registers *call)
 {
-    return (uint32_t)SAVED(call, SYSCALL_NUMBER) == config.system_call &&
+    return (uint32_t)SAVED(call, SYSCALL_NUMBER) == settings.system_call &&
            !arch_is_in_compat_call(current_task(), call);
 }
 
@@ -31,7 +31,7 @@ UNWIND_INLINE void on_probe(void *context)
         const struct stackring_asked *found = bpf_map_lookup_elem(&sr_requests, &requester);
 
         if (!found) {
-            if (is_target())
+            if (current_period())
                 count_loss(STACKRING_LOSS_NO_SLOT);
             return;
         }
@@ -43,7 +43,7 @@ UNWIND_INLINE void on_probe(void *context)
 
     /* See LOCKING_RING(). */
     if (config.probe != SR_PROBE_SYSTEM_CALL && origin != FROM_USER && READ_ONCE(*ring_writer())) {
-        if (is_target())
+        if (current_period())
             count_loss(STACKRING_LOSS_NESTED);
         return;
     }

@@ -91,6 +91,8 @@ UNWIND_INLINE void enter_older_wait(struct task_struct *task, const struct sr_de
 
     if (!wait || wait->since_ns)
         return;
+    wait->target = record->sample.target;
+    wait->period = (uint32_t)period_for(record->sample.target);
     wait->pid = record->task.pid;
     wait->tid = record->sample.tid;
     wait->cpu = bpf_core_field_exists(task->wake_cpu) ? (uint16_t)BPF_CORE_READ(task, wake_cpu) : 0;
@@ -125,7 +127,7 @@ UNWIND_INLINE bool on_describe(uint64_t fd, uint64_t since_ns)
     record->task.pid = tid_in_view(BPF_CORE_READ(task, group_leader));
     record->sample.tid = tid_in_view(task);
     record->sample.target = (uint32_t)sr_filter(record->task.pid, (uint64_t)cgroup, (uint64_t)task);
-    if (!record->sample.target || record->sample.target == UNKNOWN_TARGET)
+    if (!period_for(record->sample.target) || record->sample.target == UNKNOWN_TARGET)
         return false;
     sleeper->is_running = is_on_a_cpu(task);
     if (config.classifies_waits && may_be_futex(number) &&

@@ -3,8 +3,10 @@
 
 #include "bpf/sample/sample.h"
 
-UNWIND_INLINE void begin_wait(struct sr_wait *wait, uint64_t since_ns)
+UNWIND_INLINE void begin_wait(struct sr_wait *wait, uint64_t since_ns, uint32_t target)
 {
+    wait->target = target;
+    wait->period = (uint32_t)period_for(target);
     wait->pid = current_pid();
     wait->tid = current_tid();
     wait->cpu = (uint16_t)bpf_get_smp_processor_id();
@@ -23,16 +25,16 @@ UNWIND_INLINE void note_unsampled_wait(void)
  * weight of the sample that is to be taken now, or 0. A wait shorter than the period is sampled in
  * proportion, and weighs a whole one.
  */
-GLOBAL uint64_t sr_end_wait(uint64_t key, uint64_t since_ns, uint64_t now)
+GLOBAL uint64_t sr_end_wait(uint64_t key, uint64_t since_ns, uint64_t now, uint64_t period)
 {
-    uint64_t pair_key = sr_adoption_key(key, since_ns), period = READ_ONCE(settings.period);
+    uint64_t pair_key = sr_adoption_key(key, since_ns);
     uint64_t length = now > since_ns ? now - since_ns : 0;
 
     /* The sampler adopts none that is younger, and `now` may have been read a little earlier. */
     if (bpf_ktime_get_ns() - since_ns >= SR_LEAST_ADOPTED_NS &&
         bpf_map_delete_elem(&sr_adopted, &pair_key) == 0) {
         for (uint32_t i = 0; i < (config.classifies_waits ? SR_EVENT_IDS : 1); i++)
-            sr_send_completion(config.event + i, pair_key, since_ns, now);
+            sr_send_completion(settings.event + i, pair_key, since_ns, now);
         return 0;
     }
     if (length >= period)
@@ -81,7 +83,7 @@ UNWIND_INLINE void begin_task_wait(void *context, uint64_t task, uint64_t lock, 
     }
     wait->waiter = SR_WAITER_TASK;
     wait->task_state = task_state;
-    begin_wait(wait, slot->walk.sample.time_ns);
+    begin_wait(wait, slot->walk.sample.time_ns, slot->walk.sample.target);
     wait->pair_key = add_pair_key(slot);
     slot->walk.sample.flags |= STACKRING_SAMPLE_OPEN;
     sample_wait(context, slot, lock, SR_WAIT_CONTENDED);
@@ -96,6 +98,6 @@ UNWIND_INLINE const struct sr_wait *task_wait(uint64_t task)
 
 UNWIND_INLINE void end_task_wait(uint64_t task, const struct sr_wait *wait)
 {
-    sr_send_completion(config.event, wait->pair_key, wait->since_ns, bpf_ktime_get_ns());
+    sr_send_completion(settings.event, wait->pair_key, wait->since_ns, bpf_ktime_get_ns());
     forget_thread(sr_task_key(current_pid(), task));
 }

@@ -6,12 +6,17 @@
 /* The filter's answer for a process that is in one of several trees, if it is not known which. */
 #define UNKNOWN_TARGET (SR_TREE_UNKNOWN.id)
 
+UNWIND_INLINE bool is_in_force(uint32_t id)
+{
+    return id && READ_ONCE(control.withdrawn[id % SR_WITHDRAWN]) != id;
+}
+
 UNWIND_INLINE const union sr_target *innermost_cgroup_target(struct cgroup *cgroup)
 {
     for (int i = 0; i < SR_CGROUP_LEVELS && cgroup; i++) {
         const union sr_target *target = hash_at(&sr_cg_targets, BPF_CORE_READ(cgroup, kn, id));
 
-        if (target)
+        if (target && is_in_force(target->id))
             return target;
         cgroup = parent_cgroup(cgroup);
     }
@@ -32,12 +37,12 @@ GLOBAL int sr_filter(uint32_t pid, uint64_t cgroup, uint64_t task)
 
     union sr_target target = pid_target(pid, task);
 
-    if (!target.id) {
+    if (!is_in_force(target.id)) {
         const union sr_target *found = innermost_cgroup_target((struct cgroup *)cgroup);
 
         target.word = found ? READ_ONCE(found->word) : READ_ONCE(control.everything.word);
     }
-    if (target.flags & SR_TARGET_EXCLUDE)
+    if (!is_in_force(target.id) || (target.flags & SR_TARGET_EXCLUDE))
         return 0;
     if (target.flags & SR_TARGET_AFTER_EXEC) {
         struct task_struct *own = task_or_current(task);
@@ -48,7 +53,7 @@ GLOBAL int sr_filter(uint32_t pid, uint64_t cgroup, uint64_t task)
     return (int)target.id;
 }
 
-UNWIND_INLINE bool is_target(void)
+UNWIND_INLINE uint32_t current_target(void)
 {
-    return sr_filter(current_pid(), (uint64_t)cgroup_for_filter(), CURRENT);
+    return (uint32_t)sr_filter(current_pid(), (uint64_t)cgroup_for_filter(), CURRENT);
 }

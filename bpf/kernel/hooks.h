@@ -71,7 +71,7 @@ UNWIND_INLINE void after_syscall(void *context, const struct saved_registers *ca
  */
 UNWIND_INLINE void announce_exec(void)
 {
-    if (!is_target())
+    if (!current_target())
         return;
 
     struct sr_exec notice = {SR_PRIVATE_EXEC,          current_pid(),
@@ -94,7 +94,11 @@ UNWIND_INLINE void after_exit(void)
     union sr_target target = {.word = READ_ONCE(entry->word)};
 
     if (BPF_CORE_READ(task, signal, live.counter) == 0) {
+        struct sr_target_exit notice = {SR_PRIVATE_TARGET_EXIT, target.id};
+
         follow_exit(pid, target);
+        if (!(target.flags & SR_TARGET_INHERITED))
+            ring_output(&sr_private_ring, &notice, sizeof notice, BPF_RB_FORCE_WAKEUP);
     } else if (!target.flags && READ_ONCE(control.watches_threads) &&
                (BPF_CORE_READ(task, group_leader, flags) & PF_EXITING) &&
                !(BPF_CORE_READ(task, signal, flags) & SIGNAL_GROUP_EXIT)) {

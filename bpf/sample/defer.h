@@ -61,7 +61,7 @@ UNWIND_INLINE void describe_deferred(uint32_t slot_id, struct sr_slot *slot,
     struct sr_deferred *record = &slot->record;
 
     record->type = type;
-    record->sender = sr_sender(config.event, slot_id);
+    record->sender = sr_sender(settings.event, slot_id);
     record->sample = slot->walk.sample;
     locate_stacks(current_task(), &slot->walk.state.thread);
     record->thread = slot->walk.state.thread;

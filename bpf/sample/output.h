@@ -14,7 +14,7 @@ UNWIND_INLINE void output_second_half(struct sr_second_half *half, uint64_t size
                     size - STACKRING_FRAMING_SIZE, BPF_RB_NO_WAKEUP) == 0)
         return;
     half->type = SR_PRIVATE_SECOND_HALF;
-    half->event = config.event;
+    half->event = settings.event;
 
     bool wakes =
         bpf_ringbuf_query(&sr_private_ring, BPF_RB_AVAIL_DATA) > config.private_ring_size / 8;
@@ -46,7 +46,7 @@ GLOBAL int sr_send_release(uint64_t pair_key)
     __builtin_memset(&half, 0, sizeof half);
     half.release.record.type = STACKRING_RECORD_RELEASE;
     half.release.record.head_size = sizeof half.release;
-    half.release.event = (uint16_t)config.event;
+    half.release.event = (uint16_t)settings.event;
     half.release.time_ns = bpf_ktime_get_ns();
     half.release.pair_key = pair_key;
     if (READ_ONCE(settings.is_on))

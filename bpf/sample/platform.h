@@ -111,7 +111,7 @@ GLOBAL int sr_attach(uint32_t slot_id, uint32_t kind, uint64_t at, uint64_t from
     struct sr_attachment *attachment = &slot->scratch.attachment;
 
     attachment->type = SR_PRIVATE_ATTACHMENT;
-    attachment->sender = sr_sender(config.event, slot_id);
+    attachment->sender = sr_sender(settings.event, slot_id);
     attachment->time_ns = slot->walk.sample.time_ns;
     attachment->at = at;
     attachment->kind = kind;

@@ -2,10 +2,10 @@
 #pragma once
 
 #include "bpf/kernel/changes.h"
-#include "bpf/kernel/filter.h"
 #include "bpf/sample/attributes.h"
 #include "bpf/sample/defer.h"
 #include "bpf/sample/output.h"
+#include "bpf/sample/period.h"
 #include "bpf/sample/slot.h"
 #include "bpf/sample/tracing.h"
 
@@ -100,11 +100,16 @@ GLOBAL int sr_begin(uint64_t weight, uint32_t origin)
 {
     struct cgroup *cgroup = cgroup_for_filter();
     uint32_t pid, target = filter(&pid, cgroup);
+    uint64_t period = period_for(target);
 
+    if (config.follows_clock)
+        period = weight = tick_weight(period);
+    if (!period)
+        return NO_SLOT;
     if (target == UNKNOWN_TARGET && origin != FROM_NOWHERE)
         count_loss(STACKRING_LOSS_UNFOLLOWED);
 
-    int slot_id = target && target != UNKNOWN_TARGET ? claim_slot() : NO_SLOT;
+    int slot_id = target != UNKNOWN_TARGET ? claim_slot() : NO_SLOT;
     struct sr_status *status = array_at(&sr_statuses, (uint32_t)slot_id);
     struct sr_slot *slot = array_at(&sr_slots, (uint32_t)slot_id);
 
@@ -120,7 +125,7 @@ GLOBAL int sr_begin(uint64_t weight, uint32_t origin)
         count(&status->counts[0].taken);
     slot->walk.sample = (struct stackring_sample){
         .record = {.type = STACKRING_RECORD_SAMPLE, .head_size = sizeof slot->walk.sample},
-        .event = (uint16_t)config.event,
+        .event = (uint16_t)settings.event,
         .time_ns = bpf_ktime_get_ns(),
         .weight = weight,
         .tid = current_tid(),

@@ -14,7 +14,7 @@ UNWIND_INLINE bool fill_block(struct sr_block *block, const struct sr_slot *slot
                               uint64_t size)
 {
     block->type = SR_PRIVATE_BLOCK;
-    block->sender = sr_sender(config.event, slot->id);
+    block->sender = sr_sender(settings.event, slot->id);
     block->time_ns = slot->walk.sample.time_ns;
     block->address = address;
     block->size = size;

@@ -13,7 +13,7 @@
 #ifndef STACKRING_ERROR_H
 #define STACKRING_ERROR_H
 
-#define STACKRING_VERSION "1.0.0"
+#include <stackring/version.h>
 
 struct stackring_error {
     int code;          /* what the call returned */

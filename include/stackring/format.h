@@ -15,6 +15,8 @@ enum stackring_framing {
     STACKRING_MAX_RECORD = 1 << 20,    /* bytes, framing included */
     STACKRING_MAX_DEPTH = 16384,       /* user frames in a sample */
     STACKRING_MAX_LINES = 256,         /* a frame's function and the calls inlined into it */
+    STACKRING_MAX_LABELS = 32,         /* of a target */
+    STACKRING_MAX_LABEL_BYTES = 2048,  /* of a target's labels, each with a terminator */
     STACKRING_CHECK_SEED = 0x53524e47, /* starts the sum in a capture's `check` */
 };
 
@@ -40,6 +42,7 @@ enum stackring_record_type {
     STACKRING_RECORD_SOURCE = 16,
     STACKRING_RECORD_RELEASE = 17,
     STACKRING_RECORD_LINE_TABLE = 18,
+    STACKRING_RECORD_EXIT = 19,
 };
 
 /* Starts every record. The head is the fixed part; attributes fill the rest. */
@@ -80,6 +83,8 @@ enum stackring_attribute_type {
     STACKRING_ATTRIBUTE_FRAME_TYPE = 27,
     STACKRING_ATTRIBUTE_SCOPES = 28,
     STACKRING_ATTRIBUTE_ROWS = 29,
+    STACKRING_ATTRIBUTE_TARGET = 30,
+    STACKRING_ATTRIBUTE_SCHEDULE = 31,
 };
 
 /* Followed by `size` bytes and padding. Text ends with a zero byte, which `size` counts. */
@@ -124,6 +129,13 @@ struct stackring_target {
     uint64_t tag;
     uint32_t kind;
     uint32_t pid;
+};
+
+/* The process of a pid target has exited. All of that process's samples precede this record. */
+struct stackring_exit {
+    struct stackring_record record;
+    uint32_t target;
+    uint64_t time_ns; /* when the sampler learnt of it */
 };
 
 /* One program image of one process: `exec` starts another. */
@@ -253,6 +265,8 @@ enum stackring_warning_code {
     STACKRING_WARNING_EVENT_UNAVAILABLE = 11,
     STACKRING_WARNING_RUNTIME_UNKNOWN = 12,
     STACKRING_WARNING_HITS_MISSED = 13,
+    STACKRING_WARNING_DEFINITIONS_DROPPED = 14,
+    STACKRING_WARNING_FILE_FORBIDDEN = 15,
 };
 
 struct stackring_warning {

@@ -24,6 +24,12 @@ enum stackring_operation {
     STACKRING_OPERATION_STOP = 9,
     STACKRING_OPERATION_CONNECT = 10,
     STACKRING_OPERATION_SET_TRACE_MAP = 11,
+    STACKRING_OPERATION_NEXT_TARGET = 12,
+    STACKRING_OPERATION_OPEN_FILE = 13,
+    STACKRING_OPERATION_RESUME = 14,
+    STACKRING_OPERATION_FORGET_RING = 15,
+    STACKRING_OPERATION_SCHEDULE_EVENT = 16,
+    STACKRING_OPERATION_DISABLE_TARGET_EVENT = 17,
 };
 
 struct stackring_request {
@@ -43,6 +49,21 @@ struct stackring_reply {
     uint32_t id;
     uint32_t page_size;
     uint64_t data_size;
+};
+
+/* The value of STACKRING_ATTRIBUTE_TARGET, in the reply to STACKRING_OPERATION_NEXT_TARGET. */
+struct stackring_target_summary {
+    uint64_t tag;
+    uint32_t kind;
+    uint32_t flags;
+    uint32_t pid;
+    uint32_t reserved;
+};
+
+/* The value of STACKRING_ATTRIBUTE_SCHEDULE, in STACKRING_OPERATION_SCHEDULE_EVENT. */
+struct stackring_schedule {
+    uint32_t target;
+    uint32_t duration_ms;
 };
 
 /* An element of STACKRING_ATTRIBUTE_COUNTERS. */

@@ -32,10 +32,21 @@ int stackring_reader_open_path(const char *path, struct stackring_reader **reade
 int stackring_reader_open_fd(int fd, struct stackring_reader **reader,
                              struct stackring_error *error);
 
+/* Gives the ring's room back, and frees the reader. */
 void stackring_reader_close(struct stackring_reader *reader);
+
+/*
+ * Caps the bytes that the reader keeps of definitions and names; 0 selects the default of 1 GiB.
+ * Near the cap it drops new names, and at the cap new definitions, whose ids then count as 0. It
+ * still delivers every sample. The totals count what it drops, and a warning is listed.
+ */
+void stackring_reader_set_max_memory(struct stackring_reader *reader, uint64_t bytes);
 
 /* The descriptor to poll before reading. The reader owns it. */
 int stackring_reader_fd(const struct stackring_reader *reader);
+
+/* Waits up to `timeout_ms` (-1: no limit) for that. False if the time ran out, or a signal came. */
+bool stackring_reader_wait(const struct stackring_reader *reader, int timeout_ms);
 
 /*
  * Releases the previous batch and points `records` at up to `capacity` more, in place. They, and
@@ -70,6 +81,13 @@ int stackring_reader_read_joined(struct stackring_reader *reader,
 int stackring_reader_split_waits(struct stackring_reader *reader,
                                  const struct stackring_record *const **records,
                                  struct stackring_error *error);
+
+/*
+ * For a reader from stackring_client_resume(): tells the server that all which has been read is
+ * safely stored, so that a later reader goes on from here. Call it between batches. It gives
+ * -EAGAIN if joined records are waiting to be read first.
+ */
+int stackring_reader_commit(struct stackring_reader *reader, struct stackring_error *error);
 
 /* Whether the finish record has been read: nothing follows it. */
 bool stackring_reader_finished(const struct stackring_reader *reader);
@@ -114,8 +132,10 @@ struct stackring_totals {
     uint64_t complete;  /* of those, the ones that are whole */
     uint64_t late;      /* of those, the ones that the sampler finished */
     uint64_t open;      /* of those, the ones that still wait for their completion */
+    uint64_t dropped;   /* definitions and names that did not fit the reader's memory */
 };
 
+/* Fills in the totals. */
 void stackring_reader_totals(const struct stackring_reader *reader,
                              struct stackring_totals *totals);
 
@@ -182,6 +202,9 @@ struct stackring_labels {
 /* Iterates over a sample's own labels: `while (stackring_labels_next(&labels, &key, &value))`. */
 struct stackring_labels stackring_sample_labels(const struct stackring_sample *sample);
 bool stackring_labels_next(struct stackring_labels *labels, const char **key, const char **value);
+
+/* The labels that the sampler's owner has given a target. `target` may be NULL. */
+struct stackring_labels stackring_target_labels(const struct stackring_target *target);
 
 /* The address to name a frame by. A return address may lie just past its function. */
 static inline uint64_t stackring_frame_lookup_address(const struct stackring_frame *frame)

@@ -26,7 +26,8 @@ struct stackring_report_options {
     uint32_t flags;     /* enum stackring_report_flags */
     struct stackring_symbolizer *symbolizer; /* on the same reader; by default, one of its own */
     const char *title;                       /* of a "flamegraph" */
-    const char *const *attributes;           /* each "KEY=VALUE", for the resources of "otlp" */
+    const char *const
+        *attributes; /* each "KEY=VALUE": the resources' in "otlp", labels in "pprof" */
     size_t attribute_count;
 
     /* A sample counts if it passes each of these filters that is set. */
@@ -36,12 +37,31 @@ struct stackring_report_options {
     const char *thread;    /* a pattern for the thread's name, as for fnmatch() */
     const char *event;
     uint64_t from_ns, until_ns; /* after the stream's header; `until_ns` itself is outside */
+    const uint64_t *tags;       /* its target has any of these */
+    size_t tag_count;
+    const char *const *labels; /* it or its target has all of these, each "KEY=VALUE" */
+    size_t label_count;
+    const char *cgroup; /* its thread is in this cgroup or below it, such as "/system.slice" */
+
+    /*
+     * The key of a label. The report then makes a profile for each of its values: see
+     * stackring_report_part(). Only for the formats that add samples up.
+     */
+    const char *split_by;
+    /*
+     * Bytes for the stacks that are added up; 1 GiB. Past it, a sample with a new stack keeps its
+     * weight, under the one frame "[over the memory cap]", and the profile warns of how many did.
+     */
+    uint64_t max_memory;
 };
 
 /* The formats by index; NULL past the last. */
 const char *stackring_report_format(unsigned index);
 
-/* Starts a report on `out` of what `reader` reads from now on. Both must outlive it. */
+/*
+ * Starts a report on `out` of what `reader` reads from now on. Both must outlive it. If `out` is
+ * NULL, the output waits in memory for stackring_report_output().
+ */
 int stackring_report_open(const struct stackring_reader *reader, FILE *out,
                           const struct stackring_report_options *options,
                           struct stackring_report **report, struct stackring_error *error);
@@ -58,11 +78,31 @@ uint64_t stackring_report_samples(const struct stackring_report *report);
 int stackring_report_finish(struct stackring_report *report, struct stackring_error *error);
 
 /*
+ * For a report without a file: what it has written since the last call, valid until the report's
+ * next use.
+ */
+const void *stackring_report_output(struct stackring_report *report, size_t *size);
+
+/* One profile of a report that is split by a label. The library may add fields at the end. */
+struct stackring_report_part {
+    const char *value; /* of the label; empty for the samples without it, and past 1,024 values */
+    const void *bytes;
+    size_t size;
+    uint64_t samples;
+    uint64_t start_ns; /* of the time that it covers, on the stream's clock */
+};
+
+/* Lists the profiles of such a report once it is finished; NULL past the last. */
+const struct stackring_report_part *stackring_report_part(const struct stackring_report *report,
+                                                          size_t index);
+
+/*
  * Lists how many samples each of the profiles in a finished "otlp" report has; 0 past the last. A
  * collector that takes part of a request says only how many of its profiles it has rejected.
  */
 uint64_t stackring_report_profile_samples(const struct stackring_report *report, size_t index);
 
+/* Frees the report, finished or not. It does not close `out`. */
 void stackring_report_close(struct stackring_report *report);
 
 /*

@@ -55,6 +55,10 @@ struct stackring_location {
     bool inlined;              /* into the next location */
     bool approximate; /* its frame's lines and inlined calls are those of an instruction nearby */
     const char *language; /* as stackring_reader_language() gives it */
+    /* The ids of its module, for a backend that names frames. Two are in hexadecimal. */
+    const char *build_id;
+    const char *go_build_id;
+    const char *file_hash; /* OpenTelemetry's htlhash */
 };
 
 struct stackring_stack {
@@ -69,6 +73,7 @@ int stackring_symbolizer_open(const struct stackring_reader *reader,
                               struct stackring_symbolizer **symbolizer,
                               struct stackring_error *error);
 
+/* Frees the symbolizer, and all that it has given. */
 void stackring_symbolizer_close(struct stackring_symbolizer *symbolizer);
 
 /*

@@ -1,11 +1,13 @@
 #include "base/file.h"
 #include "libring/client/message.h"
+#include "libring/stream/labels.h"
 #include "libring/stream/reader.h"
 
 #include <stackring/client.h>
 
 #include <fcntl.h>
 #include <limits.h>
+#include <sys/param.h>
 #include <sys/socket.h>
 
 struct stackring_client {
@@ -18,7 +20,16 @@ struct stackring_client {
 int stackring_client_open(const char *socket_path, struct stackring_client **opened,
                           struct stackring_error *error)
 {
-    const struct timeval patience = {30};
+    return stackring_client_open_with_timeout(socket_path, 0, opened, error);
+}
+
+int stackring_client_open_with_timeout(const char *socket_path, uint32_t timeout_ms,
+                                       struct stackring_client **opened,
+                                       struct stackring_error *error)
+{
+    timeout_ms = timeout_ms ?: 30000;
+
+    const struct timeval patience = {timeout_ms / 1000, timeout_ms % 1000 * 1000L};
     struct stackring_client *client = calloc(1, sizeof *client);
     struct sockaddr_un address;
 
@@ -32,7 +43,7 @@ int stackring_client_open(const char *socket_path, struct stackring_client **ope
         (setsockopt(client->socket, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience) != 0 ||
          setsockopt(client->socket, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience) != 0 ||
          TEMP_FAILURE_RETRY(connect(client->socket, (void *)&address, sizeof address)) != 0))
-        result = -errno;
+        result = errno == EAGAIN ? -ETIMEDOUT : -errno;
     if (result < 0) {
         stackring_client_close(client);
         return fail(error, -result, "cannot connect to %s: %m; %s", socket_path ?: "",
@@ -105,13 +116,13 @@ static bool is_sealed(const struct stackring_ring *ring)
            (uint64_t)status.st_size >= 2ULL * ring->page_size + ring->data_size;
 }
 
-int stackring_client_attach(struct stackring_client *client, uint64_t ring_size,
-                            struct stackring_reader **reader, struct stackring_error *error)
+/* Sends the request that has been begun, and opens the ring that it brings. */
+static int open_ring(struct stackring_client *client, struct stackring_reader **reader,
+                     struct stackring_error *error)
 {
     struct descriptors received = {0};
 
     *reader = NULL;
-    begin(client, STACKRING_OPERATION_ATTACH, (struct stackring_request){.amount = ring_size});
 
     int result = exchange(client, &received, error);
     struct stackring_ring ring = {sizeof ring, received.fds[0], client->answer.reply.page_size,
@@ -121,9 +132,37 @@ int stackring_client_attach(struct stackring_client *client, uint64_t ring_size,
         result =
             fail(error, EBADMSG, "the server sent no sealed ring; raise ulimit -n, or upgrade it");
     if (result >= 0)
-        result = stackring_reader_open_served(&ring, received.fds[1], reader, error);
+        result = stackring_reader_open_served(&ring, received.fds[1], reader, error) ?: result;
     stackring_descriptors_close(&received);
     return result;
+}
+
+int stackring_client_attach(struct stackring_client *client, uint64_t ring_size,
+                            struct stackring_reader **reader, struct stackring_error *error)
+{
+    begin(client, STACKRING_OPERATION_ATTACH, (struct stackring_request){.amount = ring_size});
+    return open_ring(client, reader, error);
+}
+
+int stackring_client_resume(struct stackring_client *client, const char *name, uint64_t ring_size,
+                            struct stackring_reader **reader, struct stackring_error *error)
+{
+    begin(client, STACKRING_OPERATION_RESUME, (struct stackring_request){.amount = ring_size});
+    stackring_encode_text(&client->encoder, STACKRING_ATTRIBUTE_NAME, name);
+
+    int result = open_ring(client, reader, error);
+
+    if (*reader)
+        (*reader)->is_resumable = true;
+    return result;
+}
+
+int stackring_client_forget_ring(struct stackring_client *client, const char *name,
+                                 struct stackring_error *error)
+{
+    begin(client, STACKRING_OPERATION_FORGET_RING, (struct stackring_request){0});
+    stackring_encode_text(&client->encoder, STACKRING_ATTRIBUTE_NAME, name);
+    return exchange(client, NULL, error);
 }
 
 int stackring_client_add_target(struct stackring_client *client,
@@ -131,17 +170,59 @@ int stackring_client_add_target(struct stackring_client *client,
                                 struct stackring_error *error)
 {
     struct stackring_target_options options;
-    int result = stackring_options_read(&options, sizeof options, given, error);
+    byte_vector labels = {0};
+    int result =
+        stackring_options_read(&options, sizeof options, given, error)
+            ?: stackring_labels_encode(options.labels, options.label_count, &labels, error);
+    bool has_pidfd = options.flags & STACKRING_TARGET_PIDFD;
 
-    if (result < 0)
-        return result;
-    begin(client, STACKRING_OPERATION_ADD_TARGET,
-          (struct stackring_request){.amount = options.tag,
-                                     .id = (uint32_t)options.pid,
-                                     .kind = options.kind,
-                                     .flags = options.flags});
-    stackring_encode_text(&client->encoder, STACKRING_ATTRIBUTE_PATH, options.cgroup);
-    return exchange(client, NULL, error);
+    if (result == 0) {
+        begin(client, STACKRING_OPERATION_ADD_TARGET,
+              (struct stackring_request){.amount = options.tag,
+                                         .id = has_pidfd ? 0 : (uint32_t)options.pid,
+                                         .kind = options.kind,
+                                         .flags = options.flags});
+        stackring_encode_text(&client->encoder, STACKRING_ATTRIBUTE_PATH, options.cgroup);
+        stackring_encode_attribute(&client->encoder, STACKRING_ATTRIBUTE_LABELS, labels.items,
+                                   labels.count);
+        client->sent = (struct descriptors){{options.pid}, has_pidfd};
+        result = exchange(client, NULL, error);
+    }
+    vector_free(&labels);
+    return result;
+}
+
+int stackring_client_next_target(struct stackring_client *client, int after,
+                                 struct stackring_target_info *info, struct stackring_error *error)
+{
+    const struct stackring_record *reply = &client->answer.record;
+    int id = ask(client, STACKRING_OPERATION_NEXT_TARGET,
+                 (struct stackring_request){.id = (uint32_t)MAX(after, 0)}, error);
+    size_t size;
+
+    if (id <= 0)
+        return id;
+
+    const struct stackring_target_summary *summary =
+        stackring_record_attribute(reply, STACKRING_ATTRIBUTE_TARGET, &size);
+    struct stackring_labels labels = stackring_record_labels(reply);
+
+    if (size < sizeof *summary || id <= after ||
+        labels.end - labels.next > STACKRING_MAX_LABEL_BYTES)
+        return fail(error, EBADMSG, "the server's list of targets is malformed; upgrade it");
+
+    struct stackring_target_info own = {.tag = summary->tag,
+                                        .id = (uint32_t)id,
+                                        .kind = summary->kind,
+                                        .flags = summary->flags,
+                                        .pid = summary->pid,
+                                        .labels_size = (uint64_t)(labels.end - labels.next)};
+
+    snprintf(own.cgroup, sizeof own.cgroup, "%s",
+             stackring_record_text(reply, STACKRING_ATTRIBUTE_PATH) ?: "");
+    memcpy(own.labels, labels.next, own.labels_size);
+    stackring_options_write(info, &own, sizeof own);
+    return id;
 }
 
 int stackring_client_remove_target(struct stackring_client *client, int id,
@@ -160,10 +241,41 @@ int stackring_client_enable_event(struct stackring_client *client,
 
     if (result < 0)
         return result;
-    begin(client, STACKRING_OPERATION_ENABLE_EVENT,
+
+    struct stackring_schedule schedule = {options.target, options.duration_ms};
+    /* An operation of its own, or an older server would turn the event on for all, and for good. */
+    bool is_scheduled = schedule.target || schedule.duration_ms;
+
+    begin(client,
+          is_scheduled ? STACKRING_OPERATION_SCHEDULE_EVENT : STACKRING_OPERATION_ENABLE_EVENT,
           (struct stackring_request){.amount = options.period, .frequency = options.frequency});
     stackring_encode_text(&client->encoder, STACKRING_ATTRIBUTE_NAME, options.name);
+    stackring_encode_attribute(&client->encoder, STACKRING_ATTRIBUTE_SCHEDULE, &schedule,
+                               is_scheduled ? sizeof schedule : 0);
     return exchange(client, NULL, error);
+}
+
+int stackring_client_disable_target_event(struct stackring_client *client, int id, int target,
+                                          struct stackring_error *error)
+{
+    return ask(client, STACKRING_OPERATION_DISABLE_TARGET_EVENT,
+               (struct stackring_request){.id = (uint32_t)id, .amount = (uint32_t)target}, error);
+}
+
+int stackring_client_open_file(struct stackring_client *client, const char *id,
+                               struct stackring_error *error)
+{
+    struct descriptors received = {0};
+
+    begin(client, STACKRING_OPERATION_OPEN_FILE, (struct stackring_request){0});
+    stackring_encode_text(&client->encoder, STACKRING_ATTRIBUTE_NAME, id);
+
+    int result = exchange(client, &received, error);
+
+    if (result >= 0 && received.count == 1)
+        return received.fds[0];
+    stackring_descriptors_close(&received);
+    return result < 0 ? result : fail(error, EMFILE, "the file did not arrive; raise ulimit -n");
 }
 
 int stackring_client_disable_event(struct stackring_client *client, int id,

@@ -43,6 +43,51 @@ static bool is_event(const void *event, const char *name)
     return strncmp(own, name, strlen(name)) == 0 && strchr(":", own[strlen(name)]);
 }
 
+static bool has_tag(const struct stackring_report_options *options,
+                    const struct stackring_target *target)
+{
+    for (size_t i = 0; target && i < options->tag_count; i++)
+        if (options->tags[i] == target->tag)
+            return true;
+    return false;
+}
+
+static bool has_labels(const struct stackring_report *report, const struct stackring_sample *sample)
+{
+    struct label_list list;
+
+    stackring_labels_list(report->reader, sample, &list);
+    for (size_t i = 0; i < report->options.label_count; i++) {
+        const char *pair = report->options.labels[i], *wanted = strchr(pair, '=');
+        const char *value = stackring_labels_find(&list, pair, (size_t)(wanted - pair));
+
+        if (!value || strcmp(value, wanted + 1) != 0)
+            return false;
+    }
+    return true;
+}
+
+/* The directory may be given as a target's is, and with or without slashes at its ends. */
+static bool is_in_cgroup(const void *cgroup, const char *directory)
+{
+    static const char *const mounts[] = {"/sys/fs/cgroup/unified", "/sys/fs/cgroup"};
+    const char *path = stackring_record_text(cgroup, STACKRING_ATTRIBUTE_PATH);
+
+    for (size_t i = 0; i < ARRAY_SIZE(mounts); i++)
+        if (starts_with(directory, mounts[i]) && strchr("/", directory[strlen(mounts[i])]))
+            directory += strlen(mounts[i]);
+    while (path && *(directory += strspn(directory, "/"))) {
+        size_t length = strcspn(directory, "/");
+
+        path += strspn(path, "/");
+        if (strcspn(path, "/") != length || strncmp(path, directory, length) != 0)
+            return false;
+        path += length;
+        directory += length;
+    }
+    return path;
+}
+
 /* A carried block was allocated before the stream began, so it only counts as memory in use. */
 static bool suits_report(const struct stackring_report *report,
                          const struct stackring_sample *sample)
@@ -63,6 +108,11 @@ static bool passes_filters(const struct stackring_report *report,
             has_pid(options, stackring_reader_process(reader, sample->process))) &&
            (!options->container ||
             is_in_container(stackring_reader_cgroup(reader, sample->cgroup), options->container)) &&
+           (!options->tag_count ||
+            has_tag(options, stackring_reader_target(reader, sample->target))) &&
+           (!options->label_count || has_labels(report, sample)) &&
+           (!options->cgroup ||
+            is_in_cgroup(stackring_reader_cgroup(reader, sample->cgroup), options->cgroup)) &&
            (!options->thread ||
             is_thread(stackring_reader_thread_name(reader, sample), options->thread)) &&
            (!options->event ||
@@ -119,6 +169,6 @@ struct report_period stackring_report_period(const struct stackring_report *repo
 
     if (report->options.until_ns)
         end = MIN(end, origin(reader) + report->options.until_ns);
-    return (struct report_period){stackring_reader_wall_time(reader, start),
+    return (struct report_period){start, stackring_reader_wall_time(reader, start),
                                   end > start ? end - start : 0};
 }

@@ -31,8 +31,10 @@ function readTree(numbers) {
       parents.push(path[path.length - 1]);
       path.push(frames.push(numbers[at]) - 1);
     }
-    const isTruncated = nameOf(frames[path[1]]).startsWith("[truncated") &&
-      addedAs(frames[path[1]]) === "truncated";
+    // The marker is the root frame, or follows the one that holds the target's labels.
+    const isTruncated = path.slice(1, 3).some((node) =>
+      nameOf(frames[node]).startsWith("[truncated") && addedAs(frames[node]) === "truncated"
+    );
     rows.push({ context, count, weight, node: path[path.length - 1], isTruncated });
   }
   const children = new Int32Array(parents.length);

@@ -3,22 +3,33 @@
 
 #include <inttypes.h>
 
+/* The clock's samples are customarily counted. At several rates, one counts as so many of the
+ * fastest. */
+static uint64_t value_of(const struct profile *profile, const struct profile_event *event,
+                         uint32_t row)
+{
+    uint64_t weight = profile->weights.items[row], least = event->least_weight;
+
+    if (strcmp(profile_text(profile, event->name), "cpu") != 0)
+        return weight;
+    return event->is_uneven ? weight / least + (weight % least > least / 2)
+                            : profile->counts.items[row];
+}
+
 static void print_row(const struct profile *profile, uint32_t row, FILE *out)
 {
-    const char *event =
-        profile_text(profile, profile->events.items[profile_context(profile, row)->event].name);
+    const struct profile_event *event =
+        &profile->events.items[profile_context(profile, row)->event];
     size_t depth;
     const uint32_t *names = profile_stack(profile, profile_row(profile, row)->stack, &depth);
 
     if (profile->events.count > 1)
-        fprintf(out, "[%s];", event);
+        fprintf(out, "[%s];", profile_text(profile, event->name));
     while (depth--) {
         fputs_unlocked(profile_name(profile, names[depth]), out);
         fputc_unlocked(depth ? ';' : ' ', out);
     }
-    /* The clock's samples are customarily counted. */
-    fprintf(out, "%" PRIu64 "\n",
-            (strcmp(event, "cpu") == 0 ? profile->counts : profile->weights).items[row]);
+    fprintf(out, "%" PRIu64 "\n", value_of(profile, event, row));
 }
 
 static bool finish(struct stackring_report *report)

@@ -28,17 +28,28 @@ struct marked_stack {
  */
 bool stackring_mark_approximate(struct marked_stack *marked, struct stackring_stack *stack);
 
+/* A profile for one value of `split_by`. */
+struct part {
+    struct stackring_report_part public;
+    struct stackring_report *report;
+};
+
 struct stackring_report {
     const struct report_format *format;
     struct stackring_report_options options;
     const struct stackring_reader *reader;
     struct stackring_symbolizer *own_symbolizer;
     FILE *out;
-    struct report_totals before;  /* the reader's */
-    uint64_t warnings_left_out;   /* by the reader, before */
-    uint64_t start_ns, end_ns;    /* on the stream's clock */
-    uint64_t samples;             /* that have passed the filters, */
-    uint64_t ends[UINT8_MAX + 1]; /* and those by how their walk ended */
+    struct spool *spool;            /* behind `out`, unless the caller has given that */
+    struct stackring_report *whole; /* that this is a part of; or NULL */
+    VECTOR(struct part) parts;      /* with `split_by` */
+    struct interner part_values;    /* numbered as those are */
+    size_t bytes;                   /* of its profile, and those of its parts */
+    struct report_totals before;    /* the reader's */
+    uint64_t warnings_left_out;     /* by the reader, before */
+    uint64_t start_ns, end_ns;      /* on the stream's clock */
+    uint64_t samples;               /* that have passed the filters, */
+    uint64_t ends[UINT8_MAX + 1];   /* and those by how their walk ended */
     VECTOR(const struct stackring_record *) selected;
     VECTOR(struct stackring_sample *) reweighed; /* the copies among them */
     struct profile profile;                      /* for the formats that aggregate */
@@ -74,9 +85,10 @@ const char *stackring_report_cached(struct stackring_report *report,
 /* In a stream that has not finished the counts lag, so `taken` is derived. */
 struct report_totals stackring_report_totals(const struct stackring_report *report);
 
-/* The time that the report covers: its start since the Unix epoch, and its length. */
+/* The time that the report covers: its start on the stream's clock and the wall's, and its length.
+ */
 struct report_period {
-    uint64_t wall_ns, duration_ns;
+    uint64_t start_ns, wall_ns, duration_ns;
 };
 
 struct report_period stackring_report_period(const struct stackring_report *report);
@@ -84,8 +96,8 @@ struct report_period stackring_report_period(const struct stackring_report *repo
 /* warnings.c: the next warning that every format has to show, or NULL. Start from all zeros. */
 struct warning_cursor {
     size_t next;
-    bool has_counted_rest, has_told_of_cut;
-    char last[64];
+    bool has_counted_rest, has_told_of_cap, has_told_of_cut;
+    char last[192];
 };
 
 const char *stackring_report_warning(const struct stackring_report *report,
@@ -94,6 +106,17 @@ const char *stackring_report_warning(const struct stackring_report *report,
 #define report_for_each_warning(text, report)                                                      \
     for (struct warning_cursor cursor_ = {0};                                                      \
          ((text) = stackring_report_warning(report, &cursor_));)
+
+/* spool.c: gives a report an `out` that writes to memory. False when out of memory. */
+bool stackring_spool_open(struct stackring_report *report);
+void stackring_spool_close(struct stackring_report *report);
+
+/* parts.c: the report that a selected sample goes to, which may be new. NULL when out of memory. */
+struct stackring_report *stackring_report_part_for(struct stackring_report *whole,
+                                                   const struct stackring_sample *sample);
+
+/* Describes a part that has been finished. */
+void stackring_report_part_describe(struct stackring_report *whole, struct part *part);
 
 /* filter.c: also gives what the sample weighs in this report. */
 bool stackring_report_selects(const struct stackring_report *report,

@@ -13,6 +13,8 @@ static char *describe_location(const struct stackring_location *location)
 
     stackring_json_add_text(&frame, "kind", location->language);
     stackring_json_add_text(&frame, "module", location->module);
+    stackring_json_add_text(&frame, "build_id", location->build_id);
+    stackring_json_add_text(&frame, "file_hash", location->file_hash);
     if (location->frame.module || location->frame.address)
         json_add_number(&frame, "offset", location->frame.address);
     else

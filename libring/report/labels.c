@@ -39,8 +39,14 @@ void stackring_labels_list(const struct stackring_reader *reader,
     const uint64_t *lock = attribute(sample, STACKRING_ATTRIBUTE_ADDRESS, 8);
     const uint64_t *cookie = attribute(sample, STACKRING_ATTRIBUTE_COOKIE, 8);
     struct stackring_labels own = stackring_sample_labels(sample);
+    struct stackring_labels targets =
+        stackring_target_labels(stackring_reader_target(reader, sample->target));
 
     list->count = 0;
+    for (const char *key, *value;
+         list->count < STACKRING_MAX_LABELS && stackring_labels_next(&targets, &key, &value);)
+        add(list, key, value);
+    list->of_target = list->count;
     if (stackring_sample_is_of(reader, sample, "unclassified"))
         add(list, "state", "unclassified");
     if (stackring_sample_is_of(reader, sample, "offcpu"))
@@ -55,4 +61,28 @@ void stackring_labels_list(const struct stackring_reader *reader,
         add(list, "cookie", list->cookie);
     for (const char *key, *value; stackring_labels_next(&own, &key, &value);)
         add(list, key, value);
+}
+
+const char *stackring_labels_find(const struct label_list *list, const char *key, size_t length)
+{
+    for (size_t i = 0; i < list->count; i++)
+        if (strncmp(list->items[i].key, key, length) == 0 && !list->items[i].key[length])
+            return list->items[i].value;
+    return NULL;
+}
+
+const char *stackring_labels_frame(const struct stackring_target *target,
+                                   char buffer[LABEL_FRAME_SIZE])
+{
+    struct stackring_labels labels = stackring_target_labels(target);
+    size_t length = 0;
+
+    for (const char *key, *value;
+         stackring_labels_next(&labels, &key, &value) && length < LABEL_FRAME_SIZE - 2;)
+        length += (size_t)snprintf(buffer + length, LABEL_FRAME_SIZE - 1 - length, "%c%s=%s",
+                                   length ? ',' : '[', key, value);
+    if (!length)
+        return NULL;
+    memcpy(buffer + strlen(buffer), "]", 2);
+    return buffer;
 }

@@ -4,7 +4,7 @@
 #include <stackring/reader.h>
 
 enum {
-    MAX_LABELS = 32
+    MAX_LABELS = STACKRING_MAX_LABELS + 32 /* a target's, and a sample's own */
 };
 
 struct label {
@@ -15,6 +15,7 @@ struct label {
 struct label_list {
     struct label items[MAX_LABELS];
     size_t count;
+    size_t of_target; /* those come first, so that a process cannot override them */
     char trace_id[33], span_id[17], lock[20], cookie[24];
 };
 
@@ -24,3 +25,13 @@ bool stackring_sample_is_of(const struct stackring_reader *reader,
 
 void stackring_labels_list(const struct stackring_reader *reader,
                            const struct stackring_sample *sample, struct label_list *list);
+
+/* The value that a sample or its target has for the first `length` bytes of `key`, or NULL. */
+const char *stackring_labels_find(const struct label_list *list, const char *key, size_t length);
+
+/* The name of the root frame that shows a target's labels, in `buffer`; NULL if it has none. */
+enum {
+    LABEL_FRAME_SIZE = STACKRING_MAX_LABEL_BYTES + 4
+};
+const char *stackring_labels_frame(const struct stackring_target *target,
+                                   char buffer[LABEL_FRAME_SIZE]);

@@ -1,6 +1,7 @@
 /*
- * OpenTelemetry's profiles signal: a resource for each container, and in it a profile for each
- * event. Element 0 of every table is empty, so indexes are the profile's ids plus one.
+ * OpenTelemetry's profiles signal: a resource for each container and set of a target's labels, and
+ * in it a profile for each event. Element 0 of every table is empty, so indexes are the profile's
+ * ids plus one.
  */
 #include "libring/report/labels.h"
 #include "libring/report/protobuf.h"
@@ -254,7 +255,7 @@ static uint32_t list_labels(struct export *export, size_t row, struct attribute_
     size_t count, known = export->links.entries.count;
     const struct profile_label *labels = profile_labels(export->profile, row, &count);
 
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = profile_context(export->profile, row)->target_labels; i < count; i++) {
         const char *key = profile_text(export->profile, labels[i].key);
         const char *value = profile_text(export->profile, labels[i].value);
 
@@ -318,8 +319,11 @@ static void add_resource_attribute(struct profile *profile, struct interner *key
     free(value.string_value);
 }
 
-static void describe_resource(struct export *export, uint32_t container, byte_vector *out)
+/* That of a row. */
+static void describe_resource(struct export *export, uint32_t row, byte_vector *out)
 {
+    const struct profile_context *context = profile_context(export->profile, row);
+    uint32_t container = context->container;
     const struct stackring_report_options *options = &export->report->options;
     const void *header = stackring_reader_header(export->report->reader);
     const char *own[][2] = {
@@ -329,7 +333,15 @@ static void describe_resource(struct export *export, uint32_t container, byte_ve
         {"os.version", stackring_record_text(header, STACKRING_ATTRIBUTE_KERNEL_RELEASE)},
     };
     struct interner keys = {0};
+    size_t count;
+    const struct profile_label *labels = profile_labels(export->profile, row, &count);
 
+    for (size_t i = 0; i < context->target_labels; i++) {
+        const char *key = profile_text(export->profile, labels[i].key);
+
+        add_resource_attribute(export->profile, &keys, key, strlen(key),
+                               profile_text(export->profile, labels[i].value), out);
+    }
     for (size_t i = options->attribute_count; i--;) {
         const char *pair = options->attributes[i], *value = strchr(pair, '=');
 
@@ -342,28 +354,29 @@ static void describe_resource(struct export *export, uint32_t container, byte_ve
     stackring_interner_free(&keys);
 }
 
-/* Takes the rows, from `rows` on, that have the first one's container. Returns the next row. */
-static const uint32_t *add_resource(struct export *export, const uint32_t *rows,
-                                    const uint32_t *end)
+/*
+ * Takes the rows, from `rows` on, that have the first one's resource. Returns the next row. A row's
+ * group has its resource in the upper half, and its event in the lower.
+ */
+static const uint32_t *add_resource(struct export *export, const uint64_t *groups,
+                                    const uint32_t *rows, const uint32_t *end)
 {
     struct profile *profile = export->profile;
-    uint32_t container = profile_context(profile, *rows)->container;
+    uint32_t first = *rows;
     Stackring__Otlp__ResourceProfiles whole = STACKRING__OTLP__RESOURCE_PROFILES__INIT;
     Stackring__Otlp__Scope scope = STACKRING__OTLP__SCOPE__INIT;
     byte_vector resource = {0}, profiles = {0}, samples = {0};
 
     scope.name = "stackring";
     scope.version = STACKRING_VERSION;
-    while (rows < end && profile_context(profile, *rows)->container == container) {
+    while (rows < end && groups[*rows] >> 32 == groups[first] >> 32) {
         Stackring__Otlp__ScopeProfiles part = STACKRING__OTLP__SCOPE_PROFILES__INIT;
         uint32_t event = profile_context(profile, *rows)->event;
-        uint64_t count = 0;
+        uint64_t group = groups[*rows], count = 0;
 
         samples.count = 0;
         start_profile(export, &profile->events.items[event], &samples);
-        for (; rows < end && profile_context(profile, *rows)->container == container &&
-               profile_context(profile, *rows)->event == event;
-             rows++) {
+        for (; rows < end && groups[*rows] == group; rows++) {
             if (profile->counts.items[*rows])
                 add_sample(export, *rows, &samples);
             count += profile->counts.items[*rows];
@@ -373,7 +386,7 @@ static const uint32_t *add_resource(struct export *export, const uint32_t *rows,
         part.profiles = binary(&samples);
         stackring_pack(profile, &profiles, &part.base);
     }
-    describe_resource(export, container, &resource);
+    describe_resource(export, first, &resource);
     whole.resource = binary(&resource);
     whole.scope_profiles = binary(&profiles);
     PACK_ELEMENT(profile, &export->request, Stackring__Otlp__Request,
@@ -384,21 +397,38 @@ static const uint32_t *add_resource(struct export *export, const uint32_t *rows,
     return rows;
 }
 
+/* Numbers a row's container together with its target's labels. */
+static uint64_t resource_of(struct profile *profile, struct interner *resources, size_t row)
+{
+    const struct profile_context *context = profile_context(profile, row);
+    struct profile_label key[1 + MAX_LABELS] = {{context->container}};
+    size_t count;
+
+    memcpy(key + 1, profile_labels(profile, row, &count), context->target_labels * sizeof *key);
+
+    int id = stackring_intern(resources, key, (1 + context->target_labels) * sizeof *key);
+
+    profile->out_of_memory |= id < 0;
+    return (uint32_t)id;
+}
+
 static void add_resources(struct export *export)
 {
     struct profile *profile = export->profile;
     size_t count = profile->counts.count;
     uint64_t *groups = calloc(count + 1, sizeof *groups);
+    struct interner resources = {0};
 
     for (size_t row = 0; groups && row < count; row++)
-        groups[row] = ~((uint64_t)profile_context(profile, row)->container << 32 |
-                        profile_context(profile, row)->event);
+        groups[row] =
+            ~(resource_of(profile, &resources, row) << 32 | profile_context(profile, row)->event);
+    stackring_interner_free(&resources);
 
     uint32_t *order = groups ? stackring_profile_rank(groups, count) : NULL;
 
     profile->out_of_memory |= !order;
     for (const uint32_t *rows = order; order && rows < order + count;)
-        rows = add_resource(export, rows, order + count);
+        rows = add_resource(export, groups, rows, order + count);
     free(order);
     free(groups);
 }

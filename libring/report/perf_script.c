@@ -1,5 +1,6 @@
 /* The text that `perf script -F +pid,+cpu` prints, written as it is read. */
 #include "libring/report/format.h"
+#include "libring/report/labels.h"
 
 #include <inttypes.h>
 
@@ -51,7 +52,7 @@ static void print_heading(const struct stackring_report *report,
 
 static bool add(struct stackring_report *report, const struct stackring_stack *stack)
 {
-    char buffer[MARKER_SIZE];
+    char buffer[MARKER_SIZE], labels[LABEL_FRAME_SIZE], safe[4 * LABEL_FRAME_SIZE];
     const char *marker = stackring_stack_marker(stack, buffer);
 
     print_heading(report, stack->sample);
@@ -64,6 +65,10 @@ static bool add(struct stackring_report *report, const struct stackring_stack *s
     }
     if (marker)
         fprintf(report->out, "\t%16x %s ([unknown])\n", 0, marker);
+    if (stackring_labels_frame(stackring_reader_target(report->reader, stack->sample->target),
+                               labels))
+        fprintf(report->out, "\t%16x %s ([unknown])\n", 0,
+                stackring_text_escape(labels, TEXT_FOLDED, safe, sizeof safe));
     fputc('\n', report->out);
     return true;
 }

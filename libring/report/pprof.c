@@ -59,14 +59,54 @@ static void add_heading(struct stackring_report *report, byte_vector *out)
 }
 
 enum {
-    OWN_LABELS = 7,
-    LABELS = OWN_LABELS + MAX_LABELS
+    OWN_LABELS = 7
 };
 
-static size_t fill_labels(struct profile *profile, size_t row,
-                          Stackring__Pprof__Label labels[LABELS],
-                          Stackring__Pprof__Label *pointers[LABELS])
+/* The labels of one sample. There is room for all that it can have. */
+struct sample_labels {
+    Stackring__Pprof__Label *items, **pointers;
+    size_t count;
+};
+
+/* Of two values for a key, the first stands. */
+static void add_label(struct sample_labels *labels, uint32_t key, uint32_t text, uint32_t number)
 {
+    Stackring__Pprof__Label *label = &labels->items[labels->count];
+
+    for (size_t i = 0; i < labels->count; i++)
+        if (labels->items[i].key == key)
+            return;
+    stackring__pprof__label__init(label);
+    label->key = key;
+    label->str = text;
+    label->num = number;
+    if (text || number)
+        labels->pointers[labels->count++] = label;
+}
+
+/* The report's attributes, of which a later one wins. NULL when out of memory. */
+static struct profile_label *list_attributes(struct stackring_report *report)
+{
+    size_t count = report->options.attribute_count;
+    struct profile_label *attributes = calloc(count + 1, sizeof *attributes);
+
+    for (size_t i = 0; attributes && i < count; i++) {
+        const char *pair = report->options.attributes[count - 1 - i], *value = strchr(pair, '=');
+        char *key = strndup(pair, (size_t)(value - pair));
+
+        report->profile.out_of_memory |= !key;
+        attributes[i] =
+            (struct profile_label){stackring_profile_string(&report->profile, key),
+                                   stackring_profile_string(&report->profile, value + 1)};
+        free(key);
+    }
+    return attributes;
+}
+
+static void fill_labels(struct stackring_report *report, size_t row,
+                        const struct profile_label *attributes, struct sample_labels *labels)
+{
+    struct profile *profile = &report->profile;
     const struct profile_context *context = profile_context(profile, row);
     const struct {
         const char *key;
@@ -80,31 +120,34 @@ static size_t fill_labels(struct profile *profile, size_t row,
         {"container_id", context->container},
         {"cgroup", context->cgroup},
     };
-    size_t count = 0, more;
-    const struct profile_label *others = profile_labels(profile, row, &more);
+    size_t count;
+    const struct profile_label *others = profile_labels(profile, row, &count);
 
-    for (size_t i = 0; i < OWN_LABELS + more; i++) {
-        bool is_own = i < OWN_LABELS;
-
-        stackring__pprof__label__init(&labels[i]);
-        labels[i].key =
-            is_own ? stackring_profile_string(profile, all[i].key) : others[i - OWN_LABELS].key;
-        labels[i].str = is_own ? all[i].text : others[i - OWN_LABELS].value;
-        labels[i].num = is_own ? all[i].number : 0;
-        if (labels[i].str || labels[i].num)
-            pointers[count++] = &labels[i];
-    }
-    return count;
+    labels->count = 0;
+    for (size_t i = 0; i < context->target_labels; i++)
+        add_label(labels, others[i].key, others[i].value, 0);
+    for (size_t i = 0; i < report->options.attribute_count; i++)
+        add_label(labels, attributes[i].key, attributes[i].value, 0);
+    for (size_t i = 0; i < OWN_LABELS; i++)
+        add_label(labels, stackring_profile_string(profile, all[i].key), all[i].text,
+                  all[i].number);
+    for (size_t i = context->target_labels; i < count; i++)
+        add_label(labels, others[i].key, others[i].value, 0);
 }
 
-static void add_samples(struct profile *profile, byte_vector *out)
+static void add_samples(struct stackring_report *report, byte_vector *out)
 {
+    struct profile *profile = &report->profile;
+    size_t most_labels = OWN_LABELS + MAX_LABELS + report->options.attribute_count;
+    struct sample_labels labels = {calloc(most_labels, sizeof *labels.items),
+                                   calloc(most_labels, sizeof(void *))};
+    struct profile_label *attributes = list_attributes(report);
     int64_t *values = calloc(profile->events.count + 1, sizeof *values);
-    Stackring__Pprof__Label labels[LABELS], *pointers[LABELS];
+    bool has_room = labels.items && labels.pointers && attributes && values;
     word_vector locations = {0};
 
-    profile->out_of_memory |= !values;
-    for (size_t row = 0; values && row < profile->counts.count; row++) {
+    profile->out_of_memory |= !has_room;
+    for (size_t row = 0; has_room && row < profile->counts.count; row++) {
         Stackring__Pprof__Sample sample = STACKRING__PPROF__SAMPLE__INIT;
         int64_t *weight = &values[1 + profile_context(profile, row)->event];
         size_t depth;
@@ -119,14 +162,18 @@ static void add_samples(struct profile *profile, byte_vector *out)
         sample.location_id = locations.items;
         sample.n_value = profile->events.count + 1;
         sample.value = values;
-        sample.n_label = fill_labels(profile, row, labels, pointers);
-        sample.label = pointers;
+        fill_labels(report, row, attributes, &labels);
+        sample.n_label = labels.count;
+        sample.label = labels.pointers;
         if (values[0])
             ADD(sample, &sample);
         *weight = 0;
     }
     vector_free(&locations);
     free(values);
+    free(attributes);
+    free(labels.items);
+    free(labels.pointers);
 }
 
 /* How much is known of a mapping's locations. pprof looks for its file only if nothing is. */
@@ -200,7 +247,7 @@ static bool finish(struct stackring_report *report)
     if (!known)
         return false;
     add_heading(report, out);
-    add_samples(profile, out);
+    add_samples(report, out);
     add_locations(profile, out, known);
     add_mappings(profile, out, known);
     add_functions(profile, out);

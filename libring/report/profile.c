@@ -2,8 +2,10 @@
 
 #include "libring/elf/elf.h"
 #include "libring/report/labels.h"
+#include "libring/stream/definitions.h"
 #include "libring/stream/record.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
@@ -12,9 +14,11 @@
 static uint32_t intern(struct profile *profile, struct interner *table, const void *bytes,
                        size_t size)
 {
-    int id = stackring_intern(table, bytes, size);
+    int id = (profile->is_full ? stackring_interned_id(table, bytes, size)
+                               : stackring_intern(table, bytes, size));
 
-    profile->out_of_memory |= id < 0;
+    profile->has_missed |= id == -ENOENT;
+    profile->out_of_memory |= id == -ENOMEM;
     return (uint32_t)MAX(id, 0);
 }
 
@@ -160,6 +164,8 @@ static void push_frames(struct profile *profile, const struct stackring_reader *
             known = 1 + (is_placed ? place_frame(profile, reader, stack->locations + first,
                                                  i + 1 - first, location->frame.kind)
                                    : name_location(profile, location));
+            if (profile->has_missed)
+                return;
             profile->out_of_memory |= !stackring_map_put_number(&profile->frame_ids, id, known);
         }
         push(profile, (uint32_t)known - 1);
@@ -175,56 +181,82 @@ const char *stackring_stack_marker(const struct stackring_stack *stack, char buf
     return buffer;
 }
 
+/* `name` may be NULL. */
 static void push_marker(struct profile *profile, const struct stackring_reader *reader,
-                        const struct stackring_stack *stack)
+                        const char *name)
 {
-    char buffer[MARKER_SIZE];
-    struct stackring_location marker = {.function = stackring_stack_marker(stack, buffer)};
+    struct stackring_location marker = {.function = name};
     const struct stackring_location *locations[] = {&marker};
 
-    if (marker.function)
+    if (name)
         push(profile, profile->detail == PROFILE_ADDRESSES
                           ? place_frame(profile, reader, locations, 1, FRAME_MARKER)
-                          : add_named(profile, marker.function, NULL, FRAME_MARKER));
+                          : add_named(profile, name, NULL, FRAME_MARKER));
 }
 
-static uint32_t add_event(struct profile *profile, const struct stackring_reader *reader,
-                          uint16_t id)
+/* An id may come to stand for another event, so events go by their name and unit. */
+static uint32_t find_event(struct profile *profile, const struct stackring_event *event)
 {
-    const struct stackring_event *event = stackring_reader_event(reader, id);
-
-    for (uint32_t i = 0; i < profile->events.count; i++)
-        if (profile->events.items[i].id == (event ? id : 0))
-            return i;
-
     struct profile_event added = {
         stackring_profile_string(
             profile,
             stackring_record_text((const void *)event, STACKRING_ATTRIBUTE_NAME) ?: "unknown"),
-        event ? id : 0, event ? event->unit : 0, event ? event->period : 0};
+        event ? event->unit : 0, event ? event->period : 0};
 
+    for (uint32_t i = 0; i < profile->events.count; i++)
+        if (profile->events.items[i].name == added.name &&
+            profile->events.items[i].unit == added.unit)
+            return i;
     profile->out_of_memory |= !vector_push(&profile->events, added);
     return (uint32_t)profile->events.count - 1;
 }
 
-static uint32_t add_labels(struct profile *profile, const struct stackring_reader *reader,
-                           const struct stackring_sample *sample)
+static uint32_t add_event(struct profile *profile, const struct stackring_reader *reader,
+                          const struct stackring_sample *sample)
+{
+    const size_t most_ids = 1 << 16;
+    const struct definition *definition = definitions_find(stackring_reader_definitions(reader),
+                                                           STACKRING_RECORD_EVENT, sample->event);
+    uint64_t serial = definition ? definition->serial : 0;
+    uintptr_t known = map_get_number(&profile->event_ids, serial);
+
+    if (!known) {
+        if (profile->event_ids.count == most_ids)
+            stackring_map_free(&profile->event_ids, NULL);
+        known = 1 + find_event(profile, (const void *)definition_record(definition));
+        if (profile->out_of_memory ||
+            !stackring_map_put_number(&profile->event_ids, serial, known)) {
+            profile->out_of_memory = true;
+            return 0;
+        }
+    }
+
+    struct profile_event *event = &profile->events.items[known - 1];
+
+    event->is_uneven |= event->least_weight && sample->weight != event->least_weight;
+    if (sample->weight)
+        event->least_weight = MIN(event->least_weight ?: UINT64_MAX, sample->weight);
+    return (uint32_t)known - 1;
+}
+
+static void add_labels(struct profile *profile, const struct label_list *list, size_t count,
+                       struct profile_context *context)
 {
     struct profile_label labels[MAX_LABELS];
-    struct label_list list;
 
-    stackring_labels_list(reader, sample, &list);
-    for (size_t i = 0; i < list.count; i++)
-        labels[i] = (struct profile_label){stackring_profile_string(profile, list.items[i].key),
-                                           stackring_profile_string(profile, list.items[i].value)};
-    return intern(profile, &profile->labels, labels, list.count * sizeof *labels);
+    labels[0] = (struct profile_label){0}; /* gcc takes an empty array for an uninitialized one */
+    for (size_t i = 0; i < count; i++)
+        labels[i] = (struct profile_label){stackring_profile_string(profile, list->items[i].key),
+                                           stackring_profile_string(profile, list->items[i].value)};
+    context->labels = intern(profile, &profile->labels, labels, count * sizeof *labels);
+    context->target_labels = (uint32_t)MIN(list->of_target, count);
 }
 
 static uint32_t add_context(struct profile *profile, const struct stackring_reader *reader,
-                            const struct stackring_sample *sample)
+                            const struct stackring_sample *sample, uint32_t event)
 {
     const struct stackring_process *process = stackring_reader_process(reader, sample->process);
-    struct profile_context context = {add_event(profile, reader, sample->event)};
+    struct profile_context context = {event};
 
     if (profile->detail >= PROFILE_THREADS) {
         context.pid = process ? process->pid : 0;
@@ -235,9 +267,11 @@ static uint32_t add_context(struct profile *profile, const struct stackring_read
         const struct stackring_cgroup *cgroup = stackring_reader_cgroup(reader, sample->cgroup);
         const struct stackring_module *program =
             process ? stackring_reader_module(reader, process->main_module) : NULL;
+        struct label_list list;
 
+        stackring_labels_list(reader, sample, &list);
+        add_labels(profile, &list, list.count, &context);
         context.tid = sample->tid;
-        context.labels = add_labels(profile, reader, sample);
         context.process = text_of(profile, process, STACKRING_ATTRIBUTE_NAME);
         context.container = text_of(profile, cgroup, STACKRING_ATTRIBUTE_CONTAINER_ID);
         context.cgroup = text_of(profile, cgroup, STACKRING_ATTRIBUTE_PATH);
@@ -248,29 +282,71 @@ static uint32_t add_context(struct profile *profile, const struct stackring_read
     return intern(profile, &profile->contexts, &context, sizeof context);
 }
 
-bool stackring_profile_add(struct profile *profile, const struct stackring_reader *reader,
-                           const struct stackring_stack *stack)
+/* Of the frames that have been pushed. */
+static uint32_t add_row(struct profile *profile, uint32_t context)
 {
-    struct profile_row row = {add_context(profile, reader, stack->sample)};
+    struct profile_row row = {context};
+
+    if (profile->out_of_memory || profile->has_missed)
+        return 0;
+    row.stack = intern(profile, &profile->stacks, profile->scratch.items,
+                       profile->scratch.count * sizeof(uint32_t));
+    return profile->out_of_memory || profile->has_missed
+               ? 0
+               : intern(profile, &profile->rows, &row, sizeof row);
+}
+
+static uint32_t add_whole(struct profile *profile, const struct stackring_reader *reader,
+                          const struct stackring_stack *stack, uint32_t event)
+{
+    const struct stackring_sample *sample = stack->sample;
+    uint32_t context = add_context(profile, reader, sample, event);
+    /* The formats that have labels say with those what the others say with frames. */
+    bool lacks_labels = profile->detail != PROFILE_ADDRESSES;
+    char marker[MARKER_SIZE], labels[LABEL_FRAME_SIZE];
 
     profile->scratch.count = 0;
-    /* The formats that have labels say these with one. */
-    if (profile->detail != PROFILE_ADDRESSES) {
-        if (stack->sample->flags & STACKRING_SAMPLE_PREEMPTED)
-            push(profile, add_named(profile, "[preempted]", NULL, FRAME_STATE));
-        if (stackring_sample_is_of(reader, stack->sample, "unclassified"))
-            push(profile, add_named(profile, "[unclassified]", NULL, FRAME_STATE));
-    }
+    if (lacks_labels && (sample->flags & STACKRING_SAMPLE_PREEMPTED))
+        push(profile, add_named(profile, "[preempted]", NULL, FRAME_STATE));
+    if (lacks_labels && stackring_sample_is_of(reader, sample, "unclassified"))
+        push(profile, add_named(profile, "[unclassified]", NULL, FRAME_STATE));
     push_frames(profile, reader, stack);
-    push_marker(profile, reader, stack);
+    push_marker(profile, reader, stackring_stack_marker(stack, marker));
+    if (lacks_labels &&
+        stackring_labels_frame(stackring_reader_target(reader, sample->target), labels))
+        push(profile, add_named(profile, labels, NULL, FRAME_STATE));
+    return add_row(profile, context);
+}
+
+/* There is one such row for each event. */
+static uint32_t add_overflow(struct profile *profile, const struct stackring_reader *reader,
+                             uint32_t event)
+{
+    struct profile_context context = {event};
+
+    profile->overflowed++;
+    profile->scratch.count = 0;
+    add_labels(profile, &(struct label_list){0}, 0, &context);
+    push_marker(profile, reader, "[over the memory cap]");
+    return add_row(profile, intern(profile, &profile->contexts, &context, sizeof context));
+}
+
+bool stackring_profile_add(struct profile *profile, const struct stackring_reader *reader,
+                           const struct stackring_stack *stack, bool is_full)
+{
+    uint32_t event = add_event(profile, reader, stack->sample);
+
     if (profile->out_of_memory || !vector_reserve(&profile->counts, 1) ||
         !vector_reserve(&profile->weights, 1))
         return false;
-    row.stack = intern(profile, &profile->stacks, profile->scratch.items,
-                       profile->scratch.count * sizeof(uint32_t));
+    profile->is_full = is_full;
 
-    uint32_t id = profile->out_of_memory ? 0 : intern(profile, &profile->rows, &row, sizeof row);
+    uint32_t id = add_whole(profile, reader, stack, event);
+    bool has_missed = profile->has_missed;
 
+    profile->is_full = profile->has_missed = false;
+    if (has_missed)
+        id = add_overflow(profile, reader, event);
     if (profile->out_of_memory)
         return false;
     if (id == profile->counts.count) {
@@ -303,14 +379,30 @@ uint32_t *stackring_profile_rank(const uint64_t *counts, size_t count)
     return order;
 }
 
+#define TABLES(profile)                                                                            \
+    {                                                                                              \
+        &(profile)->strings, &(profile)->mappings, &(profile)->functions, &(profile)->frames,      \
+            &(profile)->contexts, &(profile)->stacks, &(profile)->rows, &(profile)->labels         \
+    }
+
+size_t stackring_profile_bytes(const struct profile *profile)
+{
+    const struct interner *tables[] = TABLES(profile);
+    size_t bytes = (profile->counts.capacity + profile->weights.capacity) * sizeof(uint64_t) +
+                   profile->frame_ids.capacity * sizeof(struct map_entry);
+
+    for (size_t i = 0; i < ARRAY_SIZE(tables); i++)
+        bytes += interner_bytes(tables[i]);
+    return bytes;
+}
+
 void stackring_profile_free(struct profile *profile)
 {
-    struct interner *tables[] = {&profile->strings, &profile->mappings, &profile->functions,
-                                 &profile->frames,  &profile->contexts, &profile->stacks,
-                                 &profile->rows,    &profile->labels};
+    struct interner *tables[] = TABLES(profile);
 
     for (size_t i = 0; i < ARRAY_SIZE(tables); i++)
         stackring_interner_free(tables[i]);
+    stackring_map_free(&profile->event_ids, NULL);
     vector_free(&profile->counts);
     vector_free(&profile->weights);
     vector_free(&profile->events);

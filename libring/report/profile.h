@@ -46,7 +46,8 @@ struct placed_frame {
 
 struct profile_context {
     uint32_t event, pid, tid, thread, process, container, cgroup;
-    uint32_t labels; /* an array of profile_labels */
+    uint32_t labels;        /* an array of profile_labels */
+    uint32_t target_labels; /* how many of those, from the first, are its target's */
 };
 
 struct profile_label {
@@ -59,8 +60,10 @@ struct profile_row {
 
 struct profile_event {
     uint32_t name;
-    uint16_t id, unit;
+    uint16_t unit;
     uint64_t period;
+    uint64_t least_weight; /* of its samples, but for 0 */
+    bool is_uneven;        /* they differ in weight */
 };
 
 struct profile {
@@ -73,12 +76,20 @@ struct profile {
     VECTOR(struct profile_event) events;
     struct map frame_ids; /* location id to frame id + 1 */
     VECTOR(uint32_t) scratch;
-    uint32_t last_row; /* of the latest sample */
+    struct map event_ids; /* from the serial of a definition to an index in `events`, plus one */
+    uint32_t last_row;    /* of the latest sample */
+    bool is_full;         /* nothing new is interned */
+    bool has_missed;      /* the sample that is being added needs something new */
+    uint64_t overflowed;  /* samples that have lost their stacks for that */
     bool out_of_memory;
 };
 
+/* With `is_full`, a sample that needs more memory goes to its event's row for those. */
 bool stackring_profile_add(struct profile *profile, const struct stackring_reader *reader,
-                           const struct stackring_stack *stack);
+                           const struct stackring_stack *stack, bool is_full);
+
+/* About what it takes. */
+size_t stackring_profile_bytes(const struct profile *profile);
 
 /* The id of a string, escaped as the profile's detail needs. A failure sets `out_of_memory`. */
 uint32_t stackring_profile_string(struct profile *profile, const char *text);

@@ -38,6 +38,15 @@ static int find_format(const char *name, const struct report_format **format,
     return fail(error, EINVAL, "there is no format '%.64s'; use one of %s", name, known);
 }
 
+static int check_pairs(const char *const *pairs, size_t count, const char *what,
+                       struct stackring_error *error)
+{
+    for (size_t i = 0; i < count; i++)
+        if (!strchr(pairs[i], '=') || *pairs[i] == '=')
+            return fail(error, EINVAL, "'%.64s' is no %s; write KEY=VALUE", pairs[i], what);
+    return 0;
+}
+
 static int take_options(struct stackring_report *report,
                         const struct stackring_report_options *given, struct stackring_error *error)
 {
@@ -57,11 +66,13 @@ static int take_options(struct stackring_report *report,
     options->until_ns = MIN(options->until_ns, INT64_MAX);
     if (options->until_ns && options->until_ns <= options->from_ns)
         return fail(error, EINVAL, "the time range is empty; make it end after it starts");
-    for (size_t i = 0; i < options->attribute_count; i++)
-        if (!strchr(options->attributes[i], '=') || *options->attributes[i] == '=')
-            return fail(error, EINVAL, "'%.64s' is no attribute; write KEY=VALUE",
-                        options->attributes[i]);
-    if (!options->symbolizer)
+    if (options->split_by && report->format->add != stackring_report_aggregate)
+        return fail(error, EINVAL, "%s cannot be split; use a format that adds samples up",
+                    report->format->name);
+    options->max_memory = options->max_memory ?: 1 << 30;
+    result = check_pairs(options->attributes, options->attribute_count, "attribute", error)
+                 ?: check_pairs(options->labels, options->label_count, "label", error);
+    if (result == 0 && !options->symbolizer)
         result = stackring_symbolizer_open(report->reader, NULL, &report->own_symbolizer, error);
     options->symbolizer = options->symbolizer ?: report->own_symbolizer;
     return result;
@@ -108,8 +119,10 @@ int stackring_report_open(const struct stackring_reader *reader, FILE *out,
 
     int result = take_options(report, options, error);
 
+    if (result == 0 && !out && !stackring_spool_open(report))
+        result = fail_no_memory(error);
     if (result < 0) {
-        free(report);
+        stackring_report_close(report);
         return result;
     }
     report->before = stackring_report_totals(report);
@@ -169,15 +182,21 @@ with_weight(struct stackring_report *report, const struct stackring_sample *samp
     return &copy->record;
 }
 
-static int add_batch(struct stackring_report *report, const struct stackring_record *const *records,
-                     size_t count, struct stackring_error *error)
+static void count_sample(struct stackring_report *report, const struct stackring_sample *sample)
 {
-    const struct stackring_stack *stacks;
+    report->samples++;
+    report->ends[sample->end]++;
+    report->end_ns = MAX(report->end_ns, sample->time_ns);
+}
 
+/* Lists the samples that pass the filters, each with the weight that it has in this report. */
+static bool select_samples(struct stackring_report *report,
+                           const struct stackring_record *const *records, size_t count)
+{
     free_reweighed(report);
     report->selected.count = 0;
     if (!vector_reserve(&report->selected, count))
-        return fail_no_memory(error);
+        return false;
     for (size_t i = 0; i < count; i++) {
         const struct stackring_sample *sample = (const void *)records[i];
         uint64_t weight;
@@ -189,37 +208,68 @@ static int add_batch(struct stackring_report *report, const struct stackring_rec
         const struct stackring_record *selected = with_weight(report, sample, weight);
 
         if (!selected)
-            return fail_no_memory(error);
+            return false;
         report->selected.items[report->selected.count++] = selected;
-        report->samples++;
-        report->ends[sample->end]++;
-        report->end_ns = MAX(report->end_ns, sample->time_ns);
+        count_sample(report, sample);
     }
+    return true;
+}
+
+static int add_stack(struct stackring_report *whole, struct stackring_stack stack,
+                     struct stackring_error *error)
+{
+    struct stackring_report *report = stackring_report_part_for(whole, stack.sample);
+
+    if (!report)
+        return fail_no_memory(error);
+    if (report != whole)
+        count_sample(report, stack.sample);
+    if (report->cached_bytes > MAX_CACHED) {
+        stackring_map_free(&report->cache, free);
+        report->cached_bytes = 0;
+    }
+    if ((report->format != &stackring_format_jsonl &&
+         !stackring_mark_approximate(&report->marked, &stack)) ||
+        !report->format->add(report, &stack))
+        return fail_no_memory(error);
+    if (report->profile.events.count > MAX_EVENTS)
+        return fail(error, E2BIG, "the stream has more than %d events; choose some with --event",
+                    MAX_EVENTS);
+    return 0;
+}
+
+static bool note_releases(struct stackring_report *report,
+                          const struct stackring_record *const *records, size_t count)
+{
+    bool fits = true;
+
+    for (size_t i = 0; i < count; i++) {
+        fits = fits && stackring_in_use_note(report, records[i]);
+        vector_for_each (part, &report->parts)
+            fits = fits && stackring_in_use_note(part->report, records[i]);
+    }
+    return fits;
+}
+
+static int add_batch(struct stackring_report *report, const struct stackring_record *const *records,
+                     size_t count, struct stackring_error *error)
+{
+    const struct stackring_stack *stacks;
+
+    if (!select_samples(report, records, count))
+        return fail_no_memory(error);
     if (!report->format->add)
         return 0;
 
     int named = stackring_symbolize(report->options.symbolizer, report->selected.items,
                                     report->selected.count, &stacks, error);
+    int result = MIN(named, 0);
 
-    for (int i = 0; i < named; i++) {
-        struct stackring_stack stack = stacks[i];
-
-        if (report->cached_bytes > MAX_CACHED) {
-            stackring_map_free(&report->cache, free);
-            report->cached_bytes = 0;
-        }
-        if ((report->format != &stackring_format_jsonl &&
-             !stackring_mark_approximate(&report->marked, &stack)) ||
-            !report->format->add(report, &stack))
-            return fail_no_memory(error);
-        if (report->profile.events.count > MAX_EVENTS)
-            return fail(error, E2BIG,
-                        "the stream has more than %d events; choose some with --event", MAX_EVENTS);
-    }
-    for (size_t i = 0; named >= 0 && reports_in_use(report) && i < count; i++)
-        if (!stackring_in_use_note(report, records[i]))
-            return fail_no_memory(error);
-    return named < 0 ? named : check_output(report->out, error);
+    for (int i = 0; result == 0 && i < named; i++)
+        result = add_stack(report, stacks[i], error);
+    if (result == 0 && reports_in_use(report) && !note_releases(report, records, count))
+        result = fail_no_memory(error);
+    return result ?: check_output(report->out, error);
 }
 
 int stackring_report_add(struct stackring_report *report,
@@ -241,7 +291,13 @@ uint64_t stackring_report_profile_samples(const struct stackring_report *report,
 
 static int finish(struct stackring_report *report, struct stackring_error *error)
 {
-    if (report->format->finish && !report->format->finish(report))
+    vector_for_each (part, &report->parts) {
+        if (!report->format->finish(part->report) || fflush(part->report->out) != 0 ||
+            ferror(part->report->out))
+            return fail_no_memory(error);
+        stackring_report_part_describe(report, part);
+    }
+    if (!report->options.split_by && report->format->finish && !report->format->finish(report))
         return fail_no_memory(error);
     fflush(report->out);
     return check_output(report->out, error);
@@ -256,6 +312,11 @@ void stackring_report_close(struct stackring_report *report)
 {
     if (!report)
         return;
+    vector_for_each (part, &report->parts)
+        stackring_report_close(part->report);
+    vector_free(&report->parts);
+    stackring_interner_free(&report->part_values);
+    stackring_spool_close(report);
     stackring_symbolizer_close(report->own_symbolizer);
     stackring_profile_free(&report->profile);
     stackring_map_free(&report->cache, free);
@@ -273,8 +334,13 @@ void stackring_report_close(struct stackring_report *report)
 bool stackring_report_aggregate(struct stackring_report *report,
                                 const struct stackring_stack *stack)
 {
-    return stackring_profile_add(&report->profile, report->reader, stack) &&
-           (!reports_in_use(report) || stackring_in_use_hold(report, stack->sample));
+    struct stackring_report *whole = report->whole ?: report;
+    size_t before = stackring_profile_bytes(&report->profile);
+    bool is_added = stackring_profile_add(&report->profile, report->reader, stack,
+                                          whole->bytes > whole->options.max_memory);
+
+    whole->bytes += stackring_profile_bytes(&report->profile) - before;
+    return is_added && (!reports_in_use(report) || stackring_in_use_hold(report, stack->sample));
 }
 
 static int report_all(struct stackring_reader *reader, struct stackring_report *report,
@@ -328,8 +394,11 @@ int stackring_report_capture(struct stackring_reader *reader, int fd,
 
     setvbuf(out, buffer, _IOFBF, sizeof buffer);
 
-    int result = stackring_report_open(reader, out, options, &report, error)
-                     ?: report_all(reader, report, error);
+    int result = stackring_report_open(reader, out, options, &report, error);
+
+    if (result == 0 && report->options.split_by)
+        result = fail(error, EINVAL, "one file cannot take several profiles; leave split_by out");
+    result = result ?: report_all(reader, report, error);
 
     stackring_report_close(report);
     fclose(out);

@@ -24,6 +24,14 @@ const char *stackring_report_warning(const struct stackring_report *report,
                  left_out);
         return cursor->last;
     }
+    if (report->profile.overflowed && !cursor->has_told_of_cap) {
+        cursor->has_told_of_cap = true;
+        snprintf(cursor->last, sizeof cursor->last,
+                 "the stacks of %" PRIu64 " samples did not fit the report's memory, and are shown "
+                 "as [over the memory cap]; raise the cap, or filter the samples",
+                 report->profile.overflowed);
+        return cursor->last;
+    }
     if (!warnings->is_cut || cursor->has_told_of_cut)
         return NULL;
     cursor->has_told_of_cut = true;

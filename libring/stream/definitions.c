@@ -8,6 +8,45 @@ struct kept_symbol {
     _Alignas(STACKRING_ALIGNMENT) uint8_t bytes[];
 };
 
+#define DEFAULT_MAX_MEMORY (1ULL << 30)
+
+/* With the allocator's share, and that of the map or tree. */
+static size_t cost_of(const struct stackring_record *record)
+{
+    return record_size(record) + 96;
+}
+
+void stackring_definitions_warn(struct definitions *definitions, enum stackring_warning_code code,
+                                const char *message)
+{
+    struct stackring_warning head = {.code = (uint16_t)code};
+    struct encoder encoder = {0};
+
+    stackring_encode_head(&encoder, STACKRING_RECORD_WARNING, &head, sizeof head);
+    stackring_encode_text(&encoder, STACKRING_ATTRIBUTE_MESSAGE, message);
+    if (stackring_encoded(&encoder))
+        stackring_warnings_add(&definitions->warnings, (void *)stackring_encoded(&encoder));
+    vector_free(&encoder.bytes);
+}
+
+/* Takes room, or counts a drop. Names leave the last eighth to definitions, which matter more. */
+static bool take_room(struct definitions *definitions, struct kept_names *names, size_t bytes)
+{
+    uint64_t most = definitions->max_memory ?: DEFAULT_MAX_MEMORY;
+
+    if (definitions->bytes + bytes > (names ? most - most / 8 : most)) {
+        if (definitions->dropped++ == 0)
+            stackring_definitions_warn(definitions, STACKRING_WARNING_DEFINITIONS_DROPPED,
+                                       "the stream's names and definitions do not fit the reader's "
+                                       "memory, so some frames lack them; raise the reader's cap");
+        return false;
+    }
+    definitions->bytes += bytes;
+    if (names)
+        names->bytes += bytes;
+    return true;
+}
+
 static void free_definition(void *value)
 {
     struct definition *definition = value;
@@ -20,6 +59,19 @@ static void free_definition(void *value)
     stackring_ranges_free(&definition->names.line_tables, free);
     stackring_map_free(&definition->names.table_sources, free);
     free(definition);
+}
+
+static size_t own_cost(const struct stackring_record *record)
+{
+    return sizeof(struct definition) + cost_of(record);
+}
+
+/* Takes a definition out of its map already, or NULL. */
+static void discard(struct definitions *definitions, struct definition *definition)
+{
+    if (definition)
+        definitions->bytes -= own_cost(definition_record(definition)) + definition->names.bytes;
+    free_definition(definition);
 }
 
 static struct kept_names *names_of(const struct definitions *definitions, uint16_t module,
@@ -54,25 +106,34 @@ static bool add_symbol(struct definitions *definitions, const struct stackring_s
     if (!names || !range_is_valid(range))
         return true;
 
+    names->changes++;
+    for (struct kept_symbol *old; (old = stackring_ranges_take(&names->symbols, range));
+         free(old)) {
+        names->bytes -= cost_of((void *)old->bytes);
+        definitions->bytes -= cost_of((void *)old->bytes);
+    }
+    if (!take_room(definitions, names, cost_of(&symbol->record)))
+        return true;
+
     struct kept_symbol *kept = malloc(sizeof *kept + record_size(&symbol->record));
 
     if (!kept)
         return false;
     kept->range = range;
-    names->changes++;
     memcpy(kept->bytes, symbol, record_size(&symbol->record));
     return stackring_ranges_replace(&names->symbols, &kept->range);
 }
 
-/* The first record for a key stands. */
-static bool keep_once(struct map *map, uint64_t key, const struct stackring_record *record)
+/* The first record for a key stands. `map` is one of those in `names`. */
+static bool keep_once(struct definitions *definitions, struct kept_names *names, struct map *map,
+                      uint64_t key, const struct stackring_record *record)
 {
-    if (map_get(map, key))
+    if (map_get(map, key) || !take_room(definitions, names, cost_of(record)))
         return true;
 
-    void *copy = malloc(record_size(record));
+    void *copy = record_copy(record);
 
-    if (copy && map_put(map, key, memcpy(copy, record, record_size(record))))
+    if (copy && map_put(map, key, copy))
         return true;
     free(copy);
     return false;
@@ -82,14 +143,15 @@ static bool add_string(struct definitions *definitions, const struct stackring_s
 {
     struct kept_names *names = names_of(definitions, string->module, 0);
 
-    return !names || keep_once(&names->strings, string->id, &string->record);
+    return !names || keep_once(definitions, names, &names->strings, string->id, &string->record);
 }
 
 static bool add_source(struct definitions *definitions, const struct stackring_source *source)
 {
     struct kept_names *names = names_of(definitions, source->module, 0);
 
-    return !names || keep_once(&names->sources, source->address, &source->record);
+    return !names ||
+           keep_once(definitions, names, &names->sources, source->address, &source->record);
 }
 
 static bool add_line_table(struct definitions *definitions,
@@ -97,10 +159,12 @@ static bool add_line_table(struct definitions *definitions,
 {
     struct kept_names *names = names_of(definitions, table->module, 0);
 
-    return !names || stackring_line_tables_add(&names->line_tables, table);
+    return !names || !take_room(definitions, names, cost_of(&table->record)) ||
+           stackring_line_tables_add(&names->line_tables, table);
 }
 
-static void make_source(struct kept_names *names, uint16_t module, uint64_t address)
+static void make_source(struct definitions *definitions, struct kept_names *names, uint16_t module,
+                        uint64_t address)
 {
     struct stackring_source head = {.module = module, .address = address};
     struct encoder encoder = {0};
@@ -117,7 +181,7 @@ static void make_source(struct kept_names *names, uint16_t module, uint64_t addr
     const struct stackring_record *record = stackring_encoded(&encoder);
 
     if (record)
-        keep_once(&names->table_sources, address, record);
+        keep_once(definitions, names, &names->table_sources, address, record);
     vector_free(&encoder.bytes);
 }
 
@@ -130,7 +194,7 @@ const struct stackring_source *stackring_definitions_source(const struct definit
     if (source || !names)
         return source;
     if (!map_get(&names->table_sources, address))
-        make_source(names, module, address);
+        make_source((struct definitions *)definitions, names, module, address);
     return map_get(&names->table_sources, address);
 }
 
@@ -139,9 +203,20 @@ static bool keep(struct definitions *definitions, const struct stackring_record 
 {
     struct map *map = &definitions->by_type[record->type];
     struct definition *old = map_get(map, id);
+
+    /* The header, the watermark and whatever takes no more room are always kept. An old definition
+     * must not pass for the new. */
+    if (id == 0 || (old && record_size(record) <= record_size(definition_record(old)))) {
+        definitions->bytes += own_cost(record);
+    } else if (!take_room(definitions, NULL, own_cost(record))) {
+        discard(definitions, stackring_map_remove(map, id));
+        return true;
+    }
+
     struct definition *definition = calloc(1, sizeof *definition + record_size(record));
 
     if (!definition || !map_put(map, id, definition)) {
+        definitions->bytes -= own_cost(record);
         free(definition);
         return false;
     }
@@ -149,7 +224,7 @@ static bool keep(struct definitions *definitions, const struct stackring_record 
         definition->names = old->names;
         old->names = (struct kept_names){0};
     }
-    free_definition(old);
+    discard(definitions, old);
     definition->serial = ++definitions->serials;
     memcpy(definition->bytes, record, record_size(record));
     return true;
@@ -246,8 +321,8 @@ void stackring_definitions_retire(struct definitions *definitions)
     uint16_t type = definitions->retiring.type;
 
     if (type >= STACKRING_RECORD_TARGET && type <= STACKRING_RECORD_MODULE) {
-        free_definition(
-            stackring_map_remove(&definitions->by_type[type], definitions->retiring.id));
+        discard(definitions,
+                stackring_map_remove(&definitions->by_type[type], definitions->retiring.id));
         stackring_warnings_retire(&definitions->warnings, &definitions->retiring,
                                   stackring_definitions_watermark(definitions));
     }

@@ -11,6 +11,7 @@ struct kept_names {
     struct map strings, sources;
     struct map table_sources; /* made from the line tables on request; a record in `sources` wins */
     uint64_t changes;         /* to the symbols */
+    size_t bytes;
 };
 
 struct definition {
@@ -23,6 +24,9 @@ struct definitions {
     struct map by_type[STACKRING_RECORD_WATERMARK + 1];
     struct warnings warnings;
     uint64_t serials;
+    size_t bytes;        /* about what all of them take, with their names */
+    uint64_t max_memory; /* 0 for the default */
+    uint64_t dropped;
     struct stackring_retirement retiring; /* ended the last batch, and takes effect after it */
 };
 
@@ -50,6 +54,10 @@ uint64_t stackring_definitions_watermark(const struct definitions *definitions);
 
 /* Carries out `retiring`. */
 void stackring_definitions_retire(struct definitions *definitions);
+
+/* Lists a warning of the reader's own. Without memory, it is left out. */
+void stackring_definitions_warn(struct definitions *definitions, enum stackring_warning_code code,
+                                const char *message);
 
 /* The names that apply to a frame of a sample, or NULL. */
 const struct kept_names *stackring_definitions_names(const struct definitions *definitions,

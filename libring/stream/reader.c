@@ -298,6 +298,47 @@ int stackring_reader_read(struct stackring_reader *reader, const struct stackrin
     return count;
 }
 
+struct stackring_reader *stackring_reader_open_bare(void)
+{
+    struct stackring_reader *reader = calloc(1, sizeof *reader);
+
+    if (reader)
+        reader->fd = -1;
+    return reader;
+}
+
+bool stackring_reader_show(struct stackring_reader *reader, const struct stackring_record *record)
+{
+    stackring_definitions_retire(&reader->definitions);
+    return admit(reader, record, true, NULL) == 0 &&
+           stackring_joiner_note(&reader->joiner, &record, 1);
+}
+
+int stackring_reader_commit(struct stackring_reader *reader, struct stackring_error *error)
+{
+    if (!reader->is_resumable)
+        return fail(error, EINVAL, "this reader's ring has no name; get one by resuming a ring");
+    if (joiner_has_more(&reader->joiner))
+        return fail(error, EAGAIN, "joined records are waiting; read them, and then commit");
+    store_release(ring_committed(&reader->ring), reader->ring.position);
+    return 0;
+}
+
+void stackring_reader_set_max_memory(struct stackring_reader *reader, uint64_t bytes)
+{
+    reader->definitions.max_memory = bytes;
+}
+
+bool stackring_reader_wait(const struct stackring_reader *reader, int timeout_ms)
+{
+    struct pollfd wait = {reader->fd, POLLIN};
+
+    /* The socket of a served ring says only that it has grown. */
+    return joiner_has_more(&reader->joiner) || reader->finished ||
+           (reader->is_served && reader->ring.position != ring_end(&reader->ring)) ||
+           poll(&wait, 1, timeout_ms) > 0;
+}
+
 int stackring_reader_fd(const struct stackring_reader *reader)
 {
     return reader->fd;
@@ -318,7 +359,8 @@ void stackring_reader_totals(const struct stackring_reader *reader, struct stack
     struct stackring_totals own = {.delivered = reader->delivered,
                                    .complete = reader->complete,
                                    .late = reader->deferred,
-                                   .open = reader->joiner.open};
+                                   .open = reader->joiner.open,
+                                   .dropped = reader->definitions.dropped};
 
     map_for_each (entry, &reader->definitions.by_type[STACKRING_RECORD_COUNTS]) {
         const struct stackring_counts *counts = (const void *)definition_record(entry->value);

@@ -23,6 +23,7 @@ static const uint8_t head_sizes[] = {
     [STACKRING_RECORD_SOURCE] = sizeof(struct stackring_source),
     [STACKRING_RECORD_RELEASE] = sizeof(struct stackring_release),
     [STACKRING_RECORD_LINE_TABLE] = sizeof(struct stackring_line_table),
+    [STACKRING_RECORD_EXIT] = sizeof(struct stackring_exit),
 };
 
 /* 0 for a type that is not known. */
@@ -119,14 +120,23 @@ const char *stackring_record_text(const struct stackring_record *record, uint16_
     return size && text[size - 1] == '\0' ? text : NULL;
 }
 
-struct stackring_labels stackring_sample_labels(const struct stackring_sample *sample)
+struct stackring_labels stackring_record_labels(const struct stackring_record *record)
 {
     size_t size;
-    const char *text =
-        stackring_record_attribute(&sample->record, STACKRING_ATTRIBUTE_LABELS, &size);
+    const char *text = stackring_record_attribute(record, STACKRING_ATTRIBUTE_LABELS, &size);
 
     text = text ?: "";
     return (struct stackring_labels){text, text + size};
+}
+
+struct stackring_labels stackring_sample_labels(const struct stackring_sample *sample)
+{
+    return stackring_record_labels(&sample->record);
+}
+
+struct stackring_labels stackring_target_labels(const struct stackring_target *target)
+{
+    return stackring_record_labels((const void *)target);
 }
 
 bool stackring_labels_next(struct stackring_labels *labels, const char **key, const char **value)

@@ -49,6 +49,9 @@ static inline uint64_t sample_since(const struct stackring_sample *sample)
     return sample_word(sample, STACKRING_ATTRIBUTE_SINCE, sample->time_ns);
 }
 
+/* Those of any record, which may be NULL. */
+struct stackring_labels stackring_record_labels(const struct stackring_record *record);
+
 /* What `check` holds in a capture. */
 uint32_t stackring_record_checksum(const struct stackring_record *record);
 

@@ -27,6 +27,12 @@ static inline uint64_t ring_end(const struct ring *ring)
     return load_acquire(ring->producer);
 }
 
+/* Of a served ring that has a name. */
+static inline uint64_t *ring_committed(const struct ring *ring)
+{
+    return ring->consumer + 1;
+}
+
 /* A record's bytes, framing and padding included. */
 static inline uint64_t ring_span(uint32_t length)
 {

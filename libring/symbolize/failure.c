@@ -24,6 +24,8 @@ static const char *const messages[] = {
                      "record with CAP_SYSLOG, and kernel.kptr_restrict below 2",
     [CAUSE_OPAQUE] = "it could not be opened while it ran; see the capture's warnings",
     [CAUSE_MISSING] = "the file was not found; " SUPPLY,
+    [CAUSE_FORBIDDEN] = "this user may not open it; record with --keep-lines, serve with "
+                        "--names all, or " SUPPLY,
     [CAUSE_PART_MISSING] = "its lines need a .dwo or dwz file that was not found; " SUPPLY,
     [CAUSE_DAMAGED] = "libdw cannot read its debug data; rebuild it, or upgrade elfutils",
     [CAUSE_OTHER_BUILD] = "is from another build, and was refused; "

@@ -7,6 +7,17 @@ static void note(struct finder *finder, const struct search *search, enum failur
                            cause == CAUSE_OTHER_BUILD ? search->refused : NULL, 0);
 }
 
+/* The frames may well have their functions from the stream, so nothing else would show this. */
+static void note_forbidden(struct finder *finder, const struct search *search)
+{
+    note(finder, search, CAUSE_FORBIDDEN);
+    stackring_definitions_warn((struct definitions *)stackring_reader_definitions(finder->reader),
+                               STACKRING_WARNING_FILE_FORBIDDEN,
+                               "this user may not open some of the sampled files, so their frames "
+                               "have no lines; have the lines put into the stream, with "
+                               "--keep-lines or --names all");
+}
+
 static bool has_section(struct found_file *file, const char *name)
 {
     GElf_Shdr header;
@@ -59,7 +70,9 @@ static bool add_from_files(struct finder *finder, struct search *search,
 
     if (has_binary)
         search->refused[0] = '\0';
-    tables->cause = has_binary ? CAUSE_STRIPPED : CAUSE_MISSING;
+    tables->cause = has_binary             ? CAUSE_STRIPPED
+                    : search->is_forbidden ? CAUSE_FORBIDDEN
+                                           : CAUSE_MISSING;
     if (has_section(&binary, ".symtab")) {
         tables->cause = CAUSE_NO_SYMBOL;
     } else if (open_debug(search, &binary, ".symtab", &debug, &bias)) {
@@ -145,8 +158,10 @@ static bool find_lines(struct search *search, struct found_file *debug, uint64_t
 {
     struct found_file binary;
 
-    if (stackring_search_binary(search, &binary))
+    if (stackring_search_binary(search, &binary)) {
         search->refused[0] = '\0';
+        search->is_forbidden = false;
+    }
 
     bool has_dwarf = has_section(&binary, ".debug_info");
 
@@ -177,6 +192,8 @@ void stackring_load_lines(struct finder *finder, struct search *search, bool onl
     if (!debug.elf.elf) {
         if (search->refused[0])
             note(finder, search, CAUSE_OTHER_BUILD);
+        else if (search->is_forbidden)
+            note_forbidden(finder, search);
         return;
     }
     tables->is_fleeting = debug.is_inside || !stackring_search_is_reachable(search);

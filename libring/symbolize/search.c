@@ -278,10 +278,11 @@ static bool try_own_path(struct quest *quest)
 
     quest->is_a_guess = is_vdso;
 
-    bool found =
-        try_descriptor(quest, is_vdso ? stackring_elf_open_vdso()
-                                      : stackring_open_found(find_sampled_file(quest->search)));
+    int fd = is_vdso ? stackring_elf_open_vdso()
+                     : stackring_open_found(find_sampled_file(quest->search));
+    bool found = try_descriptor(quest, fd);
 
+    quest->search->is_forbidden = fd == -EACCES;
     quest->is_a_guess = false;
     return found;
 }

@@ -34,6 +34,7 @@ struct search {
     uint32_t uid;
     size_t room; /* for what is read of each file */
     bool out_of_memory;
+    bool is_forbidden;      /* this process may not open the module's own path */
     char refused[PATH_MAX]; /* the first file that had the right name, and was another build */
 };
 

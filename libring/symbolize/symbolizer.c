@@ -1,4 +1,5 @@
 /* Turns batches of samples into stacks of locations, each of which is made once. */
+#include "base/text.h"
 #include "libring/symbolize/demangle.h"
 #include "libring/symbolize/finder.h"
 
@@ -32,6 +33,7 @@ struct name {
 struct module_results {
     uint64_t serial;
     struct map by_address, names;
+    const char *build_id, *file_hash; /* among `names` */
     size_t bytes;
 };
 
@@ -198,6 +200,19 @@ static void set_function(struct stackring_symbolizer *symbolizer, struct module_
     location->function = name->demangled;
 }
 
+static const char *share_hex(struct stackring_symbolizer *symbolizer,
+                             struct module_results *results, const struct stackring_record *module,
+                             uint16_t attribute)
+{
+    char hex[2 * MAX_BUILD_ID + 1];
+    size_t size;
+    const void *bytes = stackring_record_attribute(module, attribute, &size);
+    const struct name *name =
+        share(symbolizer, results, stackring_text_hex(bytes, MIN(size, MAX_BUILD_ID), hex));
+
+    return name ? name->text : NULL;
+}
+
 /* The function that was called has its symbol's name, which is the same with or without lines. */
 static struct named *name_frame(struct stackring_symbolizer *symbolizer,
                                 struct module_results *results,
@@ -211,6 +226,11 @@ static struct named *name_frame(struct stackring_symbolizer *symbolizer,
     const void *module = stackring_reader_module(finder->reader, frame->module);
     char path[PATH_MAX];
 
+    if (!results->by_address.count) {
+        results->build_id =
+            share_hex(symbolizer, results, module, STACKRING_ATTRIBUTE_GNU_BUILD_ID);
+        results->file_hash = share_hex(symbolizer, results, module, STACKRING_ATTRIBUTE_FILE_HASH);
+    }
     lines->count = 0;
     if (!(finder->places.options.flags & STACKRING_SYMBOLIZER_NO_LINES))
         stackring_find_lines(finder, sample, frame, LINES_ANYWHERE, lines);
@@ -236,6 +256,9 @@ static struct named *name_frame(struct stackring_symbolizer *symbolizer,
             .inlined = i + 1 < lines->count,
             .approximate = lines->is_approximate,
             .language = stackring_reader_language(finder->reader, frame),
+            .build_id = results->build_id,
+            .go_build_id = stackring_record_text(module, STACKRING_ATTRIBUTE_GO_BUILD_ID),
+            .file_hash = results->file_hash,
         };
         if (symbol && !location->inlined) {
             set_function(symbolizer, results, symbol, location);

@@ -180,27 +180,43 @@ bool stackring_relay_begin(struct relay *relay, struct stackring_symbolizer *sym
            put_warnings(relay, definitions) && carry_waits(relay);
 }
 
+static const struct stackring_counts *latest_counts(const struct relay *relay, uint16_t event)
+{
+    return (const void *)definition_record(definitions_find(
+        stackring_reader_definitions(relay->reader), STACKRING_RECORD_COUNTS, event));
+}
+
+/* What the outgoing stream has lost of an event: on the way to the relay, and in it. */
+static struct losses losses_so_far(const struct relay *relay, uint16_t event,
+                                   const struct tally *tally)
+{
+    struct losses losses = losses_in(latest_counts(relay, event));
+
+    losses.total += tally->own.total - tally->before.total;
+    losses.throttled += tally->own.throttled - tally->before.throttled;
+    losses.causes = MAX(MAX(losses.causes, tally->own.causes), STACKRING_LOSS_TOO_LARGE + 1);
+    for (size_t cause = 0; cause < losses.causes; cause++)
+        losses.by_cause[cause] += tally->own.by_cause[cause] - tally->before.by_cause[cause];
+    return losses;
+}
+
 /* Samples that are on their way are left out: they may come after this stream has ended. */
 static bool put_counts(struct relay *relay, uint16_t event, struct tally *tally)
 {
-    const struct stackring_counts *latest = (const void *)definition_record(definitions_find(
-        stackring_reader_definitions(relay->reader), STACKRING_RECORD_COUNTS, event));
-    struct losses losses = losses_in(latest);
+    const struct stackring_counts *latest = latest_counts(relay, event);
+    struct losses losses = losses_so_far(relay, event, tally);
     struct stackring_counts head = {
         .event = event,
         .time_ns = latest ? latest->time_ns : stackring_reader_watermark(relay->reader),
+        .taken = tally->written + losses.total,
         .written = tally->written,
-        .lost = losses.total - tally->before.total + tally->own.total,
-        .throttled = losses.throttled - tally->before.throttled,
+        .lost = losses.total,
+        .throttled = losses.throttled,
     };
 
-    head.taken = head.written + head.lost;
     if (head.taken + head.throttled == tally->sent)
         return true;
     tally->sent = head.taken + head.throttled;
-    losses.causes = MAX(losses.causes, STACKRING_LOSS_TOO_LARGE + 1);
-    for (size_t cause = 0; cause < losses.causes; cause++)
-        losses.by_cause[cause] += tally->own.by_cause[cause] - tally->before.by_cause[cause];
     stackring_encode_head(&relay->encoder, STACKRING_RECORD_COUNTS, &head, sizeof head);
     stackring_encode_attribute(&relay->encoder, STACKRING_ATTRIBUTE_LOSSES, losses.by_cause,
                                losses.causes * sizeof(uint64_t));
@@ -230,16 +246,55 @@ bool stackring_relay_deliver(struct relay *relay, const struct stackring_sample 
     return true;
 }
 
-bool stackring_relay_lose(struct relay *relay, const struct stackring_sample *sample,
+bool stackring_relay_lose(struct relay *relay, uint16_t event, uint64_t count,
                           enum stackring_loss cause)
 {
-    struct tally *tally = tally_of(relay, sample->event);
+    struct tally *tally = tally_of(relay, event);
 
     if (!tally)
         return false;
     relay->is_verbatim = false;
-    tally->own.total++;
-    tally->own.by_cause[cause]++;
+    tally->own.total += count;
+    tally->own.by_cause[cause] += count;
+    return true;
+}
+
+void stackring_relay_take_back(struct relay *relay, const struct stackring_sample *sample)
+{
+    struct tally *tally = map_get(&relay->tallies, sample->event);
+
+    if (tally && stackring_relay_lose(relay, sample->event, 1, STACKRING_LOSS_RING_FULL))
+        tally->written--;
+}
+
+static void swap_maps(struct map *a, struct map *b)
+{
+    struct map old = *a;
+
+    *a = *b;
+    *b = old;
+}
+
+bool stackring_relay_take_over(struct relay *relay, struct relay *other)
+{
+    swap_maps(&relay->namer.modules, &other->namer.modules);
+    swap_maps(&relay->namer.processes, &other->namer.processes);
+    map_for_each (entry, &other->earlier)
+        if (!stackring_map_put_number(&relay->earlier, entry->key,
+                                      map_get_number(&relay->earlier, entry->key) + entry->number))
+            return false;
+    if (!stackring_relay_count(other))
+        return false;
+    map_for_each (entry, &other->tallies) {
+        const struct tally *so_far = entry->value;
+        uint16_t event = (uint16_t)entry->key;
+        struct tally *tally = tally_of(relay, event);
+
+        if (!tally)
+            return false;
+        *tally = (struct tally){so_far->written, losses_in(latest_counts(relay, event)),
+                                losses_so_far(other, event, so_far), so_far->sent};
+    }
     return true;
 }
 

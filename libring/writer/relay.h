@@ -35,8 +35,17 @@ static inline bool relay_name(struct relay *relay, const struct stackring_sample
 }
 
 bool stackring_relay_deliver(struct relay *relay, const struct stackring_sample *sample);
-bool stackring_relay_lose(struct relay *relay, const struct stackring_sample *sample,
+bool stackring_relay_lose(struct relay *relay, uint16_t event, uint64_t count,
                           enum stackring_loss cause);
+
+/* Counts a sample that has been delivered as lost after all. */
+void stackring_relay_take_back(struct relay *relay, const struct stackring_sample *sample);
+
+/*
+ * Goes on with the outgoing stream of `other`, which has passed on all that this relay has sent so
+ * far, from some point on. The names and counts are then those of that stream.
+ */
+bool stackring_relay_take_over(struct relay *relay, struct relay *other);
 
 /* Sends each event's counts, if they have changed. */
 bool stackring_relay_count(struct relay *relay);

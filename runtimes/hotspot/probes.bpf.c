@@ -13,8 +13,8 @@ enum {
 UNWIND_INLINE void on_object(void *context, uint64_t class, uint64_t size)
 {
     uint64_t label[] = {0x76616a0070616568, 'a'}; /* as little-endian words: heap, java */
-    uint64_t period = READ_ONCE(settings.period);
-    struct sr_slot *slot = class && bpf_get_prandom_u32() % period < size
+    uint64_t period = current_period();
+    struct sr_slot *slot = class && period && bpf_get_prandom_u32() % period < size
                                ? begin_sample(size > period ? size : period, FROM_USER_CALLEE)
                                : NULL;
 
@@ -38,7 +38,7 @@ GLOBAL uint64_t sr_query_jvm(uint32_t question)
 /* A virtual thread is leaving its carrier. */
 UNWIND_INLINE void before_unmount(void *context, uint8_t state)
 {
-    uint64_t lock = is_target() ? sr_query_jvm(HOTSPOT_LOCK) : 0;
+    uint64_t lock = current_period() ? sr_query_jvm(HOTSPOT_LOCK) : 0;
     uint64_t id = lock ? sr_query_jvm(HOTSPOT_VIRTUAL_ID) : 0;
 
     if (id)

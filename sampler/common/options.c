@@ -72,6 +72,7 @@ int stackring_options_settle(struct stackring_sampler_options *options, struct s
     SETTLE(max_depth, 2048, 1, STACKRING_MAX_DEPTH);
     SETTLE(snapshot_size, SR_MAX_STACK_COPY, SR_BLOCK, SR_MAX_STACK_COPY);
     SETTLE(latency_ms, 100, 1, 60000);
+    options->timeout_ms = options->timeout_ms ?: 120000;
     if (options->max_tail_calls == STACKRING_NO_TAIL_CALLS)
         options->max_tail_calls = 0;
     else

@@ -12,12 +12,14 @@ static void append(struct job **list, struct job *job)
     *list = job;
 }
 
-/* Takes the first job that is no heavier and holds no less, or returns NULL. */
-static struct job *take_within(struct job **list, uint64_t most_weight, size_t least_held)
+static bool suits(const struct worker *worker, const struct job *job)
 {
-    while (*list && ((*list)->weight > most_weight || (*list)->held < least_held))
-        list = &(*list)->next;
+    return (job->weight == CLOSING_JOB) == (worker->most_weight == CLOSING_JOB) &&
+           job->weight <= worker->most_weight;
+}
 
+static struct job *take(struct job **list)
+{
     struct job *job = *list;
 
     if (job)
@@ -25,9 +27,12 @@ static struct job *take_within(struct job **list, uint64_t most_weight, size_t l
     return job;
 }
 
-static struct job *take(struct job **list)
+/* Takes the first job that suits the worker and holds no less, or returns NULL. */
+static struct job *take_for(const struct worker *worker, struct job **list, size_t least_held)
 {
-    return take_within(list, UINT64_MAX, 0);
+    while (*list && (!suits(worker, *list) || (*list)->held < least_held))
+        list = &(*list)->next;
+    return take(list);
 }
 
 static void *work(void *argument)
@@ -37,8 +42,7 @@ static void *work(void *argument)
 
     pthread_mutex_lock(&workers->lock);
     while (!workers->is_stopping) {
-        struct job *job =
-            take_within(&workers->waiting, worker->most_weight, workers->held > workers->most_held);
+        struct job *job = take_for(worker, &workers->waiting, workers->held > workers->most_held);
 
         worker->is_busy = job;
         if (!job) {
@@ -59,7 +63,8 @@ static void *work(void *argument)
 
 int stackring_workers_start(struct workers *workers, int wake_fd, struct stackring_error *error)
 {
-    static const uint64_t most_weights[WORKERS] = {LIGHT_JOB, MEDIUM_JOB, UINT64_MAX};
+    static const uint64_t most_weights[WORKERS] = {LIGHT_JOB, MEDIUM_JOB, CLOSING_JOB - 1,
+                                                   CLOSING_JOB};
 
     *workers = (struct workers){.wake_fd = wake_fd, .lock = PTHREAD_MUTEX_INITIALIZER};
     for (; workers->started < WORKERS; workers->started++) {
@@ -98,7 +103,7 @@ void stackring_workers_submit(struct workers *workers, struct job *job, void *ow
     append(&workers->waiting, job);
     workers->held += job->held;
     for (struct worker *worker = workers->each; worker < workers->each + WORKERS; worker++) {
-        if (!worker->is_busy && job->weight <= worker->most_weight) {
+        if (!worker->is_busy && suits(worker, job)) {
             worker->is_busy = true;
             pthread_cond_signal(&worker->has_work);
             break;

@@ -1,7 +1,8 @@
 /*
  * Threads for slow work, such as compiling a table, so that it holds up neither the host nor other
  * samples. Each takes jobs up to a weight of its own. So a heavy job never keeps a light one
- * waiting, and the heaviest, which also take the most memory, run one at a time.
+ * waiting, and the heaviest, which also take the most memory, run one at a time. One more thread
+ * only closes descriptors, for which the kernel can keep it waiting.
  */
 #pragma once
 
@@ -12,15 +13,17 @@
 #include <stdint.h>
 
 enum {
-    WORKERS = 3,
+    WORKERS = 4,
     LIGHT_JOB = 1 << 20,
     MEDIUM_JOB = 4 << 20
 };
 
+#define CLOSING_JOB UINT64_MAX
+
 /* The first member of what a job needs. */
 struct job {
-    void (*run)(struct job *job); /* on a worker, without the sampler's lock */
-    /* In a later poll. It frees the job, or submits it again. */
+    void (*run)(struct job *job); /* on a worker */
+    /* In a later turn. It frees the job, or submits it again. */
     void (*finish)(struct job *job);
     void (*free)(struct job *job); /* instead, if the sampler closes first */
     uint64_t weight;               /* about the bytes of unwind data that take as long */

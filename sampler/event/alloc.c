@@ -47,7 +47,6 @@ static const struct walker_plan inherited_plan = {.type = BPF_PROG_TYPE_KPROBE, 
 static int plan(struct event *event, struct walker_plan *plan, struct stackring_error *error)
 {
     *plan = (struct walker_plan){
-        plan->event,
         BPF_PROG_TYPE_KPROBE,
         {PROBES, event->argument ? PROGRAM(sr_on_shim) : 0, PROGRAM(sr_on_shim_free)},
         .has_threads = true,

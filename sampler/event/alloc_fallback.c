@@ -81,7 +81,9 @@ int stackring_fallback_attach(struct events *events, struct event *event,
     map_for_each (entry, &events->targets->by_id) {
         const struct target *target = entry->value;
         struct probed_file file = {.path = target->program, .pid = (int)target->key};
-        int fd = target->program ? stackring_target_open_program(events->targets, target) : -1;
+        int fd = target->program && target_is_chosen(target, event_targets(event))
+                     ? stackring_target_open_program(events->targets, target)
+                     : -1;
 
         if (fd >= 0 && !stackring_placement_find(event, fd, file.pid) &&
             !stackring_placement_find(event, fd, EVERY_PROCESS) &&

@@ -27,10 +27,10 @@ int stackring_clock_period(uint32_t frequency, uint64_t *period, struct stackrin
 
 static int plan(struct event *event, struct walker_plan *plan, struct stackring_error *error)
 {
-    *plan = (struct walker_plan){plan->event,
-                                 BPF_PROG_TYPE_PERF_EVENT,
+    *plan = (struct walker_plan){BPF_PROG_TYPE_PERF_EVENT,
                                  {PROGRAM(sr_on_cpu_clock)},
                                  .never_overlaps = true,
+                                 .follows_clock = true,
                                  .lone_program = PROGRAM(sr_on_lone_tick),
                                  .companions = {PROGRAM(sr_on_timer)}};
     return 0;
@@ -40,15 +40,14 @@ static int attach(struct events *events, struct event *event, struct stackring_e
 {
     program_id program =
         event->walker.has_tail_calls ? PROGRAM(sr_on_cpu_clock) : PROGRAM(sr_on_lone_tick);
+    struct clock clock = {stackring_event_least_period(event),
+                          bpf_program__fd(walker_program(&event->walker, program)),
+                          walker_program(&event->walker, PROGRAM(sr_on_timer)),
+                          walker_status(&event->walker, 0),
+                          event->walker.settings,
+                          stackring_targets_have_idle(events->targets, event_targets(event))};
 
-    event->walker.settings->period = event->period;
-    event->walker.settings->samples_idle = events->targets->with_idle_task != 0;
-    return stackring_cpus_set_clock(
-        events->cpus,
-        (struct clock){event->period, bpf_program__fd(walker_program(&event->walker, program)),
-                       walker_program(&event->walker, PROGRAM(sr_on_timer)),
-                       walker_status(&event->walker, 0), events->targets->with_idle_task},
-        error);
+    return stackring_cpus_set_clock(events->cpus, clock, error);
 }
 
 static void stop(struct events *events, struct event *event)

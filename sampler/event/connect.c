@@ -60,31 +60,30 @@ static int plan_for(const struct stackring_connection *connection, struct walker
     return 0;
 }
 
-int stackring_event_connect(struct events *events, const struct stackring_connection *given,
+int stackring_event_connect(struct events *events, const struct stackring_connection *connection,
                             struct stackring_error *error)
 {
-    struct stackring_connection connection;
     struct walker_plan plan;
-    int zero = 0, id = stackring_options_read(&connection, sizeof connection, given, error)
-                           ?: plan_for(&connection, &plan, error);
+    int zero = 0, id = plan_for(connection, &plan, error);
 
-    if (id == 0 && (!connection.name || !*connection.name || connection.unit >= ARRAY_SIZE(kinds)))
+    if (id == 0 &&
+        (!connection->name || !*connection->name || connection->unit >= ARRAY_SIZE(kinds)))
         id = fail(error, EINVAL, "a connection has no name, or an unknown unit; set them");
     if (id == 0)
-        id = stackring_event_add(events, &kinds[connection.unit ?: STACKRING_UNIT_COUNT],
-                                 connection.name, &plan, error);
+        id = stackring_event_add(events, &kinds[connection->unit ?: STACKRING_UNIT_COUNT],
+                                 connection->name, &plan, error);
     if (id < 0)
         return id;
 
-    const struct event *event = stackring_event_find(events, (unsigned)id);
+    struct event *event = stackring_event_find(events, (unsigned)id);
     int walker = bpf_program__fd(walker_program(&event->walker, PROGRAM(sr_on_probe)));
 
-    if (bpf_map_update_elem(connection.walker_fd, &zero, &walker, BPF_ANY) == 0)
+    if (bpf_map_update_elem(connection->walker_fd, &zero, &walker, BPF_ANY) == 0)
         return id;
 
     int code = errno;
 
-    stackring_event_disable(events, id, NULL);
+    stackring_event_turn_off(events, event);
     return fail(error, code,
                 "the program cannot call the walker: %m; it may not be sleepable, and attach_type "
                 "must be the one that it was loaded with");

@@ -1,4 +1,10 @@
-/* Events: what causes samples. Each kind says which programs it loads, and where they attach. */
+/*
+ * Events: what causes samples. Each kind says which programs it loads, and where they attach.
+ *
+ * An event is loaded by a worker, and is then on for as long as it has a setting: the general one,
+ * or a target's own. Once it is off, a worker closes its links and uprobes, and its last samples
+ * drain. It then stays loaded for a while, in case it or one like it is wanted, and is retired.
+ */
 #pragma once
 
 #include "libring/elf/elf.h"
@@ -18,6 +24,7 @@ struct event_kind {
     uint64_t period, least_period; /* the first by default */
     int (*plan)(struct event *event, struct walker_plan *plan, struct stackring_error *error);
     int (*attach)(struct events *events, struct event *event, struct stackring_error *error);
+    bool is_interchangeable; /* its programs keep no state, so another event can take them over */
     bool follows_targets;    /* `attach` is called again whenever they change */
     const char *second_name; /* of the event that has its next id in the stream, if it has one */
     /*
@@ -29,7 +36,10 @@ struct event_kind {
     /* The rest are optional, and but for `free` and `after_detaching` are called only while it is
      * on. */
     void (*free)(struct event *event);                        /* what `plan` has allocated */
-    void (*tend)(struct events *events, struct event *event); /* in every poll */
+    void (*tend)(struct events *events, struct event *event); /* in every turn */
+    /* Some targets are about to lose it, and then: have lost it. It stays on for the others. */
+    void (*before_narrowing)(struct events *events, struct event *event);
+    void (*after_narrowing)(struct events *events, struct event *event);
     void (*before_detaching)(struct events *events, struct event *event);
     void (*after_detaching)(struct events *events, struct event *event);
     /*
@@ -64,17 +74,36 @@ enum second_state {
     SECOND_FAILED,
 };
 
+typedef VECTOR(struct bpf_link *) link_vector;
+typedef VECTOR(struct placement *) placement_vector;
+
+/* What the host has asked of an event, for all targets or for one. */
+struct setting {
+    uint64_t period;   /* 0 if there is no such setting */
+    uint64_t until_ns; /* 0 if it does not end by itself */
+    bool is_withdrawn; /* by the host, and yet to be ended */
+};
+
 struct event {
     uint16_t id;
     const struct event_kind *kind;
-    uint64_t period;
-    bool is_on;
+    struct walker_plan plan;
+    uint64_t period; /* the general setting's or, without one, the latest that a target has got */
+    /* These four are under `host_lock`. */
+    bool is_on, is_withdrawn;
+    struct setting general;
+    struct map own;          /* the targets' own settings, by their ids */
+    uint64_t defined_period; /* as the stream has it */
+    bool has_started;        /* to take samples, since it was turned on */
+    unsigned closings;       /* jobs for the worker that closes links and uprobes */
+    uint64_t quiet_ns;       /* while it is off: no program of its has run since about then */
     struct walker walker, second;
     enum second_state second_state;
-    VECTOR(struct bpf_link *) links;       /* to tracepoints and kprobes */
-    VECTOR(struct placement *) placements; /* of uprobes */
-    uint64_t program_misses, link_misses;  /* the kernel's counters, as last read */
-    uint32_t warned;                       /* enum event_warning */
+    link_vector links;                    /* to tracepoints and kprobes */
+    placement_vector placements;          /* of uprobes */
+    uint64_t program_misses, link_misses; /* the kernel's counters, as last read */
+    uint64_t inherited_misses;            /* in the counts that it has got with its id */
+    uint32_t warned;                      /* enum event_warning */
     /* By id: the counts of the samples that the sampler finishes, and of those misses. */
     struct sr_counts finished[SR_EVENT_IDS];
     uint64_t reported[SR_EVENT_IDS]; /* the sum of the counts, as last sent */
@@ -88,6 +117,12 @@ struct event {
 static inline unsigned event_id_count(const struct event *event)
 {
     return event->kind->second_name ? SR_EVENT_IDS : 1;
+}
+
+/* The targets that it is on for. */
+static inline struct target_choice event_targets(const struct event *event)
+{
+    return (struct target_choice){event->general.period != 0, &event->own};
 }
 
 /* The one whose programs uprobes run, unless they are inherited. */
@@ -116,6 +151,22 @@ struct kernel_functions {
     bool is_read;
 };
 
+/* An event that has been retired. Whichever event gets its id goes on with its counts. */
+struct past_event {
+    uint16_t id;
+    const struct event_kind *kind;
+    char *name;
+    struct sr_counts counts[SR_EVENT_IDS];
+};
+
+/* The event that is being added. Only one is at a time. */
+struct opening {
+    struct event *event; /* or NULL */
+    bool is_loading, is_loaded;
+    int result; /* of loading it */
+    struct stackring_error error;
+};
+
 struct events {
     struct common *common;
     struct programs *programs;
@@ -129,9 +180,14 @@ struct events {
     struct targets *targets;
     struct deferred *deferred;
 
-    VECTOR(struct event *) all; /* in order of id */
-    uint16_t ids;               /* the last that has been given out, past that of cpu */
-    uint64_t next_ns;           /* how soon an event wants to be tended again; 0 if that can wait */
+    /* These three are under `host_lock`. */
+    VECTOR(struct event *) all;     /* those that are loaded */
+    VECTOR(struct past_event) past; /* the oldest first */
+    bool has_withdrawals;
+    struct opening opening;
+    uint16_t ids;       /* the last that has been given out, past that of cpu */
+    uint64_t expiry_ns; /* no setting ends earlier; 0 if none ends by itself */
+    uint64_t next_ns;   /* how soon an event wants to be tended again; 0 if that can wait */
     struct kernel_functions kernel_functions;
     struct placements placements;
     bool has_checked_return_probes;
@@ -142,14 +198,62 @@ extern const struct event_kind stackring_event_cpu, stackring_event_offcpu, stac
     stackring_event_alloc, stackring_event_uprobe, stackring_event_kprobe,
     stackring_event_tracepoint;
 
-/* events.c */
-int stackring_event_enable(struct events *events, const struct stackring_event_options *given,
+/*
+ * opening.c: these two return the event's id. -EINPROGRESS means that the same call is to be made
+ * again in a later turn, before any other. The second is for a kind that has no name to be asked
+ * for by, and always makes a new event.
+ */
+int stackring_event_enable(struct events *events, const struct stackring_event_options *options,
                            struct stackring_error *error);
-int stackring_event_disable(struct events *events, int id, struct stackring_error *error);
-
-/* Loads and turns on a new event of a kind that has no name to be asked for by. */
 int stackring_event_add(struct events *events, const struct event_kind *kind, const char *name,
-                        struct walker_plan *plan, struct stackring_error *error);
+                        const struct walker_plan *plan, struct stackring_error *error);
+
+/* settings.c: gives an event a setting, for a target or with 0 for all, and turns it on. */
+int stackring_event_set(struct events *events, struct event *event, uint32_t target,
+                        struct setting setting, struct stackring_error *error);
+
+/* For the host's threads. With the target 0, it withdraws all of the event's settings. */
+int stackring_event_withdraw(struct events *events, int id, int target,
+                             struct stackring_error *error);
+
+/* For the host's threads: stops the samples of each event that has no wait to finish. */
+void stackring_events_mute(struct events *events);
+
+/* Ends the settings that have been withdrawn, or whose time is up. */
+void stackring_events_end_settings(struct events *events, bool have_targets_gone);
+
+/* Drops all of an event's settings. */
+void stackring_event_clear_settings(struct events *events, struct event *event);
+
+/* Its period for a target, or 0; and the least of its periods. */
+uint64_t stackring_event_period_for(const struct event *event, uint32_t target);
+uint64_t stackring_event_least_period(const struct event *event);
+
+/* retiring.c: has a worker close the event's links and uprobes. */
+void stackring_event_detach_soon(struct events *events, struct event *event);
+
+/* A worker has closed some of its descriptors. */
+void stackring_event_note_closed(struct events *events, struct event *event);
+
+/* Whether it is off, and nothing refers to it any more. */
+bool stackring_event_is_drained(const struct events *events, const struct event *event);
+
+/* Takes a drained event out of `all`, and keeps its id and counts. False when out of memory. */
+bool stackring_event_retire(struct events *events, struct event *event);
+
+/* Retires and frees the drained events: all of them, or those that are not worth keeping loaded. */
+void stackring_events_retire(struct events *events, bool takes_all);
+
+/* Frees an event that is off, or that is a parent process's. */
+void stackring_event_destroy(struct events *events, struct event *event);
+
+/* events.c: attaches an event that has a setting, or follows a change of its settings. */
+int stackring_event_turn_on(struct events *events, struct event *event,
+                            struct stackring_error *error);
+void stackring_event_turn_off(struct events *events, struct event *event);
+
+/* Whether a worker is still closing uprobes of an event that is on. New ones would count twice. */
+bool stackring_events_are_closing(const struct events *events);
 
 /* NULL for an id that is not one. */
 struct event *stackring_event_find(const struct events *events, unsigned id);
@@ -167,23 +271,29 @@ void stackring_events_on_process_end(struct events *events, const struct process
 /* Takes a record of the private ring that is no part of a sample. */
 void stackring_events_on_notice(struct events *events, const void *notice);
 
-/* The counts of the samples that the sampler finishes, for the id of an event that has been on. */
-struct sr_counts *stackring_events_counts(struct events *events, unsigned id);
-
 /* When the oldest walk that the kernel is in the middle of began, or UINT64_MAX. */
 uint64_t stackring_events_oldest_walk_ns(const struct events *events);
 
-/* For `tend`: asks for the next poll to come no later. */
+/* For `tend`: asks for the next turn to come no later. */
 void stackring_events_tend_within(struct events *events, uint64_t delay_ns);
 
 void stackring_events_stop(struct events *events);
 /* Leaves alone what a parent may still be using. */
 void stackring_events_free(struct events *events);
 
-/*
- * The kernel's counts and the sampler's, for the first of its ids or the second, added to `total`.
+/* counts.c: adds the kernel's counts and the sampler's, for its first id or its second, to `total`.
  */
 void stackring_event_count(const struct event *event, unsigned which, struct sr_counts *total);
+
+/* The same for all events that there have been. Any thread may call this. */
+void stackring_events_count(struct events *events, struct sr_counts *total);
+
+/* The counts of the samples that the sampler finishes, for the id of an event that is not drained.
+ */
+struct sr_counts *stackring_events_counts(struct events *events, unsigned id);
+
+/* Sends its counts records, if they have changed. */
+void stackring_event_send_counts(struct events *events, struct event *event);
 
 /* `code` is an errno value, and `what` completes "cannot attach to". */
 int stackring_event_fail_to_attach(int code, const char *what, struct stackring_error *error);
@@ -279,8 +389,8 @@ void stackring_fallback_on_newcomer(struct events *events, struct event *event,
                                     const struct sr_newcomer *notice);
 void stackring_fallback_tend(struct events *events, struct event *event);
 
-/* connect.c */
-int stackring_event_connect(struct events *events, const struct stackring_connection *given,
+/* connect.c: the first is as stackring_event_enable(). Any thread may call the second. */
+int stackring_event_connect(struct events *events, const struct stackring_connection *connection,
                             struct stackring_error *error);
 int stackring_trace_map_set(struct events *events, int fd, struct stackring_error *error);
 

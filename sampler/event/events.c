@@ -1,31 +1,8 @@
-/* Turns events on and off. One that is off stays loaded, and keeps its id and its counts. */
+/* Turns events on and off, and passes on to their kinds what happens in the sampler. */
 #include "sampler/event/event.h"
 
 #include <bpf/libbpf.h>
-#include <inttypes.h>
 #include <sys/param.h>
-
-enum {
-    MAX_EVENTS = 64,
-    MAX_NAME = 1024,
-};
-
-static const struct event_kind *const kinds[] = {
-    &stackring_event_cpu,        &stackring_event_offcpu, &stackring_event_lock,
-    &stackring_event_alloc,      &stackring_event_uprobe, &stackring_event_kprobe,
-    &stackring_event_tracepoint,
-};
-
-static const struct event_kind *find_kind(const char *name)
-{
-    size_t length = strcspn(name, ":");
-
-    for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
-        if (strlen(kinds[i]->name) == length && strncmp(kinds[i]->name, name, length) == 0 &&
-            (kinds[i]->usage || !name[length]))
-            return kinds[i];
-    return NULL;
-}
 
 struct event *stackring_event_find(const struct events *events, unsigned id)
 {
@@ -39,28 +16,42 @@ static bool define_id(struct events *events, const struct event *event, uint16_t
                       const char *name)
 {
     struct stackring_event head = {
-        .id = id, .unit = event->kind->unit, .period = event->is_on ? event->period : 0};
+        .id = id, .unit = event->kind->unit, .period = event->defined_period};
 
     stackring_encode_head(&events->output->encoder, STACKRING_RECORD_EVENT, &head, sizeof head);
     stackring_encode_text(&events->output->encoder, STACKRING_ATTRIBUTE_NAME, name);
     return stackring_output_send(events->output);
 }
 
-static bool define(struct events *events, const struct event *event)
+static bool define(struct events *events, struct event *event)
 {
     const char *second_name = event->kind->second_name;
+    uint64_t period = event->is_on ? event->period : 0;
 
+    if (period == event->defined_period)
+        return true;
+    event->defined_period = period;
     /* The shim's path is only how it is done. */
     return define_id(events, event, event->id,
                      event->kind == &stackring_event_alloc ? event->kind->name : event->name) &&
            (!second_name || define_id(events, event, event->id + 1, second_name));
 }
 
+/* Samples start only once the event's definition is in the ring. */
+static void start_if_defined(struct events *events, struct event *event)
+{
+    if (!event->is_on || event->has_started || !output_is_idle(events->output))
+        return;
+    event->has_started = true;
+    pthread_mutex_lock(&events->common->host_lock);
+    store_release(&event->walker.settings->is_on, !event->is_withdrawn);
+    pthread_mutex_unlock(&events->common->host_lock);
+}
+
 void stackring_events_publish(struct events *events)
 {
     vector_for_each (event, &events->all)
-        if ((*event)->is_on && !(*event)->walker.settings->is_on && output_is_idle(events->output))
-            store_release(&(*event)->walker.settings->is_on, true);
+        start_if_defined(events, *event);
 }
 
 int stackring_event_fail_to_attach(int code, const char *what, struct stackring_error *error)
@@ -93,18 +84,11 @@ int stackring_event_attach_tracepoint(struct event *event, program_id program, c
         what, error);
 }
 
-static void close_placements(struct event *event)
-{
-    vector_for_each (placement, &event->placements)
-        stackring_placement_close(*placement);
-    vector_free(&event->placements);
-}
-
 static void set_on(struct events *events, struct event *event, bool is_on)
 {
-    bool has_waits = is_on && event->waits;
+    bool has_waits = false;
 
-    event->is_on = is_on;
+    UNDER_HOST_LOCK(events->common, event->is_on = is_on);
     vector_for_each (other, &events->all)
         has_waits |= (*other)->is_on && (*other)->waits;
     events->processes->keeps_former_cgroups = has_waits;
@@ -112,181 +96,60 @@ static void set_on(struct events *events, struct event *event, bool is_on)
 
 static void prepare_to_turn_off(struct events *events, struct event *event)
 {
-    if (event->walker.settings->is_on && event->kind->before_detaching &&
-        !events->common->is_closing)
+    if (event->has_started && event->kind->before_detaching && !events->common->is_closing)
         event->kind->before_detaching(events, event);
+    event->has_started = false;
 }
 
-static void turn_off(struct events *events, struct event *event)
+static void detach(struct events *events, struct event *event)
 {
     prepare_to_turn_off(events, event);
     set_on(events, event, false);
     __atomic_store_n(&event->walker.settings->is_on, false, __ATOMIC_SEQ_CST);
     stackring_event_count_misses(event);
-    vector_for_each (link, &event->links)
-        bpf_link__destroy(*link);
-    vector_free(&event->links);
     event->link_misses = 0;
-    close_placements(event);
+    stackring_event_detach_soon(events, event);
     if (event->kind->after_detaching)
         event->kind->after_detaching(events, event);
+    stackring_event_clear_settings(events, event);
 }
 
-/* Samples start only once all of its programs are attached, and its definition is in the ring. */
-static int turn_on(struct events *events, struct event *event, uint64_t period,
-                   struct stackring_error *error)
+void stackring_event_turn_off(struct events *events, struct event *event)
+{
+    detach(events, event);
+    define(events, event);
+}
+
+int stackring_event_turn_on(struct events *events, struct event *event,
+                            struct stackring_error *error)
 {
     bool was_on = event->is_on;
+    int result =
+        was_on && !event->kind->follows_targets ? 0 : event->kind->attach(events, event, error);
 
-    event->period = period;
-
-    int result = was_on && (event->links.count || event->placements.count)
-                     ? 0
-                     : event->kind->attach(events, event, error);
-
+    if (result < 0 && was_on)
+        return result;
     set_on(events, event, result == 0);
-    if ((event->is_on || was_on) && !define(events, event))
+    if (result == 0 && !define(events, event))
         result = fail_no_memory(error);
     if (result < 0) {
-        turn_off(events, event);
+        stackring_event_turn_off(events, event);
         return result;
     }
     stackring_event_follow_processes(events, event);
     event->walker.settings->period = event->period;
-    if (output_is_idle(events->output))
-        store_release(&event->walker.settings->is_on, true);
+    start_if_defined(events, event);
     if (event->kind->tend)
         wake_sampler(events->common);
-    return event->id;
+    return 0;
 }
 
-/* It is off by now, unless it is the parent's. libbpf would then disable its probes for both. */
-static void destroy(struct events *events, struct event *event)
+bool stackring_events_are_closing(const struct events *events)
 {
-    vector_for_each (link, &event->links) {
-        close(bpf_link__fd(*link));
-        bpf_link__disconnect(*link);
-        bpf_link__destroy(*link);
-    }
-    vector_free(&event->links);
-    /* Before its programs, which older kernels would free under a uprobe that is running them. */
-    close_placements(event);
-    budget_give(&events->common->shares.maps, event->walker.bytes);
-    stackring_walker_close(&event->second);
-    stackring_walker_close(&event->walker);
-    if (event->kind->free)
-        event->kind->free(event);
-    vector_free(&event->starting);
-    free(event);
-}
-
-static void warn_of_depth(struct events *events)
-{
-    if (programs_reach(events->programs) < events->common->options.max_depth)
-        stackring_output_warn(
-            events->output, STACKRING_WARNING_DEPTH_UNREACHABLE, 0,
-            "the kernel can walk only %u of the %u frames asked for; " DEPTH_REMEDY,
-            programs_reach(events->programs), events->common->options.max_depth);
-}
-
-static int add(struct events *events, const struct event_kind *kind, const char *name,
-               uint64_t period, struct walker_plan *plan, struct stackring_error *error)
-{
-    bool is_clock = kind == &stackring_event_cpu;
-
-    if (events->all.count == MAX_EVENTS || strlen(name) > MAX_NAME)
-        return fail(error, E2BIG, "a sampler takes %d events, with names of %d bytes; open another",
-                    MAX_EVENTS, MAX_NAME);
-
-    struct event *event = calloc(1, sizeof *event + strlen(name) + 1);
-
-    if (!event || !vector_reserve(&events->all, 1)) {
-        free(event);
-        return fail_no_memory(error);
-    }
-    memcpy(event->name, name, strlen(name) + 1);
-    event->argument = strchr(name, ':') ? strchr(event->name, ':') + 1 : NULL;
-    event->kind = kind;
-    event->id = plan->event = is_clock ? SR_EVENT_CPU : (uint16_t)(SR_EVENT_CPU + 1 + events->ids);
-
-    bool is_native = events->common->options.frames == STACKRING_FRAMES_NATIVE;
-    struct runtime_plan runtimes = {stackring_plugin_objects,
-                                    is_native ? 0 : stackring_plugin_count, kind->name};
-    int result = kind->plan ? kind->plan(event, plan, error) : 0;
-
-    if (result == 0)
-        result = stackring_walker_open(events->programs, &events->common->shares, plan, runtimes,
-                                       &event->walker, error);
-    if (result == 0 && plan->probe != SR_PROBE_REGISTERS)
-        stackring_tracing_code_publish(events);
-    if (result == 0) {
-        if (events->all.count == 0)
-            warn_of_depth(events);
-        result = turn_on(events, event, period, error);
-    }
-    if (result < 0) {
-        destroy(events, event);
-        return result;
-    }
-    events->all.items[events->all.count++] = event;
-    events->ids += event_id_count(event);
-    return result;
-}
-
-static int check_running(const struct events *events, struct stackring_error *error)
-{
-    return events->timeline->is_stopped
-               ? fail(error, ESHUTDOWN, "this sampler has been stopped; open another")
-               : 0;
-}
-
-int stackring_event_add(struct events *events, const struct event_kind *kind, const char *name,
-                        struct walker_plan *plan, struct stackring_error *error)
-{
-    return check_running(events, error) ?: add(events, kind, name, 1, plan, error);
-}
-
-int stackring_event_enable(struct events *events, const struct stackring_event_options *given,
-                           struct stackring_error *error)
-{
-    const uint64_t longest_period = UINT32_MAX;
-    struct stackring_event_options options;
-    int result = stackring_options_read(&options, sizeof options, given, error)
-                     ?: check_running(events, error);
-    const char *name = options.name ?: "cpu";
-    const struct event_kind *kind = find_kind(name);
-
-    if (result < 0)
-        return result;
-    if (!kind)
-        return fail(error, EINVAL,
-                    "there is no event '%.64s'; use cpu, offcpu, lock, alloc, uprobe:PATH:SYMBOL, "
-                    "tracepoint:GROUP:NAME or kprobe:SYMBOL",
-                    name);
-
-    uint64_t period = kind->least_period && options.period ? options.period : kind->period;
-
-    if (kind == &stackring_event_cpu &&
-        (result = stackring_clock_period(options.frequency, &period, error)) < 0)
-        return result;
-    if (period < kind->least_period || period > longest_period)
-        return fail(error, ERANGE,
-                    "the period of %s is %" PRIu64 " %s; use %" PRIu64 " to %" PRIu64, kind->name,
-                    period, stackring_unit_name(kind->unit), kind->least_period, longest_period);
     vector_for_each (event, &events->all)
-        if ((*event)->kind == kind && strcmp((*event)->name, name) == 0)
-            return turn_on(events, *event, period, error);
-    return add(events, kind, name, period, &(struct walker_plan){0}, error);
-}
-
-int stackring_event_disable(struct events *events, int id, struct stackring_error *error)
-{
-    struct event *event = stackring_event_find(events, (unsigned)id);
-
-    if (!event || event->id != id || !event->is_on)
-        return fail(error, ENOENT, "event %d is not on; give an id from enabling one", id);
-    turn_off(events, event);
-    return define(events, event) ? 0 : fail_no_memory(error);
+        if ((*event)->is_on && (*event)->closings)
+            return true;
+    return false;
 }
 
 void stackring_events_retarget(struct events *events)
@@ -309,8 +172,11 @@ void stackring_events_tend(struct events *events)
 {
     events->next_ns = 0;
     vector_for_each (event, &events->all)
-        if ((*event)->walker.settings->is_on && (*event)->kind->tend)
+        if ((*event)->has_started && (*event)->kind->tend)
             (*event)->kind->tend(events, *event);
+    if (events->expiry_ns)
+        stackring_events_tend_within(
+            events, events->expiry_ns - MIN(events->expiry_ns, events->timeline->synced_ns));
 }
 
 void stackring_events_tend_within(struct events *events, uint64_t delay_ns)
@@ -332,6 +198,8 @@ static void on_second_half(struct events *events, const struct sr_second_half *h
     const size_t most_queued = events->common->shares.parked / 2;
     struct event *event = stackring_event_find(events, half->event);
 
+    if (!event)
+        return;
     stackring_encode_head(&events->output->encoder, half->record.type, &half->record,
                           half->record.head_size);
     if (events->output->queue.count > most_queued || !stackring_output_send(events->output))
@@ -348,6 +216,9 @@ void stackring_events_on_notice(struct events *events, const void *notice)
         on_newcomer(events, notice);
     else if (type == SR_PRIVATE_SECOND_HALF)
         on_second_half(events, notice);
+    else if (type == SR_PRIVATE_TARGET_EXIT)
+        stackring_target_note_exit(events->targets,
+                                   ((const struct sr_target_exit *)notice)->target);
 }
 
 void stackring_events_on_process_end(struct events *events, const struct process *process)
@@ -361,44 +232,25 @@ void stackring_events_stop(struct events *events)
 {
     vector_for_each (event, &events->all)
         prepare_to_turn_off(events, *event);
-    /* All at once, since taking out a uprobe is slow. */
+    /* All at once, since completing an event's waits takes a while. */
     vector_for_each (event, &events->all)
         store_release(&(*event)->walker.settings->is_on, false);
     vector_for_each (event, &events->all)
         if ((*event)->is_on)
-            turn_off(events, *event);
+            detach(events, *event);
 }
 
 void stackring_events_free(struct events *events)
 {
     vector_for_each (event, &events->all)
-        destroy(events, *event);
+        stackring_event_destroy(events, *event);
+    if (events->opening.event)
+        stackring_event_destroy(events, events->opening.event);
+    vector_for_each (past, &events->past)
+        free(past->name);
     vector_free(&events->all);
+    vector_free(&events->past);
     vector_free(&events->kernel_functions.by_name);
-}
-
-static void add_counts(struct sr_counts *total, const struct sr_counts *counts)
-{
-    total->written += load_acquire(&counts->written);
-    total->deferred += load_acquire(&counts->deferred);
-    for (size_t cause = 0; cause < SR_LOSS_CAUSES; cause++)
-        total->lost[cause] += load_acquire(&counts->lost[cause]);
-    /* Last, so that it is never less than the others together. */
-    total->taken += load_acquire(&counts->taken);
-}
-
-void stackring_event_count(const struct event *event, unsigned which, struct sr_counts *total)
-{
-    add_counts(total, &event->finished[which]);
-    for (size_t slot = 0; slot < walker_slots(&event->walker); slot++)
-        add_counts(total, &walker_status(&event->walker, slot)->counts[which]);
-}
-
-struct sr_counts *stackring_events_counts(struct events *events, unsigned id)
-{
-    struct event *event = stackring_event_find(events, id);
-
-    return &event->finished[id - event->id];
 }
 
 uint64_t stackring_events_oldest_walk_ns(const struct events *events)

@@ -88,10 +88,8 @@ static int plan_tracepoint(struct event *event, struct walker_plan *plan,
     const char *call =
         after("syscalls:sys_enter_", argument) ?: after("syscalls:sys_exit_", argument);
 
-    *plan = (struct walker_plan){plan->event,
-                                 BPF_PROG_TYPE_RAW_TRACEPOINT,
-                                 {PROGRAM(sr_on_probe)},
-                                 .probe = SR_PROBE_TRACEPOINT};
+    *plan = (struct walker_plan){
+        BPF_PROG_TYPE_RAW_TRACEPOINT, {PROGRAM(sr_on_probe)}, .probe = SR_PROBE_TRACEPOINT};
     if (!name || name == argument || !name[1])
         return fail(error, EINVAL, "'%.64s' is not whole; write %s", event->name,
                     event->kind->usage);
@@ -136,9 +134,13 @@ static int attach_tracepoint(struct events *events, struct event *event,
     return stackring_event_attach_tracepoint(event, PROGRAM(sr_on_probe), name, error);
 }
 
-const struct event_kind stackring_event_tracepoint = {
-    "tracepoint", "tracepoint:GROUP:NAME", .unit = STACKRING_UNIT_COUNT,
-    .period = 1,  .plan = plan_tracepoint, .attach = attach_tracepoint};
+const struct event_kind stackring_event_tracepoint = {"tracepoint",
+                                                      "tracepoint:GROUP:NAME",
+                                                      .unit = STACKRING_UNIT_COUNT,
+                                                      .period = 1,
+                                                      .plan = plan_tracepoint,
+                                                      .attach = attach_tracepoint,
+                                                      .is_interchangeable = true};
 
 /* Without this, libbpf would make a kprobe in tracefs, which outlives a sampler that is killed. */
 bool stackring_has_kprobes(void)
@@ -148,7 +150,7 @@ bool stackring_has_kprobes(void)
 
 static int plan_kprobe(struct event *event, struct walker_plan *plan, struct stackring_error *error)
 {
-    *plan = (struct walker_plan){plan->event, BPF_PROG_TYPE_KPROBE, {PROGRAM(sr_on_probe)}};
+    *plan = (struct walker_plan){BPF_PROG_TYPE_KPROBE, {PROGRAM(sr_on_probe)}};
     if (!event->argument || !*event->argument)
         return fail(error, EINVAL, "'%s' is not whole; write %s", event->name, event->kind->usage);
     if (!stackring_has_kprobes())
@@ -164,6 +166,10 @@ static int attach_kprobe(struct events *events, struct event *event, struct stac
                                 event->name, error);
 }
 
-const struct event_kind stackring_event_kprobe = {
-    "kprobe",    "kprobe:SYMBOL",     .unit = STACKRING_UNIT_COUNT,
-    .period = 1, .plan = plan_kprobe, .attach = attach_kprobe};
+const struct event_kind stackring_event_kprobe = {"kprobe",
+                                                  "kprobe:SYMBOL",
+                                                  .unit = STACKRING_UNIT_COUNT,
+                                                  .period = 1,
+                                                  .plan = plan_kprobe,
+                                                  .attach = attach_kprobe,
+                                                  .is_interchangeable = true};

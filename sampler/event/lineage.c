@@ -221,10 +221,11 @@ static void cover_thread(void *context, uint32_t tid, int directory)
 }
 
 /*
- * With the pid 0, the targets. A thread may start another before it is covered, so this looks
- * again.
+ * With the pid 0, the chosen targets. A thread may start another before it is covered, so this
+ * looks again.
  */
-static int cover(struct events *events, struct lineage *lineage, uint32_t pid)
+static int cover(struct events *events, struct lineage *lineage, uint32_t pid,
+                 struct target_choice choice)
 {
     const int most_rounds = 3;
     struct covering covering = begin_covering(lineage);
@@ -238,7 +239,7 @@ static int cover(struct events *events, struct lineage *lineage, uint32_t pid)
         pids.count = 0;
         if (!(pid ? vector_push(&pids, (int)pid) &&
                         stackring_list_descendants(events->processes, pid, NULL, NULL, &pids)
-                  : stackring_targets_list(events->targets, &pids)))
+                  : stackring_targets_list(events->targets, choice, &pids)))
             covering.result = -ENOMEM;
         /* Where /proc does not tell, the threads cannot be found. */
         vector_for_each (listed, &pids)
@@ -254,7 +255,7 @@ static int cover(struct events *events, struct lineage *lineage, uint32_t pid)
 
 int stackring_lineage_cover(struct events *events, struct lineage *lineage, uint32_t pid)
 {
-    return lineage->is_everywhere ? 0 : cover(events, lineage, pid);
+    return lineage->is_everywhere ? 0 : cover(events, lineage, pid, (struct target_choice){0});
 }
 
 int stackring_lineage_cover_only(struct events *events, struct lineage *lineage,
@@ -265,7 +266,7 @@ int stackring_lineage_cover_only(struct events *events, struct lineage *lineage,
 
     lineage->events = (fd_vector){0};
     vector_for_each (pid, pids)
-        result = result ?: cover(events, lineage, (uint32_t)*pid);
+        result = result ?: cover(events, lineage, (uint32_t)*pid, (struct target_choice){0});
     close_all(&old);
     return result;
 }
@@ -275,11 +276,11 @@ int stackring_lineage_cover_targets(struct events *events, struct event *event,
                                     struct lineage *lineage)
 {
     fd_vector old = lineage->events, partial = {0};
-    bool has_all = stackring_targets_have_all(events->targets);
+    bool has_all = stackring_targets_have_all(events->targets, event_targets(event));
 
     lineage->events = (fd_vector){0};
 
-    int result = has_all ? 0 : cover(events, lineage, 0);
+    int result = has_all ? 0 : cover(events, lineage, 0, event_targets(event));
 
     if (result == -EMFILE && event_may_warn(event, WARNED_OF_BYSTANDERS))
         stackring_output_warn(

@@ -1,5 +1,6 @@
 /* Loads an event's second walker, once that is wanted. */
 #include "sampler/event/event.h"
+#include "sampler/kernel/libbpf_log.h"
 
 struct load_job {
     struct job job;
@@ -14,8 +15,10 @@ static void load_second(struct job *header)
     struct load_job *job = (struct load_job *)header;
     struct event *event = job->event;
 
-    job->result = stackring_walker_open_second(
-        events->programs, &event->walker, event->kind->second_plan, &event->second, &job->error);
+    job->result = WITH_LIBBPF_LOG(logger_of(&events->common->options),
+                                  stackring_walker_open_second(events->programs, &event->walker,
+                                                               event->kind->second_plan,
+                                                               &event->second, &job->error));
 }
 
 static void note_outcome(struct events *events, const struct load_job *job)
@@ -55,8 +58,7 @@ bool stackring_event_want_second(struct events *events, struct event *event, boo
     *job = (struct load_job){{load_second, after_loading, free_job, MEDIUM_JOB, .owner = events},
                              event};
     event->second_state = SECOND_LOADING;
-    /* An event that is still being added may yet be freed, so no job may refer to it. */
-    if (!may_wait && stackring_event_find(events, event->id) == event) {
+    if (!may_wait) {
         stackring_workers_submit(events->workers, &job->job, events);
         return false;
     }

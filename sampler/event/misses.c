@@ -81,7 +81,7 @@ void stackring_event_warn_of_misses(struct events *events, struct event *event,
             "%.256s had no room to record the ends of some waits or blocks, so their "
             "weights, or the memory in use, are wrong; read the ring sooner",
             event->name);
-    if ((!is_throttled && !counts->lost[STACKRING_LOSS_NESTED]) ||
+    if ((!is_throttled && counts->lost[STACKRING_LOSS_NESTED] <= event->inherited_misses) ||
         !event_may_warn(event, WARNED_OF_MISSES))
         return;
     if (is_throttled)

@@ -50,7 +50,6 @@ struct placement {
 /* What a sampler keeps for all its placements. */
 struct placements {
     uint64_t anchors_due_ns, children_seen_ns;
-    unsigned closing; /* jobs for the workers */
     int clearing_pid; /* whose children a worker is clearing of breakpoints, or 0 */
 };
 
@@ -84,10 +83,11 @@ bool stackring_placement_group(const struct placement *placement, const struct u
 /* Both free it. The kernel can take a tenth of a second for each uprobe: the second does not wait.
  */
 void stackring_placement_close(struct placement *placement);
-void stackring_placement_close_soon(struct events *events, struct placement *placement);
+void stackring_placement_close_soon(struct events *events, struct event *event,
+                                    struct placement *placement);
 
 void stackring_placements_on_thread_exit(struct events *events,
                                          const struct sr_thread_exit *notice);
 
-/* Follows the exits and forks of the probed processes. Call it in every poll. */
+/* Follows the exits and forks of the probed processes. Call it in every turn. */
 void stackring_placements_tend(struct events *events);

@@ -13,7 +13,7 @@ enum {
     CHILD_CHECK_NS = 50000000,
     YOUNGEST_CHILD_NS = 10000000,  /* most that are about to call exec have done so by then */
     CLEARING_PAUSE_NS = 500000000, /* each holds up forks on the whole machine for a moment */
-    MOST_CLOSING = 16,
+    MOST_CLOSINGS = 256,           /* of one event. The sampler waits for any more itself. */
 };
 
 #define for_each_placement(placement, event, events)                                               \
@@ -159,7 +159,8 @@ struct placement *stackring_placement_find(const struct event *event, int file, 
     return NULL;
 }
 
-static bool is_used(struct events *events, const struct placement *placement)
+static bool is_used(struct events *events, const struct event *event,
+                    const struct placement *placement)
 {
     uint64_t pid = (uint64_t)placement->pid;
     union sr_target entry;
@@ -167,10 +168,12 @@ static bool is_used(struct events *events, const struct placement *placement)
     if (placement->runtime) {
         const struct process *process = map_get(&events->processes->latest, pid);
 
-        return process && map_get(&events->targets->by_id, process->target);
+        return process && target_is_chosen(map_get(&events->targets->by_id, process->target),
+                                           event_targets(event));
     }
     if (placement->pid != EVERY_PROCESS)
-        return bpf_map_lookup_elem(events->programs->pid_targets, &pid, &entry) == 0;
+        return bpf_map_lookup_elem(events->programs->pid_targets, &pid, &entry) == 0 &&
+               target_is_chosen(map_get(&events->targets->by_id, entry.id), event_targets(event));
     /* A module lasts for a minute after its last process. */
     vector_for_each (module, &events->modules->by_id)
         if (*module && is_in_file(placement, &(*module)->status))
@@ -181,8 +184,8 @@ static bool is_used(struct events *events, const struct placement *placement)
 void stackring_placements_drop_unused(struct events *events, struct event *event)
 {
     for (size_t i = event->placements.count; i--;) {
-        if (!is_used(events, event->placements.items[i])) {
-            stackring_placement_close_soon(events, event->placements.items[i]);
+        if (!is_used(events, event, event->placements.items[i])) {
+            stackring_placement_close_soon(events, event, event->placements.items[i]);
             vector_remove(&event->placements, i, 1);
         }
     }
@@ -213,6 +216,7 @@ void stackring_placement_close(struct placement *placement)
 struct placement_job {
     struct job job;
     struct placement placement;
+    struct event *event; /* that is waiting for them to be closed, or NULL */
 };
 
 static void run_closing(struct job *job)
@@ -228,32 +232,34 @@ static void free_job(struct job *job)
 
 static void after_closing(struct job *job)
 {
-    struct events *events = job->owner;
-    events->placements.closing--;
+    stackring_event_note_closed(job->owner, ((struct placement_job *)job)->event);
     free(job);
 }
 
 /* Takes the descriptors, and leaves the placement without uprobes. */
-static void close_uprobes_soon(struct events *events, struct placement *placement)
+static void close_uprobes_soon(struct events *events, struct event *event,
+                               struct placement *placement)
 {
     struct placement_job *job =
-        events->placements.closing < MOST_CLOSING ? malloc(sizeof *job) : NULL;
+        event->closings < MOST_CLOSINGS && !events->common->is_closing ? malloc(sizeof *job) : NULL;
 
     if (!job) {
         close_uprobes(placement);
         return;
     }
-    *job = (struct placement_job){{run_closing, after_closing, free_job, UINT64_MAX}, *placement};
+    *job = (struct placement_job){
+        {run_closing, after_closing, free_job, CLOSING_JOB}, *placement, event};
     memset(&placement->uprobes, 0, sizeof placement->uprobes);
     placement->lineage = NULL;
     placement->file = -1;
-    events->placements.closing++;
+    event->closings++;
     stackring_workers_submit(events->workers, &job->job, events);
 }
 
-void stackring_placement_close_soon(struct events *events, struct placement *placement)
+void stackring_placement_close_soon(struct events *events, struct event *event,
+                                    struct placement *placement)
 {
-    close_uprobes_soon(events, placement);
+    close_uprobes_soon(events, event, placement);
     free(placement);
 }
 
@@ -279,7 +285,8 @@ void stackring_placements_on_thread_exit(struct events *events, const struct sr_
 }
 
 /* The old events are closed last: that removes any breakpoint which nothing else holds. */
-static int move_anchor(struct events *events, struct placement *placement, uint32_t tid)
+static int move_anchor(struct events *events, struct event *event, struct placement *placement,
+                       uint32_t tid)
 {
     struct placement old = {.file = -1};
     int result = 0;
@@ -294,18 +301,17 @@ static int move_anchor(struct events *events, struct placement *placement, uint3
         if (result == 0 && needs_event(placement, uprobe))
             result = open_event(placement, uprobe);
     }
-    close_uprobes_soon(events, &old);
+    close_uprobes_soon(events, event, &old);
     return result;
 }
 
-static void check_anchor(struct events *events, const struct event *event,
-                         struct placement *placement)
+static void check_anchor(struct events *events, struct event *event, struct placement *placement)
 {
     struct live_thread thread;
 
     if (stackring_live_thread(events->processes, (uint32_t)placement->pid, &thread) < 0) {
         if (kill(placement->pid, 0) != 0 && errno == ESRCH)
-            close_uprobes_soon(events, placement);
+            close_uprobes_soon(events, event, placement);
         return;
     }
     /* A thread that calls exec takes the main thread's id, and keeps its perf events. */
@@ -316,9 +322,9 @@ static void check_anchor(struct events *events, const struct event *event,
     if (placement->anchor)
         lose_anchor(events, event, placement, false);
 
-    int result = move_anchor(events, placement, thread.tid);
+    int result = move_anchor(events, event, placement, thread.tid);
 
-    /* If that thread has just exited too, the next poll finds another. */
+    /* If that thread has just exited too, the next turn finds another. */
     if (result == -ESRCH)
         placement->anchor = 0;
     else if (result < 0)

@@ -129,7 +129,7 @@ void stackring_events_leave_runtime(struct events *events, const struct attached
     vector_for_each (event, &events->all) {
         for (size_t i = (*event)->placements.count; i--;) {
             if ((*event)->placements.items[i]->runtime == runtime) {
-                stackring_placement_close_soon(events, (*event)->placements.items[i]);
+                stackring_placement_close_soon(events, *event, (*event)->placements.items[i]);
                 vector_remove(&(*event)->placements, i, 1);
             }
         }

@@ -146,7 +146,7 @@ int stackring_uprobes_place(struct events *events, struct event *event, struct p
     if (result < 0) {
         /* It is the newest. */
         event->placements.count--;
-        stackring_placement_close(file->placement);
+        stackring_placement_close_soon(events, event, file->placement);
         file->placement = NULL;
     }
     return result;
@@ -168,7 +168,7 @@ int stackring_uprobe_pids(struct events *events, struct event *event, bool may_b
     map_for_each (entry, &events->targets->by_id) {
         const struct target *target = entry->value;
 
-        if (target->is_removed || (target->flags & STACKRING_TARGET_EXCLUDE))
+        if (!target_is_chosen(target, event_targets(event)))
             continue;
         if (target->kind != STACKRING_TARGET_PID || target->flags)
             is_open_ended = true;
@@ -182,7 +182,7 @@ int stackring_uprobe_pids(struct events *events, struct event *event, bool may_b
     }
     for (size_t i = event->placements.count; i--;) {
         if (!is_listed(lacking, event->placements.items[i]->pid)) {
-            stackring_placement_close(event->placements.items[i]);
+            stackring_placement_close_soon(events, event, event->placements.items[i]);
             vector_remove(&event->placements, i, 1);
         }
     }
@@ -222,8 +222,7 @@ static int open_file(const struct events *events, const struct event *event,
 
 static int plan(struct event *event, struct walker_plan *plan, struct stackring_error *error)
 {
-    *plan = (struct walker_plan){plan->event,
-                                 BPF_PROG_TYPE_KPROBE,
+    *plan = (struct walker_plan){BPF_PROG_TYPE_KPROBE,
                                  {PROGRAM(sr_on_probe)},
                                  .is_uprobe = true,
                                  .companions = {PROGRAM(sr_on_exec), PROGRAM(sr_on_join)}};
@@ -309,7 +308,8 @@ static int attach(struct events *events, struct event *event, struct stackring_e
         result = stackring_event_fail_to_attach(-result, file.path, error);
     vector_for_each (pid, &pids) {
         file.pid = *pid;
-        file.is_inherited = *pid == EVERY_PROCESS && !stackring_targets_have_all(events->targets);
+        file.is_inherited = *pid == EVERY_PROCESS &&
+                            !stackring_targets_have_all(events->targets, event_targets(event));
         file.placement = NULL;
         if (result >= 0 || result == -ESRCH)
             result = stackring_uprobes_place(
@@ -333,6 +333,7 @@ const struct event_kind stackring_event_uprobe = {
     .period = 1,
     .plan = plan,
     .attach = attach,
+    .is_interchangeable = true,
     .follows_targets = true,
     .second_plan = &inherited_plan,
     .on_newcomer = on_newcomer,

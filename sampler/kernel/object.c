@@ -2,9 +2,9 @@
 
 #include "base/text.h"
 #include "base/vector.h"
+#include "sampler/kernel/libbpf_log.h"
 
 #include <errno.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
@@ -14,7 +14,8 @@
 enum {
     /* Some kernels log each call of a global function, discard that, and fail if it did not fit. */
     LOG_SIZE = 2 << 20,
-    LOG_STATISTICS = 4 /* only the verifier's reason for a refusal, and its totals */
+    WHOLE_LOG_SIZE = UINT32_MAX >> 2, /* the most that the kernel takes */
+    LOG_STATISTICS = 4                /* only the verifier's reason for a refusal, and its totals */
 };
 
 /* libbpf puts the object's name before that of a section of global variables. */
@@ -94,7 +95,8 @@ static void read_log(struct object *object, char *log, struct verified *verified
 
     object->verifier_log[0] = '\0';
     for (char *line; (line = strsep(&log, "\n"));) {
-        has_reached_totals |= starts_with(line, "verification time");
+        has_reached_totals |=
+            starts_with(line, "verification time") || starts_with(line, "processed ");
         if (!has_reached_totals && *line)
             snprintf(object->verifier_log, sizeof object->verifier_log, "%s", line);
         /* NOLINTNEXTLINE(cert-err34-c): the kernel wrote these numbers. */
@@ -136,18 +138,27 @@ static bool has_descriptors_for(const struct object *object)
     return count == MIN(wanted, ARRAY_SIZE(fds));
 }
 
-int stackring_object_load(struct object *object)
+/* Only the pages that the kernel writes to take memory. NULL if there are no addresses for it. */
+static char *reserve_log(size_t size)
 {
-    /* Only the first page of each is ever touched. */
+    char *log = mmap(NULL, size, PROT_READ | PROT_WRITE,
+                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+
+    if (log == MAP_FAILED)
+        return NULL;
+    madvise(log, size, MADV_NOHUGEPAGE);
+    return log;
+}
+
+static int load_with_statistics(struct object *object)
+{
     const size_t size = (size_t)MAX_PROGRAMS * LOG_SIZE;
-    char *logs = mmap(NULL, size, PROT_READ | PROT_WRITE,
-                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    char *logs = reserve_log(size);
     struct bpf_program *program;
     size_t count = 0;
 
-    if (logs == MAP_FAILED)
+    if (!logs)
         return -ENOMEM;
-    madvise(logs, size, MADV_NOHUGEPAGE);
     bpf_object__for_each_program (program, object->bpf) {
         if (bpf_program__autoload(program)) {
             bpf_program__set_log_buf(program, logs + count++ * LOG_SIZE, LOG_SIZE);
@@ -159,6 +170,33 @@ int stackring_object_load(struct object *object)
 
     read_logs(object, logs);
     munmap(logs, size);
+    return result;
+}
+
+/* Without a log level, libbpf loads a program that has been refused again, to get its whole log. */
+static int load_with_whole_log(struct object *object, char *log, struct logger logger)
+{
+    struct bpf_program *program;
+
+    bpf_object__for_each_program (program, object->bpf)
+        bpf_program__set_log_buf(program, log, WHOLE_LOG_SIZE);
+
+    int result = bpf_object__load(object->bpf);
+
+    if (result < 0 && *log) {
+        log_text(logger, STACKRING_LOG_DETAIL, log);
+        read_log(object, log, &(struct verified){0});
+    }
+    munmap(log, WHOLE_LOG_SIZE);
+    return result;
+}
+
+int stackring_object_load(struct object *object)
+{
+    struct logger logger = stackring_libbpf_logger();
+    char *log = logger.log ? reserve_log(WHOLE_LOG_SIZE) : NULL;
+    int result = log ? load_with_whole_log(object, log, logger) : load_with_statistics(object);
+
     return result < 0 && !has_descriptors_for(object) ? -EMFILE : result;
 }
 
@@ -178,27 +216,4 @@ void stackring_unmap_shared(struct shared_memory *memory)
     if (memory->start)
         munmap(memory->start, memory->size);
     *memory = (struct shared_memory){0};
-}
-
-/* The library's only global state. It exists because libbpf's does. */
-static struct {
-    pthread_mutex_t lock;
-    unsigned depth;
-    libbpf_print_fn_t hosts;
-} silence = {PTHREAD_MUTEX_INITIALIZER};
-
-void stackring_libbpf_silence(void)
-{
-    pthread_mutex_lock(&silence.lock);
-    if (silence.depth++ == 0)
-        silence.hosts = libbpf_set_print(NULL);
-    pthread_mutex_unlock(&silence.lock);
-}
-
-void stackring_libbpf_restore(void)
-{
-    pthread_mutex_lock(&silence.lock);
-    if (--silence.depth == 0)
-        libbpf_set_print(silence.hosts);
-    pthread_mutex_unlock(&silence.lock);
 }

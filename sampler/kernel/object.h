@@ -26,12 +26,12 @@ enum {
 struct object {
     struct bpf_object *bpf;      /* its opener closes it */
     const struct object *lender; /* has the maps that this one has not created; or NULL */
-    /* What loading each program cost the verifier. An empty name ends the list. */
+    /* What each program cost the verifier, unless there is a log. An empty name ends the list. */
     struct verified {
         char name[16];
         uint32_t processed;
     } verified[MAX_PROGRAMS + 1];
-    char verifier_log[160]; /* its last line before the totals, after a failure */
+    char verifier_log[400]; /* its last line before the totals, after a failure */
 };
 
 /*
@@ -61,15 +61,3 @@ static inline void size_map(struct bpf_map *map, size_t entries)
 {
     bpf_map__set_max_entries(map, (uint32_t)entries);
 }
-
-/* libbpf prints to standard error, and only a process-wide setting stops it. These calls nest. */
-void stackring_libbpf_silence(void);
-void stackring_libbpf_restore(void);
-
-#define QUIETLY(call)                                                                              \
-    ({                                                                                             \
-        stackring_libbpf_silence();                                                                \
-        int outcome_ = (call);                                                                     \
-        stackring_libbpf_restore();                                                                \
-        outcome_;                                                                                  \
-    })

@@ -70,7 +70,7 @@ uint64_t stackring_programs_now(const struct programs *programs);
 /* Makes each slot look its target, its snapshot and its cgroup up afresh. */
 static inline void programs_raise_epoch(const struct programs *programs)
 {
-    store_release(&programs->control->epoch, programs->control->epoch + 1);
+    __atomic_fetch_add(&programs->control->epoch, 1, __ATOMIC_SEQ_CST);
 }
 
 /* How many frames the kernel can walk by itself. */

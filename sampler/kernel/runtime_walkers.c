@@ -72,11 +72,11 @@ static void load_runtime(const struct walker *walker, const struct object *maps,
 {
     const struct runtime_objects *files = &walker->runtime_plan.objects[number - 1];
     struct object *object = &loaded->probes;
-    int result = QUIETLY(load_walker(walker, maps, number, files->walker, object));
+    int result = load_walker(walker, maps, number, files->walker, object);
 
     loaded->walker = object->verified[0];
     if (result == 0 && walker->is_uprobe && files->probes.start != files->probes.end)
-        result = QUIETLY(load_probes(walker, maps, number, files->probes, object));
+        result = load_probes(walker, maps, number, files->probes, object);
     if (result < 0)
         stackring_diagnose("load its BPF program", -result, object->verifier_log, &loaded->failure);
 }

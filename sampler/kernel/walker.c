@@ -2,6 +2,7 @@
 
 #include "base/thread.h"
 #include "sampler/checks/checks.h"
+#include "sampler/kernel/libbpf_log.h"
 #include "sampler/kernel/uprobes.h"
 
 #include "sr_event_maps.skel.h"
@@ -34,6 +35,7 @@ static void size_maps(const struct programs *programs, const struct walker_plan 
     size_map(own->maps.sr_statuses, slots);
     size_map(own->maps.sr_slots, slots);
     bpf_map__set_value_size(own->maps.sr_slots, (uint32_t)roundup(size, 64));
+    size_map(own->maps.sr_periods, MAX_OWN_PERIODS);
     size_map(own->maps.sr_threads, plan->has_threads ? threads : 1);
     size_map(own->maps.sr_adopted, plan->has_waits ? threads : 1);
     size_map(own->maps.sr_wait_kinds, plan->classifies_waits ? threads / 2 : 1);
@@ -56,12 +58,11 @@ static struct sr_config config_for(const struct programs *programs, const struct
 {
     struct sr_config config = programs->config;
 
-    config.event = plan->event;
+    config.follows_clock = plan->follows_clock;
     config.slots_per_cpu =
         plan->never_overlaps ? 1 : SR_MAX_SLOTS / (programs->cpu_count > 16 ? 2 : 1);
     config.probe = plan->probe;
     config.takes_requests = plan->takes_requests;
-    config.system_call = plan->system_call;
     config.classifies_waits = plan->classifies_waits;
     config.max_blocks = plan->has_blocks ? MAX(4 * programs->max_processes, LEAST_BLOCKS) : 0;
     return config;
@@ -107,14 +108,17 @@ static struct walker unopened(const struct programs *programs, const struct walk
 
 struct loading {
     struct walker *walker;
+    struct logger logger;
     struct object maps;
 };
 
 static void *load_runtimes(void *argument)
 {
     struct loading *loading = argument;
+    const struct logger *outer = stackring_libbpf_log_begin(&loading->logger);
 
     stackring_walker_load_runtimes(loading->walker, &loading->maps);
+    stackring_libbpf_log_end(outer);
     return NULL;
 }
 
@@ -147,7 +151,7 @@ static int load_with_maps(const struct programs *programs, struct shares *shares
                           const struct walker_plan *plan, const struct sr_event_maps *own,
                           struct walker *walker, struct stackring_error *error)
 {
-    struct loading loading = {walker};
+    struct loading loading = {walker, stackring_libbpf_logger()};
     int result =
         stackring_object_prepare(&loading.maps, own ? own->obj : NULL, &walker->config, NULL, NULL);
 
@@ -167,7 +171,7 @@ static int load_with_maps(const struct programs *programs, struct shares *shares
                       : 0;
 }
 
-int stackring_walker_open(struct programs *programs, struct shares *shares,
+int stackring_walker_open(const struct programs *programs, struct shares *shares,
                           const struct walker_plan *plan, struct runtime_plan runtimes,
                           struct walker *walker, struct stackring_error *error)
 {
@@ -198,11 +202,8 @@ int stackring_walker_open_second(const struct programs *programs, const struct w
     walker->config = first->config;
     walker->config.probe = plan->probe;
 
-    stackring_libbpf_silence();
-
     int result = open_skeleton(walker, &first->native, true) ?: load(plan, walker);
 
-    stackring_libbpf_restore();
     if (result < 0)
         return stackring_diagnose("load the BPF programs", -result, walker->native.verifier_log,
                                   error);

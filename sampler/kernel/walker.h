@@ -12,15 +12,19 @@ typedef uint16_t program_id;
 #define WALKER_MAP(walker, name) bpf_map__fd((walker)->skeleton->maps.name)
 
 struct walker_plan {
-    uint16_t event;
     uint32_t type;           /* enum bpf_prog_type */
     program_id programs[13]; /* the entry points */
     uint32_t attach_type, probe, system_call;
     bool never_overlaps; /* on one CPU */
+    bool follows_clock;
     bool has_threads, has_waits, classifies_waits, has_blocks, takes_requests, is_uprobe;
     int requests_fd;
     program_id lone_program;  /* the entry point for a kernel without tail calls, if there is one */
     program_id companions[2]; /* programs that take no sample, and so keep their own type */
+};
+
+enum {
+    MAX_OWN_PERIODS = 1024 /* targets that have their own period of one event */
 };
 
 /* The runtimes that an event is to walk, by the numbers of their walkers, from 1. */
@@ -50,8 +54,8 @@ struct walker {
     struct sr_settings *settings; /* in `globals` */
 };
 
-/* Call stackring_walker_close() even if it fails. */
-int stackring_walker_open(struct programs *programs, struct shares *shares,
+/* Any thread may call this. Call stackring_walker_close() even if it fails. */
+int stackring_walker_open(const struct programs *programs, struct shares *shares,
                           const struct walker_plan *plan, struct runtime_plan runtimes,
                           struct walker *walker, struct stackring_error *error);
 void stackring_walker_close(struct walker *walker);

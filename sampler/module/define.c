@@ -1,9 +1,11 @@
 /* The record that lets a reader find a module's file again. */
 #include "base/file.h"
+#include "base/text.h"
 #include "sampler/module/module.h"
 
-static void encode_identity(struct encoder *encoder, const struct module *module,
-                            struct elf_file *file)
+#include <sys/param.h>
+
+static void encode_identity(struct encoder *encoder, struct module *module, struct elf_file *file)
 {
     uint8_t hash[FILE_HASH_SIZE];
     struct elf_identity identity;
@@ -12,16 +14,19 @@ static void encode_identity(struct encoder *encoder, const struct module *module
     stackring_encode_attribute(encoder, STACKRING_ATTRIBUTE_GNU_BUILD_ID, identity.gnu_build_id,
                                identity.gnu_build_id_size);
     stackring_encode_text(encoder, STACKRING_ATTRIBUTE_GO_BUILD_ID, identity.go_build_id);
-    if (stackring_file_hash(file->fd, hash))
+    stackring_text_hex(identity.gnu_build_id, MIN(identity.gnu_build_id_size, MAX_BUILD_ID),
+                       module->build_id);
+    if (stackring_file_hash(file->fd, hash)) {
         stackring_encode_attribute(encoder, STACKRING_ATTRIBUTE_FILE_HASH, hash, sizeof hash);
+        stackring_text_hex(hash, sizeof hash, module->file_hash);
+    }
     stackring_encode_attribute(encoder, STACKRING_ATTRIBUTE_DEBUG_LINK, identity.debug_link,
                                identity.debug_link_size);
     stackring_encode_attribute(encoder, STACKRING_ATTRIBUTE_SEGMENTS, module->segments.items,
                                module->segments.count * sizeof *module->segments.items);
 }
 
-bool stackring_module_define(struct modules *modules, const struct module *module,
-                             struct elf_file *file)
+bool stackring_module_define(struct modules *modules, struct module *module, struct elf_file *file)
 {
     struct encoder *encoder = &modules->output->encoder;
     struct stackring_module head = {

@@ -6,8 +6,11 @@
 
 void stackring_module_close_file(struct modules *modules, struct module *module)
 {
-    modules->open_files -= module->fd >= 0;
-    close_fd(&module->fd);
+    int fd = module->fd;
+
+    modules->open_files -= fd >= 0;
+    UNDER_HOST_LOCK(modules->common, module->fd = -1);
+    close_fd(&fd);
 }
 
 bool stackring_files_close_one(struct modules *modules)
@@ -70,22 +73,62 @@ void stackring_module_keep_file(struct modules *modules, struct module *module, 
     while (modules->open_files >= modules->common->options.max_files &&
            (stackring_modules_evict(modules, false) || stackring_files_close_one(modules)))
         continue;
-    module->fd = fd;
+    UNDER_HOST_LOCK(modules->common, module->fd = fd);
     modules->open_files++;
 }
 
-int stackring_module_reopen(const struct modules *modules, uint16_t id,
-                            struct stackring_error *error)
+/* A remote file could stall whoever reads it. */
+static bool can_lend(const struct module *module)
+{
+    return module && module->fd >= 0 && !module->is_remote;
+}
+
+static int duplicate_by_number(const struct modules *modules, uint16_t id)
 {
     const struct module *module = id < modules->by_id.count ? modules->by_id.items[id] : NULL;
 
-    if (!module || module->fd < 0 || module->is_remote)
-        return fail(error, ENOENT,
-                    "the sampler holds no file for module %u; ask when it is defined, "
-                    "or raise max_files",
-                    id);
+    errno = ENOENT;
+    return can_lend(module) ? fcntl(module->fd, F_DUPFD_CLOEXEC, 0) : -1;
+}
 
-    int fd = fcntl(module->fd, F_DUPFD_CLOEXEC, 0);
+static int duplicate_by_name(const struct modules *modules, const char *id)
+{
+    vector_for_each (module, &modules->by_id)
+        if (can_lend(*module) && *id &&
+            (!strcasecmp((*module)->build_id, id) || !strcasecmp((*module)->file_hash, id)))
+            return fcntl((*module)->fd, F_DUPFD_CLOEXEC, 0);
+    errno = ENOENT;
+    return -1;
+}
 
-    return fd < 0 ? fail(error, errno, "cannot open module %u: %m; raise ulimit -n", id) : fd;
+static int fail_to_lend(const char *name, struct stackring_error *error)
+{
+    if (errno != ENOENT)
+        return fail(error, errno, "cannot open the module %.200s: %m; raise ulimit -n", name);
+    return fail(error, ENOENT,
+                "the sampler holds no file for the module %.200s; ask within a minute of a sample "
+                "in it, or raise max_files",
+                name);
+}
+
+int stackring_module_reopen(struct modules *modules, uint16_t id, struct stackring_error *error)
+{
+    char name[8];
+
+    snprintf(name, sizeof name, "%u", id);
+
+    int fd = UNDER_HOST_LOCK(modules->common, duplicate_by_number(modules, id));
+
+    return fd < 0 ? fail_to_lend(name, error) : fd;
+}
+
+int stackring_file_reopen(struct modules *modules, const char *id, struct stackring_error *error)
+{
+    int shared = UNDER_HOST_LOCK(modules->common, duplicate_by_name(modules, id));
+    /* A duplicate would share its file position with every other. */
+    int fd = shared < 0 ? -1 : open(path_of_fd(shared).text, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+
+    fd = fd < 0 ? fail_to_lend(id, error) : fd;
+    close_fd(&shared);
+    return fd;
 }

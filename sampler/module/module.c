@@ -29,7 +29,7 @@ static size_t module_bytes(const char *path)
 static void destroy(struct modules *modules, struct module *module)
 {
     stackring_module_uncache(modules, module);
-    modules->by_id.items[module->id] = NULL;
+    UNDER_HOST_LOCK(modules->common, modules->by_id.items[module->id] = NULL);
     modules->count--;
     modules->bytes -= module_bytes(module->path);
     stackring_module_close_file(modules, module);
@@ -121,7 +121,8 @@ static uint16_t free_id(struct modules *modules)
     while (id < modules->by_id.count && modules->by_id.items[id])
         id++;
     if (id == modules->by_id.count &&
-        !allocated(modules->common, vector_push(&modules->by_id, NULL)))
+        !allocated(modules->common,
+                   UNDER_HOST_LOCK(modules->common, vector_push(&modules->by_id, NULL))))
         return 0;
     return (uint16_t)id;
 }
@@ -135,7 +136,7 @@ struct module *stackring_module_create(struct modules *modules, const char *path
         return NULL;
     *module = (struct module){.id = id, .references = 1, .fd = -1, .state = MODULE_UNAVAILABLE};
     memcpy(module->path, path, strlen(path) + 1);
-    modules->by_id.items[id] = module;
+    UNDER_HOST_LOCK(modules->common, modules->by_id.items[id] = module);
     modules->count++;
     modules->bytes += module_bytes(path);
     return module;

@@ -67,6 +67,7 @@ struct module {
     uint64_t used_ns;    /* when it was last resolved or released */
     uint64_t key;        /* in `by_identity` */
     int fd;              /* -1 if it could not be opened, or was closed to save descriptors */
+    char build_id[2 * MAX_BUILD_ID + 1], file_hash[2 * FILE_HASH_SIZE + 1]; /* in hexadecimal */
     struct file_identity identity;
     struct stat status;
     segment_vector segments;
@@ -160,8 +161,10 @@ void stackring_modules_expire(struct modules *modules);
  */
 void stackring_module_keep_file(struct modules *modules, struct module *module, int fd);
 void stackring_module_close_file(struct modules *modules, struct module *module);
-int stackring_module_reopen(const struct modules *modules, uint16_t id,
-                            struct stackring_error *error);
+
+/* For the host's threads: a new descriptor by a module's id; or by its build id or file hash. */
+int stackring_module_reopen(struct modules *modules, uint16_t id, struct stackring_error *error);
+int stackring_file_reopen(struct modules *modules, const char *id, struct stackring_error *error);
 
 void stackring_warn_of_stall(struct modules *modules, const char *path);
 
@@ -172,8 +175,7 @@ bool stackring_files_have_room(const struct modules *modules);
 bool stackring_files_close_one(struct modules *modules);
 
 /* define.c. `file` is NULL for a module that could not be opened. */
-bool stackring_module_define(struct modules *modules, const struct module *module,
-                             struct elf_file *file);
+bool stackring_module_define(struct modules *modules, struct module *module, struct elf_file *file);
 
 /* tables.c */
 int stackring_tables_open(struct modules *modules, struct stackring_error *error);

@@ -179,6 +179,10 @@ int stackring_cpus_set_clock(struct cpus *cpus, struct clock clock, struct stack
         return 0;
     stop_clocks(cpus);
     cpus->clock = clock;
+    if (clock.settings) {
+        clock.settings->clock_period = clock.period_ns;
+        clock.settings->samples_idle = clock.samples_idle;
+    }
 
     int result = follow_timers(cpus);
 

@@ -20,7 +20,8 @@ struct clock {
     int program;
     const struct bpf_program *timer_program; /* counts the ticks that the kernel skips */
     struct sr_status *statuses;              /* of the two programs, by CPU */
-    bool samples_idle;                       /* if not, an idle CPU is spared even the filter */
+    struct sr_settings *settings;
+    bool samples_idle; /* if not, an idle CPU is spared even the filter */
 };
 
 struct cpus {

@@ -62,6 +62,7 @@ static void end_life(struct processes *processes, struct process *process, uint6
     if (!process || process->died_ns != UINT64_MAX)
         return;
     process->died_ns = time_ns;
+    stackring_roots_forget(processes, process);
     processes->observer.on_end(processes->observer.context, process);
     stackring_process_unpublish(processes, process);
     stackring_defer_free(processes->timeline, retire, processes,
@@ -374,4 +375,5 @@ void stackring_processes_free(struct processes *processes)
     vector_free(&processes->stale);
     stackring_roots_close(processes, UINT64_MAX);
     vector_free(&processes->roots);
+    stackring_map_free(&processes->living, NULL);
 }

@@ -86,7 +86,9 @@ struct processes {
 
     struct process_observer observer;
     struct sideband sideband;
+    /* These two are under `host_lock`. */
     VECTOR(struct root) roots; /* the one that was used last comes last */
+    struct map living;         /* from the key of a process to where /proc has it */
     bool keeps_former_cgroups; /* an event with open samples is on */
     struct map latest;         /* by pid */
     process_vector suspects;   /* these may have gone */
@@ -144,6 +146,9 @@ bool stackring_process_has_moved_code(struct processes *processes, struct proces
 struct mapping *stackring_process_mapping(struct processes *processes, struct process *process,
                                           const struct sr_deferred *record, uint64_t address,
                                           uint8_t *reason);
+
+/* The pid of a pidfd's process in this namespace, or a negative errno value. */
+int stackring_pid_of_pidfd(int fd);
 
 /* The number that the mounted /proc has for a process; negative if it has none. */
 int stackring_proc_pid(const struct processes *processes, uint32_t pid);
@@ -241,8 +246,8 @@ bool stackring_verify_copied_code(struct processes *processes, struct process *p
 
 /* roots.c */
 void stackring_roots_remember(struct processes *processes, const struct process *process);
-int stackring_root_reopen(const struct processes *processes, uint64_t key,
-                          struct stackring_error *error);
+void stackring_roots_forget(struct processes *processes, const struct process *process);
+int stackring_root_reopen(struct processes *processes, uint64_t key, struct stackring_error *error);
 void stackring_roots_close(struct processes *processes, uint64_t unused_since_ns);
 
 /* resolve.c: finds, or opens and defines, the module behind a mapping. NULL if it has none. */

@@ -18,7 +18,7 @@ static void release(struct root *root)
     vector_free(&root->users);
 }
 
-void stackring_roots_close(struct processes *processes, uint64_t unused_since_ns)
+static void close_unused(struct processes *processes, uint64_t unused_since_ns)
 {
     for (size_t i = processes->roots.count; i--;) {
         if (processes->roots.items[i].used_ns <= unused_since_ns) {
@@ -28,22 +28,35 @@ void stackring_roots_close(struct processes *processes, uint64_t unused_since_ns
     }
 }
 
-static int open_root(const struct processes *processes, const struct process *process)
+void stackring_roots_close(struct processes *processes, uint64_t unused_since_ns)
+{
+    pthread_mutex_lock(&processes->common->host_lock);
+    close_unused(processes, unused_since_ns);
+    pthread_mutex_unlock(&processes->common->host_lock);
+}
+
+/* A thread of a process and its main thread, as /proc numbers them. It is never all zeros. */
+union proc_ids {
+    int each[2];
+    uintptr_t number;
+};
+
+static int open_root(union proc_ids ids)
 {
     char path[32];
-    int ids[2], fd = -1;
+    int fd = -1;
 
-    stackring_process_proc_ids(processes, process, ids);
-    for (size_t i = 0; i < ARRAY_SIZE(ids) && fd < 0; i++) {
-        snprintf(path, sizeof path, "/proc/%d/root", ids[i]);
+    for (size_t i = 0; i < ARRAY_SIZE(ids.each) && fd < 0; i++) {
+        snprintf(path, sizeof path, "/proc/%d/root", ids.each[i]);
         fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
     }
     return fd;
 }
 
-void stackring_roots_remember(struct processes *processes, const struct process *process)
+/* Takes `fd`, which is negative if the process has gone. */
+static void remember(struct processes *processes, const struct process *process, int fd)
 {
-    struct root root = {.fd = open_root(processes, process),
+    struct root root = {.fd = fd,
                         .mount_namespace = process->task.mount_namespace,
                         .used_ns = processes->timeline->synced_ns};
     struct stat status = {0};
@@ -71,27 +84,49 @@ void stackring_roots_remember(struct processes *processes, const struct process 
     if (root.users.count == MAX_USERS)
         vector_remove(&root.users, 0, MAX_USERS / 2);
     if (processes->roots.count == MAX_ROOTS)
-        stackring_roots_close(processes, processes->roots.items[0].used_ns);
+        close_unused(processes, processes->roots.items[0].used_ns);
     if (!allocated(processes->common,
                    vector_push(&root.users, process->key) && vector_push(&processes->roots, root)))
         release(&root);
 }
 
-int stackring_root_reopen(const struct processes *processes, uint64_t key,
-                          struct stackring_error *error)
+void stackring_roots_remember(struct processes *processes, const struct process *process)
+{
+    union proc_ids ids;
+
+    stackring_process_proc_ids(processes, process, ids.each);
+
+    int fd = open_root(ids);
+
+    pthread_mutex_lock(&processes->common->host_lock);
+    remember(processes, process, fd);
+    if (fd >= 0 && process->died_ns == UINT64_MAX)
+        allocated(processes->common,
+                  stackring_map_put_number(&processes->living, process->key, ids.number));
+    pthread_mutex_unlock(&processes->common->host_lock);
+}
+
+void stackring_roots_forget(struct processes *processes, const struct process *process)
+{
+    if (process->key)
+        UNDER_HOST_LOCK(processes->common, stackring_map_remove(&processes->living, process->key));
+}
+
+int stackring_root_reopen(struct processes *processes, uint64_t key, struct stackring_error *error)
 {
     int fd = -1;
 
+    pthread_mutex_lock(&processes->common->host_lock);
     vector_for_each (root, &processes->roots)
         vector_for_each (user, &root->users)
             if (*user == key && fd < 0)
                 fd = fcntl(root->fd, F_DUPFD_CLOEXEC, 0);
-    map_for_each (entry, &processes->latest) {
-        const struct process *process = entry->value;
 
-        if (fd < 0 && key && process->key == key && process->died_ns == UINT64_MAX)
-            fd = open_root(processes, process);
-    }
+    union proc_ids ids = {.number = map_get_number(&processes->living, key)};
+
+    pthread_mutex_unlock(&processes->common->host_lock);
+    if (fd < 0 && ids.number)
+        fd = open_root(ids);
     if (fd < 0)
         return fail(error, ENOENT,
                     "the root of process %" PRIu64 " is out of reach; ask when it is defined", key);

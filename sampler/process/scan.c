@@ -5,6 +5,10 @@
 #include <stdio.h>
 #include <sys/syscall.h>
 
+enum {
+    MOST_NAMESPACES = 33 /* the initial one, and the kernel's MAX_PID_NS_LEVEL */
+};
+
 void stackring_scan_init(struct processes *processes)
 {
     char self[16] = "";
@@ -28,6 +32,42 @@ static int foreign_pid(uint32_t pid)
     const char *line = strstr(text, "\nPid:");
 
     return line ? (int)strtol(line + strlen("\nPid:"), NULL, 10) : -1;
+}
+
+/* The pids on the line NSpid of a file of /proc, from /proc's own namespace inwards. */
+static size_t read_pids(const char *path, long pids[MOST_NAMESPACES])
+{
+    char text[8192], *end;
+    char *line =
+        stackring_read_small(path, text, sizeof text) > 0 ? strstr(text, "\nNSpid:") : NULL;
+    size_t count = 0;
+
+    for (line = line ? line + strlen("\nNSpid:") : NULL;
+         line && *line == '\t' && count < MOST_NAMESPACES; line = end)
+        pids[count++] = strtol(line, &end, 10);
+    return count;
+}
+
+int stackring_pid_of_pidfd(int fd)
+{
+    long ours[MOST_NAMESPACES], its[MOST_NAMESPACES];
+    char path[64];
+    int own = (int)syscall(SYS_pidfd_open, getpid(), 0);
+
+    if (own < 0)
+        return -errno;
+    snprintf(path, sizeof path, "/proc/thread-self/fdinfo/%d", own);
+
+    size_t depth = read_pids(path, ours);
+
+    close(own);
+    snprintf(path, sizeof path, "/proc/thread-self/fdinfo/%d", fd);
+
+    size_t count = read_pids(path, its);
+
+    if (!depth || !count)
+        return -EBADF;
+    return count >= depth && its[depth - 1] > 0 ? (int)its[depth - 1] : -ESRCH;
 }
 
 int stackring_proc_pid(const struct processes *processes, uint32_t pid)

@@ -95,6 +95,7 @@ void stackring_output_warn(struct output *output, enum stackring_warning_code co
     va_start(arguments, format);
     vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
+    log_text(logger_of(&output->common->options), STACKRING_LOG_WARNING, message);
     stackring_encode_head(&output->encoder, STACKRING_RECORD_WARNING, &head, sizeof head);
     stackring_encode_text(&output->encoder, STACKRING_ATTRIBUTE_MESSAGE, message);
     stackring_output_send(output);

@@ -27,6 +27,7 @@ struct timeline {
 
     uint64_t synced_ns;      /* all changes of processes up to here are applied, or declared lost */
     uint64_t watermark_ns;   /* see progress.h */
+    uint64_t awaited_ns;     /* some part is waiting for the watermark to pass this */
     uint64_t wall_offset_ns; /* wall time, less the stream's */
     VECTOR(struct deferred_free) frees;
     bool is_backed_off; /* the sampler is idle, and takes fewer turns */

@@ -1,6 +1,7 @@
 #include "sampler/target/targets.h"
 #include "base/access.h"
 #include "base/file.h"
+#include "libring/stream/labels.h"
 
 #include <bpf/bpf.h>
 #include <fcntl.h>
@@ -18,8 +19,15 @@ enum {
     MOST_STUDIED = 64 /* processes of one target. Any others are found by their first samples. */
 };
 
-static int check_pid(int32_t pid, uint64_t *key, struct stackring_error *error)
+static int check_pid(const struct stackring_target_options *options, uint64_t *key,
+                     struct stackring_error *error)
 {
+    int pid = options->pid;
+
+    if ((options->flags & STACKRING_TARGET_PIDFD) && (pid = stackring_pid_of_pidfd(pid)) < 0)
+        return fail(error, -pid, "cannot use the pidfd: %m; %s",
+                    pid == -EMFILE ? "raise ulimit -n"
+                                   : "give one of a live process in the sampler's pid namespace");
     *key = (uint64_t)pid;
     if (pid < 0 || (pid && kill(pid, 0) != 0 && errno == ESRCH))
         return fail(error, ESRCH, "there is no process %d; find its pid with ps or pgrep", pid);
@@ -55,7 +63,8 @@ static int check(const struct targets *targets, const struct stackring_target_op
     uint32_t allowed = STACKRING_TARGET_EXCLUDE;
 
     if (options->kind == STACKRING_TARGET_PID)
-        allowed |= STACKRING_TARGET_DESCENDANTS | STACKRING_TARGET_AFTER_EXEC;
+        allowed |=
+            STACKRING_TARGET_DESCENDANTS | STACKRING_TARGET_AFTER_EXEC | STACKRING_TARGET_PIDFD;
     if (options->flags & ~allowed)
         return fail(error, EINVAL, "a flag does not apply to this kind of target; leave it out");
     if (targets->timeline->is_stopped || targets->ids == INT32_MAX)
@@ -65,7 +74,7 @@ static int check(const struct targets *targets, const struct stackring_target_op
 
     switch (options->kind) {
     case STACKRING_TARGET_PID:
-        return check_pid(options->pid, key, error);
+        return check_pid(options, key, error);
     case STACKRING_TARGET_CGROUP:
         return check_cgroup(options->cgroup, key, error);
     case STACKRING_TARGET_ALL:
@@ -80,18 +89,31 @@ static int filter_map(const struct programs *programs, const struct target *targ
     return target->kind == STACKRING_TARGET_PID ? programs->pid_targets : programs->cgroup_targets;
 }
 
-/* Whether the filter has an entry of the target's own, as against one that a process inherited. */
-static bool is_taken(const struct targets *targets, const struct target *target)
+/* The target that has this one's entry in the filter, unless a process has only inherited that. */
+static const struct target *find_rival(const struct targets *targets, const struct target *target)
 {
     union sr_target entry = targets->programs->control->everything;
 
     if (target->kind != STACKRING_TARGET_ALL &&
         bpf_map_lookup_elem(filter_map(targets->programs, target), &target->key, &entry) != 0)
-        return false;
+        return NULL;
 
     const struct target *other = map_get(&targets->by_id, entry.id);
 
-    return other && !other->is_removed && other->key == target->key;
+    return other && !other->is_removed && other->key == target->key ? other : NULL;
+}
+
+static int add_again(const struct target *known, const struct target *wanted,
+                     struct stackring_error *error)
+{
+    if (known->flags == wanted->flags && known->tag == wanted->tag &&
+        known->labels.count == wanted->labels.count &&
+        (!known->labels.count ||
+         memcmp(known->labels.items, wanted->labels.items, known->labels.count) == 0))
+        return (int)known->id;
+    return fail(error, EEXIST,
+                "that is target %u already, with other flags, tag or labels; remove it first",
+                known->id);
 }
 
 static int enter(struct programs *programs, const struct target *target, union sr_target entry)
@@ -107,16 +129,18 @@ static int enter(struct programs *programs, const struct target *target, union s
     return result;
 }
 
-static bool define(struct targets *targets, const struct stackring_target_options *options,
-                   uint32_t id)
+static bool define(struct targets *targets, const struct target *target, const char *cgroup)
 {
-    struct stackring_target head = {.id = id, .tag = options->tag, .kind = options->kind};
+    struct encoder *encoder = &targets->output->encoder;
+    struct stackring_target head = {.id = target->id, .tag = target->tag, .kind = target->kind};
 
-    if (options->kind == STACKRING_TARGET_PID)
-        head.pid = (uint32_t)options->pid;
-    stackring_encode_head(&targets->output->encoder, STACKRING_RECORD_TARGET, &head, sizeof head);
-    if (options->kind == STACKRING_TARGET_CGROUP)
-        stackring_output_path(targets->output, options->cgroup);
+    if (target->kind == STACKRING_TARGET_PID)
+        head.pid = (uint32_t)target->key;
+    stackring_encode_head(encoder, STACKRING_RECORD_TARGET, &head, sizeof head);
+    if (target->kind == STACKRING_TARGET_CGROUP)
+        stackring_output_path(targets->output, cgroup);
+    stackring_encode_attribute(encoder, STACKRING_ATTRIBUTE_LABELS, target->labels.items,
+                               target->labels.count);
     return stackring_output_send(targets->output);
 }
 
@@ -125,8 +149,7 @@ static bool has_idle_task(const struct target *target)
 {
     const uint64_t root_cgroup = 1;
 
-    return !(target->flags & STACKRING_TARGET_EXCLUDE) &&
-           target->key == (target->kind == STACKRING_TARGET_CGROUP ? root_cgroup : 0);
+    return target->key == (target->kind == STACKRING_TARGET_CGROUP ? root_cgroup : 0);
 }
 
 /* While there has been one tree, every spilled process is in that: see bpf/kernel/descendants.h. */
@@ -219,31 +242,44 @@ static void study_cgroup(struct targets *targets, const char *path)
     vector_free(&pids);
 }
 
-void stackring_target_free(void *target)
+static void free_target(void *target)
 {
     struct target *own = target;
 
     if (own) {
         free(own->program);
         free(own->cgroup);
+        vector_free(&own->labels);
     }
     free(own);
 }
 
-/* NULL when out of memory. */
-static struct target *create(const struct stackring_target_options *options, struct target wanted)
+void stackring_targets_free(struct targets *targets)
 {
-    struct target *target = malloc(sizeof *target);
+    stackring_map_free(&targets->by_id, free_target);
+    vector_free(&targets->listed);
+}
 
-    if (!target)
-        return NULL;
-    *target = wanted;
-    if ((!options->program || (target->program = strdup(options->program))) &&
-        (options->kind != STACKRING_TARGET_CGROUP ||
-         (target->cgroup = realpath(options->cgroup, NULL))))
-        return target;
-    stackring_target_free(target);
-    return NULL;
+/* Fills in all but the id. */
+static int describe(const struct targets *targets, const struct stackring_target_options *options,
+                    struct target *target, struct stackring_error *error)
+{
+    int result = check(targets, options, &target->key, error)
+                     ?: stackring_labels_encode(options->labels, options->label_count,
+                                                &target->labels, error);
+
+    if (result < 0)
+        return result;
+    if (target->labels.count > targets->programs->config.ring_size / 8)
+        return fail(error, E2BIG, "the labels take over an eighth of the ring; raise ring_size");
+    target->kind = options->kind;
+    target->flags = options->flags & ~(uint32_t)STACKRING_TARGET_PIDFD;
+    target->tag = options->tag;
+    if ((options->program && !(target->program = strdup(options->program))) ||
+        (options->kind == STACKRING_TARGET_CGROUP &&
+         !(target->cgroup = realpath(options->cgroup, NULL))))
+        return fail_no_memory(error);
+    return 0;
 }
 
 int stackring_target_open_program(const struct targets *targets, const struct target *target)
@@ -257,51 +293,67 @@ int stackring_target_open_program(const struct targets *targets, const struct ta
                                   stackring_proc_pid(targets->processes, (uint32_t)target->key));
 }
 
-int stackring_target_add(struct targets *targets, const struct stackring_target_options *given,
-                         struct stackring_error *error)
+static void remove_target(struct targets *targets, struct target *target);
+
+/* Puts a target that the stream has into the filter. */
+static int start(struct targets *targets, struct target *target, struct stackring_error *error)
 {
-    struct stackring_target_options options;
-    struct target wanted = {0};
-    int result = stackring_options_read(&options, sizeof options, given, error);
+    union sr_target entry = {.id = target->id, .flags = target->flags};
 
-    if (result == 0)
-        result = check(targets, &options, &wanted.key, error);
-    if (result < 0)
-        return result;
-    wanted.kind = options.kind;
-    wanted.flags = options.flags;
-    if (is_taken(targets, &wanted))
-        return fail(error, EEXIST, "that is a target already; remove the other one first");
-
-    uint32_t id = ++targets->ids;
-    struct target *target = create(&options, wanted);
-
-    if (!target || !define(targets, &options, id) || !map_put(&targets->by_id, id, target)) {
-        stackring_target_free(target);
-        return fail_no_memory(error);
-    }
-    targets->with_idle_task += has_idle_task(target);
-    if (wanted.kind == STACKRING_TARGET_PID && wanted.key &&
-        !(options.flags & (STACKRING_TARGET_EXCLUDE | STACKRING_TARGET_AFTER_EXEC)))
-        stackring_runtimes_study(targets->runtimes, (uint32_t)wanted.key);
-    if (target->cgroup && !(options.flags & STACKRING_TARGET_EXCLUDE))
+    if (has_idle_task(target))
+        targets->idle_selectors[target->kind - 1] = target;
+    if (target->kind == STACKRING_TARGET_PID && target->key &&
+        !(target->flags & (STACKRING_TARGET_EXCLUDE | STACKRING_TARGET_AFTER_EXEC)))
+        stackring_runtimes_study(targets->runtimes, (uint32_t)target->key);
+    if (target->cgroup && !(target->flags & STACKRING_TARGET_EXCLUDE))
         study_cgroup(targets, target->cgroup);
-
-    union sr_target entry = {.id = id, .flags = options.flags};
-
-    if (options.flags & STACKRING_TARGET_DESCENDANTS)
+    if (target->flags & STACKRING_TARGET_DESCENDANTS)
         note_tree(targets, entry);
-    result = enter(targets->programs, target, entry);
-    if (result < 0) {
-        stackring_target_remove(targets, (int)id, NULL);
+
+    int result = enter(targets->programs, target, entry);
+
+    if (result < 0)
         return fail(error, -result,
                     "cannot add a target: %m; remove some, or raise max_processes for pids");
-    }
-    if ((options.flags & STACKRING_TARGET_DESCENDANTS) && wanted.key &&
-        !(options.flags & STACKRING_TARGET_AFTER_EXEC))
-        add_descendants(targets, (uint32_t)wanted.key, entry);
+    if ((target->flags & STACKRING_TARGET_DESCENDANTS) && target->key &&
+        !(target->flags & STACKRING_TARGET_AFTER_EXEC))
+        add_descendants(targets, (uint32_t)target->key, entry);
     programs_raise_epoch(targets->programs);
-    return (int)id;
+    return 0;
+}
+
+int stackring_target_add(struct targets *targets, const struct stackring_target_options *options,
+                         struct stackring_error *error)
+{
+    struct target *target = calloc(1, sizeof *target);
+    int result = target ? describe(targets, options, target, error) : fail_no_memory(error);
+    const struct target *rival = result == 0 ? find_rival(targets, target) : NULL;
+
+    if (rival) {
+        result = add_again(rival, target, error);
+    } else if (result == 0) {
+        target->id = ++targets->ids;
+        if (!define(targets, target, options->cgroup) ||
+            !map_put(&targets->by_id, target->id, target))
+            result = fail_no_memory(error);
+    }
+    if (result != 0) {
+        free_target(target);
+        return result;
+    }
+
+    struct listed_target listed = {target->id, target};
+    uint64_t pid;
+
+    result = start(targets, target, error);
+    /* If the pidfd's process has been reaped meanwhile, the pid may be another's by now. */
+    if (result == 0 && (options->flags & STACKRING_TARGET_PIDFD))
+        result = check_pid(options, &pid, error);
+    if (result == 0 && !UNDER_HOST_LOCK(targets->common, vector_push(&targets->listed, listed)))
+        result = fail_no_memory(error);
+    if (result < 0)
+        remove_target(targets, target);
+    return result ?: (int)listed.id;
 }
 
 /* Forks may restart the listing, so a pid can come twice. */
@@ -317,20 +369,16 @@ static word_vector list_filtered_pids(struct targets *targets)
     return pids;
 }
 
-static bool selects(const struct target *target)
+bool stackring_targets_have_all(const struct targets *targets, struct target_choice choice)
 {
-    return !target->is_removed && !(target->flags & STACKRING_TARGET_EXCLUDE);
+    return target_is_chosen(targets->idle_selectors[STACKRING_TARGET_ALL - 1], choice) ||
+           target_is_chosen(targets->idle_selectors[STACKRING_TARGET_CGROUP - 1], choice);
 }
 
-bool stackring_targets_have_all(const struct targets *targets)
+bool stackring_targets_have_idle(const struct targets *targets, struct target_choice choice)
 {
-    map_for_each (entry, &targets->by_id) {
-        const struct target *target = entry->value;
-
-        if (selects(target) && target->kind != STACKRING_TARGET_PID && has_idle_task(target))
-            return true;
-    }
-    return false;
+    return stackring_targets_have_all(targets, choice) ||
+           target_is_chosen(targets->idle_selectors[STACKRING_TARGET_PID - 1], choice);
 }
 
 static int by_pid(const void *left, const void *right)
@@ -338,21 +386,32 @@ static int by_pid(const void *left, const void *right)
     return COMPARE(*(const int *)left, *(const int *)right);
 }
 
-static bool list_with_repeats(struct targets *targets, pid_vector *pids)
+static bool is_pid_chosen(const struct targets *targets, uint64_t pid, struct target_choice choice)
+{
+    union sr_target entry;
+
+    return choice.has_all ||
+           (bpf_map_lookup_elem(targets->programs->pid_targets, &pid, &entry) == 0 &&
+            target_is_chosen(map_get(&targets->by_id, entry.id), choice));
+}
+
+static bool list_with_repeats(struct targets *targets, struct target_choice choice,
+                              pid_vector *pids)
 {
     word_vector filtered = list_filtered_pids(targets);
     bool fits = true;
 
     vector_for_each (pid, &filtered)
-        fits = fits && (!*pid || vector_push(pids, (int)*pid));
+        fits = fits &&
+               (!*pid || !is_pid_chosen(targets, *pid, choice) || vector_push(pids, (int)*pid));
     vector_free(&filtered);
     map_for_each (entry, &targets->by_id) {
         const struct target *target = entry->value;
 
-        if (selects(target) && target->cgroup)
+        if (target_is_chosen(target, choice) && target->cgroup)
             fits = fits && stackring_list_cgroup(target->cgroup, pids);
         /* Some of its members may be spilled. */
-        if (selects(target) && (target->flags & STACKRING_TARGET_DESCENDANTS) &&
+        if (target_is_chosen(target, choice) && (target->flags & STACKRING_TARGET_DESCENDANTS) &&
             load_acquire(&targets->programs->control->unfollowed_forks))
             fits = fits && stackring_list_descendants(targets->processes, (uint32_t)target->key,
                                                       NULL, NULL, pids);
@@ -360,13 +419,13 @@ static bool list_with_repeats(struct targets *targets, pid_vector *pids)
     return fits;
 }
 
-bool stackring_targets_list(struct targets *targets, pid_vector *pids)
+bool stackring_targets_list(struct targets *targets, struct target_choice choice, pid_vector *pids)
 {
     size_t kept = 0;
 
-    if (stackring_targets_have_all(targets))
+    if (stackring_targets_have_all(targets, choice))
         return stackring_list_processes(targets->processes, pids);
-    if (!list_with_repeats(targets, pids))
+    if (!list_with_repeats(targets, choice, pids))
         return false;
     vector_sort(pids, by_pid);
     vector_for_each (pid, pids)
@@ -400,42 +459,71 @@ static size_t sweep_pids(struct targets *targets, uint32_t id)
 static void retire(void *owner, union free_argument id)
 {
     struct targets *targets = owner;
-    stackring_target_free(stackring_map_remove(&targets->by_id, id.number));
+
+    free_target(stackring_map_remove(&targets->by_id, id.number));
     stackring_output_retire(targets->output, STACKRING_RECORD_TARGET, id.number);
 }
 
-int stackring_target_remove(struct targets *targets, int id, struct stackring_error *error)
+static void leave_filter(struct targets *targets, const struct target *target)
 {
-    struct sr_control *control = targets->programs->control;
-    struct target *target = map_get(&targets->by_id, (uint64_t)id);
+    struct programs *programs = targets->programs;
+    union sr_target entry;
 
-    if (!target || target->is_removed)
-        return fail(error, ENOENT, "there is no target %d; give an id from adding one", id);
-    target->is_removed = true;
-    targets->with_idle_task -= has_idle_task(target);
     if (target->kind == STACKRING_TARGET_ALL) {
-        store_release(&control->everything.word, 0);
+        store_release(&programs->control->everything.word, 0);
     } else if (target->kind == STACKRING_TARGET_CGROUP) {
-        control->cgroup_targets -=
-            bpf_map_delete_elem(targets->programs->cgroup_targets, &target->key) == 0;
-    } else {
+        programs->control->cgroup_targets -=
+            bpf_map_delete_elem(programs->cgroup_targets, &target->key) == 0;
+    } else if (target->flags & STACKRING_TARGET_DESCENDANTS) {
         /* A descendant may fork, exit or get an entry while we sweep. */
         do
-            forget_tree(control, (uint32_t)id);
-        while (sweep_pids(targets, (uint32_t)id));
+            forget_tree(programs->control, target->id);
+        while (sweep_pids(targets, target->id));
+    } else if (bpf_map_lookup_elem(programs->pid_targets, &target->key, &entry) == 0 &&
+               entry.id == target->id) {
+        bpf_map_delete_elem(programs->pid_targets, &target->key);
     }
+    programs_raise_epoch(programs);
+}
 
-    programs_raise_epoch(targets->programs);
+static void remove_target(struct targets *targets, struct target *target)
+{
+    target->is_removed = true;
+    if (targets->idle_selectors[target->kind - 1] == target)
+        targets->idle_selectors[target->kind - 1] = NULL;
+    leave_filter(targets, target);
     /* A walk that passed the filter just now then goes to the sampler, which checks the id. */
     map_for_each (entry, &targets->processes->latest) {
         struct process *process = entry->value;
 
-        if (process->target == (uint32_t)id)
+        if (process->target == target->id)
             stackring_process_unpublish(targets->processes, process);
     }
     stackring_defer_free(targets->timeline, retire, targets,
-                         (union free_argument){.number = (uint64_t)id});
-    return 0;
+                         (union free_argument){.number = target->id});
+}
+
+static struct target *take_withdrawn(struct targets *targets)
+{
+    struct target *target = targets->withdrawn;
+
+    if (target) {
+        targets->withdrawn = target->next_withdrawn;
+        vector_remove(&targets->listed, vector_rank(&targets->listed, id, target->id) - 1, 1);
+    }
+    return target;
+}
+
+bool stackring_targets_remove_withdrawn(struct targets *targets)
+{
+    bool has_any = false;
+
+    for (struct target *target;
+         (target = UNDER_HOST_LOCK(targets->common, take_withdrawn(targets)));) {
+        remove_target(targets, target);
+        has_any = true;
+    }
+    return has_any;
 }
 
 void stackring_targets_forget_dead(struct targets *targets)

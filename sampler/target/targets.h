@@ -7,11 +7,34 @@
 #include <stackring/sampler.h>
 
 struct target {
-    uint32_t kind, flags;
+    uint32_t id, kind, flags;
     uint64_t key; /* a pid, or the kernel's id for a cgroup */
+    uint64_t tag;
+    byte_vector labels; /* as the stream has them */
+    char *cgroup;       /* its directory */
+    char *program;      /* the path of the file that a pid is about to run, or NULL */
     bool is_removed;
-    char *cgroup;  /* its directory */
-    char *program; /* the path of the file that a pid is about to run, or NULL */
+    /* These are under `host_lock`. A target is withdrawn by the host, and then removed. */
+    bool has_exited, is_withdrawn;
+    struct target *next_withdrawn;
+};
+
+/* Some of the targets. All zeros is none. */
+struct target_choice {
+    bool has_all;
+    const struct map *ids; /* or else those that are keys of this */
+};
+
+/* Whether a target is one of these, and has its threads sampled. It may be NULL. */
+static inline bool target_is_chosen(const struct target *target, struct target_choice choice)
+{
+    return target && !target->is_removed && !(target->flags & STACKRING_TARGET_EXCLUDE) &&
+           (choice.has_all || (choice.ids && map_get(choice.ids, target->id)));
+}
+
+struct listed_target {
+    uint32_t id;
+    struct target *target;
 };
 
 struct targets {
@@ -23,30 +46,48 @@ struct targets {
     struct runtimes *runtimes;
 
     struct map by_id; /* those that the stream defines */
+    /* These two are under `host_lock`. */
+    VECTOR(struct listed_target) listed; /* those that have not been removed, in order of id */
+    struct target *withdrawn;
     uint32_t ids;
-    uint32_t with_idle_task; /* how many may select it */
+    uint32_t audited_id; /* the last that has been checked for an exit that went unnoticed */
+    uint64_t audit_ns;
+    struct target *idle_selectors[3]; /* by kind, less one: the target that has the idle task */
     bool has_had_tree;
     bool warned_of_limit;
 };
 
-int stackring_target_add(struct targets *targets, const struct stackring_target_options *given,
+/* With STACKRING_TARGET_PIDFD, the descriptor has to be open. */
+int stackring_target_add(struct targets *targets, const struct stackring_target_options *options,
                          struct stackring_error *error);
-int stackring_target_remove(struct targets *targets, int id, struct stackring_error *error);
+
+/* Removes the targets that have been withdrawn. Says whether there were any. */
+bool stackring_targets_remove_withdrawn(struct targets *targets);
+
+/* listing.c: these two are for the host's threads. The first stops the target's samples at once. */
+int stackring_target_withdraw(struct targets *targets, int id, struct stackring_error *error);
+int stackring_target_describe_next(struct targets *targets, int after,
+                                   struct stackring_target_info *info);
+
+/* exits.c: the process of a pid target has exited. The second finds those that went unnoticed. */
+void stackring_target_note_exit(struct targets *targets, uint32_t id);
+void stackring_targets_audit(struct targets *targets);
 
 /* A descriptor for the file that a pid target runs or is about to, or a negative errno value. */
 int stackring_target_open_program(const struct targets *targets, const struct target *target);
 
-/* For stackring_map_free(). */
-void stackring_target_free(void *target);
+void stackring_targets_free(struct targets *targets);
 
-/* Whether a target selects every process. */
-bool stackring_targets_have_all(const struct targets *targets);
+/* Whether one of the chosen targets selects every process; and whether one may select the idle
+ * task. */
+bool stackring_targets_have_all(const struct targets *targets, struct target_choice choice);
+bool stackring_targets_have_idle(const struct targets *targets, struct target_choice choice);
 
 /*
- * Lists the processes that the targets may select, each once. Some may be excluded. False when out
- * of memory.
+ * Lists the processes that the chosen targets may select, each once. Some may be excluded. False
+ * when out of memory.
  */
-bool stackring_targets_list(struct targets *targets, pid_vector *pids);
+bool stackring_targets_list(struct targets *targets, struct target_choice choice, pid_vector *pids);
 
 /* Drops the pids that no process has from the filter, after exits have gone unrecorded. */
 void stackring_targets_forget_dead(struct targets *targets);

@@ -122,13 +122,16 @@ static bool enter_all(struct events *events, struct event *event, const struct p
     /*
      * One of an older process may have begun later, but only by the time that it took to get here.
      */
-    union sr_thread thread = {.wait = {.since_ns = process->born_ns > event->waits->retargeted_ns
-                                                       ? events->timeline->synced_ns
-                                                       : event->waits->retargeted_ns,
-                                       .pid = process->pid,
-                                       .tid = process->pid,
-                                       .waiter = SR_WAITER_GOROUTINE,
-                                       .is_older = true}};
+    union sr_thread thread = {
+        .wait = {.since_ns = process->born_ns > event->waits->retargeted_ns
+                                 ? events->timeline->synced_ns
+                                 : event->waits->retargeted_ns,
+                 .target = process->target,
+                 .period = (uint32_t)stackring_event_period_for(event, process->target),
+                 .pid = process->pid,
+                 .tid = process->pid,
+                 .waiter = SR_WAITER_GOROUTINE,
+                 .is_older = true}};
 
     if (!program->list || !find_bias(process, &program->bias) ||
         !memory_read(&program->memory.memory, program->list + program->bias, slice, sizeof slice))

@@ -5,13 +5,10 @@
 
 static int plan(struct event *event, struct walker_plan *plan, struct stackring_error *error)
 {
-    *plan = (struct walker_plan){plan->event,
-                                 BPF_PROG_TYPE_RAW_TRACEPOINT,
-                                 {PROGRAM(sr_on_wait), PROGRAM(sr_on_waited)},
-                                 .has_threads = true,
-                                 .has_waits = true,
-                                 .classifies_waits = true,
-                                 .companions = {PROGRAM(sr_on_describe)}};
+    *plan = (struct walker_plan){
+        BPF_PROG_TYPE_RAW_TRACEPOINT, {PROGRAM(sr_on_wait), PROGRAM(sr_on_waited)},
+        .has_threads = true,          .has_waits = true,
+        .classifies_waits = true,     .companions = {PROGRAM(sr_on_describe)}};
     return stackring_waits_open(event, error);
 }
 
@@ -114,7 +111,7 @@ static void follow_process(struct events *events, struct event *event, struct pr
 {
     const struct target *target = map_get(&events->targets->by_id, process->target);
 
-    if (!target || target->is_removed)
+    if (!target_is_chosen(target, event_targets(event)))
         return;
 
     const struct runtime *probed = stackring_event_probe_runtimes(events, event, process);
@@ -136,7 +133,9 @@ static int attach(struct events *events, struct event *event, struct stackring_e
 
     map_for_each (entry, &events->targets->by_id) {
         const struct target *target = entry->value;
-        int program = result == 0 ? stackring_target_open_program(events->targets, target) : -1;
+        int program = result == 0 && target_is_chosen(target, event_targets(event))
+                          ? stackring_target_open_program(events->targets, target)
+                          : -1;
 
         if (program >= 0)
             probe_go(events, event, program, target->program ?: "the target", (int)target->key,
@@ -171,6 +170,8 @@ const struct event_kind stackring_event_lock = {
     .second_plan = &uprobe_plan,
     .free = stackring_waits_close,
     .tend = tend,
+    .before_narrowing = stackring_waits_adopt_all,
+    .after_narrowing = stackring_waits_complete_left,
     .before_detaching = stackring_waits_adopt_all,
     .after_detaching = stackring_waits_complete_all,
     .follow_process = follow_process,

@@ -10,8 +10,7 @@
  */
 static int plan(struct event *event, struct walker_plan *plan, struct stackring_error *error)
 {
-    *plan = (struct walker_plan){plan->event,
-                                 BPF_PROG_TYPE_RAW_TRACEPOINT,
+    *plan = (struct walker_plan){BPF_PROG_TYPE_RAW_TRACEPOINT,
                                  {PROGRAM(sr_on_switch), PROGRAM(sr_on_resume)},
                                  .probe = SR_PROBE_TRACEPOINT,
                                  .never_overlaps = true,
@@ -67,6 +66,8 @@ const struct event_kind stackring_event_offcpu = {
     .second_plan = &kprobe_plan,
     .free = stackring_waits_close,
     .tend = stackring_waits_tend,
+    .before_narrowing = stackring_waits_adopt_all,
+    .after_narrowing = stackring_waits_complete_left,
     .before_detaching = stackring_waits_adopt_all,
     .after_detaching = stackring_waits_complete_all,
 };

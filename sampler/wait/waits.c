@@ -231,7 +231,7 @@ static void find_older_waits(struct events *events, struct event *event)
     struct older_search search = {events, event};
     pid_vector pids = {0};
 
-    allocated(events->common, stackring_targets_list(events->targets, &pids));
+    allocated(events->common, stackring_targets_list(events->targets, event_targets(event), &pids));
     vector_for_each (pid, &pids)
         stackring_threads_visit(events->processes, (uint32_t)*pid, enter_if_waiting, &search);
     vector_free(&pids);
@@ -292,6 +292,32 @@ void stackring_waits_adopt_all(struct events *events, struct event *event)
         settle(events, event, listed, true);
     event->waits->queue.count = 0;
     event->waits->end_ns = stackring_programs_now(events->programs);
+}
+
+/*
+ * The waits of the targets that the event has left end now, while the stream still has those
+ * targets. A thread that a wider target takes over is found again, as one with an older wait.
+ */
+void stackring_waits_complete_left(struct events *events, struct event *event)
+{
+    uint64_t now = stackring_programs_now(events->programs);
+    wait_vector waits = list_waits(events, event);
+
+    event->waits->end_ns = 0;
+    vector_for_each (listed, &waits) {
+        const struct sr_wait *wait = &listed->wait;
+
+        if (!wait->since_ns ||
+            target_is_chosen(map_get(&events->targets->by_id, wait->target), event_targets(event)))
+            continue;
+        if (wait->pair_key)
+            complete(events, event->id, wait->pair_key, wait->since_ns, now);
+        if (map_get(&event->waits->settled, adoption_key(listed)))
+            unsettle(events, event, adoption_key(listed), now);
+        remove_stale(event, listed);
+    }
+    vector_free(&waits);
+    stackring_waits_retarget(events, event);
 }
 
 static void clear(struct waits *waits)

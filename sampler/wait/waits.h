@@ -31,6 +31,7 @@ struct waits {
 void stackring_waits_retarget(struct events *events, struct event *event);
 void stackring_waits_tend(struct events *events, struct event *event);
 void stackring_waits_adopt_all(struct events *events, struct event *event);
+void stackring_waits_complete_left(struct events *events, struct event *event);
 void stackring_waits_complete_all(struct events *events, struct event *event);
 void stackring_waits_end_process(struct events *events, struct event *event,
                                  const struct process *process);

@@ -2,7 +2,7 @@
 function(fuzz_target name)
   add_executable(fuzz_${name} ${name}.c)
   stackring_configure(fuzz_${name})
-  target_link_libraries(fuzz_${name} PRIVATE stackring::sampler PkgConfig::STACKRING_RING)
+  target_link_libraries(fuzz_${name} PRIVATE stackring_server_internal PkgConfig::STACKRING_RING)
   list(TRANSFORM ARGN PREPEND LINKER:--wrap=stackring_)
   target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer ${ARGN})
 endfunction()
@@ -10,8 +10,9 @@ endfunction()
 foreach(name capture cfi elf go maps perf_map records step)
   fuzz_target(${name})
 endforeach()
-fuzz_target(handshake sampler_add_target sampler_remove_target sampler_enable_event
-            sampler_disable_event sampler_connect sampler_set_trace_map sampler_counter
+fuzz_target(handshake sampler_begin_target sampler_remove_target sampler_next_target
+            sampler_begin_event sampler_disable_event sampler_disable_target_event
+            sampler_begin_connection sampler_open_file sampler_set_trace_map sampler_counter
             sampler_flush sampler_stop)
 if(TARGET recording)
   fuzz_target(walker)

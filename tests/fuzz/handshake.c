@@ -4,6 +4,7 @@
  */
 #include "base/file.h"
 #include "libring/client/message.h"
+#include "sampler/changes.h"
 #include "sampler/server/server.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -12,34 +13,59 @@
 #include <fcntl.h>
 #include <sys/socket.h>
 
-STAND_IN(sampler_add_target);
+STAND_IN(sampler_begin_target);
 STAND_IN(sampler_remove_target);
-STAND_IN(sampler_enable_event);
+STAND_IN(sampler_next_target);
+STAND_IN(sampler_begin_event);
 STAND_IN(sampler_disable_event);
-STAND_IN(sampler_connect);
+STAND_IN(sampler_disable_target_event);
+STAND_IN(sampler_begin_connection);
+STAND_IN(sampler_open_file);
 STAND_IN(sampler_set_trace_map);
 STAND_IN(sampler_counter);
 STAND_IN(sampler_flush);
 STAND_IN(sampler_stop);
 
-static int refuse(const char *text, struct stackring_error *error)
+/* A change that has its result at once: an error if it has a text, and else the id 1. */
+static int begin(enum host_change_kind kind, const void *options, const char *text,
+                 struct stackring_change **change, struct stackring_error *error)
 {
-    return text ? fail(error, EINVAL, "%s", text) : 1;
+    struct change_queue queue = {0};
+    int result = stackring_change_create(kind, options, change, error);
+
+    if (result < 0)
+        return result;
+    REQUIRE(stackring_changes_push(&queue, *change));
+    result = text ? fail(error, EINVAL, "%s", text) : 1;
+    stackring_change_finish(stackring_changes_pop(&queue), result, error);
+    return 0;
 }
 
-#define TAKES(name, argument, text)                                                                \
-    int stand_in_sampler_##name(struct stackring_sampler *sampler, argument,                       \
-                                struct stackring_error *error)                                     \
+#define BEGINS(name, kind, type, text)                                                             \
+    int stand_in_sampler_begin_##name(                                                             \
+        struct stackring_sampler *sampler, const struct type *options,                             \
+        struct stackring_change **change, struct stackring_error *error)                           \
     {                                                                                              \
-        return refuse(text, error);                                                                \
+        return begin(kind, options, options->text, change, error);                                 \
     }
 
-TAKES(add_target, const struct stackring_target_options *options, options->cgroup)
-TAKES(enable_event, const struct stackring_event_options *options, options->name)
-TAKES(connect, const struct stackring_connection *connection, connection->name)
-TAKES(remove_target, int id, NULL)
-TAKES(disable_event, int id, NULL)
-TAKES(set_trace_map, int fd, NULL)
+BEGINS(target, CHANGE_TARGET, stackring_target_options, cgroup)
+BEGINS(event, CHANGE_EVENT, stackring_event_options, name)
+BEGINS(connection, CHANGE_CONNECTION, stackring_connection, name)
+
+#define REFUSES(name, ...)                                                                         \
+    int stand_in_sampler_##name(struct stackring_sampler *sampler, __VA_ARGS__,                    \
+                                struct stackring_error *error)                                     \
+    {                                                                                              \
+        return fail(error, ENOENT, "there is none");                                               \
+    }
+
+REFUSES(remove_target, int id)
+REFUSES(next_target, int after, struct stackring_target_info *info)
+REFUSES(disable_event, int id)
+REFUSES(disable_target_event, int id, int target)
+REFUSES(open_file, const char *id)
+REFUSES(set_trace_map, int fd)
 
 const char *stand_in_sampler_counter(struct stackring_sampler *sampler, unsigned index,
                                      uint64_t *value)
@@ -88,11 +114,14 @@ static void try_server(struct cursor *input, const char *path, int fd, uint8_t f
     REQUIRE(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0, ends) == 0);
     stackring_server_start(server, (struct stackring_sampler *)path, symbolizer);
 
-    struct connection connection = {ends[0], geteuid() + (flags >> 1 & 1)};
+    struct connection connection = {ends[0], geteuid() + (flags >> 1 & 1), .change_fd = -1};
+
+    REQUIRE(server_watch(server, EPOLL_CTL_ADD, ends[0], EPOLLIN));
 
     for (int turn = 0; turn < 20 && cursor_has_more(input); turn++) {
         send_packet(ends[1], take_part(input), fd, (flags >> 2) % 5);
-        if (!stackring_server_answer(server, &connection))
+        if (!stackring_server_answer(server, &connection) ||
+            (connection.change && !stackring_server_conclude(server, &connection)))
             break;
         REQUIRE(stackring_message_receive(ends[1], STACKRING_MESSAGE_REPLY, &reply, NULL) == 0);
     }

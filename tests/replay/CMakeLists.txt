@@ -1,6 +1,6 @@
 add_library(recording STATIC recording.c walk.c)
 stackring_configure(recording)
-target_link_libraries(recording PUBLIC stackring::sampler)
+target_link_libraries(recording PUBLIC stackring_sampler_internal)
 
 add_executable(replay main.c)
 stackring_configure(replay)

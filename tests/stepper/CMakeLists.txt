@@ -2,4 +2,4 @@ pkg_check_modules(UNWINDERS REQUIRED IMPORTED_TARGET libunwind-ptrace libunwind-
 
 add_executable(stepper libraries.c main.c ours.c)
 stackring_configure(stepper)
-target_link_libraries(stepper PRIVATE stackring::sampler PkgConfig::UNWINDERS)
+target_link_libraries(stepper PRIVATE stackring_sampler_internal PkgConfig::UNWINDERS)

@@ -2,7 +2,7 @@ pkg_check_modules(CHECK REQUIRED IMPORTED_TARGET check)
 
 add_library(unit_image STATIC image.c)
 stackring_configure(unit_image)
-target_link_libraries(unit_image PUBLIC stackring::sampler PkgConfig::CHECK)
+target_link_libraries(unit_image PUBLIC stackring_sampler_internal PkgConfig::CHECK)
 
 foreach(name cfi containers hazards output space step stream symbols)
   add_executable(${name}_test ${name}_test.c)
@@ -18,7 +18,7 @@ if(NOT STACKRING_SANITIZE)
   stackring_configure(ring_test)
   target_compile_options(ring_test PRIVATE -fsanitize=thread)
   target_link_options(ring_test PRIVATE -fsanitize=thread LINKER:--wrap=getpagesize)
-  target_link_libraries(ring_test PRIVATE stackring::ring PkgConfig::CHECK)
+  target_link_libraries(ring_test PRIVATE stackring_ring_internal PkgConfig::CHECK)
   # Older releases of it fail where the kernel randomizes many bits of an address.
   add_test(NAME ring COMMAND setarch -R $<TARGET_FILE:ring_test>)
   set_tests_properties(ring PROPERTIES ENVIRONMENT TSAN_OPTIONS=halt_on_error=1)
