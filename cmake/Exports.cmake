@@ -54,7 +54,8 @@ function(stackring_add_shared_library name file)
   add_library(stackring::${name} ALIAS stackring_${name})
   stackring_configure(stackring_${name})
   target_link_libraries(stackring_${name} PRIVATE ${given_FROM})
-  target_link_options(stackring_${name} PRIVATE ${wanted} LINKER:--version-script=${exports})
+  target_link_options(stackring_${name} PRIVATE ${wanted} LINKER:--version-script=${exports}
+                      LINKER:-Bsymbolic-functions)
   set_target_properties(
     stackring_${name} PROPERTIES OUTPUT_NAME ${file} EXPORT_NAME ${name} LINK_DEPENDS ${exports}
     VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})

@@ -1,6 +1,8 @@
-add_executable(embed embed.c)
-stackring_configure(embed)
-target_link_libraries(embed PRIVATE stackring::sampler)
+foreach(name agent collector embed)
+  add_executable(${name} ${name}.c)
+  stackring_configure(${name})
+  target_link_libraries(${name} PRIVATE stackring::sampler)
+endforeach()
 
 add_executable(slow_writes slow_writes.c)
 stackring_configure(slow_writes)

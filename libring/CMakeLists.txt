@@ -28,6 +28,7 @@ add_library(stackring_ring_internal STATIC
   report/folded.c
   report/in_use.c
   report/json.c
+  report/interval.c
   report/jsonl.c
   report/labels.c
   report/otlp.c

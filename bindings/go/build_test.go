@@ -38,7 +38,7 @@ func symbolRecord(name string) []byte { return build(typeSymbol, named(name), 12
 func sampleRecord(time uint64, flags SampleFlags, attrs []byte, addresses ...uint64) []byte {
 	var words []byte
 	for _, address := range addresses {
-		words = le.AppendUint64(words, uint64(FrameNative)<<kindShift|1<<moduleShift|address)
+		words = le.AppendUint64(words, uint64(FrameNative)<<bitKind|1<<bitModule|address)
 	}
 	return build(typeSample, append(words, attrs...), 15, uint64(flags), 16, time, 54, uint64(len(addresses)))
 }

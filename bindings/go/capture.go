@@ -7,11 +7,6 @@ import (
 	"strings"
 )
 
-const (
-	captureMagic = "\x89STKRNG\n"
-	checksumSeed = 0x53524e47
-)
-
 // Open reads the capture at path, which may be a named pipe.
 func Open(path string) (*Reader, error) {
 	file, err := os.Open(path)
@@ -61,7 +56,7 @@ func newCapture(input io.Reader, owned io.Closer) *capture {
 	return c
 }
 
-func (c *capture) fill() ([]byte, uint64, error) {
+func (c *capture) Fill() ([]byte, uint64, error) {
 	for {
 		if c.reading {
 			select {
@@ -120,7 +115,7 @@ func (c *capture) soundPrefix() (total int, err error) {
 			return total, damaged(offset, badLength)
 		case size > len(rest):
 			return total, nil
-		case checksum(rest[:size]) != le.Uint32(rest[4:]):
+		case checksum(rest[:size]) != wireRecord(rest).check():
 			return total, damaged(offset, "the record's checksum is wrong")
 		}
 		total += size
@@ -129,7 +124,7 @@ func (c *capture) soundPrefix() (total int, err error) {
 }
 
 func checksum(record []byte) uint32 {
-	sum := checksumSeed + le.Uint32(record)
+	sum := checkSeed + le.Uint32(record)
 	for rest := record[framingSize:]; len(rest) >= wordSize; rest = rest[wordSize:] {
 		sum += le.Uint32(rest) + le.Uint32(rest[4:])
 	}
@@ -170,7 +165,7 @@ func (c *capture) accept(result readResult) {
 	c.unread, c.err, c.reading = c.buffer[:len(c.unread)+result.size], result.err, false
 }
 
-func (c *capture) wait(ctx context.Context) error {
+func (c *capture) Wait(ctx context.Context) error {
 	select {
 	case result := <-c.results:
 		c.accept(result)
@@ -180,7 +175,7 @@ func (c *capture) wait(ctx context.Context) error {
 	return nil
 }
 
-func (c *capture) close() error {
+func (c *capture) Close() error {
 	close(c.closed)
 	if c.owned == nil {
 		return nil

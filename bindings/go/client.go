@@ -5,8 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"os"
 	"path/filepath"
+	"runtime"
 	"syscall"
+
+	"github.com/stackring/stackring/bindings/go/internal/bridge"
 )
 
 // A Client is a connection to "stackring serve". It is safe for concurrent use.
@@ -28,7 +32,7 @@ func Dial(ctx context.Context, path string) (*Client, error) {
 	return &Client{conn: conn, turn: make(chan struct{}, 1)}, nil
 }
 
-// Close hangs up. Readers, targets and events outlast the connection. Closing it again does nothing.
+// Close hangs up. Readers, events and most targets outlast the connection. Closing it again does nothing.
 func (c *Client) Close() error {
 	if err := c.conn.Close(); !errors.Is(err, net.ErrClosed) {
 		return err
@@ -39,19 +43,32 @@ func (c *Client) Close() error {
 // AttachOptions configures [Client.Attach]. Nil or zero asks for the defaults.
 type AttachOptions struct {
 	RingSize uint64 // in bytes, rounded up to a power of two from 256 KiB; 0 for 4 MiB
+	// A ring with a Name outlives its reader. If this user has had one of that name, the stream goes on
+	// from its last [Reader.Commit]: each sample since then is delivered again, or counted as lost.
+	Name string
 }
 
 // Attach gives a reader with a ring of its own. Its stream starts now, and has names.
 func (c *Client) Attach(ctx context.Context, options *AttachOptions) (*Reader, error) {
 	r := request{operation: opAttach}
 	if options != nil {
-		r.amount = options.RingSize
+		r.amount, r.name = options.RingSize, options.Name
+	}
+	if r.name != "" {
+		r.operation = opResume
 	}
 	reply, err := c.call(ctx, r)
 	if err != nil {
 		return nil, err
 	}
-	return newReader(reply.ring), nil
+	reader := newReader(reply.ring)
+	reader.resumed = reply.id != 0
+	return reader, nil
+}
+
+// ForgetRing ends this user's ring of that name, and frees what the server keeps for it.
+func (c *Client) ForgetRing(ctx context.Context, name string) error {
+	return c.do(ctx, request{operation: opForgetRing, name: name})
 }
 
 // AddTarget starts to sample, or to exclude, some threads.
@@ -60,20 +77,23 @@ func (c *Client) AddTarget(ctx context.Context, target TargetSpec) (TargetID, er
 	if err != nil {
 		return 0, err
 	}
-	r := request{operation: opAddTarget, kind: uint32(kind), id: uint32(target.PID), amount: target.Tag}
+	r := request{operation: opAddTarget, kind: uint32(kind), id: uint32(target.PID), amount: target.Tag, labels: target.Labels}
 	if kind == TargetCgroup {
 		if r.path, err = filepath.Abs(target.Cgroup); err != nil {
 			return 0, err
 		}
 	}
-	if target.Exclude {
-		r.flags |= flagExclude
+	for flag, isSet := range map[uint32]bool{
+		targetExclude: target.Exclude, targetDescendants: target.Descendants, targetAfterExec: target.AfterExec,
+		targetPIDFD: target.PIDFD != nil, targetUntilDisconnect: target.UntilDisconnect,
+	} {
+		if isSet {
+			r.flags |= flag
+		}
 	}
-	if target.Descendants {
-		r.flags |= flagDescendants
-	}
-	if target.AfterExec {
-		r.flags |= flagAfterExec
+	if target.PIDFD != nil {
+		defer runtime.KeepAlive(target.PIDFD)
+		r.fds = []int{int(target.PIDFD.Fd())}
 	}
 	reply, err := c.call(ctx, r)
 	return TargetID(reply.id), err
@@ -84,15 +104,44 @@ func (c *Client) RemoveTarget(ctx context.Context, id TargetID) error {
 	return c.do(ctx, request{operation: opRemoveTarget, id: uint32(id)})
 }
 
+// Targets lists the server's targets, whoever has added them.
+func (c *Client) Targets(ctx context.Context) (targets []TargetInfo, err error) {
+	for last := (TargetInfo{}); ; targets = append(targets, last) {
+		reply, err := c.call(ctx, request{operation: opNextTarget, id: uint32(last.ID)})
+		if err != nil || reply.id <= uint32(last.ID) {
+			return targets, err
+		}
+		if last, err = reply.target(); err != nil {
+			return nil, err
+		}
+	}
+}
+
 // EnableEvent turns an event on, or changes its rate.
 func (c *Client) EnableEvent(ctx context.Context, event EventSpec) (EventID, error) {
-	reply, err := c.call(ctx, request{
-		operation: opEnableEvent, name: event.Name, frequency: event.Frequency, amount: event.Period,
-	})
+	r := request{operation: opEnableEvent, name: event.Name, frequency: event.Frequency, amount: event.Period}
+	if event.Target != 0 || event.Duration != 0 {
+		r.operation, r.schedule = opScheduleEvent, make(wireSchedule, wireScheduleSize)
+		r.schedule.setTarget(uint32(event.Target))
+		r.schedule.setDurationMs(bridge.Milliseconds(event.Duration))
+	}
+	reply, err := c.call(ctx, r)
 	return EventID(reply.id), err
 }
 
-// DisableEvent turns an event off.
+// DisableTargetEvent ends a target's own setting of an event. It goes back to the general one, if any.
+func (c *Client) DisableTargetEvent(ctx context.Context, id EventID, target TargetID) error {
+	return c.do(ctx, request{operation: opDisableTargetEvent, id: uint32(id), amount: uint64(target)})
+}
+
+// OpenFile gives a sampled module's file, for upload, even if it has been deleted. The id is its
+// GNUBuildID or its FileHash, in hexadecimal.
+func (c *Client) OpenFile(ctx context.Context, id string) (*os.File, error) {
+	reply, err := c.call(ctx, request{operation: opOpenFile, name: id})
+	return reply.file, err
+}
+
+// DisableEvent turns an event off for all targets.
 func (c *Client) DisableEvent(ctx context.Context, id EventID) error {
 	return c.do(ctx, request{operation: opDisableEvent, id: uint32(id)})
 }
@@ -165,9 +214,15 @@ func (c *Client) call(ctx context.Context, r request) (reply, error) {
 		return reply{}, fmt.Errorf("stackring: talking to the server: %w", err)
 	}
 	answer, err := decodeReply(packet)
-	if err == nil && r.operation == opAttach {
+	switch {
+	case err == nil && (r.operation == opAttach || r.operation == opResume):
 		answer.ring, err = openServedRing(answer, fds)
-	} else {
+	case err == nil && r.operation == opOpenFile && len(fds) == 1:
+		answer.file = os.NewFile(uintptr(fds[0]), r.name)
+	case err == nil && r.operation == opOpenFile:
+		err = errBadReply
+		fallthrough
+	default:
 		closeAll(fds)
 	}
 	return answer, err

@@ -23,7 +23,7 @@ func fakeServer(t *testing.T) (*Client, net.Conn) {
 }
 
 func replyPacket(errno syscall.Errno, id uint32) []byte {
-	packet := le.AppendUint32(le.AppendUint64(nil, replyHeadSize-framingSize), replyHeadSize<<16|typeReply)
+	packet := le.AppendUint32(le.AppendUint64(nil, wireReplySize-framingSize), wireReplySize<<16|typeReply)
 	return append(le.AppendUint32(le.AppendUint32(packet, uint32(errno)), id), make([]byte, 12)...)
 }
 
@@ -31,7 +31,7 @@ func TestLateReplyIsNotTakenForTheNext(t *testing.T) {
 	client, server := fakeServer(t)
 	ctx, cancel := context.WithCancel(context.Background())
 	go func() {
-		server.Read(make([]byte, maxPacketSize))
+		server.Read(make([]byte, maxMessage))
 		cancel()
 	}()
 	_, err := client.EnableEvent(ctx, EventSpec{})
@@ -53,7 +53,7 @@ func TestRefusalIsReadAfterHangUp(t *testing.T) {
 
 func TestMalformedRepliesAreErrors(t *testing.T) {
 	client, server := fakeServer(t)
-	for _, packet := range [][]byte{{1, 2, 3}, make([]byte, replyHeadSize), replyPacket(0, 0)} {
+	for _, packet := range [][]byte{{1, 2, 3}, make([]byte, wireReplySize), replyPacket(0, 0)} {
 		server.Write(packet)
 		_, err := client.Attach(context.Background(), nil)
 		wantError(t, err, syscall.EPROTO)

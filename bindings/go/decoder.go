@@ -3,6 +3,7 @@ package stackring
 import (
 	"fmt"
 	"io"
+	"time"
 )
 
 const (
@@ -21,6 +22,7 @@ type decoder struct {
 	other  any
 	queued any // a record that follows the samples in pairs.ready
 
+	isJoined    bool // the source has done what pairs does
 	header      Header
 	definitions definitions
 	pairs       pairs
@@ -56,8 +58,8 @@ func (d *decoder) step() (found bool, err error) {
 		if !ok || size > len(d.batch) {
 			return false, damaged(d.offset, badLength)
 		}
-		f := fields(d.batch[:size])
-		if kind := int(f.u16(8)); kind == typeSample {
+		f := d.batch[:size]
+		if kind := int(wireRecord(f).typeCode()); kind == typeSample {
 			found, err = d.decodeSample(f)
 		} else if kind < len(headSizes) && headSizes[kind] != 0 {
 			err = d.decodeOther(kind, f)
@@ -89,13 +91,13 @@ func (d *decoder) lend(o *openSample) {
 }
 
 // decodeSample reports false if the sample has to wait for its completion.
-func (d *decoder) decodeSample(f fields) (found bool, err error) {
-	rest, ok := afterHead(f, sampleHeadSize)
+func (d *decoder) decodeSample(f wireSample) (found bool, err error) {
+	rest, ok := afterHead(f, wireSampleSize)
 	if !ok {
 		return false, damaged(d.offset, badHead)
 	}
-	f = f[:sampleHeadSize] // one bounds check for all fields
-	size := int(f.u16(54)) * wordSize
+	f = f[:wireSampleSize] // one bounds check for all fields
+	size := int(f.frameWords()) * wordSize
 	if size > len(rest) {
 		return false, damaged(d.offset, "the sample's frames run past its end")
 	}
@@ -106,15 +108,15 @@ func (d *decoder) decodeSample(f fields) (found bool, err error) {
 
 	defs, b, s := &d.definitions, &d.lent, &d.sample
 	d.delivered++
-	b.words, b.attrs, b.modules, b.names, b.process = asWords(words), attrs, defs.modules, &defs.names, f.u64(32)
+	b.words, b.attrs, b.modules, b.names, b.process = asWords(words), attrs, defs.modules, &defs.names, f.process()
 	s.loan = loan{b, b.generation}
-	s.Event = defs.events.get(uint64(f.u16(12)))
-	s.End, s.Flags = End(f[14]), SampleFlags(f[15])
-	s.Time, s.Weight = f.time(16), f.u64(24)
+	s.Event = defs.events.get(uint64(f.event()))
+	s.End, s.Flags = End(f.end()), SampleFlags(f.flags())
+	s.Time, s.Weight = time.Duration(f.timeNs()), f.weight()
 	s.Process = defs.processes.get(b.process)
-	s.TID, s.CPU = int(f.u32(40)), int(f.u16(52))
-	s.Cgroup = defs.cgroups.get(uint64(f.u32(44)))
-	s.Target = defs.targets.get(uint64(f.u32(48)))
+	s.TID, s.CPU = int(f.tid()), int(f.cpu())
+	s.Cgroup = defs.cgroups.get(uint64(f.cgroup()))
+	s.Target = defs.targets.get(uint64(f.target()))
 	s.Thread = s.Process.Name
 	if len(attrs) == 0 {
 		return true, nil
@@ -122,11 +124,11 @@ func (d *decoder) decodeSample(f fields) (found bool, err error) {
 	if name, ok := attrs.textBytes(attrName); ok {
 		s.Thread = d.intern(name)
 	}
-	if s.Flags&SampleOpen == 0 {
+	if s.Flags&SampleOpen == 0 || d.isJoined {
 		return true, nil
 	}
 	key, ok := attrs.u64(attrPairKey)
-	return !ok || !d.pairs.hold(pairID{f.u16(12), key}, s), nil
+	return !ok || !d.pairs.hold(pairID{f.event(), key}, s), nil
 }
 
 // intern allocates a thread's name once, and not for each of its samples.
@@ -146,10 +148,10 @@ func (d *decoder) intern(text []byte) string {
 	return name
 }
 
-func (d *decoder) decodeOther(kind int, f fields) error {
+func (d *decoder) decodeOther(kind int, f []byte) error {
 	// Another version may have another head, so this comes before any other check.
-	if kind == typeHeader && f.u16(12) != formatVersion {
-		detail := fmt.Sprintf("it is %d, and this reader knows %d", f.u16(12), formatVersion)
+	if version := wireHeader(f).version(); kind == typeHeader && version != formatVersion {
+		detail := fmt.Sprintf("it is %d, and this reader knows %d", version, formatVersion)
 		return &StreamError{Err: ErrVersion, Offset: d.offset, Detail: detail}
 	}
 	attrs, ok := afterHead(f, headSizes[kind])
@@ -162,8 +164,9 @@ func (d *decoder) decodeOther(kind int, f fields) error {
 	defs := &d.definitions
 	switch kind {
 	case typeHeader:
+		w := wireHeader(f)
 		d.header = Header{
-			Machine: f.u16(14), Time: f.time(16), Wall: f.wall(24), MaxDepth: int(f.u32(36)),
+			Machine: w.machine(), Time: time.Duration(w.timeNs()), Wall: wallTime(w.wallNs()), MaxDepth: int(w.maxDepth()),
 			Host: attrs.text(attrHost), KernelRelease: attrs.text(attrKernelRelease),
 			BootID: attrs.text(attrBootID),
 		}
@@ -186,19 +189,26 @@ func (d *decoder) decodeOther(kind int, f fields) error {
 	case typeLineTable:
 		defs.defineLineTable(f, attrs)
 	case typeCompletion:
-		d.pairs.complete(pairID{f.u16(12), f.u64(32)}, completion{f.time(16), f.u64(24)})
+		w := wireCompletion(f)
+		d.pairs.complete(pairID{w.event(), w.pairKey()}, completion{time.Duration(w.timeNs()), w.weight()})
 	case typeWarning:
+		w := wireWarning(f)
 		d.queued = Warning{
-			Code: WarningCode(f.u16(12)), Module: defs.module(f.u16(14)),
-			Process: defs.processes.byID[f.u64(16)], Message: attrs.text(attrMessage),
+			Code: WarningCode(w.code()), Module: defs.module(w.module()),
+			Process: defs.processes.byID[w.process()], Message: attrs.text(attrMessage),
 		}
 	case typeCounts:
 		d.queued = d.decodeCounts(f, attrs)
 	case typeWatermark:
-		d.pairs.expire(f.time(16))
-		d.queued = Watermark{Time: f.time(16), Wall: f.wall(24)}
+		w := wireWatermark(f)
+		d.pairs.expire(time.Duration(w.timeNs()))
+		d.queued = Watermark{Time: time.Duration(w.timeNs()), Wall: wallTime(w.wallNs())}
 	case typeRelease:
-		d.queued = Release{Event: defs.events.get(uint64(f.u16(12))), Time: f.time(16), PairKey: f.u64(24)}
+		w := wireRelease(f)
+		d.queued = Release{Event: defs.events.get(uint64(w.event())), Time: time.Duration(w.timeNs()), PairKey: w.pairKey()}
+	case typeExit:
+		w := wireExit(f)
+		d.queued = Exit{Target: defs.targets.get(uint64(w.target())), Time: time.Duration(w.timeNs())}
 	case typeRetirement:
 		if retirement, ok := defs.retire(f); ok {
 			d.pairs.retire(retirement)
@@ -210,17 +220,16 @@ func (d *decoder) decodeOther(kind int, f fields) error {
 	return nil
 }
 
-func (d *decoder) decodeCounts(f fields, attrs attributes) Counts {
+func (d *decoder) decodeCounts(w wireCounts, attrs attributes) Counts {
 	c := Counts{
-		Event: d.definitions.events.get(uint64(f.u16(12))), Time: f.time(16), Taken: f.u64(24),
-		Written: f.u64(32), Lost: f.u64(40), Throttled: f.u64(48), Losses: map[Loss]uint64{},
+		Event: d.definitions.events.get(uint64(w.event())), Time: time.Duration(w.timeNs()), Taken: w.taken(),
+		Written: w.written(), Lost: w.lost(), Throttled: w.throttled(), Losses: map[Loss]uint64{},
 	}
-	losses := fields(attrs.find(attrLosses))
-	for cause := range len(losses) / wordSize {
-		if count := losses.u64(cause * wordSize); count != 0 {
-			c.Losses[Loss(cause)] = count
+	for cause, count := range asWords(attrs.find(attrLosses)) {
+		if count.value() != 0 {
+			c.Losses[Loss(cause)] = count.value()
 		}
 	}
-	d.counts[f.u16(12)] = Totals{Taken: c.Taken, Lost: c.Lost, Throttled: c.Throttled}
+	d.counts[w.event()] = Totals{Taken: c.Taken, Lost: c.Lost, Throttled: c.Throttled}
 	return c
 }

@@ -22,11 +22,12 @@ type Event struct {
 
 // A Target is something that the sampler's owner asked to have sampled.
 type Target struct {
-	ID   TargetID
-	Tag  uint64 // from TargetSpec.Tag
-	Kind TargetKind
-	PID  int    // of a TargetPID
-	Path string // of a TargetCgroup
+	ID     TargetID
+	Tag    uint64 // from TargetSpec.Tag
+	Kind   TargetKind
+	PID    int    // of a TargetPID
+	Path   string // of a TargetCgroup
+	Labels Labels // from TargetSpec.Labels
 }
 
 // A Process is one program image of one process. It is defined anew when its program becomes known,
@@ -138,55 +139,55 @@ func (d *definitions) module(id uint16) *Module {
 	return nil
 }
 
-func (d *definitions) defineEvent(f fields, attrs attributes) {
-	d.events.define(uint64(f.u16(12)), &Event{
-		ID: EventID(f.u16(12)), Unit: Unit(f.u16(14)), Period: f.u64(16), Name: attrs.text(attrName),
+func (d *definitions) defineEvent(w wireEvent, attrs attributes) {
+	d.events.define(uint64(w.id()), &Event{
+		ID: EventID(w.id()), Unit: Unit(w.unit()), Period: w.period(), Name: attrs.text(attrName),
 	})
 }
 
-func (d *definitions) defineTarget(f fields, attrs attributes) {
-	d.targets.define(uint64(f.u32(12)), &Target{
-		ID: TargetID(f.u32(12)), Tag: f.u64(16), Kind: TargetKind(f.u32(24)), PID: int(f.u32(28)),
-		Path: attrs.text(attrPath),
+func (d *definitions) defineTarget(w wireTarget, attrs attributes) {
+	d.targets.define(uint64(w.id()), &Target{
+		ID: TargetID(w.id()), Tag: w.tag(), Kind: TargetKind(w.kind()), PID: int(w.pid()),
+		Path: attrs.text(attrPath), Labels: Labels{packed: string(attrs.find(attrLabels))},
 	})
 }
 
-func (d *definitions) defineProcess(f fields, attrs attributes) {
-	d.processes.define(f.u64(16), &Process{
-		PID: int(f.u32(12)), Key: f.u64(16), Start: f.time(24), InnerPID: int(f.u32(32)),
-		ParentPID: int(f.u32(36)), Program: d.module(f.u16(40)), UID: f.u32(44),
+func (d *definitions) defineProcess(w wireProcess, attrs attributes) {
+	d.processes.define(w.key(), &Process{
+		PID: int(w.pid()), Key: w.key(), Start: time.Duration(w.startNs()), InnerPID: int(w.innerPID()),
+		ParentPID: int(w.parentPID()), Program: d.module(w.mainModule()), UID: w.uid(),
 		Name: attrs.text(attrName),
 	})
 }
 
-func (d *definitions) defineCgroup(f fields, attrs attributes) {
-	d.cgroups.define(uint64(f.u32(12)), &Cgroup{
-		KernelID: f.u64(16), Path: attrs.text(attrPath), ContainerID: attrs.text(attrContainerID),
+func (d *definitions) defineCgroup(w wireCgroup, attrs attributes) {
+	d.cgroups.define(uint64(w.id()), &Cgroup{
+		KernelID: w.kernelID(), Path: attrs.text(attrPath), ContainerID: attrs.text(attrContainerID),
 	})
 }
 
-func (d *definitions) defineModule(f fields, attrs attributes) {
-	const flagOpaque, hashSize, segmentSize = 1, 16, 24
+func (d *definitions) defineModule(w wireModule, attrs attributes) {
+	const hashSize = 16
 
-	id := f.u16(12)
+	id := w.id()
 	if id == 0 {
 		return
 	}
 	m := &Module{
-		Kind: ModuleKind(f[14]), Opaque: f[15]&flagOpaque != 0, Size: f.u64(16),
+		Kind: ModuleKind(w.kind()), Opaque: w.flags()&moduleOpaque != 0, Size: w.size(),
 		Path: attrs.text(attrPath), Name: attrs.text(attrName), GoBuildID: attrs.text(attrGoBuildID),
 		GNUBuildID: bytes.Clone(attrs.find(attrGNUBuildID)),
 		DebugLink:  bytes.Clone(attrs.find(attrDebugLink)),
 		Language:   attrs.text(attrLanguage), FrameType: attrs.text(attrFrameType),
 	}
-	if f.u64(24) != 0 {
-		m.ModTime = f.wall(24)
+	if w.mtimeNs() != 0 {
+		m.ModTime = wallTime(w.mtimeNs())
 	}
 	if hash := attrs.find(attrFileHash); len(hash) >= hashSize {
 		m.FileHash = bytes.Clone(hash[:hashSize])
 	}
-	for s := fields(attrs.find(attrSegments)); len(s) >= segmentSize; s = s[segmentSize:] {
-		m.Segments = append(m.Segments, Segment{s.u64(0), s.u64(8), s.u64(16)})
+	for s := wireSegment(attrs.find(attrSegments)); len(s) >= wireSegmentSize; s = s[wireSegmentSize:] {
+		m.Segments = append(m.Segments, Segment{s.address(), s.offset(), s.size()})
 	}
 	if missing := int(id) + 1 - len(d.modules); missing > 0 {
 		d.modules = slices.Grow(d.modules, missing)[:int(id)+1]
@@ -196,9 +197,9 @@ func (d *definitions) defineModule(f fields, attrs attributes) {
 }
 
 // retire forgets a definition. It reports false if there was none.
-func (d *definitions) retire(f fields) (Retirement, bool) {
+func (d *definitions) retire(w wireRetirement) (Retirement, bool) {
 	var r Retirement
-	switch id := f.u64(16); f.u16(12) {
+	switch id := w.id(); w.typeCode() {
 	case typeTarget:
 		r.Target = d.targets.retire(id)
 	case typeCgroup:

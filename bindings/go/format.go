@@ -6,101 +6,36 @@ import (
 	"time"
 )
 
-// This file has the layout that all records share. See "Records" in SPEC.md.
+// This file has the layout that all records share. See "Records" in SPEC.md. The types that start
+// with "wire", in generated.go, are the heads and elements. Check a length before converting to one.
 
 var le = binary.LittleEndian
 
 const (
-	formatVersion  = 1
-	wordSize       = 8
-	framingSize    = 8
-	minRecordSize  = 16
-	maxRecordSize  = 1 << 20
-	sampleHeadSize = 56
+	wordSize      = alignment
+	minRecordSize = 16
 )
 
-const (
-	typeHeader = 1 + iota
-	typeEvent
-	typeTarget
-	typeProcess
-	typeCgroup
-	typeModule
-	typeSymbol
-	typeWarning
-	typeSample
-	typeCompletion
-	typeCounts
-	typeWatermark
-	typeRetirement
-	typeFinish
-	typeString
-	typeSource
-	typeRelease
-	typeLineTable
-)
-
-// headSizes has the least head of each record type. Zero marks a type that is not known.
-var headSizes = [...]int{
-	typeHeader: 40, typeEvent: 24, typeTarget: 32, typeProcess: 48, typeCgroup: 24, typeModule: 32,
-	typeSymbol: 40, typeWarning: 24, typeSample: sampleHeadSize, typeCompletion: 40, typeCounts: 56,
-	typeWatermark: 32, typeRetirement: 24, typeFinish: 24, typeString: 24, typeSource: 24,
-	typeRelease: 32, typeLineTable: 32,
+func nameOf[T ~uint8 | ~uint16 | ~uint32](value T, names []string) string {
+	if uint64(value) < uint64(len(names)) && names[value] != "" {
+		return names[value]
+	}
+	return "unknown"
 }
 
-const (
-	attrName = 1 + iota
-	attrPath
-	attrMessage
-	attrHost
-	attrKernelRelease
-	attrBootID
-	attrContainerID
-	attrGNUBuildID
-	attrGoBuildID
-	attrFileHash
-	attrDebugLink
-	attrSegments
-	attrLosses
-	attrPairKey
-	attrDemangled
-	attrLines
-	attrCounters
-	attrAddress
-	attrCookie
-	attrTraceID
-	attrSpanID
-	attrLabels
-	attrSince
-	attrInUse
-	attrApproximate
-	attrLanguage
-	attrFrameType
-	attrScopes
-	attrRows
-)
+func wallTime(ns uint64) time.Time { return time.Unix(0, int64(ns)) }
 
 func padded(size uint64) uint64 { return (size + wordSize - 1) &^ (wordSize - 1) }
 
 // recordSize gives the whole size of a record whose framing has this length, if there can be one.
 func recordSize(length uint32) (size int, ok bool) {
-	ok = length%wordSize == 0 && length >= minRecordSize-framingSize && length <= maxRecordSize-framingSize
+	ok = length%wordSize == 0 && length >= minRecordSize-framingSize && length <= maxRecord-framingSize
 	return framingSize + int(length), ok
 }
 
-// fields is a record whose head has been found to be long enough for its type. Its methods take
-// the offsets in SPEC.md's tables.
-type fields []byte
-
-func (f fields) u16(at int) uint16         { return le.Uint16(f[at : at+2]) }
-func (f fields) u32(at int) uint32         { return le.Uint32(f[at : at+4]) }
-func (f fields) u64(at int) uint64         { return le.Uint64(f[at : at+8]) }
-func (f fields) time(at int) time.Duration { return time.Duration(f.u64(at)) }
-func (f fields) wall(at int) time.Time     { return time.Unix(0, int64(f.u64(at))) }
-
 // afterHead gives what follows the head of a record, if that head has at least the given size.
 func afterHead(record []byte, least int) (rest attributes, ok bool) {
-	size := int(fields(record).u16(10))
+	size := int(wireRecord(record).headSize())
 	if size < least || size > len(record) || size%wordSize != 0 {
 		return nil, false
 	}
@@ -115,11 +50,11 @@ func (a attributes) cut() (kind uint16, value []byte, rest attributes, ok bool) 
 	if len(a) < wordSize {
 		return 0, nil, nil, false
 	}
-	size := uint64(le.Uint32(a[4:]))
+	size := uint64(wireAttribute(a).size())
 	if padded(size) > uint64(len(a)-wordSize) {
 		return 0, nil, nil, false
 	}
-	return le.Uint16(a), a[wordSize:][:size], a[wordSize+padded(size):], true
+	return wireAttribute(a).typeCode(), a[wordSize:][:size], a[wordSize+padded(size):], true
 }
 
 // whole reports whether the attributes end exactly where their record does.
@@ -167,13 +102,21 @@ func beforeZero(value []byte) []byte {
 	return text
 }
 
-// appendText adds a text attribute to a record, unless the text is empty.
+// appendAttribute adds an attribute to a record, unless its value is empty.
+func appendAttribute(record []byte, kind uint16, value []byte) []byte {
+	if len(value) == 0 {
+		return record
+	}
+	attribute := make(wireAttribute, wireAttributeSize+padded(uint64(len(value))))
+	attribute.setType(kind)
+	attribute.setSize(uint32(len(value)))
+	copy(attribute[wireAttributeSize:], value)
+	return append(record, attribute...)
+}
+
 func appendText(record []byte, kind uint16, text string) []byte {
 	if text == "" {
 		return record
 	}
-	record = le.AppendUint32(record, uint32(kind))
-	record = le.AppendUint32(record, uint32(len(text)+1))
-	record = append(record, text...)
-	return append(record, make([]byte, wordSize-len(text)%wordSize)...)
+	return appendAttribute(record, kind, append([]byte(text), 0))
 }

@@ -68,15 +68,6 @@ func asWords(bytes []byte) []word {
 	return unsafe.Slice((*word)(bytes), len(bytes)/wordSize)
 }
 
-// The bits of a frame's first word.
-const (
-	addressMask = 1<<moduleShift - 1
-	moduleShift = 40
-	flagsShift  = 56
-	wideBit     = 1 << 58
-	kindShift   = 59
-)
-
 // Frames yields the stack without names: leaf first, the kernel's frames before the user's.
 func (s Sample) Frames() iter.Seq[Frame] {
 	loan := s.loan
@@ -87,14 +78,14 @@ func (s Sample) Frames() iter.Seq[Frame] {
 			word := words[next].value()
 			next++
 			frame := Frame{
-				Address: word & addressMask,
-				Kind:    FrameKind(word >> kindShift),
-				Flags:   FrameFlags(word>>flagsShift) & (FrameExact | FrameGuessed),
+				Address: word & frameAddressMask,
+				Kind:    FrameKind(word >> bitKind),
+				Flags:   FrameFlags(word>>bitExact) & (FrameExact | FrameGuessed),
 			}
-			if id := int(uint16(word >> moduleShift)); id < len(modules) {
+			if id := int(uint16(word >> bitModule)); id < len(modules) {
 				frame.Module = modules[id]
 			}
-			if word&wideBit != 0 {
+			if word&frameWide != 0 {
 				if next >= uint(len(words)) {
 					return
 				}

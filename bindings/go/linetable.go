@@ -7,11 +7,6 @@ import (
 
 // This file has the look-up that "Line table" in SPEC.md describes.
 
-const (
-	tableApproximate = 1 << iota
-	tableConsecutive
-)
-
 // A scope is a line of a function. It never changes, so a cloned sample can share it.
 type scope struct {
 	line
@@ -71,12 +66,12 @@ func (t lineTables) find(address uint64) (found tableLines) {
 	return found
 }
 
-func (m *moduleNames) decodeScopes(elements fields) []scope {
-	scopes := make([]scope, len(elements)/lineSize)
+func (m *moduleNames) decodeScopes(elements []byte) []scope {
+	scopes := make([]scope, len(elements)/wireScopeSize)
 	for i := range scopes {
-		s, element := &scopes[i], elements[i*lineSize:]
+		s, element := &scopes[i], elements[i*wireScopeSize:]
 		s.line = m.decodeLine(element)
-		if caller := uint64(element.u32(12)); caller == 0 {
+		if caller := uint64(wireScope(element).caller()); caller == 0 {
 			s.depth = 1
 		} else if caller <= uint64(i) {
 			if s.caller = &scopes[caller-1]; s.caller.depth > 0 && s.caller.depth < maxLines {
@@ -87,10 +82,8 @@ func (m *moduleNames) decodeScopes(elements fields) []scope {
 	return scopes
 }
 
-func (d *definitions) defineLineTable(f fields, attrs attributes) {
-	const rowSize = 8
-
-	m, table := d.namesOf(f.u16(12)), &lineTable{flags: f.u16(14), start: f.u64(16), end: f.u64(16) + f.u64(24)}
+func (d *definitions) defineLineTable(w wireLineTable, attrs attributes) {
+	m, table := d.namesOf(w.module()), &lineTable{flags: w.flags(), start: w.address(), end: w.address() + w.size()}
 	if m == nil || table.end <= table.start {
 		return
 	}
@@ -99,8 +92,8 @@ func (d *definitions) defineLineTable(f fields, attrs attributes) {
 		return
 	}
 	scopes := m.decodeScopes(attrs.find(attrScopes))
-	for rows := fields(attrs.find(attrRows)); len(rows) >= rowSize; rows = rows[rowSize:] {
-		r, number := row{last: uint64(rows.u32(0))}, uint64(rows.u32(4))
+	for rows := wireRow(attrs.find(attrRows)); len(rows) >= wireRowSize; rows = rows[wireRowSize:] {
+		r, number := row{last: uint64(rows.last())}, uint64(rows.scope())
 		if number > 0 && number <= uint64(len(scopes)) && scopes[number-1].depth > 0 {
 			r.scope = &scopes[number-1]
 		}

@@ -13,11 +13,6 @@ import (
 	"unsafe"
 )
 
-const (
-	busyBit    = 1 << 31
-	discardBit = 1 << 30
-)
-
 // A mapping is the memory of a ring, and this file has every access to it. See "The ring" in SPEC.md.
 //
 // Records leave it only as copies. So nothing can point into it once it is unmapped, its writer cannot
@@ -117,15 +112,15 @@ func (m *mapping) nextRun() (run uint64, err error) {
 	}
 	for at := m.position; at != end && run < batchSize; at = m.position + run {
 		length := m.lengthAt(at)
-		size := framingSize + padded(uint64(length&^discardBit))
+		size := framingSize + padded(uint64(length&^lengthDiscard))
 		switch {
-		case length&busyBit != 0:
+		case length&lengthBusy != 0:
 			return run, ErrEmpty
 		case size > end-at:
 			return run, damaged(at, "the record runs past the producer's position")
-		case length&discardBit == 0 && size > maxRecordSize:
+		case length&lengthDiscard == 0 && size > maxRecord:
 			return run, damaged(at, badLength)
-		case length&discardBit == 0:
+		case length&lengthDiscard == 0:
 			run += size
 		case run == 0:
 			m.position += size
@@ -134,6 +129,16 @@ func (m *mapping) nextRun() (run uint64, err error) {
 		}
 	}
 	return run, ErrEmpty
+}
+
+// commit stores the word after the consumer's position. Zero is where a ring starts, and changes nothing.
+func (m *mapping) commit(position uint64) error {
+	return m.access(func() error {
+		if position != 0 {
+			(*atomic.Uint64)(unsafe.Pointer(&m.consumerPage[wordSize])).Store(position)
+		}
+		return nil
+	})
 }
 
 // idle reports whether the ring holds nothing, not even a busy record.

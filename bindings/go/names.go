@@ -17,8 +17,6 @@ func newFunction(attrs attributes) *function {
 	return f
 }
 
-const lineSize, maxLines = 16, 256
-
 // A line is one element of a source record.
 type line struct {
 	function    *function
@@ -82,9 +80,9 @@ func (d *definitions) namesOf(id uint16) *moduleNames {
 	return d.names.modules[m]
 }
 
-func (d *definitions) defineSymbol(f fields, attrs attributes) {
-	module, start, process := f.u16(12), f.u64(16), f.u64(32)
-	end := start + f.u64(24)
+func (d *definitions) defineSymbol(w wireSymbol, attrs attributes) {
+	module, start, process := w.module(), w.address(), w.process()
+	end := start + w.size()
 	if end <= start {
 		return
 	}
@@ -95,32 +93,32 @@ func (d *definitions) defineSymbol(f fields, attrs attributes) {
 	}
 }
 
-func (d *definitions) defineString(f fields, attrs attributes) {
-	m, id := d.namesOf(f.u16(12)), f.u32(16)
+func (d *definitions) defineString(w wireString, attrs attributes) {
+	m, id := d.namesOf(w.module()), w.id()
 	if m != nil && id != 0 && m.strings[id] == nil {
 		m.strings[id] = newFunction(attrs)
 	}
 }
 
-func (d *definitions) defineSource(f fields, attrs attributes) {
-	m, address := d.namesOf(f.u16(12)), f.u64(16)
+func (d *definitions) defineSource(w wireSource, attrs attributes) {
+	m, address := d.namesOf(w.module()), w.address()
 	if m == nil || m.sources[address] != nil {
 		return
 	}
 	elements := attrs.find(attrLines)
-	lines := make([]line, min(len(elements)/lineSize, maxLines))
+	lines := make([]line, min(len(elements)/wireLineSize, maxLines))
 	approximate := len(attrs.find(attrApproximate)) > 0
 	for i := range lines {
-		lines[i] = m.decodeLine(elements[i*lineSize:])
+		lines[i] = m.decodeLine(elements[i*wireLineSize:])
 		lines[i].approximate = approximate
 	}
 	m.sources[address] = lines
 }
 
 // decodeLine reads the fields that a source's line and a table's scope have in common.
-func (m *moduleNames) decodeLine(element fields) line {
-	l := line{function: m.strings[element.u32(0)], number: element.u32(8)}
-	if file := m.strings[element.u32(4)]; file != nil {
+func (m *moduleNames) decodeLine(element wireLine) line {
+	l := line{function: m.strings[element.function()], number: element.line()}
+	if file := m.strings[element.file()]; file != nil {
 		l.file = file.linkageName
 	}
 	return l

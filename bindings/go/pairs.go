@@ -32,7 +32,7 @@ type openSample struct {
 }
 
 func (o *openSample) size() int {
-	return sampleHeadSize + wordSize*cap(o.body.words) + cap(o.body.attrs)
+	return wireSampleSize + wordSize*cap(o.body.words) + cap(o.body.attrs)
 }
 
 // pairs joins open samples with their completions. See "Completion" in SPEC.md.

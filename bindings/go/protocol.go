@@ -2,39 +2,12 @@ package stackring
 
 import (
 	"fmt"
+	"os"
 	"strings"
 	"syscall"
 )
 
 // This file has the packets of "The server" in SPEC.md.
-
-const (
-	maxPacketSize   = 8192
-	typeRequest     = 256
-	typeReply       = 257
-	requestHeadSize = 40
-	replyHeadSize   = 32
-)
-
-const (
-	opAttach = 1 + iota
-	opAddTarget
-	opRemoveTarget
-	opEnableEvent
-	opDisableEvent
-	opReadCounters
-	opSetNames
-	opFlush
-	opStop
-	opConnect
-	opSetTraceMap
-)
-
-const (
-	flagExclude = 1 << iota
-	flagDescendants
-	flagAfterExec
-)
 
 var errBadReply = fmt.Errorf("stackring: the server's reply is malformed: %w", syscall.EPROTO)
 
@@ -43,29 +16,32 @@ type request struct {
 	amount                     uint64
 	id, kind, flags, frequency uint32
 	name, path                 string
+	labels                     Labels
+	schedule                   wireSchedule
 	fds                        []int // go beside the packet, and stay the caller's
 }
 
 func (r request) encode() ([]byte, error) {
 	// The server would stop at the zero byte, and so act on something else.
 	if strings.ContainsRune(r.name+r.path, 0) {
-		return nil, &Error{Errno: syscall.EINVAL, Message: "a name or path holds a zero byte"}
+		return nil, invalid("a name or path holds a zero byte")
 	}
-	packet := make([]byte, requestHeadSize)
-	le.PutUint16(packet[8:], typeRequest)
-	le.PutUint16(packet[10:], requestHeadSize)
-	le.PutUint16(packet[12:], formatVersion)
-	le.PutUint16(packet[14:], r.operation)
-	le.PutUint64(packet[16:], r.amount)
-	le.PutUint32(packet[24:], r.id)
-	le.PutUint32(packet[28:], r.kind)
-	le.PutUint32(packet[32:], r.flags)
-	le.PutUint32(packet[36:], r.frequency)
-	packet = appendText(appendText(packet, attrName, r.name), attrPath, r.path)
-	if len(packet) > maxPacketSize {
-		return nil, &Error{Errno: syscall.ENAMETOOLONG, Message: "a name or path is too long for a request"}
+	w := make(wireRequest, wireRequestSize)
+	w.setVersion(formatVersion)
+	w.setOperation(r.operation)
+	w.setAmount(r.amount)
+	w.setID(r.id)
+	w.setKind(r.kind)
+	w.setFlags(r.flags)
+	w.setFrequency(r.frequency)
+	var packet wireRecord = appendText(appendText(w, attrName, r.name), attrPath, r.path)
+	packet = appendAttribute(appendAttribute(packet, attrLabels, []byte(r.labels.packed)), attrSchedule, r.schedule)
+	if len(packet) > maxMessage {
+		return nil, &Error{Errno: syscall.ENAMETOOLONG, Message: "a name, a path or the labels are too long for a request"}
 	}
-	le.PutUint32(packet, uint32(len(packet)-framingSize))
+	packet.setLength(uint32(len(packet) - framingSize))
+	packet.setType(typeRequest)
+	packet.setHeadSize(wireRequestSize)
 	return packet, nil
 }
 
@@ -74,29 +50,42 @@ type reply struct {
 	pageSize uint32
 	dataSize uint64
 	attrs    attributes
-	ring     source // of a reply to attach
+	ring     source   // of a reply to attach or resume
+	file     *os.File // of a reply to open_file
 }
 
-func decodeReply(f fields) (reply, error) {
-	if len(f) < replyHeadSize || int(f.u32(0)) != len(f)-framingSize || f.u16(8) != typeReply {
+func decodeReply(packet []byte) (reply, error) {
+	record, w := wireRecord(packet), wireReply(packet)
+	if len(w) < wireReplySize || int(record.length()) != len(w)-framingSize || record.typeCode() != typeReply {
 		return reply{}, errBadReply
 	}
-	attrs, ok := afterHead(f, replyHeadSize)
+	attrs, ok := afterHead(w, wireReplySize)
 	if !ok || !attrs.whole() {
 		return reply{}, errBadReply
 	}
-	if errno := f.u32(12); errno != 0 {
+	if errno := w.error(); errno != 0 {
 		return reply{}, &Error{Errno: syscall.Errno(errno), Message: attrs.text(attrMessage)}
 	}
-	return reply{id: f.u32(16), pageSize: f.u32(20), dataSize: f.u64(24), attrs: attrs}, nil
+	return reply{id: w.id(), pageSize: w.pageSize(), dataSize: w.dataSize(), attrs: attrs}, nil
 }
 
 func (r reply) counters() map[string]uint64 {
-	const counterSize, nameSize = 40, 32
-
 	counters := map[string]uint64{}
-	for c := fields(r.attrs.find(attrCounters)); len(c) >= counterSize; c = c[counterSize:] {
-		counters[string(beforeZero(c[:nameSize]))] = c.u64(nameSize)
+	for c := wireCounter(r.attrs.find(attrCounters)); len(c) >= wireCounterSize; c = c[wireCounterSize:] {
+		counters[string(beforeZero(c[:wireCounterSize-wordSize]))] = c.value()
 	}
 	return counters
+}
+
+func (r reply) target() (TargetInfo, error) {
+	w := wireTargetSummary(r.attrs.find(attrTarget))
+	if len(w) < wireTargetSummarySize {
+		return TargetInfo{}, errBadReply
+	}
+	has := func(flag uint32) bool { return w.flags()&flag != 0 }
+	return TargetInfo{ID: TargetID(r.id), Exited: has(targetExited), Spec: TargetSpec{
+		PID: int(w.pid()), Cgroup: r.attrs.text(attrPath), All: TargetKind(w.kind()) == TargetAll, Tag: w.tag(),
+		Labels: Labels{packed: string(r.attrs.find(attrLabels))}, Exclude: has(targetExclude),
+		Descendants: has(targetDescendants), AfterExec: has(targetAfterExec), UntilDisconnect: has(targetUntilDisconnect),
+	}}, nil
 }

@@ -5,16 +5,19 @@ import (
 	"io"
 	"iter"
 	"sync/atomic"
+	"syscall"
+
+	"github.com/stackring/stackring/bindings/go/internal/bridge"
 )
 
-// A source carries a stream. Its close may be called while either of the others runs.
-type source interface {
-	// fill gives one or more whole records and the offset of the first, or ErrEmpty. They are in
-	// private memory, which the next call may reuse.
-	fill() (batch []byte, offset uint64, err error)
-	// wait returns once fill is worth calling again, ctx is done or the source is closed.
-	wait(ctx context.Context) error
-	close() error
+type source = bridge.Source
+
+func init() {
+	bridge.NewReader = func(s source) any {
+		r := newReader(s)
+		r.decoder.isJoined = true
+		return r
+	}
 }
 
 // batchSize is large enough to spread the cost of locking, and small enough to stay in a cache.
@@ -29,6 +32,7 @@ type Reader struct {
 	decoder decoder
 	err     error // why the stream has ended
 	closed  atomic.Bool
+	resumed bool
 }
 
 func newReader(s source) *Reader { return &Reader{source: s, decoder: newDecoder()} }
@@ -100,13 +104,29 @@ func (r *Reader) Totals() Totals {
 	return sum
 }
 
+// Resumed reports whether [AttachOptions.Name] has found its ring, and not made a new one.
+func (r *Reader) Resumed() bool { return r.resumed }
+
+// Commit tells the server that all which has been read is safely stored, so that a later reader of the
+// same [AttachOptions.Name] goes on from here.
+func (r *Reader) Commit() error {
+	s, ok := r.source.(interface{ Commit(position uint64) error })
+	if !ok {
+		return invalid("only the reader of a served ring can commit")
+	}
+	if len(r.decoder.pairs.ready) > 0 {
+		return &Error{Errno: syscall.EAGAIN, Message: "joined samples are waiting; read them before the commit"}
+	}
+	return s.Commit(r.decoder.offset)
+}
+
 // Close frees the reader. Reads then fail with [io/fs.ErrClosed], including one that is waiting.
 // Closing it again does nothing.
 func (r *Reader) Close() error {
 	if r.closed.Swap(true) {
 		return nil
 	}
-	return r.source.close()
+	return r.source.Close()
 }
 
 func (r *Reader) advance(ctx context.Context) error {
@@ -115,7 +135,7 @@ func (r *Reader) advance(ctx context.Context) error {
 		if err != ErrEmpty {
 			return err
 		}
-		if err := r.source.wait(ctx); err != nil {
+		if err := r.source.Wait(ctx); err != nil {
 			return err
 		}
 	}
@@ -137,7 +157,10 @@ func (r *Reader) tryAdvance(ctx context.Context) error {
 			if err := ctx.Err(); err != nil {
 				return err
 			}
-			if d.batch, d.offset, err = r.source.fill(); err == ErrEmpty {
+			var offset uint64
+			if d.batch, offset, err = r.source.Fill(); err == nil {
+				d.offset = offset
+			} else if err == ErrEmpty {
 				return err
 			}
 		}

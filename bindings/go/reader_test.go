@@ -99,7 +99,7 @@ func TestTotalsNeverHaveMoreDeliveredThanTaken(t *testing.T) {
 }
 
 func TestCloneOutlivesItsModuleID(t *testing.T) {
-	first := sampleRecord(1, 0, nil, 5, wideBit, 0, 6)
+	first := sampleRecord(1, 0, nil, 5, frameWide, 0, 6)
 	le.PutUint64(first[len(first)-2*wordSize:], 1<<50)
 	r := readerOf(
 		moduleRecord("old"), symbolRecord("f"), seal(first),
@@ -126,7 +126,7 @@ func TestOpenSampleKeepsTheNamesThatPrecededIt(t *testing.T) {
 }
 
 func TestOpenSamplesCannotUseUpMemory(t *testing.T) {
-	d, attrs := newDecoder(), appendText(nil, attrMessage, strings.Repeat("x", maxRecordSize/2))
+	d, attrs := newDecoder(), appendText(nil, attrMessage, strings.Repeat("x", maxRecord/2))
 	for key := range uint64(maxWaitingBytes/len(attrs) + 2) {
 		d.batch = sampleRecord(key, SampleOpen, append(pairKey(key), attrs...))
 		if found, _ := d.step(); found {
@@ -137,7 +137,7 @@ func TestOpenSamplesCannotUseUpMemory(t *testing.T) {
 }
 
 func TestCaptureArrivesInPieces(t *testing.T) {
-	largest := sampleRecord(1, 0, named(strings.Repeat("x", maxRecordSize-65)))
+	largest := sampleRecord(1, 0, named(strings.Repeat("x", maxRecord-65)))
 	for name, input := range map[string]io.Reader{
 		"one byte":       iotest.OneByteReader(bytes.NewReader(captureOf(sampleRecord(1, 0, nil)))),
 		"largest record": iotest.DataErrReader(bytes.NewReader(captureOf(largest))),

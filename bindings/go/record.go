@@ -37,6 +37,9 @@ func (r Record) Counts() (Counts, bool) { return as[Counts](r.other) }
 // Retirement gives the record's retirement.
 func (r Record) Retirement() (Retirement, bool) { return as[Retirement](r.other) }
 
+// Exit gives the record's exit.
+func (r Record) Exit() (Exit, bool) { return as[Exit](r.other) }
+
 func as[T any](other any) (T, bool) {
 	value, ok := other.(T)
 	return value, ok
@@ -103,4 +106,11 @@ type Retirement struct {
 	Process *Process
 	Cgroup  *Cgroup
 	Module  *Module
+}
+
+// An Exit says that the process of a pid target has exited, and follows all of its samples. The target
+// stays until it is removed.
+type Exit struct {
+	Target *Target
+	Time   time.Duration
 }

@@ -67,7 +67,7 @@ func checkMap(ring Ring) error {
 	return nil
 }
 
-func (s *ringSource) fill() ([]byte, uint64, error) {
+func (s *ringSource) Fill() ([]byte, uint64, error) {
 	batch, position, err := s.mapping.take()
 	if err != ErrEmpty || !s.served {
 		return batch, position, err
@@ -95,7 +95,7 @@ func (s *ringSource) drain(socket uintptr) {
 	}
 }
 
-func (s *ringSource) wait(ctx context.Context) error {
+func (s *ringSource) Wait(ctx context.Context) error {
 	// The poller is edge-triggered, and committing a sample makes no edge.
 	if !s.mapping.idle() || s.bell.SetReadDeadline(time.Time{}) != nil {
 		time.Sleep(retryDelay)
@@ -116,4 +116,11 @@ func (s *ringSource) wait(ctx context.Context) error {
 	return nil
 }
 
-func (s *ringSource) close() error { return errors.Join(s.bell.Close(), s.mapping.unmap()) }
+func (s *ringSource) Close() error { return errors.Join(s.bell.Close(), s.mapping.unmap()) }
+
+func (s *ringSource) Commit(position uint64) error {
+	if !s.served {
+		return invalid("only the reader of a served ring can commit")
+	}
+	return s.mapping.commit(position)
+}

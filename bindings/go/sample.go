@@ -1,7 +1,6 @@
 package stackring
 
 import (
-	"bytes"
 	"iter"
 	"time"
 )
@@ -29,19 +28,6 @@ type Sample struct {
 
 	loan loan
 }
-
-// SampleFlags is a set of facts about a sample.
-type SampleFlags uint8
-
-const (
-	SampleTruncated     SampleFlags = 1 << iota // End is not EndComplete
-	SampleNoUserContext                         // the kernel's frames are the whole stack
-	SampleLate                                  // the walk was finished from a copy of the stack
-	SampleOpen                                  // its completion never came, so Weight is provisional
-	SampleHeld                                  // Weight is memory that stays in use until a Release
-	SamplePreempted                             // the thread left the CPU although it could have run on
-	SampleCarried                               // taken before this stream began, and still open or held
-)
 
 // PairKey gives the key that the [Release] of a held sample will have.
 func (s Sample) PairKey() (uint64, bool) { return s.loan.open().attrs.u64(attrPairKey) }
@@ -79,16 +65,14 @@ func (s Sample) fixed(kind uint16, into []byte) bool {
 	return true
 }
 
-// Labels yields the key and the value of each label.
+// Labels yields the key and the value of each of the sample's own labels. Its Target has more.
 func (s Sample) Labels() iter.Seq2[string, string] {
 	return func(yield func(key, value string) bool) {
-		for list := s.loan.open().attrs.find(attrLabels); ; s.loan.open() {
-			key, rest, _ := bytes.Cut(list, []byte{0})
-			value, rest, ended := bytes.Cut(rest, []byte{0})
-			if len(key) == 0 || !ended || !yield(string(key), string(value)) {
+		for key, value := range (Labels{packed: string(s.loan.open().attrs.find(attrLabels))}).All() {
+			if !yield(key, value) {
 				return
 			}
-			list = rest
+			s.loan.open() // the loop's body may have advanced the reader
 		}
 	}
 }
@@ -107,8 +91,8 @@ func (s Sample) cloneInto(b *body) Sample {
 	// The stream will reuse its module ids, so each frame's id becomes its own index instead.
 	words := b.words
 	for frame := range s.Frames() {
-		le.PutUint16(words[0][moduleShift/8:], uint16(len(b.modules)))
-		if words[0].value()&wideBit != 0 {
+		le.PutUint16(words[0][bitModule/8:], uint16(len(b.modules)))
+		if words[0].value()&frameWide != 0 {
 			words = words[1:]
 		}
 		words = words[1:]

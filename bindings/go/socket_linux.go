@@ -30,7 +30,7 @@ func send(conn *net.UnixConn, packet []byte, fds []int) error {
 
 // receive reads one packet, and the descriptors that came with it.
 func receive(conn *net.UnixConn) (packet []byte, fds []int, err error) {
-	packet, control := make([]byte, maxPacketSize), make([]byte, syscall.CmsgSpace(2*4))
+	packet, control := make([]byte, maxMessage), make([]byte, syscall.CmsgSpace(2*4))
 	size, controlSize, _, _, err := conn.ReadMsgUnix(packet, control)
 	if errors.Is(err, syscall.ECONNRESET) {
 		// The peer left a request unread. Linux reports that once, ahead of the packets it had sent.

@@ -21,7 +21,7 @@ int stackring_client_open_with_timeout(const char *socket_path, uint32_t timeout
                                        struct stackring_client **client,
                                        struct stackring_error *error);
 
-/* Readers that it has attached go on. */
+/* Hangs up. Readers that it has attached go on. */
 void stackring_client_close(struct stackring_client *client);
 
 /* Opens a reader on a new ring of its own, of at least `ring_size` bytes; 0 gives 4 MiB. */
@@ -66,8 +66,7 @@ int stackring_client_open_file(struct stackring_client *client, const char *id,
 int stackring_client_flush(struct stackring_client *client, struct stackring_error *error);
 int stackring_client_stop(struct stackring_client *client, struct stackring_error *error);
 
-/* For the owner. Returns how many counters there are. They are valid until the client's next call.
- */
+/* For the owner. Returns how many counters there are, valid until the client's next call. */
 int stackring_client_counters(struct stackring_client *client,
                               const struct stackring_counter **counters,
                               struct stackring_error *error);

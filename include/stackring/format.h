@@ -104,9 +104,13 @@ struct stackring_header {
     uint32_t max_depth;
 };
 
+/* The unit of an event's weights. */
 enum stackring_unit {
+    /* Occurrences. */
     STACKRING_UNIT_COUNT = 1,
+    /* Time. */
     STACKRING_UNIT_NANOSECONDS = 2,
+    /* Memory. */
     STACKRING_UNIT_BYTES = 3,
 };
 
@@ -117,9 +121,13 @@ struct stackring_event {
     uint64_t period; /* mean units between samples; 0 while the event is off */
 };
 
+/* What a target selects threads by. */
 enum stackring_target_kind {
+    /* A process. */
     STACKRING_TARGET_PID = 1,
+    /* A cgroup, with all below it. */
     STACKRING_TARGET_CGROUP = 2,
+    /* Everything on the machine. */
     STACKRING_TARGET_ALL = 3,
 };
 
@@ -157,12 +165,19 @@ struct stackring_cgroup {
     uint64_t kernel_id;
 };
 
+/* What a module is, and so what its frames' addresses count from. */
 enum stackring_module_kind {
+    /* An ELF file; addresses are as in its symbol table. */
     STACKRING_MODULE_FILE = 1,
+    /* The vDSO; addresses are as for a file. */
     STACKRING_MODULE_VDSO = 2,
+    /* The kernel; addresses count from `_stext`. */
     STACKRING_MODULE_KERNEL = 3,
+    /* A kernel module; addresses count from its own in `/proc/modules`. */
     STACKRING_MODULE_KERNEL_MODULE = 4,
+    /* One function of a BPF program; addresses count from its start. */
     STACKRING_MODULE_BPF = 5,
+    /* A language runtime's functions; an address only numbers a function and a line. */
     STACKRING_MODULE_RUNTIME = 6,
 };
 
@@ -251,21 +266,37 @@ struct stackring_row {
     uint32_t scope; /* counted from 1; 0 if these addresses have no source */
 };
 
+/* What a warning is about. */
 enum stackring_warning_code {
+    /* A mapped file could not be opened or read. */
     STACKRING_WARNING_MODULE_UNAVAILABLE = 1,
+    /* A module's unwind table does not fit. */
     STACKRING_WARNING_TABLE_BUDGET = 2,
+    /* Part of a module's unwind data is unusable. */
     STACKRING_WARNING_DAMAGED_UNWIND_INFO = 3,
+    /* Changes of mappings went unrecorded; sent once. */
     STACKRING_WARNING_MAPPINGS_LOST = 4,
+    /* The kernel hides its addresses, so its frames have no names. */
     STACKRING_WARNING_KERNEL_HIDDEN = 5,
+    /* There are more processes than the sampler was sized for. */
     STACKRING_WARNING_PROCESS_LIMIT = 6,
+    /* The tail calls allowed do not reach `max_depth`. */
     STACKRING_WARNING_DEPTH_UNREACHABLE = 7,
+    /* A CPU came online and is not sampled. */
     STACKRING_WARNING_CPU_UNAVAILABLE = 8,
+    /* An allocation failed in the sampler; any sample that it cost is counted. */
     STACKRING_WARNING_OUT_OF_MEMORY = 9,
+    /* The server is ending this stream, whose reader fell too far behind. */
     STACKRING_WARNING_DETACHED = 10,
+    /* An event could not be attached to a new target. */
     STACKRING_WARNING_EVENT_UNAVAILABLE = 11,
+    /* A language runtime is of a version that cannot be walked. */
     STACKRING_WARNING_RUNTIME_UNKNOWN = 12,
+    /* An event has missed hits or been throttled, at a cost to targets that is not known. */
     STACKRING_WARNING_HITS_MISSED = 13,
+    /* A reader is at its memory cap, and drops names or definitions. */
     STACKRING_WARNING_DEFINITIONS_DROPPED = 14,
+    /* A reader may not open a module's file, so its frames have no lines. */
     STACKRING_WARNING_FILE_FORBIDDEN = 15,
 };
 
@@ -276,26 +307,45 @@ struct stackring_warning {
     uint64_t process;
 };
 
-/* How a walk ended. */
+/* How the walk of a stack ended. */
 enum stackring_end {
+    /* It reached a real root, such as a program's or a thread's entry. */
     STACKRING_END_COMPLETE = 0,
+    /* There are more than `max_depth` user frames; these are the innermost. */
     STACKRING_END_DEPTH_LIMIT = 1,
+    /* The kernel ran out of tail calls. */
     STACKRING_END_TAIL_CALL_LIMIT = 2,
+    /* Nothing describes the last frame's code. */
     STACKRING_END_NO_UNWIND_INFO = 3,
+    /* Its unwind data is damaged, or needs a register that has been lost. */
     STACKRING_END_UNSUPPORTED_RULE = 4,
+    /* The stack could not be read there. */
     STACKRING_END_READ_FAULT = 5,
+    /* The rule leads to a caller below its callee. */
     STACKRING_END_NO_PROGRESS = 6,
+    /* The next address is not in executable memory. */
     STACKRING_END_UNMAPPED = 7,
+    /* A deferred sample needs more of the stack than was copied. */
     STACKRING_END_SNAPSHOT_LIMIT = 8,
+    /* The last frame's unwind table does not fit the budget. */
     STACKRING_END_TABLE_BUDGET = 9,
+    /* The last frame's file could not be opened, or is not the one that was mapped. */
     STACKRING_END_MODULE_UNAVAILABLE = 10,
+    /* A language runtime had not been recognized yet. */
     STACKRING_END_RUNTIME_NOT_READY = 11,
+    /* It is not known what was mapped at the next address. */
     STACKRING_END_MAPPINGS_LOST = 12,
+    /* The table was still being built, and too many samples were waiting. */
     STACKRING_END_TABLE_NOT_READY = 13,
+    /* A 32-bit process: kernel frames only. */
     STACKRING_END_UNSUPPORTED_ABI = 14,
+    /* The user frames are whole, but the outer kernel frames may be missing. */
     STACKRING_END_KERNEL_DEPTH_LIMIT = 15,
+    /* The next return address is one that no call leaves. */
     STACKRING_END_BAD_RETURN_ADDRESS = 16,
+    /* What a language runtime links to as a frame is not one. */
     STACKRING_END_BAD_RUNTIME_FRAME = 17,
+    /* The thread was half way to another stack, or to an exception's handler. */
     STACKRING_END_STACK_SWITCH = 18,
 };
 
@@ -325,15 +375,24 @@ struct stackring_sample {
     uint16_t frame_words;
 };
 
+/* What sort of code a frame is in. */
 enum stackring_frame_kind {
+    /* The kernel's. */
     STACKRING_FRAME_KERNEL = 1,
+    /* A program's or a library's. */
     STACKRING_FRAME_NATIVE = 2,
+    /* Code that no ELF file holds. Without a module, the address is absolute. */
     STACKRING_FRAME_JIT = 3,
+    /* A PHP function. */
     STACKRING_FRAME_PHP = 4,
+    /* A Python function. */
     STACKRING_FRAME_PYTHON = 5,
+    /* A Java method. */
     STACKRING_FRAME_JAVA = 6,
+    /* No code, but what its caller works on, such as the class of an allocation. */
     STACKRING_FRAME_SYNTHETIC = 7,
-    STACKRING_FRAME_MANAGED = 8, /* of any other language, which its module names */
+    /* A function of any other language, which its module names. */
+    STACKRING_FRAME_MANAGED = 8,
 };
 
 /* Bit positions in a frame's first word. The address takes the bits below the module. */
@@ -373,15 +432,23 @@ struct stackring_release {
     uint64_t pair_key;
 };
 
-/* Indexes into STACKRING_ATTRIBUTE_LOSSES. */
+/* Why a sample was lost. These index the attribute that has an event's losses. */
 enum stackring_loss {
+    /* The reader was too slow. */
     STACKRING_LOSS_RING_FULL = 0,
+    /* The sample would not fit even an empty ring. */
     STACKRING_LOSS_TOO_LARGE = 1,
+    /* Another writer held the ring's lock, or took the last room. */
     STACKRING_LOSS_RING_BUSY = 2,
+    /* The sampler was too slow to finish a deferred sample. */
     STACKRING_LOSS_BACKLOG = 3,
+    /* Too many walks were under way at once on one CPU, or too many threads are followed. */
     STACKRING_LOSS_NO_SLOT = 4,
+    /* The kernel ran no program at this tick, as the CPU was in a call on a BPF map. */
     STACKRING_LOSS_SKIPPED = 5,
+    /* A probe was hit in the middle of a sample. The hit may not have been a target's. */
     STACKRING_LOSS_NESTED = 6,
+    /* There are too many processes to tell which target this one descends from. */
     STACKRING_LOSS_UNFOLLOWED = 7,
 };
 

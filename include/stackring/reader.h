@@ -82,10 +82,13 @@ int stackring_reader_split_waits(struct stackring_reader *reader,
                                  const struct stackring_record *const **records,
                                  struct stackring_error *error);
 
+/* Whether joined records of the last batch are left over, which did not fit its capacity. */
+bool stackring_reader_has_more(const struct stackring_reader *reader);
+
 /*
  * For a reader from stackring_client_resume(): tells the server that all which has been read is
  * safely stored, so that a later reader goes on from here. Call it between batches. It gives
- * -EAGAIN if joined records are waiting to be read first.
+ * -EAGAIN while the reader has more. A wait that is going on will weigh only its time from here.
  */
 int stackring_reader_commit(struct stackring_reader *reader, struct stackring_error *error);
 
@@ -173,6 +176,7 @@ static inline struct stackring_frames stackring_sample_frames(const struct stack
     return frames;
 }
 
+/* Gives the next frame, or false after the last. */
 static inline bool stackring_frames_next(struct stackring_frames *frames,
                                          struct stackring_frame *frame)
 {

@@ -27,10 +27,9 @@ void stackring_relay_close(struct stackring_relay *relay);
 
 /* How a relay treats samples. */
 enum stackring_relay_flags {
-    STACKRING_RELAY_UNJOINED =
-        1, /* read with stackring_reader_read(), in place of the joined call */
-    /* Give only the first of the samples that are alike, and add them up: see
-     * stackring_relay_sums(). */
+    /* Read with stackring_reader_read(), in place of the joined call. */
+    STACKRING_RELAY_UNJOINED = 1,
+    /* Give only the first of the samples that are alike. stackring_relay_sums() has their sums. */
     STACKRING_RELAY_SUMS = 2,
     /* Read nothing, and go on with the samples of stackring_reader_split_waits(). */
     STACKRING_RELAY_SPLIT_WAITS = 4,

@@ -71,6 +71,14 @@ int stackring_report_add(struct stackring_report *report,
                          const struct stackring_record *const *records, size_t count,
                          struct stackring_error *error);
 
+/*
+ * Reads the report's reader for `duration_ms`, or to the end of its stream, and adds all of that. A
+ * wait that goes on counts for the part that has passed, so reports in a row add up. The reader can
+ * then commit.
+ */
+int stackring_report_read(struct stackring_report *report, struct stackring_reader *reader,
+                          uint32_t duration_ms, struct stackring_error *error);
+
 /* How many samples have passed the filters. */
 uint64_t stackring_report_samples(const struct stackring_report *report);
 

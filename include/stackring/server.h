@@ -20,8 +20,7 @@ struct stackring_server_options {
     uint32_t names;    /* enum stackring_names */
 };
 
-/* Takes the path, in place of a socket that a dead server has left. Clients wait until it starts.
- */
+/* Takes the path, even from a dead server's socket. Clients wait until the server starts. */
 int stackring_server_open(const struct stackring_server_options *options,
                           struct stackring_server **server, struct stackring_error *error);
 

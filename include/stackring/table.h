@@ -30,8 +30,10 @@ struct stackring_table_stats {
 int stackring_table_open(const char *path, struct stackring_table **table,
                          struct stackring_error *error);
 
+/* Frees the table. */
 void stackring_table_close(struct stackring_table *table);
 
+/* Fills in the table's figures. */
 void stackring_table_stats(const struct stackring_table *table,
                            struct stackring_table_stats *stats);
 

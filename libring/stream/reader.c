@@ -314,6 +314,11 @@ bool stackring_reader_show(struct stackring_reader *reader, const struct stackri
            stackring_joiner_note(&reader->joiner, &record, 1);
 }
 
+bool stackring_reader_has_more(const struct stackring_reader *reader)
+{
+    return joiner_has_more(&reader->joiner);
+}
+
 int stackring_reader_commit(struct stackring_reader *reader, struct stackring_error *error)
 {
     if (!reader->is_resumable)

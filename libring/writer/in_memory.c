@@ -37,8 +37,8 @@ int stackring_relay_open(struct stackring_reader *reader, struct stackring_symbo
 
     struct stackring_relay *relay = calloc(1, sizeof *relay);
 
-    if (!relay ||
-        !stackring_relay_begin(&relay->relay, symbolizer, names, (struct outlet){put, relay})) {
+    if (!relay || !stackring_relay_begin_joined(&relay->relay, symbolizer, names,
+                                                (struct outlet){put, relay})) {
         stackring_relay_close(relay);
         return fail_no_memory(error);
     }

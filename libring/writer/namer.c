@@ -10,7 +10,8 @@ struct told_symbol {
 };
 
 struct told {
-    struct map addresses; /* that have been dealt with */
+    struct map addresses; /* that have been dealt with: 1 more than `changes` was then */
+    uint64_t changes;     /* symbols that the incoming stream has defined since the first */
     struct range_set symbols;
     struct interner strings;
 };
@@ -69,7 +70,7 @@ static bool tell_function(struct namer *namer, struct told *told,
     if (namer->names != STACKRING_NAMES_NONE ||
         stackring_reader_symbol(namer->finder->reader, sample, frame))
         function = stackring_find_function(namer->finder, sample, frame);
-    if (frame->module && !function.name)
+    if (frame->module && !function.name && namer->names == STACKRING_NAMES_NONE)
         return true;
 
     uint64_t hash =
@@ -77,7 +78,7 @@ static bool tell_function(struct namer *namer, struct told *told,
 
     if (hash == (known ? known->name_hash : 0))
         return true;
-    /* A symbol without a name takes back that of JIT code which may have been replaced. */
+    /* A symbol without a name takes back one that has been replaced. */
     if (!function.name)
         function.range = known->range;
 
@@ -159,10 +160,23 @@ static bool cover_frame(struct namer *namer, const struct stackring_sample *samp
                ((told = told_of(&namer->processes, sample->process)) &&
                 tell_function(namer, told, sample, frame));
     told = told_of(&namer->modules, frame->module);
-    return told &&
-           (map_get_number(&told->addresses, address) ||
-            (tell_function(namer, told, sample, frame) && tell_lines(namer, told, sample, frame) &&
-             stackring_map_put_number(&told->addresses, address, 1)));
+    if (!told)
+        return false;
+
+    uint64_t dealt_with = map_get_number(&told->addresses, address);
+
+    return dealt_with == told->changes + 1 ||
+           (tell_function(namer, told, sample, frame) &&
+            (dealt_with || tell_lines(namer, told, sample, frame)) &&
+            stackring_map_put_number(&told->addresses, address, told->changes + 1));
+}
+
+void stackring_namer_note_symbol(struct namer *namer, const struct stackring_symbol *symbol)
+{
+    struct told *told = map_get(&namer->modules, symbol->module);
+
+    if (told)
+        told->changes++;
 }
 
 bool stackring_namer_cover(struct namer *namer, const struct stackring_sample *sample)

@@ -158,8 +158,8 @@ bool stackring_relay_carry_held(struct relay *relay)
                             "this capture's start are missing; raise the period of alloc");
 }
 
-bool stackring_relay_begin(struct relay *relay, struct stackring_symbolizer *symbolizer,
-                           enum stackring_names names, struct outlet outlet)
+bool stackring_relay_begin_joined(struct relay *relay, struct stackring_symbolizer *symbolizer,
+                                  enum stackring_names names, struct outlet outlet)
 {
     struct finder *finder = stackring_symbolizer_finder(symbolizer);
     const struct definitions *definitions = stackring_reader_definitions(finder->reader);
@@ -177,7 +177,13 @@ bool stackring_relay_begin(struct relay *relay, struct stackring_symbolizer *sym
     }
     stackring_finder_begin(finder);
     return put_header(relay) && put_definitions(relay, definitions) &&
-           put_warnings(relay, definitions) && carry_waits(relay);
+           put_warnings(relay, definitions);
+}
+
+bool stackring_relay_begin(struct relay *relay, struct stackring_symbolizer *symbolizer,
+                           enum stackring_names names, struct outlet outlet)
+{
+    return stackring_relay_begin_joined(relay, symbolizer, names, outlet) && carry_waits(relay);
 }
 
 static const struct stackring_counts *latest_counts(const struct relay *relay, uint16_t event)
@@ -335,6 +341,8 @@ bool stackring_relay_pass(struct relay *relay, const struct stackring_record *re
         return relay_name(relay, (const void *)record) &&
                stackring_relay_deliver(relay, (const void *)record);
     case STACKRING_RECORD_SYMBOL:
+        stackring_namer_note_symbol(&relay->namer, (const void *)record);
+        return true;
     case STACKRING_RECORD_STRING:
     case STACKRING_RECORD_SOURCE:
     case STACKRING_RECORD_LINE_TABLE:

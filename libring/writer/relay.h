@@ -22,6 +22,10 @@ struct relay {
 bool stackring_relay_begin(struct relay *relay, struct stackring_symbolizer *symbolizer,
                            enum stackring_names names, struct outlet outlet);
 
+/* The same without the waits that are going on, which a joined reader will give when they end. */
+bool stackring_relay_begin_joined(struct relay *relay, struct stackring_symbolizer *symbolizer,
+                                  enum stackring_names names, struct outlet outlet);
+
 /* Goes on with the held samples that have not been released. */
 bool stackring_relay_carry_held(struct relay *relay);
 

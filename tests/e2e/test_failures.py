@@ -93,7 +93,7 @@ def test_a_report_into_a_closed_pipe_says_so(host):
 
 def test_any_limit_on_descriptors_gives_an_error_or_true_stacks(host):
     whole = []
-    enough = 71 + 2 * os.cpu_count()
+    enough = 75 + 2 * os.cpu_count()
     for limit in [*range(5, enough, 4), enough, enough + 30]:
         script = f"rm -f out; ulimit -n {limit}; stackring record -o out -- deep 9 0.05"
         result = host.sh(script, check=False)

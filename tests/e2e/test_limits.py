@@ -150,7 +150,7 @@ def inlined_deeply(capture):
 def many_events(capture):
     capture.sample([])
     for event in range(2, 3000):
-        capture.parts.append(record(stream.EVENT, "HHQ", event, 1, 1))
+        capture.parts.append(record(stream.EVENT, "HHQ", event, event, 1))
         capture.parts.append(record(stream.SAMPLE, "HBBQQQIIIHH", event, *[0] * 10))
 
 

@@ -20,7 +20,7 @@ from conformance.check import stream_of  # noqa: E402
 from machines import Host  # noqa: E402
 
 # Besides those that start with their own size, the library may add fields to these.
-GROWING = {"stackring_finding", "stackring_location", "stackring_shortfall"}
+GROWING = {f"stackring_{name}" for name in ("finding", "location", "report_part", "shortfall")}
 
 
 def c(shell):
@@ -155,13 +155,15 @@ def rust(shell):
 
     source = ROOT / "bindings/rust/stackring/src"
     for path in sorted(source.rglob("*.rs")):
+        # A row of the macro accessors! ends with where its value comes from.
+        text = re.sub(r"(pub fn .*) = \w+\(.*\);", r"\1;", path.read_text())
         text = re.sub(
-            r"pub (unsafe )?fn [^{;]*", lambda m: " ".join(m[0].split()) + " ", path.read_text()
+            r"pub (unsafe )?fn [^{;]*", lambda m: " ".join(m[0].split()) + " ", text
         )
         text = re.sub(
             r"^(pub struct \w+[^(\n]*)\((?!pub ).*|\(pub\(super\).*", r"\1", text, flags=re.M
         )
-        if path.name not in ("ffi.rs", "debug.rs"):
+        if path.name not in ("ffi.rs", "macros.rs"):
             yield from declarations(text.replace("( ", "(").replace(", )", ")"), is_public)
     for names in re.findall(
         r"^pub (?:use|mod) (?:\w+::)?([^;]*);", (source / "lib.rs").read_text(), re.M

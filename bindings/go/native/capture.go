@@ -34,20 +34,6 @@ func (s *Stream) WriteCapture(ctx context.Context, w io.Writer, options *Capture
 	return s.writeCapture(ctx, w, cmp.Or(options, &CaptureOptions{}).Names)
 }
 
-// Reader gives the stream's records, with functions, files, lines and inlined calls. The C library adds
-// those to the stream as it would to a capture, and the pure Go reader decodes the result.
-//
-// The stream must still be closed, and that ends the reader's input.
-func (s *Stream) Reader() (*stackring.Reader, error) {
-	if err := s.dedicate(forReader); err != nil {
-		return nil, err
-	}
-	input, output := io.Pipe()
-	context.AfterFunc(s.lifetime, func() { output.CloseWithError(errClosed) })
-	go func() { output.CloseWithError(s.writeCapture(context.Background(), output, stackring.NamesAll)) }()
-	return stackring.NewReader(input), nil
-}
-
 // writeCapture joins the C writer, which needs a descriptor, to w through a pipe.
 func (s *Stream) writeCapture(ctx context.Context, w io.Writer, names stackring.Names) error {
 	// Not os.Pipe, since C expects its end to block.

@@ -3,7 +3,9 @@
 package native
 
 /*
-#cgo pkg-config: stackring
+#cgo !stackring_static pkg-config: stackring
+#cgo stackring_static pkg-config: --static stackring
+#cgo stackring_static LDFLAGS: -static
 #include <stackring/error.h>
 #include <stdint.h>
 #include <stdlib.h>
@@ -13,6 +15,8 @@ import "C"
 import (
 	"fmt"
 	"io/fs"
+	"iter"
+	"slices"
 	"strings"
 	"syscall"
 	"unsafe"
@@ -102,6 +106,19 @@ func (a *arena) strings(list []string) (**C.char, C.size_t) {
 		array[i] = a.string(s)
 	}
 	return &array[0], C.size_t(len(array))
+}
+
+// pairs gives "KEY=VALUE" for each.
+func (a *arena) pairs(all iter.Seq2[string, string]) (**C.char, C.size_t) {
+	var list []string
+	for key, value := range all {
+		if strings.Contains(key, "=") {
+			a.err = invalid(fmt.Sprintf("the key %q holds '='", key))
+		}
+		list = append(list, key+"="+value)
+	}
+	slices.SortFunc(list, func(x, y string) int { return strings.Compare(x[:strings.Index(x, "=")], y[:strings.Index(y, "=")]) })
+	return a.strings(list)
 }
 
 func (a *arena) free() {

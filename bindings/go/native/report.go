@@ -12,9 +12,7 @@ import (
 	"io"
 	"maps"
 	"math"
-	"os"
 	"slices"
-	"strings"
 	"time"
 	"unsafe"
 )
@@ -35,38 +33,70 @@ type ReportOptions struct {
 	Format     string            // one of Formats; "" for "top"
 	Limit      uint32            // functions in "top"; 0 for 20
 	Title      string            // of a "flamegraph"
-	Attributes map[string]string // for the resources of "otlp"
+	Attributes map[string]string // for the resources of "otlp", and labels in "pprof"
 	Gzip       bool              // compress "otlp", as "pprof" always is
 	InUse      bool              // only the allocations not freed; not for "jsonl", "perf-script" or "stats"
+	MaxMemory  uint64            // bytes for the stacks that are added up; 0 for 1 GiB
 	Filter     Filter
 }
 
 // A Filter selects the samples that match each field that is set.
 type Filter struct {
-	PIDs        []int  // any of these
-	Container   string // the start of a container id
-	Thread      string // a pattern for the thread's name, as for fnmatch(3)
+	PIDs        []int             // any of these
+	Tags        []uint64          // of its target: any of these
+	Labels      map[string]string // of it or its target: all of these
+	Cgroup      string            // this one or one below it
+	Container   string            // the start of a container id
+	Thread      string            // a pattern for the thread's name, as for fnmatch(3)
 	Event       string
 	From, Until time.Duration // since the stream began; Until itself is outside
 }
 
 // A Report turns the samples that [Stream.Feed] adds to it into a profile.
 type Report struct {
-	stream  *Stream // whose turn guards the following
-	c       *C.struct_stackring_report
-	memory  arena
+	stream *Stream // whose turn guards the following
+	c      *C.struct_stackring_report
+	memory arena
+	addsUp bool
+	// C writes to memory, and Go passes that on between calls. So no Writer ever runs above C frames.
 	output  io.Writer
 	failure error // of output
-
-	// C writes to memory, and Go passes that on between calls. So no Writer ever runs above C frames.
-	file   *C.FILE
-	buffer *memoryFile
 }
 
-// A memoryFile is where open_memstream keeps its results. It lives in C memory.
-type memoryFile struct {
-	data *C.char
-	size C.size_t
+// A Profile is the report of the samples that have one value of a label.
+type Profile struct {
+	Value   string // "" for the samples without the label
+	Data    []byte
+	Samples uint64
+	Start   time.Duration // of the time that it covers; in a resumed ring, first that of the last commit
+}
+
+// Profiles is like [Stream.Export], but makes a report for each value of a label, such as "service".
+// The format is "pprof" by default. A done ctx is no error here, and io.EOF follows the last profiles.
+func (s *Stream) Profiles(ctx context.Context, label string, options *ReportOptions) (profiles []Profile, err error) {
+	o := *cmp.Or(options, &ReportOptions{})
+	o.Format = cmp.Or(o.Format, "pprof")
+	r, err := s.newReport(io.Discard, &o, label)
+	if err != nil {
+		return nil, err
+	}
+	defer r.Close()
+	if err = s.Feed(ctx, r); err == nil {
+		err = io.EOF
+	} else if err == ctx.Err() {
+		err = nil
+	}
+	failure := r.finish(func() {
+		for i := C.size_t(0); C.stackring_report_part(r.c, i) != nil; i++ {
+			p := C.stackring_report_part(r.c, i)
+			data := slices.Clone(unsafe.Slice((*byte)(p.bytes), p.size))
+			profiles = append(profiles, Profile{C.GoString(p.value), data, uint64(p.samples), time.Duration(p.start_ns)})
+		}
+	})
+	if len(profiles) > 0 {
+		err = nil // the next call meets it again
+	}
+	return profiles, cmp.Or(failure, err)
 }
 
 // Export writes one report to w, of all from here to the end of the stream or until ctx is done.
@@ -86,13 +116,17 @@ func (s *Stream) Export(ctx context.Context, w io.Writer, options *ReportOptions
 
 // NewReport starts a report on w, which must not call the methods of the stream or its reports.
 func (s *Stream) NewReport(w io.Writer, options *ReportOptions) (*Report, error) {
+	return s.newReport(w, cmp.Or(options, &ReportOptions{}), "")
+}
+
+func (s *Stream) newReport(w io.Writer, o *ReportOptions, splitBy string) (*Report, error) {
 	if err := s.dedicate(forReports); err != nil {
 		return nil, err
 	}
-	r := &Report{stream: s, output: w}
+	r := &Report{stream: s, output: w, addsUp: !slices.Contains([]string{"jsonl", "perf-script", "stats"}, o.Format)}
 	err := s.use(func() error {
 		s.reports[r] = struct{}{}
-		return r.open(cmp.Or(options, &ReportOptions{}))
+		return r.open(o, splitBy)
 	})
 	if err != nil {
 		r.Close()
@@ -115,17 +149,28 @@ func (s *Stream) Feed(ctx context.Context, reports ...*Report) error {
 				return errClosed
 			}
 		}
-		return s.pump(ctx, true, func(b *batch) (err error) {
+		add := func(records **C.struct_stackring_record, count C.size_t) (err error) {
 			for _, r := range reports {
-				err = cmp.Or(err, r.add(b)) // one that fails must not cost the others a batch
+				err = cmp.Or(err, r.add(records, count)) // one that fails must not cost the others a batch
 			}
 			return err
-		})
+		}
+		err := s.pump(ctx, true, func(b *batch) error { return add(&b.records[0], b.count) })
+		if err == nil || err != ctx.Err() || !slices.ContainsFunc(reports, func(r *Report) bool { return r.addsUp }) {
+			return err
+		}
+		// A wait that goes on counts in these reports for the part of it that has passed.
+		var parts **C.struct_stackring_record
+		var e C.struct_stackring_error
+		count := C.stackring_reader_split_waits(s.reader, &parts, &e)
+		return cmp.Or(check(count, &e), add(parts, C.size_t(max(count, 0))), err)
 	})
 }
 
 // Finish writes the rest of the report, and closes it.
-func (r *Report) Finish() error {
+func (r *Report) Finish() error { return r.finish(func() {}) }
+
+func (r *Report) finish(beforeClosing func()) error {
 	return r.stream.use(func() error {
 		if r.c == nil {
 			return errClosed
@@ -135,6 +180,7 @@ func (r *Report) Finish() error {
 		if err := check(C.stackring_report_finish(r.c, &e), &e); err != nil {
 			return err
 		}
+		beforeClosing()
 		return r.flush()
 	})
 }
@@ -148,36 +194,25 @@ func (r *Report) Close() error {
 	return nil
 }
 
-func (r *Report) open(o *ReportOptions) error {
+func (r *Report) open(o *ReportOptions, splitBy string) error {
 	c := C.struct_stackring_report_options{
 		size:       C.sizeof_struct_stackring_report_options,
 		symbolizer: r.stream.symbolizer,
 		format:     r.memory.optional(o.Format),
 		limit:      C.uint32_t(o.Limit),
 		title:      r.memory.optional(o.Title),
+		split_by:   r.memory.optional(splitBy),
+		max_memory: C.uint64_t(o.MaxMemory),
 		flags: flagIf[C.uint32_t](o.Gzip, C.STACKRING_REPORT_GZIP) |
 			flagIf[C.uint32_t](o.InUse, C.STACKRING_REPORT_IN_USE),
 	}
-	var attributes []string
-	for _, key := range slices.Sorted(maps.Keys(o.Attributes)) {
-		if strings.Contains(key, "=") {
-			return invalid(fmt.Sprintf("the attribute's key %q holds '='", key))
-		}
-		attributes = append(attributes, key+"="+o.Attributes[key])
-	}
-	c.attributes, c.attribute_count = r.memory.strings(attributes)
+	c.attributes, c.attribute_count = r.memory.pairs(maps.All(o.Attributes))
 	if err := cmp.Or(o.Filter.set(&c, &r.memory), r.memory.err); err != nil {
 		return err
 	}
-
-	r.buffer = &allocate[memoryFile](&r.memory, 1)[0]
-	var err error
-	if r.file, err = C.open_memstream(&r.buffer.data, &r.buffer.size); r.file == nil {
-		return os.NewSyscallError("open_memstream", err)
-	}
 	var handle *C.struct_stackring_report
 	var e C.struct_stackring_error
-	err = check(C.stackring_report_open(r.stream.reader, r.file, &c, &handle, &e), &e)
+	err := check(C.stackring_report_open(r.stream.reader, nil, &c, &handle, &e), &e)
 	r.c = handle
 	return err
 }
@@ -188,6 +223,12 @@ func (f *Filter) set(c *C.struct_stackring_report_options, memory *arena) error 
 	}
 	c.from_ns, c.until_ns = C.uint64_t(f.From), C.uint64_t(f.Until)
 	c.container, c.thread, c.event = memory.optional(f.Container), memory.optional(f.Thread), memory.optional(f.Event)
+	c.labels, c.label_count = memory.pairs(maps.All(f.Labels))
+	c.cgroup = memory.optional(f.Cgroup)
+	if len(f.Tags) > 0 {
+		tags := allocate[uint64](memory, len(f.Tags))
+		c.tags, c.tag_count = (*C.uint64_t)(&tags[0]), C.size_t(copy(tags, f.Tags))
+	}
 	if len(f.PIDs) == 0 {
 		return nil
 	}
@@ -202,9 +243,9 @@ func (f *Filter) set(c *C.struct_stackring_report_options, memory *arena) error 
 	return nil
 }
 
-func (r *Report) add(b *batch) error {
+func (r *Report) add(records **C.struct_stackring_record, count C.size_t) error {
 	var e C.struct_stackring_error
-	if err := check(C.stackring_report_add(r.c, &b.records[0], b.count, &e), &e); err != nil {
+	if err := check(C.stackring_report_add(r.c, records, count, &e), &e); err != nil {
 		return err
 	}
 	return r.flush()
@@ -212,28 +253,17 @@ func (r *Report) add(b *batch) error {
 
 // flush passes on what C has written. A failure is final, since the output then has a hole.
 func (r *Report) flush() error {
-	if result, err := C.fflush(r.file); result != 0 {
-		return os.NewSyscallError("fflush", err)
-	}
-	if r.buffer.size == 0 {
-		return r.failure
-	}
-	// A Writer that wrongly keeps its argument must not be left with C's memory.
-	written := slices.Clone(unsafe.Slice((*byte)(unsafe.Pointer(r.buffer.data)), r.buffer.size))
-	C.rewind(r.file)
-	if r.failure == nil {
-		_, r.failure = r.output.Write(written)
+	var size C.size_t
+	if data := C.stackring_report_output(r.c, &size); size > 0 && r.failure == nil {
+		// A Writer that wrongly keeps its argument must not be left with C's memory.
+		_, r.failure = r.output.Write(slices.Clone(unsafe.Slice((*byte)(data), size)))
 	}
 	return r.failure
 }
 
 func (r *Report) free() {
 	C.stackring_report_close(r.c)
-	if r.file != nil {
-		C.fclose(r.file)
-		r.memory.blocks = append(r.memory.blocks, unsafe.Pointer(r.buffer.data))
-	}
-	r.c, r.file, r.buffer = nil, nil, nil
+	r.c = nil
 	r.memory.free()
 	delete(r.stream.reports, r)
 }

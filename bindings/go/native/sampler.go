@@ -3,19 +3,25 @@
 package native
 
 // #include <stackring/sampler.h>
+// void stackringLog(void *, uint32_t, char *);
 import "C"
 
 import (
 	"cmp"
 	"io"
+	"log/slog"
 	"math"
 	"os"
 	"runtime"
+	"runtime/cgo"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
+	"unsafe"
 
 	stackring "github.com/stackring/stackring/bindings/go"
+	"github.com/stackring/stackring/bindings/go/internal/bridge"
 )
 
 // SamplerOptions configures [NewSampler]. Nil or zero asks for the defaults, given last.
@@ -33,6 +39,8 @@ type SamplerOptions struct {
 	UnsafeKernel     bool          // run even where the kernel is known to crash, or to harm the target
 	Frames           FramesMode    // what stacks show of a language runtime; FramesMixed
 	NoCompiledMethod bool          // leave out the method that a JVM's compiler thread is compiling
+	Timeout          time.Duration // for AddTarget, EnableEvent and Connect, which may still take effect; 2 minutes
+	Logger           *slog.Logger  // gets warnings, and at the debug level libbpf's and the verifier's messages; none
 }
 
 // A FramesMode says what a stack shows of a language runtime. One without managed frames is the same
@@ -53,9 +61,11 @@ const NoTailCalls = math.MaxUint32
 //
 // To get every sample, call Stop, read to the end of the stream, and only then call Close.
 type Sampler struct {
-	mutex  sync.Mutex
+	mutex  sync.RWMutex                // calls share it, so that none waits for a slow one
 	c      *C.struct_stackring_sampler // nil once closed
 	reader io.Closer                   // the ring's one reader, once there is one
+	logger *cgo.Handle                 // in C memory; or nil
+	memory arena
 }
 
 // NewSampler loads the BPF programs, which needs root, or CAP_BPF and CAP_PERFMON. Nothing is sampled
@@ -76,25 +86,33 @@ func NewSampler(options *SamplerOptions) (*Sampler, error) {
 		burst_size:     C.uint64_t(o.BurstSize),
 		max_processes:  C.uint32_t(o.MaxProcesses),
 		max_files:      C.uint32_t(o.MaxFiles),
-		latency_ms:     C.uint32_t((o.Latency + time.Millisecond - 1).Milliseconds()),
+		latency_ms:     C.uint32_t(bridge.Milliseconds(o.Latency)),
+		timeout_ms:     C.uint64_t(bridge.Milliseconds(o.Timeout)),
 		frames:         C.uint64_t(o.Frames),
-		flags: C.STACKRING_SAMPLER_OWN_THREAD |
-			flagIf[C.uint64_t](o.NoCompiledMethod, C.STACKRING_SAMPLER_NO_COMPILED_METHOD) |
+		flags: flagIf[C.uint64_t](o.NoCompiledMethod, C.STACKRING_SAMPLER_NO_COMPILED_METHOD) |
 			flagIf[C.uint64_t](o.UnsafeKernel, C.STACKRING_SAMPLER_UNSAFE_KERNEL),
+	}
+	s := &Sampler{}
+	if o.Logger != nil {
+		s.logger = &allocate[cgo.Handle](&s.memory, 1)[0]
+		*s.logger = cgo.NewHandle(o.Logger)
+		c.log, c.log_context = (*[0]byte)(C.stackringLog), unsafe.Pointer(s.logger)
 	}
 	var handle *C.struct_stackring_sampler
 	var e C.struct_stackring_error
 	if err := check(C.stackring_sampler_open(&c, &handle, &e), &e); err != nil {
+		s.Close()
 		return nil, err
 	}
-	return &Sampler{c: handle}, nil
+	s.c = handle
+	return s, nil
 }
 
 // Close detaches the sampler, and closes the reader or Stream of its ring.
 func (s *Sampler) Close() (err error) {
 	s.mutex.Lock()
-	handle, reader := s.c, s.reader
-	s.c, s.reader = nil, nil
+	handle, reader, logger, memory := s.c, s.reader, s.logger, s.memory
+	s.c, s.reader, s.logger, s.memory = nil, nil, nil, arena{}
 	s.mutex.Unlock()
 
 	// A Stream's symbolizer calls into the sampler, and any reader would wait for it in vain.
@@ -102,13 +120,17 @@ func (s *Sampler) Close() (err error) {
 		err = reader.Close()
 	}
 	C.stackring_sampler_close(handle)
+	if logger != nil {
+		logger.Delete()
+	}
+	memory.free()
 	return err
 }
 
 // use runs f unless the sampler is closed.
 func (s *Sampler) use(f func() error) error {
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
+	s.mutex.RLock()
+	defer s.mutex.RUnlock()
 	if s.c == nil {
 		return errClosed
 	}
@@ -149,17 +171,18 @@ func (s *Sampler) OpenStream(options *SymbolOptions) (*Stream, error) {
 }
 
 func claimRing[T io.Closer](s *Sampler, open func(*C.struct_stackring_ring) (T, error)) (reader T, err error) {
-	err = s.use(func() error {
-		if s.reader != nil {
-			return &stackring.Error{Errno: syscall.EBUSY, Message: "the sampler's ring already has its one reader"}
-		}
-		ring := C.struct_stackring_ring{size: C.sizeof_struct_stackring_ring}
-		C.stackring_sampler_ring(s.c, &ring)
-		if reader, err = open(&ring); err == nil {
-			s.reader = reader
-		}
-		return err
-	})
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if s.c == nil {
+		return reader, errClosed
+	} else if s.reader != nil {
+		return reader, &stackring.Error{Errno: syscall.EBUSY, Message: "the sampler's ring already has its one reader"}
+	}
+	ring := C.struct_stackring_ring{size: C.sizeof_struct_stackring_ring}
+	C.stackring_sampler_ring(s.c, &ring)
+	if reader, err = open(&ring); err == nil {
+		s.reader = reader
+	}
 	return reader, err
 }
 
@@ -180,7 +203,13 @@ func (s *Sampler) AddTarget(target stackring.TargetSpec) (stackring.TargetID, er
 		tag:    C.uint64_t(target.Tag),
 		flags: flagIf[C.uint32_t](target.Exclude, C.STACKRING_TARGET_EXCLUDE) |
 			flagIf[C.uint32_t](target.Descendants, C.STACKRING_TARGET_DESCENDANTS) |
-			flagIf[C.uint32_t](target.AfterExec, C.STACKRING_TARGET_AFTER_EXEC),
+			flagIf[C.uint32_t](target.AfterExec, C.STACKRING_TARGET_AFTER_EXEC) |
+			flagIf[C.uint32_t](target.UntilDisconnect, C.STACKRING_TARGET_UNTIL_DISCONNECT),
+	}
+	c.labels, c.label_count = memory.pairs(target.Labels.All())
+	if target.PIDFD != nil {
+		defer runtime.KeepAlive(target.PIDFD)
+		c.pid, c.flags = C.int32_t(target.PIDFD.Fd()), c.flags|C.STACKRING_TARGET_PIDFD
 	}
 	if memory.err != nil {
 		return 0, memory.err
@@ -197,15 +226,57 @@ func (s *Sampler) RemoveTarget(id stackring.TargetID) error {
 	return err
 }
 
+// Targets lists the sampler's targets.
+func (s *Sampler) Targets() (targets []stackring.TargetInfo, err error) {
+	for c := (C.struct_stackring_target_info{size: C.sizeof_struct_stackring_target_info}); ; {
+		id, err := s.call(func(e *C.struct_stackring_error) C.int {
+			return C.stackring_sampler_next_target(s.c, C.int(c.id), &c, e)
+		})
+		if id == 0 {
+			return targets, err
+		}
+		labels := map[string]string{}
+		for texts := strings.Split(C.GoStringN(&c.labels[0], C.int(c.labels_size)), "\x00"); len(texts) > 2; texts = texts[2:] {
+			labels[texts[0]] = texts[1]
+		}
+		has := func(flag C.uint32_t) bool { return c.flags&flag != 0 }
+		targets = append(targets, stackring.TargetInfo{
+			ID: stackring.TargetID(id), Exited: has(C.STACKRING_TARGET_EXITED),
+			Spec: stackring.TargetSpec{
+				PID: int(c.pid), Cgroup: C.GoString(&c.cgroup[0]), All: c.kind == C.STACKRING_TARGET_ALL,
+				Tag: uint64(c.tag), Labels: stackring.NewLabels(labels), Exclude: has(C.STACKRING_TARGET_EXCLUDE),
+				Descendants: has(C.STACKRING_TARGET_DESCENDANTS), AfterExec: has(C.STACKRING_TARGET_AFTER_EXEC),
+			},
+		})
+	}
+}
+
+// OpenFile is as [stackring.Client.OpenFile].
+func (s *Sampler) OpenFile(id string) (*os.File, error) {
+	var memory arena
+	defer memory.free()
+	name := memory.string(id)
+	if memory.err != nil {
+		return nil, memory.err
+	}
+	fd, err := s.call(func(e *C.struct_stackring_error) C.int { return C.stackring_sampler_open_file(s.c, name, e) })
+	if err != nil {
+		return nil, err
+	}
+	return os.NewFile(uintptr(fd), id), nil
+}
+
 // EnableEvent turns an event on, or changes its rate.
 func (s *Sampler) EnableEvent(event stackring.EventSpec) (stackring.EventID, error) {
 	var memory arena
 	defer memory.free()
 	c := C.struct_stackring_event_options{
-		size:      C.sizeof_struct_stackring_event_options,
-		name:      memory.optional(event.Name),
-		frequency: C.uint32_t(event.Frequency),
-		period:    C.uint64_t(event.Period),
+		size:        C.sizeof_struct_stackring_event_options,
+		name:        memory.optional(event.Name),
+		frequency:   C.uint32_t(event.Frequency),
+		period:      C.uint64_t(event.Period),
+		target:      C.uint32_t(event.Target),
+		duration_ms: C.uint32_t(bridge.Milliseconds(event.Duration)),
 	}
 	if memory.err != nil {
 		return 0, memory.err
@@ -214,7 +285,15 @@ func (s *Sampler) EnableEvent(event stackring.EventSpec) (stackring.EventID, err
 	return stackring.EventID(id), err
 }
 
-// DisableEvent turns an event off.
+// DisableTargetEvent ends a target's own setting of an event. It goes back to the general one, if any.
+func (s *Sampler) DisableTargetEvent(id stackring.EventID, target stackring.TargetID) error {
+	_, err := s.call(func(e *C.struct_stackring_error) C.int {
+		return C.stackring_sampler_disable_target_event(s.c, C.int(id), C.int(target), e)
+	})
+	return err
+}
+
+// DisableEvent turns an event off for all targets.
 func (s *Sampler) DisableEvent(id stackring.EventID) error {
 	_, err := s.call(func(e *C.struct_stackring_error) C.int {
 		return C.stackring_sampler_disable_event(s.c, C.int(id), e)

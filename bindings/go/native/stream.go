@@ -3,6 +3,7 @@
 package native
 
 // #include <stackring/client.h>
+// #include <stackring/relay.h>
 import "C"
 
 import (
@@ -17,12 +18,13 @@ import (
 
 // SymbolOptions configures the symbolizer of a [Stream]. Nil or zero asks for the defaults.
 type SymbolOptions struct {
-	Folders   []string // with copies of binaries and debug files, searched before the system's
-	MaxMemory uint64   // bytes for tables; 0 for 2 GiB. A module that does not fit gets a Shortfall.
-	MaxFiles  uint32   // descriptors held on the maps that JIT compilers write; 0 for 64
-	Mangled   bool     // leave C++ and Rust names in reports as the linker sees them
-	NoLines   bool     // look up functions only: no files, lines or inlined calls
-	Offline   bool     // ignore DEBUGINFOD_URLS; a download can take minutes, and cannot be cancelled
+	Folders         []string // with copies of binaries and debug files, searched before the system's
+	MaxMemory       uint64   // bytes for tables; 0 for 2 GiB. A module that does not fit gets a Shortfall.
+	MaxFiles        uint32   // descriptors held on the maps that JIT compilers write; 0 for 64
+	Mangled         bool     // leave C++ and Rust names in reports as the linker sees them
+	NoLines         bool     // look up functions only: no files, lines or inlined calls
+	Offline         bool     // ignore DEBUGINFOD_URLS; a download can take minutes, and cannot be cancelled
+	MaxReaderMemory uint64   // bytes for the stream's own definitions and names; 0 for 1 GiB
 }
 
 // A Shortfall is a module whose names are incomplete.
@@ -46,7 +48,7 @@ const (
 
 // A Stream is the C library's reader and symbolizer. Use it in one of three ways: for reports
 // ([Stream.Export], [Stream.NewReport]), for captures ([Stream.WriteCapture]), or for named samples
-// ([Stream.Reader]).
+// ([Stream.Reader]). The last may also follow the first, and take the rest of the stream.
 //
 // It is safe for concurrent use, but calls that read or report take turns.
 type Stream struct {
@@ -57,6 +59,7 @@ type Stream struct {
 	reader     *C.struct_stackring_reader
 	symbolizer *C.struct_stackring_symbolizer
 	reports    map[*Report]struct{}
+	relay      *C.struct_stackring_relay // of Reader
 
 	mutex      sync.Mutex // guards the following, and is never held for long
 	purpose    purpose
@@ -85,12 +88,13 @@ func Open(path string, options *SymbolOptions) (*Stream, error) {
 	return newStream(reader, nil, options)
 }
 
-// Attach reads a new ring of the server at socket, and waits up to 30 seconds for it. To control that
+// Attach reads a ring of the server at socket, and waits up to 30 seconds for it. To control that
 // server, use a [stackring.Client].
 func Attach(socket string, attach *stackring.AttachOptions, options *SymbolOptions) (*Stream, error) {
 	var memory arena
 	defer memory.free()
-	name := memory.string(socket)
+	o := cmp.Or(attach, &stackring.AttachOptions{})
+	name, ring := memory.string(socket), memory.optional(o.Name)
 	if memory.err != nil {
 		return nil, memory.err
 	}
@@ -102,8 +106,13 @@ func Attach(socket string, attach *stackring.AttachOptions, options *SymbolOptio
 	defer C.stackring_client_close(client)
 
 	var reader *C.struct_stackring_reader
-	size := C.uint64_t(cmp.Or(attach, &stackring.AttachOptions{}).RingSize)
-	if err := check(C.stackring_client_attach(client, size, &reader, &e), &e); err != nil {
+	var result C.int
+	if ring == nil {
+		result = C.stackring_client_attach(client, C.uint64_t(o.RingSize), &reader, &e)
+	} else {
+		result = C.stackring_client_resume(client, ring, C.uint64_t(o.RingSize), &reader, &e)
+	}
+	if err := check(result, &e); err != nil {
 		return nil, err
 	}
 	return newStream(reader, nil, options)
@@ -112,6 +121,7 @@ func Attach(socket string, attach *stackring.AttachOptions, options *SymbolOptio
 // newStream takes over reader, even if it fails. The sampler may be nil.
 func newStream(reader *C.struct_stackring_reader, sampler *C.struct_stackring_sampler, options *SymbolOptions) (*Stream, error) {
 	o := cmp.Or(options, &SymbolOptions{})
+	C.stackring_reader_set_max_memory(reader, C.uint64_t(o.MaxReaderMemory))
 	c := C.struct_stackring_symbolizer_options{
 		size:       C.sizeof_struct_stackring_symbolizer_options,
 		max_memory: C.uint64_t(o.MaxMemory),
@@ -149,10 +159,23 @@ func (s *Stream) Close() error {
 	for report := range s.reports {
 		report.free()
 	}
+	C.stackring_relay_close(s.relay)
 	C.stackring_symbolizer_close(s.symbolizer)
 	C.stackring_reader_close(s.reader)
-	s.symbolizer, s.reader = nil, nil
+	s.relay, s.symbolizer, s.reader = nil, nil, nil
 	return nil
+}
+
+// Commit is as [stackring.Reader.Commit], for a stream that serves reports or captures. Call it once
+// they are safely stored.
+func (s *Stream) Commit() error {
+	return s.use(func() error {
+		if s.relay != nil {
+			return invalid("a Stream reads ahead of its Reader; to commit, use the one from Client.Attach")
+		}
+		var e C.struct_stackring_error
+		return check(C.stackring_reader_commit(s.reader, &e), &e)
+	})
 }
 
 // Totals gives the counts, as of when reading last returned or had to wait.
@@ -199,8 +222,8 @@ func (s *Stream) dedicate(p purpose) error {
 	switch {
 	case s.lifetime.Err() != nil:
 		return errClosed
-	case s.purpose == forReader || s.purpose != undecided && s.purpose != p:
-		return invalid("a Stream serves either reports, or captures, or one Reader")
+	case s.purpose == forReader || s.purpose != undecided && (s.purpose == forCaptures) != (p == forCaptures):
+		return invalid("a Stream serves either captures, or reports and at last one Reader")
 	}
 	s.purpose = p
 	return nil

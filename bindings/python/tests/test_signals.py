@@ -89,7 +89,7 @@ def test_a_live_capture_is_finished_in_good_order(privilege, deep, interrupt, tm
 
 def test_reading_goes_on_with_the_right_names_after_an_interruption():
     def interrupt_the_package(number, frame):
-        if frame.f_code.co_name in ("unpack", "_unpack", "_frame", "sample"):
+        if frame.f_code.co_name in ("_decode", "split", "stack", "_name_frame", "sample"):
             raise InterruptedError
 
     count, samples, interruptions = 30_000, [], 0

@@ -10,7 +10,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import stackring
-from stackring import _native
 from support import FINISH, START, first_in_leaf, sample
 
 
@@ -39,12 +38,9 @@ def test_the_gil_is_released_while_waiting_and_while_working(sampler, tmp_path):
     assert not runs_beside(lambda: sum(range(3_000_000)))
     assert runs_beside(lambda: list(sampler.reader.samples(duration=0.2)))
 
-    # The extension is called directly, as Python's own file calls would release the GIL as well.
     (tmp_path / "long").write_bytes(START + sample(*range(50)) * 200_000 + FINISH)
-    with open(tmp_path / "long", "rb") as file:
-        reader = _native.open_capture(file.fileno(), (0, 0, 0, ()))
-    tally = _native.open_tally()
-    assert runs_beside(lambda: list(iter(lambda: _native.advance(reader, tally, []), 0)))
+    with stackring.open(tmp_path / "long") as reader:
+        assert runs_beside(reader.aggregate)
 
 
 def test_threads_that_share_a_reader_get_each_sample_once(either):

@@ -7,8 +7,18 @@ use std::process::Command;
 use pkg_config::{Config, Library};
 
 /// What CMake reads, relative to the checkout.
-const SOURCES: &[&str] =
-    &["CMakeLists.txt", "bpf", "cmake", "include", "libring", "packaging", "sampler", "unwind"];
+const SOURCES: &[&str] = &[
+    "CMakeLists.txt",
+    "base",
+    "bpf",
+    "cmake",
+    "include",
+    "libring",
+    "packaging",
+    "runtimes",
+    "sampler",
+    "unwind",
+];
 
 fn main() {
     let library = match Config::new().atleast_version(env!("CARGO_PKG_VERSION")).probe("stackring")
@@ -32,7 +42,6 @@ fn main() {
     let headers = library.include_paths.iter().find(|path| path.join("stackring").is_dir());
     let headers = headers.map_or(Path::new("/usr/include"), PathBuf::as_path).display();
     println!("cargo:include={headers}");
-    println!("cargo:rustc-env=STACKRING_INCLUDE={headers}");
 }
 
 /// The libraries are static, so installing new ones must link the program again.

@@ -4,6 +4,7 @@
 `Reader`. Reading a capture works on any system; the rest needs the compiled part, and so Linux.
 """
 
+from ._constants import VERSION as __version__
 from ._control import Client, Sampler, attach
 from ._errors import (
     CutShortError,
@@ -17,6 +18,7 @@ from ._extension import COMPILED
 from ._open import load, open, open_ring
 from ._reader import Reader
 from ._records import (
+    Exit,
     Header,
     Process,
     Record,
@@ -25,10 +27,12 @@ from ._records import (
     Sample,
     SampleFlags,
     StreamWarning,
+    Target,
+    TargetInfo,
     Totals,
     Watermark,
 )
-from ._report import formats
+from ._report import Profile, formats
 from ._stack import Frame, Stack
 from ._symbols import Names, Shortfall, Symbols
 from ._tables import Tally
@@ -38,11 +42,13 @@ __all__ = [
     "Client",
     "CutShortError",
     "DamagedError",
+    "Exit",
     "Frame",
     "Header",
     "Names",
     "OptionError",
     "Process",
+    "Profile",
     "Reader",
     "Record",
     "Release",
@@ -56,10 +62,13 @@ __all__ = [
     "StreamWarning",
     "Symbols",
     "Tally",
+    "Target",
+    "TargetInfo",
     "Totals",
     "UnavailableError",
     "VersionError",
     "Watermark",
+    "__version__",
     "attach",
     "formats",
     "load",

@@ -1,10 +1,13 @@
-"""Makes the public objects from checked records. Both readers end here, so they cannot differ."""
+"""Makes the public objects from checked records."""
 
 from collections import deque
 from collections.abc import Sequence
 
+from ._constants import TargetKind
 from ._format import ENDS, U64, UNITS, WARNING_CODES, Attribute, Attributes, Type
+from ._names import Namer
 from ._records import (
+    Exit,
     Header,
     Process,
     Record,
@@ -13,9 +16,11 @@ from ._records import (
     Sample,
     SampleFlags,
     StreamWarning,
+    Target,
     Watermark,
 )
 from ._stack import Stack
+from ._symbols import Symbols
 
 _FLAGS = [SampleFlags(bits) for bits in range(256)]
 _UNDEFINED = None, None
@@ -24,21 +29,22 @@ _UNDEFINED = None, None
 class Decoder:
     """The definitions that are live, and the records that they give a meaning to."""
 
-    def __init__(self) -> None:
+    def __init__(self, symbols: Symbols) -> None:
+        self.namer = Namer(symbols)
         self.header: Header | None = None
         self.warnings: deque[StreamWarning] = deque(maxlen=1000)
         self._wall_less_time = 0
         self._events: dict[int, tuple[str | None, str | None]] = {}
-        self._tags: dict[int, int] = {}
+        self._targets: dict[int, Target] = {}
         self._processes: dict[int, Process] = {}
         self._cgroups: dict[int, tuple[str | None, str | None]] = {}
         self._modules: dict[int, str | None] = {}
 
-    def sample(self, head: Sequence[int], attributes: Attributes | None, frames: Stack) -> Sample:
-        event_id, end, flags, time_ns, weight, key, tid, cgroup_id, target, cpu, _ = head
+    def sample(self, head: Sequence[int], attributes: Attributes, frames: Stack) -> Sample:
+        event_id, end, flags, time_ns, weight, key, tid, cgroup_id, target_id, cpu, _ = head
         event, unit = self._events.get(event_id, _UNDEFINED)
         cgroup, container_id = self._cgroups.get(cgroup_id, _UNDEFINED)
-        process = self._processes.get(key)
+        process, target = self._processes.get(key), self._targets.get(target_id)
         sample = Sample(
             time_ns,
             (time_ns + self._wall_less_time) & U64,
@@ -51,18 +57,20 @@ class Decoder:
             cpu,
             cgroup,
             container_id,
-            self._tags.get(target),
+            target.tag if target else None,
             ENDS.get(end, "unknown"),
             _FLAGS[flags],
             frames,
             {},
         )
+        sample.target = target
         if attributes:
             _add_attributes(sample, attributes)
         return sample
 
     def other(self, kind: int, head: Sequence[int], attributes: Attributes) -> Record | None:
         """Takes note of a record that is not a sample, and returns it if it is for the user."""
+        self.namer.note(kind, head, attributes)
         match kind:
             case Type.HEADER:
                 self._begin(head, attributes)
@@ -76,6 +84,8 @@ class Decoder:
                 event, time_ns, pair_key = head
                 name, _ = self._events.get(event, _UNDEFINED)
                 return Release(time_ns=time_ns, event=name, pair_key=pair_key)
+            case Type.EXIT if head[0] in self._targets:
+                return Exit(target=self._targets[head[0]], time_ns=head[1])
             case Type.RETIREMENT:
                 return self._retire(*head)
             case Type.PROCESS:
@@ -84,7 +94,14 @@ class Decoder:
             case Type.EVENT if head[0]:
                 self._events[head[0]] = attributes.text(Attribute.NAME), UNITS.get(head[1])
             case Type.TARGET if head[0]:
-                self._tags[head[0]] = head[1]
+                id, tag, selector, pid = head
+                self._targets[id] = Target(
+                    id=id,
+                    tag=tag,
+                    pid=pid if selector == TargetKind.PID else None,
+                    cgroup=attributes.text(Attribute.PATH),
+                    labels=attributes.labels(),
+                )
             case Type.CGROUP if head[0]:
                 path, container_id = map(attributes.text, (Attribute.PATH, Attribute.CONTAINER_ID))
                 self._cgroups[head[0]] = path, container_id
@@ -93,7 +110,7 @@ class Decoder:
         return None
 
     def _begin(self, head: Sequence[int], attributes: Attributes) -> None:
-        _, machine, time_ns, wall_ns, max_depth = head
+        _, machine, time_ns, wall_ns, _, max_depth = head
         self._wall_less_time = wall_ns - time_ns
         self.header = Header(
             time_ns=time_ns,
@@ -133,7 +150,7 @@ class Decoder:
     def _retire(self, kind: int, id: int) -> Retirement | None:
         match kind:
             case Type.TARGET:
-                self._tags.pop(id, None)
+                self._targets.pop(id, None)
             case Type.CGROUP:
                 self._cgroups.pop(id, None)
             case Type.MODULE:

@@ -41,7 +41,7 @@ def stream_error(kind: type[StreamError], message: str) -> StreamError:
 
 
 def from_library(code: int, message: bytes) -> OSError:
-    """The exception for a `struct stackring_error`. The extension calls this."""
+    """The exception for a `struct stackring_error`."""
     kinds: dict[int, type[OSError]] = {
         kind._code: kind for kind in (DamagedError, CutShortError, VersionError)
     }

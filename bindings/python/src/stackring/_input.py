@@ -7,8 +7,8 @@ import socket
 import stat
 from typing import Protocol, TypeAlias
 
+from ._constants import CAPTURE_MAGIC as MAGIC
 from ._errors import DamagedError, stream_error
-from ._format import MAGIC
 from ._symbols import StrPath
 from ._waiting import wait_readable
 

@@ -4,13 +4,13 @@ import contextlib
 import mmap
 from typing import Any
 
-from ._compiled import CompiledSource
+from ._capture import CaptureSource
 from ._extension import COMPILED, native, require
 from ._input import Feed, Input, Origin
-from ._pure import PureSource
 from ._reader import Reader
+from ._relay import RelaySource
 from ._source import Source
-from ._symbols import Symbols, symbolizer_options
+from ._symbols import Symbols
 
 
 def open(capture: Origin, *, symbols: Symbols | None = None, partial: bool = False) -> Reader:
@@ -23,7 +23,7 @@ def open(capture: Origin, *, symbols: Symbols | None = None, partial: bool = Fal
     if symbols.folders:
         require("looking for names in folders")
     input = Input(capture)
-    return Reader(_compiled(input, symbols) if COMPILED else PureSource(input, symbols), partial)
+    return Reader((_relayed if COMPILED else CaptureSource)(input, symbols), partial)
 
 
 def load(
@@ -39,18 +39,18 @@ def open_ring(
 ) -> Reader:
     """Becomes the one reader of a ring that another program has handed over. `fd` is duplicated."""
     require("reading a ring")
-    handle = native.open_ring(fd, page_size, data_size, symbolizer_options(symbols))
-    return Reader(CompiledSource(handle))
+    ring = native.options(native.types.Ring, fd=fd, page_size=page_size, data_size=data_size)
+    return Reader(RelaySource(native.Handle("reader").open("reader_open_ring", ring), symbols))
 
 
-def _compiled(input: Input, symbols: Symbols) -> Source:
+def _relayed(input: Input, symbols: Symbols) -> Source:
     with contextlib.ExitStack() as undo:
         undo.callback(input.close)
-        options = symbolizer_options(symbols)
         if (fd := input.rewind()) is not None:
-            return CompiledSource(native.open_capture(fd, options))
+            return RelaySource(native.Handle("reader").open("reader_open_fd", fd), symbols)
         feed = Feed(input)
         undo.callback(feed.close)
-        source = CompiledSource(native.open_capture(feed.outlet.fileno(), options), feed)
+        reader = native.Handle("reader").open("reader_open_fd", feed.outlet.fileno())
+        source = RelaySource(reader, symbols, feed=feed)
         undo.pop_all()
         return source

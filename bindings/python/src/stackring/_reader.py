@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 import contextlib
-import os
-import struct
+import functools
 import threading
-from array import array
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
 from typing import Any
 
-from . import _output, _tables
-from ._compiled import CompiledSource
+from . import _constants, _output, _report, _tables
+from ._constants import RelayFlags
 from ._errors import CutShortError, DamagedError, StreamError
 from ._extension import native, require
+from ._options import code_of
 from ._records import Header, Record, Sample, StreamWarning, Totals
+from ._relay import RelaySource
 from ._source import Source
-from ._symbols import Names, Shortfall, names_option
+from ._symbols import Names, Shortfall
 from ._waiting import Deadline, interruptibly, until_readable, wait_readable
+
+_LISTING_FORMATS = "jsonl", "perf-script", "stats"  # the others add weights up
 
 
 class Reader:
@@ -36,6 +38,8 @@ class Reader:
         self._closed = False
         self._error: StreamError | None = None
         self._is_saving: bool | None = None
+        self.resumed = False
+        """Whether `Client.resume` has found the ring, and not made a new one."""
 
     def __enter__(self) -> Reader:
         return self
@@ -128,9 +132,14 @@ class Reader:
 
     def aggregate(self, *, duration: float | None = None) -> list[_tables.Tally]:
         """Sums the samples that are alike, heaviest first. Far faster than a loop over them."""
-        if isinstance(self._source, CompiledSource):
-            return _tables.tally(self._summed_rows(self._source, duration))
-        return _tables.tally((one, 1, one.weight) for one in self.samples(duration=duration))
+        if not isinstance(source := self._source, RelaySource):
+            return _tables.tally((one, 1, one.weight) for one in self.samples(duration=duration))
+        self._begin()
+        for _ in self._turns(source.add_up, duration):
+            pass
+        with self._held():
+            rows = source.take_sums()
+        return _tables.tally([*((one, 1, one.weight) for one in self._pending_samples()), *rows])
 
     def export(
         self,
@@ -149,59 +158,95 @@ class Reader:
         attributes: Mapping[str, str] | None = None,
         gzip: bool = False,
         in_use: bool = False,
+        tags: Iterable[int] | None = None,
+        labels: Mapping[str, str] | None = None,
+        cgroup: str | None = None,
+        max_memory: int | None = None,
     ) -> int:
         """Writes a report to a path or a binary file, and returns how many samples are in it.
 
         `format` is one of `formats()`. A sample counts if it passes each filter that is given: any
-        of `pids`; a `container` id that starts so; a `thread` name that matches this shell pattern;
-        this `event`; and a time from `from_ns` up to `until_ns`, both counted from the header.
+        of `pids`; any of `tags`; all of `labels`; this `cgroup` or one below it; a `container` id
+        that starts so; a `thread` name that matches this shell pattern; this `event`; and a time
+        from `from_ns` up to `until_ns`, both counted from the header.
 
-        `limit` is the number of functions in "top", and `title` that of a "flamegraph". For "otlp",
-        `attributes` describe the resources, and `gzip` compresses it. With `in_use`, a format that
-        adds samples up shows only the allocations that were not freed.
+        `limit` is the number of functions in "top", and `title` that of a "flamegraph".
+        `attributes` describe the resources in "otlp" and are labels in "pprof", and `gzip`
+        compresses "otlp". With `in_use`, a format that adds samples up shows only the allocations
+        that were not freed. `max_memory` caps the bytes for its stacks.
 
         If the stream has a fault, all before it is reported, and then the error is raised. Samples
         that an abandoned `for` loop has read ahead are left for the next loop.
         """
-        source = self._compiled("exporting")
-        pid_array = array("I", () if pids is None else pids)
-        if (pids is not None and not pid_array) or until_ns == 0:
-            raise ValueError(
-                "no sample can pass empty pids, or an until_ns of 0; None is no filter"
+        # fmt: off
+        report = self._open_report(
+            format=format, pids=pids, container=container, thread=thread, event=event,
+            from_ns=from_ns, until_ns=until_ns, limit=limit, title=title, attributes=attributes,
+            gzip=gzip, in_use=in_use, tags=tags, labels=labels, cgroup=cgroup,
+            max_memory=max_memory,
+        )
+        # fmt: on
+        with _output.opened(out, 0o666, self._source.fd, only_whole=True) as file:
+            fault = self._fill(
+                report,
+                duration,
+                format not in _LISTING_FORMATS,
+                lambda: _output.write_through(file, _report.take_output(report)),
             )
-        self._begin()
-        with self._held():
-            report = native.open_report(
-                source.handle,
-                format,
-                limit or 0,
-                bool(gzip) | bool(in_use) << 1,
-                title,
-                tuple(f"{key}={value}".encode() for key, value in (attributes or {}).items()),
-                pid_array.tobytes(),
-                container,
-                None if thread is None else os.fsencode(thread),
-                event,
-                from_ns or 0,
-                until_ns or 0,
-            )
-
-        def finish() -> int:
-            with self._held():
-                return native.finish_report(report)
-
-        with _output.opened(out, 0o666, source.fd, only_whole=True) as file:
-            fault = None
-            try:
-                for _ in self._turns(lambda: source.advance(report), duration):
-                    _output.write_through(file, native.take_output(report))
-            except StreamError as error:
-                fault = error
-            count = interruptibly(finish)
-            _output.write_through(file, native.take_output(report))
         if fault:
             raise fault
-        return count
+        return int(native.call("report_samples", report))
+
+    def profiles(
+        self, label: str, format: str = "pprof", *, duration: float | None = None, **options: Any
+    ) -> list[_report.Profile]:
+        """A report for each value of a label, such as "service". The options are those of `export`.
+
+        If the stream has a fault, this returns all before it, and the next call raises the error.
+        """
+        report = self._open_report(format=format, split_by=label, **options)
+        fault = self._fill(report, duration, True, lambda: None)
+        parts = list(_report.parts_of(report))
+        if fault and not parts:
+            raise fault
+        return parts
+
+    def commit(self) -> None:
+        """Tells the server that all which has been read is safely stored: see `Client.resume`."""
+        with self._held():
+            self._relayed("committing").commit()
+
+    def _open_report(self, **options: Any) -> native.Handle:
+        source = self._relayed("exporting")
+        self._begin()
+        with self._held():
+            return _report.open_report(source.handles, **options)
+
+    def _fill(
+        self,
+        report: native.Handle,
+        duration: float | None,
+        adds_up: bool,
+        drain: Callable[[], None],
+    ) -> StreamError | None:
+        """Feeds a report and finishes it. Returns the stream's fault, if it has met one."""
+        source, fault = self._relayed("exporting"), None
+
+        def finish() -> None:
+            with self._held():
+                # A wait that goes on counts here for the part of it that has passed.
+                if adds_up and not (fault or self._is_over):
+                    source.feed("report_add", report, RelayFlags.SPLIT_WAITS)
+                native.call("report_finish", report)
+
+        try:
+            for _ in self._turns(lambda: source.feed("report_add", report), duration):
+                drain()
+        except StreamError as error:
+            fault = error
+        interruptibly(finish)
+        drain()
+        return fault
 
     def save(
         self, out: _output.Destination, *, names: Names = "functions", duration: float | None = None
@@ -212,22 +257,31 @@ class Reader:
         Calls in a row rotate captures: no sample is lost or counted twice. A reader that saves
         cannot give samples in any other way.
         """
-        source, option = self._compiled("writing a capture"), names_option(names)
+        source, code = self._relayed("writing a capture"), code_of(_constants.Names, "names", names)
         self._begin(is_saving=True)
         cancelled = threading.Event()
 
         def write(fd: int) -> None:
             with self._held():
-                writer = native.open_writer(source.handle, fd, option)
+                reader, symbolizer, _ = source.handles
+                options = native.options(
+                    native.types.WriterOptions, names=code, symbolizer=symbolizer
+                )
+                writer = native.Handle("writer", symbolizer).open(
+                    "writer_open", fd, reader, options
+                )
             try:
-                for _ in self._turns(lambda: source.advance(writer), duration):
+                step = functools.partial(source.feed, "writer_write", writer, RelayFlags.UNJOINED)
+                for _ in self._turns(step, duration):
                     if cancelled.is_set():
                         break
                 if not self._error:
                     with self._held():
-                        native.finish_writer(writer)
+                        native.call("writer_finish", writer)
             finally:
-                native.close_writer(writer)
+                # Dropping the handle would not say that the last writes have failed.
+                address, writer.out.value = writer.out.value, None
+                native.call("writer_close", address)
 
         def job() -> None:
             # Stacks tell much about a program, so a capture is for its owner alone.
@@ -236,9 +290,9 @@ class Reader:
 
         interruptibly(job, cancelled.set)
 
-    def _compiled(self, feature: str) -> CompiledSource:
+    def _relayed(self, feature: str) -> RelaySource:
         require(feature)
-        assert isinstance(self._source, CompiledSource)
+        assert isinstance(self._source, RelaySource)
         return self._source
 
     def _begin(self, is_saving: bool = False) -> None:
@@ -304,22 +358,3 @@ class Reader:
 
     def _pending_samples(self) -> Iterator[Sample]:
         return (record for record in self._pending() if type(record) is Sample)
-
-    def _summed_rows(
-        self, source: CompiledSource, duration: float | None
-    ) -> Iterator[tuple[Sample, int, int]]:
-        self._begin()
-        sums = native.open_tally()
-        firsts: list[Sample] = []
-
-        def keep(record: Record) -> None:
-            if type(record) is Sample:
-                firsts.append(record)
-
-        for _ in self._turns(lambda: source.advance(sums, keep), duration):
-            pass
-        for sample in self._pending_samples():
-            yield sample, 1, sample.weight
-        rows = struct.iter_unpack("<3Q", native.tally_rows(sums))
-        for sample, (count, weight, carries) in zip(firsts, rows, strict=True):
-            yield sample, count, carries << 64 | weight

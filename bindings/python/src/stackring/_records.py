@@ -4,10 +4,11 @@ Later versions may add fields and kinds of record. Times are nanoseconds of CLOC
 they are called `wall_ns`: those count from the Unix epoch.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntFlag
 from typing import TypeAlias
 
+from . import _constants
 from ._stack import Stack
 
 
@@ -41,16 +42,38 @@ class Process:
     start_ns: int
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Target:
+    """What the sampler's owner has asked to have sampled. Without a pid or a cgroup, everything."""
+
+    id: int
+    tag: int
+    pid: int | None
+    cgroup: str | None
+    labels: dict[str, str] = field(hash=False)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TargetInfo(Target):
+    """A target in the list that a sampler has."""
+
+    exclude: bool
+    descendants: bool
+    until_disconnect: bool
+    exited: bool
+    """The process of its pid has gone."""
+
+
 class SampleFlags(IntFlag):
     """SPEC.md gives their meanings."""
 
-    TRUNCATED = 1
-    NO_USER_CONTEXT = 2
-    LATE = 4
-    OPEN = 8
-    HELD = 16
-    PREEMPTED = 32
-    CARRIED = 64
+    TRUNCATED = _constants.SampleFlags.TRUNCATED.value
+    NO_USER_CONTEXT = _constants.SampleFlags.NO_USER_CONTEXT.value
+    LATE = _constants.SampleFlags.LATE.value
+    OPEN = _constants.SampleFlags.OPEN.value
+    HELD = _constants.SampleFlags.HELD.value
+    PREEMPTED = _constants.SampleFlags.PREEMPTED.value
+    CARRIED = _constants.SampleFlags.CARRIED.value
 
 
 # Not frozen: that would make it several times as slow to create.
@@ -87,6 +110,8 @@ class Sample:
     """When a wait began, if not at `time_ns`."""
     in_use: int | None = None
     """The bytes in use that a held sample stands for, if not `weight`."""
+    target: Target | None = None
+    """That selected it. It has the labels that the sampler's owner has given."""
 
     @property
     def pid(self) -> int | None:
@@ -137,7 +162,15 @@ class Retirement:
     process: Process
 
 
-Record: TypeAlias = Sample | Watermark | StreamWarning | Release | Retirement
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Exit:
+    """The process of a pid target has exited. The target stays until it is removed."""
+
+    target: Target
+    time_ns: int
+
+
+Record: TypeAlias = Sample | Watermark | StreamWarning | Release | Retirement | Exit
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,20 +1,20 @@
-"""What a `Reader` needs from either implementation."""
+"""A stream, whether Python reads it from a capture or the C library relays it."""
 
 from abc import ABC, abstractmethod
 from collections import deque
 
 from ._decoder import Decoder
 from ._records import Record, Totals
-from ._symbols import Shortfall
+from ._symbols import Shortfall, Symbols
 
 
 class Source(ABC):
-    """A stream. Its methods are for one thread at a time; its attributes are for any."""
+    """Its methods are for one thread at a time; its attributes are for any."""
 
-    def __init__(self, fd: int | None) -> None:
+    def __init__(self, fd: int | None, symbols: Symbols) -> None:
         self.fd = fd
         """To wait on when a fetch has found nothing."""
-        self.decoder = Decoder()
+        self.decoder = Decoder(symbols)
         self.pending: deque[Record] = deque()
         """Fetched, and not yet handed to the user."""
         self.totals = Totals()
@@ -24,8 +24,8 @@ class Source(ABC):
     def fetch(self) -> bool:
         """Moves on by a bounded amount, into `pending`. False if nothing was at hand."""
 
-    @abstractmethod
-    def shortfalls(self) -> list[Shortfall]: ...
+    def shortfalls(self) -> list[Shortfall]:
+        return []
 
     @abstractmethod
     def close(self) -> None: ...

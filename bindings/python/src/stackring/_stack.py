@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from operator import attrgetter
 
 _ESCAPES = {code: f"\\x{code:02x}" for code in (*range(0x20), ord(";"), *range(0x7F, 0xA0))}
 
@@ -30,6 +29,11 @@ class Frame:
     """It was found through a frame pointer, so callers of the previous frame may be missing."""
     approximate: bool = False
     """Its line and the calls inlined at its address are those of an instruction nearby."""
+    build_id: str | None = None
+    """The GNU build id of its module, in hexadecimal."""
+    go_build_id: str | None = None
+    file_hash: str | None = None
+    """OpenTelemetry's `htlhash` of its module, in hexadecimal."""
 
     def __hash__(self) -> int:
         return hash(self.offset)
@@ -49,16 +53,16 @@ class Frame:
 class Stack(tuple[Frame, ...]):
     """A tuple of frames, leaf first. It remembers its hash, so it is a cheap key."""
 
-    @cached_property
-    def _hash(self) -> int:
-        # The same as the tuple's own, without a Python call for each frame.
-        return hash(tuple(map(attrgetter("offset"), self)))
+    _hash: int | None = None
 
     @cached_property
     def _folded(self) -> str:
         return ";".join(map(str, reversed(self)))
 
     def __hash__(self) -> int:
+        if self._hash is None:
+            # The same as the tuple's own, without a Python call for each frame.
+            self._hash = hash(tuple([frame.offset for frame in self]))
         return self._hash
 
     def __str__(self) -> str:

@@ -3,11 +3,10 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias, get_args
+from typing import Literal, TypeAlias
 
 StrPath: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 
-# In the order of `enum stackring_names`.
 Names: TypeAlias = Literal["functions", "all", "none"]
 """Which names go into a stream. "all" adds files, lines and inlined calls to "functions"."""
 
@@ -44,16 +43,3 @@ class Shortfall:
     """Distinct addresses without a function; 0 if only lines are missing."""
     message: str
     """The cause, then the remedy."""
-
-
-def symbolizer_options(symbols: Symbols | None) -> tuple[int, int, int, tuple[bytes, ...]]:
-    symbols = symbols or Symbols()
-    flags = bool(symbols.mangled) | (not symbols.lines) << 1 | bool(symbols.offline) << 2
-    folders = tuple(map(os.fsencode, symbols.folders))
-    return flags, symbols.max_files or 0, symbols.max_memory or 0, folders
-
-
-def names_option(names: Names) -> int:
-    if names not in get_args(Names):
-        raise ValueError(f"names must be one of {get_args(Names)}, not {names!r}")
-    return get_args(Names).index(names)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any
 
-from ._records import Sample
+from ._records import Sample, Target
 from ._stack import Stack
 
 
@@ -24,24 +24,29 @@ class Tally:
     tag: int | None
     end: str
     frames: Stack
+    target: Target | None = None
 
 
-_TALLY_FIELDS = "event", "unit", "pid", "comm", "cgroup", "container_id", "tag", "end", "frames"
+_key_of = attrgetter(*"event unit pid comm cgroup container_id tag end frames target".split())
 
 
 def tally(rows: Iterable[tuple[Sample, int, int]]) -> list[Tally]:
     """Each row is a sample, how many samples it stands for, and their weight."""
-    key_of = attrgetter(*_TALLY_FIELDS)
-    sums: dict[tuple[Any, ...], list[int]] = {}
+    sums: dict[tuple[Any, ...], Tally] = {}
     for sample, samples, weight in rows:
-        total = sums.setdefault(key_of(sample), [0, 0])
-        total[0] += samples
-        total[1] += weight
-    tallies = (
-        Tally(samples=samples, weight=weight, **dict(zip(_TALLY_FIELDS, key, strict=True)))
-        for key, (samples, weight) in sums.items()
-    )
-    return sorted(tallies, key=attrgetter("weight"), reverse=True)
+        event, unit, pid, comm, cgroup, container_id, tag, end, frames, target = key = _key_of(
+            sample
+        )
+        if (total := sums.get(key)) is None:
+            # fmt: off
+            total = sums[key] = Tally(
+                samples=0, weight=0, event=event, unit=unit, pid=pid, comm=comm, cgroup=cgroup,
+                container_id=container_id, tag=tag, end=end, frames=frames, target=target,
+            )
+            # fmt: on
+        total.samples += samples
+        total.weight += weight
+    return sorted(sums.values(), key=attrgetter("weight"), reverse=True)
 
 
 # A missing number is 0: one None would make pandas turn the column into floats, and round it.

@@ -24,30 +24,7 @@ macro_rules! opaque {
     };
 }
 
-mod bpf;
-mod client;
-mod doctor;
-mod error;
-mod format;
-mod protocol;
-mod reader;
-mod report;
-mod sampler;
-mod server;
-mod symbolizer;
-mod table;
-mod writer;
+#[rustfmt::skip]
+mod generated;
 
-pub use bpf::*;
-pub use client::*;
-pub use doctor::*;
-pub use error::*;
-pub use format::*;
-pub use protocol::*;
-pub use reader::*;
-pub use report::*;
-pub use sampler::*;
-pub use server::*;
-pub use symbolizer::*;
-pub use table::*;
-pub use writer::*;
+pub use generated::*;

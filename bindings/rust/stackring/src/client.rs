@@ -2,20 +2,24 @@
 
 use std::collections::BTreeMap;
 use std::ffi::c_int;
+use std::fs::File;
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::path::Path;
 use std::ptr;
+use std::time::Duration;
 
 use stackring_sys as sys;
 
-use crate::ffi::{array, call, Handle, Strings};
-use crate::{Connection, Event, EventId, Names, Reader, Result, Target, TargetId, Text};
+use crate::ffi::{array, call, milliseconds, new_file, Handle, Strings};
+use crate::{
+    Connection, Event, EventId, Names, Reader, Result, Target, TargetId, TargetInfo, Text,
+};
 
 /// A connection to `stackring serve`, which samples on behalf of unprivileged programs.
 ///
 /// Any client may [attach](Self::attach). The other requests are for the server's owner, and give
 /// anyone else [`PermissionDenied`](crate::ErrorKind::PermissionDenied). Each waits for the reply,
-/// for up to 30 seconds. Readers, targets and events all outlast the connection.
+/// for up to 30 seconds. Readers, events and most targets outlast the connection.
 ///
 /// ```
 /// # use stackring::{Client, Target};
@@ -44,13 +48,25 @@ impl Client {
     /// Connect only to a server that you trust as you would a library. Its records are checked,
     /// but then used in place, in memory that it could still write to.
     pub fn open(socket: impl AsRef<Path>) -> Result<Self> {
+        Self::open_with_timeout(socket, Duration::ZERO)
+    }
+
+    /// The same, with another limit than 30 seconds on each wait for the server.
+    pub fn open_with_timeout(socket: impl AsRef<Path>, timeout: Duration) -> Result<Self> {
         let mut strings = Strings::default();
         let socket = strings.add(socket.as_ref())?;
 
         // SAFETY: These are the client's own calls, and `strings` outlives the first.
         let handle = unsafe {
             Handle::open(
-                |client, error| sys::stackring_client_open(socket, client, error),
+                |client, error| {
+                    sys::stackring_client_open_with_timeout(
+                        socket,
+                        milliseconds(timeout),
+                        client,
+                        error,
+                    )
+                },
                 sys::stackring_client_close,
             )
         };
@@ -72,6 +88,31 @@ impl Client {
                 sys::stackring_client_attach(client, ring_size, reader, error)
             })
         }
+    }
+
+    /// Opens a reader on a ring that has a name, and outlives its reader. If this user has had one
+    /// of that name, the stream goes on from its last [`Reader::commit`]: each sample since then is
+    /// delivered again, or counted as lost. `ring_size` may be 0.
+    pub fn resume(&mut self, name: &str, ring_size: u64) -> Result<Reader> {
+        let (client, mut strings) = (self.0.as_ptr(), Strings::default());
+        let name = strings.add(name)?;
+
+        // SAFETY: The client is open, and the call makes a reader that does not depend on it.
+        unsafe {
+            Reader::new(None, |reader, error| {
+                sys::stackring_client_resume(client, name, ring_size, reader, error)
+            })
+        }
+    }
+
+    /// Ends this user's ring of that name, and frees what the server keeps for it.
+    pub fn forget_ring(&mut self, name: &str) -> Result<()> {
+        let mut strings = Strings::default();
+        let name = strings.add(name)?;
+
+        // SAFETY: The client is open, and `strings` outlives the call.
+        call(|error| unsafe { sys::stackring_client_forget_ring(self.0.as_ptr(), name, error) })
+            .map(drop)
     }
 
     /// Adds a target, at once. A pid is in the server's namespace, and a path must be absolute.
@@ -105,7 +146,38 @@ impl Client {
         .map(|id| EventId(id as u16))
     }
 
-    /// Turns an event off.
+    /// Lists the targets.
+    pub fn targets(&mut self) -> Result<Vec<TargetInfo>> {
+        // SAFETY: The client is open, and `info` states its size.
+        TargetInfo::list(|after, info, error| unsafe {
+            sys::stackring_client_next_target(self.0.as_ptr(), after, info, error)
+        })
+    }
+
+    /// Ends a target's [own setting](Event::target) of an event.
+    pub fn disable_target_event(&mut self, id: EventId, target: TargetId) -> Result<()> {
+        // SAFETY: The client is open, and the ids are checked.
+        call(|error| unsafe {
+            sys::stackring_client_disable_target_event(
+                self.0.as_ptr(),
+                id.0.into(),
+                target.0 as c_int,
+                error,
+            )
+        })
+        .map(drop)
+    }
+
+    /// A sampled module's file, for upload, by its [build id](crate::Location::build_id) or its hash.
+    pub fn open_file(&mut self, id: &str) -> Result<File> {
+        let mut strings = Strings::default();
+        let id = strings.add(id)?;
+
+        // SAFETY: The client is open, and `strings` outlives the call, which makes a descriptor.
+        unsafe { new_file(|error| sys::stackring_client_open_file(self.0.as_ptr(), id, error)) }
+    }
+
+    /// Turns an event off for all targets.
     pub fn disable_event(&mut self, id: EventId) -> Result<()> {
         let id = id.0.into();
 

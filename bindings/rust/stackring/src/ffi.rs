@@ -1,8 +1,11 @@
 //! The C library's conventions, each dealt with once: errors, handles, arrays and strings.
 
 use std::ffi::{c_char, c_int, CString, OsStr};
+use std::fs::File;
+use std::os::fd::FromRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::ptr::{self, NonNull};
+use std::time::Duration;
 use std::{fmt, slice};
 
 use stackring_sys as sys;
@@ -84,9 +87,46 @@ pub(crate) unsafe fn array<'a, T>(first: *const T, count: usize) -> &'a [T] {
     unsafe { slice::from_raw_parts(first, count) }
 }
 
+/// # Safety
+///
+/// The labels must be from the library, or laid out as it does, and unchanged for `'a`.
+pub(crate) unsafe fn each_label<'a>(
+    mut labels: sys::stackring_labels,
+) -> impl Iterator<Item = (&'a Text, &'a Text)> {
+    std::iter::from_fn(move || {
+        let (mut key, mut value) = (ptr::null(), ptr::null());
+
+        // SAFETY: The library gives only text that ends within the labels.
+        unsafe {
+            sys::stackring_labels_next(&mut labels, &mut key, &mut value)
+                .then(|| Text::from_ptr(key).zip(Text::from_ptr(value)))?
+        }
+    })
+}
+
+/// Rounds up, because zero means something else to the library.
+pub(crate) fn milliseconds(duration: Duration) -> u32 {
+    duration.as_nanos().div_ceil(1_000_000).min(c_int::MAX as u128) as u32
+}
+
+/// Takes over the descriptor that a call returns.
+///
+/// # Safety
+///
+/// The descriptor must be new.
+pub(crate) unsafe fn new_file(
+    function: impl FnOnce(*mut sys::stackring_error) -> c_int,
+) -> Result<File> {
+    // SAFETY: The caller's promise.
+    call(function).map(|fd| unsafe { File::from_raw_fd(fd as c_int) })
+}
+
 /// Keeps alive the C strings that arguments and options point to.
 #[derive(Debug, Default)]
-pub(crate) struct Strings(Vec<CString>);
+pub(crate) struct Strings(Vec<CString>, Vec<Vec<*const c_char>>);
+
+// SAFETY: The pointers lead only into its own strings.
+unsafe impl Send for Strings {}
 
 impl Strings {
     /// A copy of `text`, which stays where it is until `self` is dropped.
@@ -108,8 +148,23 @@ impl Strings {
         text.map_or(Ok(ptr::null()), |text| self.add(text))
     }
 
-    pub(crate) fn add_all(&mut self, texts: &[impl AsRef<OsStr>]) -> Result<Vec<*const c_char>> {
-        texts.iter().map(|text| self.add(text)).collect()
+    /// The same for an array.
+    pub(crate) fn add_all(&mut self, texts: &[impl AsRef<OsStr>]) -> Result<*const *const c_char> {
+        let array = texts.iter().map(|text| self.add(text)).collect::<Result<_>>()?;
+
+        self.1.push(array);
+        Ok(self.1[self.1.len() - 1].as_ptr())
+    }
+
+    /// The same for keys and values, which the library takes as `KEY=VALUE`.
+    pub(crate) fn add_pairs(&mut self, pairs: &[(String, String)]) -> Result<*const *const c_char> {
+        if let Some((key, _)) = pairs.iter().find(|(key, _)| key.contains('=')) {
+            return Err(Error::new(
+                libc::EINVAL,
+                format!("the key {key:?} has '='; choose another"),
+            ));
+        }
+        self.add_all(&Vec::from_iter(pairs.iter().map(|(key, value)| format!("{key}={value}"))))
     }
 }
 

@@ -60,9 +60,9 @@
 
 mod batch;
 mod client;
-mod debug;
 mod error;
 mod ffi;
+mod macros;
 mod reader;
 pub mod record;
 mod report;
@@ -77,13 +77,16 @@ pub use batch::{Batch, Records};
 pub use client::Client;
 pub use error::{Error, ErrorKind, Result};
 pub use reader::{Joined, Mode, Reader, Totals, Unjoined};
-pub use report::{Format, Report, ReportBuilder};
-pub use sampler::{write_shim, FramesMode, Sampler, SamplerBuilder};
-pub use selection::{Connection, Event, EventId, Target, TargetId};
+pub use report::{Format, Profile, Report, ReportBuilder};
+pub use sampler::{write_shim, FramesMode, LogLevel, Sampler, SamplerBuilder};
+pub use selection::{Connection, Event, EventId, Target, TargetId, TargetInfo};
 pub use stack::{Location, Locations, Stack, Stacks};
 pub use symbolizer::{Shortfall, Symbolizer, SymbolizerBuilder};
 pub use text::Text;
 pub use writer::{Names, Writer, WriterBuilder};
+
+/// The version of stackring that this crate is part of.
+pub const VERSION: &str = stackring_sys::STACKRING_VERSION;
 
 #[cfg(doctest)]
 #[doc = include_str!("../../README.md")]

@@ -1,13 +1,13 @@
 //! Reads a stream, from a ring or a capture.
 
 use std::ffi::c_int;
+use std::fmt;
 use std::marker::PhantomData;
 use std::mem::{self, size_of};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
-use std::{fmt, io};
 
 use stackring_sys as sys;
 
@@ -200,7 +200,8 @@ impl<M: Mode> Reader<M> {
     pub fn read(&mut self) -> Result<Option<Batch<'_, M>>> {
         self.advance()?;
         while self.records.is_empty() && !self.is_finished() {
-            self.wait()?;
+            // SAFETY: The reader is open.
+            unsafe { sys::stackring_reader_wait(self.stream.as_ptr(), -1) };
             self.advance()?;
         }
         Ok(self.batch())
@@ -245,10 +246,8 @@ impl<M: Mode> Reader<M> {
             sys::stackring_reader_read
         };
 
-        self.has_read = true;
-        self.records.clear();
         loop {
-            let (reader, records) = (self.stream.as_ptr(), self.records.as_mut_ptr());
+            let (reader, records) = (self.hand_over(), self.records.as_mut_ptr());
 
             // SAFETY: `&mut self` shows that nothing of the previous batch is borrowed, and the
             // vector has that capacity. A reader that has read never changes its mode.
@@ -265,19 +264,6 @@ impl<M: Mode> Reader<M> {
         }
     }
 
-    fn wait(&self) -> io::Result<()> {
-        let mut wait = libc::pollfd { fd: self.as_raw_fd(), events: libc::POLLIN, revents: 0 };
-
-        // SAFETY: There is one `pollfd`.
-        if unsafe { libc::poll(&mut wait, 1, -1) } >= 0 {
-            return Ok(());
-        }
-        match io::Error::last_os_error() {
-            error if error.kind() == io::ErrorKind::Interrupted => Ok(()),
-            error => Err(error),
-        }
-    }
-
     fn batch(&mut self) -> Option<Batch<'_, M>> {
         (!self.records.is_empty() || !self.is_finished()).then(|| Batch::new(self))
     }
@@ -285,6 +271,26 @@ impl<M: Mode> Reader<M> {
     #[inline]
     pub(crate) fn records(&self) -> &[*const sys::stackring_record] {
         &self.records
+    }
+
+    /// Tells the server that all which has been read is safely stored, so that the next reader from
+    /// [`Client::resume`](crate::Client::resume) goes on from here.
+    pub fn commit(&mut self) -> Result<()> {
+        // SAFETY: The reader is open.
+        call(|error| unsafe { sys::stackring_reader_commit(self.stream.as_ptr(), error) }).map(drop)
+    }
+
+    /// Caps the bytes for definitions and names; 1 GiB. [`Totals::dropped`] counts what does not fit.
+    pub fn set_max_memory(&mut self, bytes: u64) {
+        // SAFETY: The reader is open.
+        unsafe { sys::stackring_reader_set_max_memory(self.stream.as_ptr(), bytes) }
+    }
+
+    /// Forgets the current batch, for a call of the library that reads on by itself.
+    pub(crate) fn hand_over(&mut self) -> *mut sys::stackring_reader {
+        self.has_read = true;
+        self.records.clear();
+        self.stream.as_ptr()
     }
 
     /// Whether the finish record has been read: the stream was ended in good order.
@@ -302,9 +308,17 @@ impl<M: Mode> Reader<M> {
         // SAFETY: The reader is open, and `totals` states its size.
         unsafe { sys::stackring_reader_totals(self.stream.as_ptr(), &mut totals) };
 
-        let sys::stackring_totals { taken, lost, throttled, delivered, complete, late, .. } =
-            totals;
-        Totals { taken, lost, throttled, delivered, complete, late }
+        let sys::stackring_totals {
+            taken,
+            lost,
+            throttled,
+            delivered,
+            complete,
+            late,
+            dropped,
+            ..
+        } = totals;
+        Totals { taken, lost, throttled, delivered, complete, late, dropped }
     }
 
     /// The time of the latest watermark; before the first, that of the header.
@@ -411,4 +425,6 @@ pub struct Totals {
     pub complete: u64,
     /// Of those read, the ones that the sampler finished from a copy of the stack.
     pub late: u64,
+    /// Definitions and names that did not fit the reader's memory.
+    pub dropped: u64,
 }

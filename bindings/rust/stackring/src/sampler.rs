@@ -1,7 +1,8 @@
 //! Takes samples in this process.
 
 use std::collections::BTreeMap;
-use std::ffi::c_int;
+use std::ffi::{c_char, c_int, c_void};
+use std::fs::File;
 use std::mem::size_of;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::sync::Arc;
@@ -9,8 +10,9 @@ use std::time::Duration;
 
 use stackring_sys as sys;
 
-use crate::ffi::{call, flag_if, Handle, Strings};
-use crate::{Connection, Event, EventId, Reader, Result, Target, TargetId, Text};
+use crate::ffi::{call, flag_if, milliseconds, new_file, Handle, Strings};
+use crate::macros::setters;
+use crate::{Connection, Event, EventId, Reader, Result, Target, TargetId, TargetInfo, Text};
 
 /// The C sampler. Its stream shares it, because symbolizers ask it for files.
 #[derive(Debug)]
@@ -90,7 +92,38 @@ impl Sampler {
             .map(|id| EventId(id as u16))
     }
 
-    /// Turns an event off.
+    /// Lists the targets.
+    pub fn targets(&self) -> Result<Vec<TargetInfo>> {
+        // SAFETY: The sampler is open, and `info` states its size.
+        TargetInfo::list(|after, info, error| unsafe {
+            sys::stackring_sampler_next_target(self.as_ptr(), after, info, error)
+        })
+    }
+
+    /// Ends a target's [own setting](Event::target) of an event.
+    pub fn disable_target_event(&self, id: EventId, target: TargetId) -> Result<()> {
+        // SAFETY: The sampler is open, and the ids are checked.
+        call(|error| unsafe {
+            sys::stackring_sampler_disable_target_event(
+                self.as_ptr(),
+                id.0.into(),
+                target.0 as c_int,
+                error,
+            )
+        })
+        .map(drop)
+    }
+
+    /// A sampled module's file, for upload, by its [build id](crate::Location::build_id) or its hash.
+    pub fn open_file(&self, id: &str) -> Result<File> {
+        let mut strings = Strings::default();
+        let id = strings.add(id)?;
+
+        // SAFETY: The sampler is open, and `strings` outlives the call, which makes a descriptor.
+        unsafe { new_file(|error| sys::stackring_sampler_open_file(self.as_ptr(), id, error)) }
+    }
+
+    /// Turns an event off for all targets.
     pub fn disable_event(&self, id: EventId) -> Result<()> {
         let id = id.0.into();
 
@@ -146,11 +179,10 @@ impl Sampler {
         (0..).map_while(counter).collect()
     }
 
-    /// Does a bounded amount of work, after waiting up to `timeout` for some (`None`: no limit).
-    ///
-    /// Only a sampler without its [own thread](SamplerBuilder::own_thread) needs this.
+    /// Waits up to `timeout` (`None`: no limit) for the sampler's threads to do some work. No sampler
+    /// depends on this call.
     pub fn poll(&self, timeout: Option<Duration>) -> Result<()> {
-        let timeout = timeout.map_or(-1, milliseconds);
+        let timeout = timeout.map_or(-1, |timeout| milliseconds(timeout) as c_int);
 
         // SAFETY: The sampler is open.
         call(|error| unsafe { sys::stackring_sampler_poll(self.as_ptr(), timeout, error) })
@@ -164,7 +196,7 @@ impl Drop for Sampler {
     }
 }
 
-/// Readable while [`Sampler::poll`] has work, which may take more than one call.
+/// Readable when the sampler has done work since the last [`Sampler::poll`].
 impl AsFd for Sampler {
     fn as_fd(&self) -> BorrowedFd<'_> {
         // SAFETY: The descriptor is open for as long as the sampler is.
@@ -189,9 +221,29 @@ pub fn write_shim(file: impl AsFd, period: u64) -> Result<()> {
     call(|error| unsafe { sys::stackring_shim_write(fd, period, error) }).map(drop)
 }
 
-/// Rounds up, because zero means something else to the library.
-fn milliseconds(duration: Duration) -> c_int {
-    duration.as_nanos().div_ceil(1_000_000).try_into().unwrap_or(c_int::MAX)
+/// How much a message to the [log](SamplerBuilder::log) matters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum LogLevel {
+    /// What libbpf prints, or the verifier's whole log after a refusal.
+    Detail,
+    /// The message of a [warning](crate::record::Warning).
+    Warning,
+}
+
+/// # Safety
+///
+/// `context` must be a `fn(LogLevel, &Text)`, and `message` a C string.
+unsafe extern "C" fn forward_to_log(context: *mut c_void, level: u32, message: *const c_char) {
+    let level =
+        if level == sys::STACKRING_LOG_WARNING { LogLevel::Warning } else { LogLevel::Detail };
+    // SAFETY: The caller's promise.
+    let (log, message) = unsafe {
+        (std::mem::transmute::<*mut c_void, fn(LogLevel, &Text)>(context), Text::from_ptr(message))
+    };
+
+    // A panic must not cross the library's frames. Its hook has reported it.
+    drop(std::panic::catch_unwind(|| log(level, message.unwrap_or_default())));
 }
 
 /// What a stack shows of a language runtime. One without managed frames is the same in all modes.
@@ -224,29 +276,37 @@ pub struct SamplerBuilder {
     frames: FramesMode,
     no_compiled_method: bool,
     unsafe_kernel: bool,
-    host_polls: bool,
+    timeout: Duration,
+    log: Option<fn(LogLevel, &Text)>,
 }
 
 impl SamplerBuilder {
-    /// Bytes for all that the sampler holds, in the kernel too; 1 GiB and 4 MiB a CPU. The defaults
-    /// of the other sizes follow it.
-    pub fn max_memory(self, max_memory: u64) -> Self {
-        Self { max_memory, ..self }
-    }
-
-    /// Bytes in the ring, rounded up to a power of two; 256 KiB a CPU, from 4 to 64 MiB.
-    pub fn ring_size(self, ring_size: u64) -> Self {
-        Self { ring_size, ..self }
-    }
-
-    /// Bytes for unwind tables, taken as they are needed; 128 MiB.
-    pub fn table_budget(self, table_budget: u64) -> Self {
-        Self { table_budget, ..self }
-    }
-
-    /// User frames in a sample, up to 16,384; 2,048.
-    pub fn max_depth(self, max_depth: u32) -> Self {
-        Self { max_depth, ..self }
+    setters! {
+        /// Bytes for all that the sampler holds, in the kernel too; 1 GiB and 4 MiB a CPU. The defaults
+        /// of the other sizes follow it.
+        pub fn max_memory(self, max_memory: u64) -> Self;
+        /// Bytes in the ring, rounded up to a power of two; 256 KiB a CPU, from 4 to 64 MiB.
+        pub fn ring_size(self, ring_size: u64) -> Self;
+        /// Bytes for unwind tables, taken as they are needed; 128 MiB.
+        pub fn table_budget(self, table_budget: u64) -> Self;
+        /// User frames in a sample, up to 16,384; 2,048.
+        pub fn max_depth(self, max_depth: u32) -> Self;
+        /// Bytes of stack copied for a sample that the kernel cannot finish; 2 MiB, also the most.
+        pub fn snapshot_size(self, snapshot_size: u32) -> Self;
+        /// The least bytes for such samples to wait in, with their copies. Raise it for a frequent probe.
+        pub fn burst_size(self, burst_size: u64) -> Self;
+        /// The time between watermarks, which also wake the reader; 100 ms, or a second while idle.
+        pub fn latency(self, latency: Duration) -> Self;
+        /// Processes followed at one time; 16,384.
+        pub fn max_processes(self, max_processes: u32) -> Self;
+        /// Descriptors held on sampled files; 256.
+        pub fn max_files(self, max_files: u32) -> Self;
+        /// What stacks show of a language runtime; [`FramesMode::Mixed`].
+        pub fn frames(self, frames: FramesMode) -> Self;
+        /// Whether to run even where the kernel is known to crash, or to harm the target; false.
+        pub fn unsafe_kernel(self, unsafe_kernel: bool) -> Self;
+        /// How long adding a target, an event or a connection may wait; two minutes.
+        pub fn timeout(self, timeout: Duration) -> Self;
     }
 
     /// Each tail call lets the kernel walk 512 more frames; 32, also the most. 0 is none.
@@ -254,59 +314,26 @@ impl SamplerBuilder {
         Self { max_tail_calls: Some(max_tail_calls), ..self }
     }
 
-    /// Bytes of stack copied for a sample that the kernel cannot finish; 2 MiB, also the most.
-    pub fn snapshot_size(self, snapshot_size: u32) -> Self {
-        Self { snapshot_size, ..self }
-    }
-
-    /// The least bytes for such samples to wait in, with their copies. Raise it for a frequent probe.
-    pub fn burst_size(self, burst_size: u64) -> Self {
-        Self { burst_size, ..self }
-    }
-
-    /// The time between watermarks, which also wake the reader; 100 ms, or a second while idle.
-    pub fn latency(self, latency: Duration) -> Self {
-        Self { latency, ..self }
-    }
-
-    /// Processes followed at one time; 16,384.
-    pub fn max_processes(self, max_processes: u32) -> Self {
-        Self { max_processes, ..self }
-    }
-
-    /// Descriptors held on sampled files; 256.
-    pub fn max_files(self, max_files: u32) -> Self {
-        Self { max_files, ..self }
-    }
-
-    /// What stacks show of a language runtime; [`FramesMode::Mixed`].
-    pub fn frames(self, frames: FramesMode) -> Self {
-        Self { frames, ..self }
-    }
-
     /// Whether a JVM's compiler threads show the method that they are compiling; true.
     pub fn compiled_method(self, compiled_method: bool) -> Self {
         Self { no_compiled_method: !compiled_method, ..self }
     }
 
-    /// Whether to run even where the kernel is known to crash, or to harm the target; false.
-    pub fn unsafe_kernel(self, unsafe_kernel: bool) -> Self {
-        Self { unsafe_kernel, ..self }
+    /// Gets the library's messages, on the sampler's threads. It must not call the sampler.
+    pub fn log(self, log: fn(LogLevel, &Text)) -> Self {
+        Self { log: Some(log), ..self }
     }
 
-    /// Whether the sampler does its work on a thread of its own; true.
-    ///
-    /// Without one, call [`Sampler::poll`] promptly whenever the sampler's descriptor is readable,
-    /// until the reader has finished. The stream stalls otherwise, so the thread that polls must
-    /// use [`Reader::try_read`], which does not wait.
+    /// Has no effect: a sampler always does its work on threads of its own.
     pub fn own_thread(self, own_thread: bool) -> Self {
-        Self { host_polls: !own_thread, ..self }
+        let _ = own_thread;
+        self
     }
 
     /// Loads the BPF programs, and opens the reader of their ring.
     pub fn open(&self) -> Result<(Sampler, Reader)> {
         let options = self.options();
-        // SAFETY: These are the sampler's own calls, and the options hold no pointer.
+        // SAFETY: These are the sampler's own calls, and the options point only to functions.
         let handle = unsafe {
             Handle::open(
                 |sampler, error| sys::stackring_sampler_open(&options, sampler, error),
@@ -341,7 +368,7 @@ impl SamplerBuilder {
             },
             snapshot_size: self.snapshot_size,
             burst_size: self.burst_size,
-            latency_ms: milliseconds(self.latency).unsigned_abs(),
+            latency_ms: milliseconds(self.latency),
             max_processes: self.max_processes,
             max_files: self.max_files,
             frames: match self.frames {
@@ -350,8 +377,10 @@ impl SamplerBuilder {
                 FramesMode::Native => sys::STACKRING_FRAMES_NATIVE,
             },
             flags: flag_if(self.no_compiled_method, sys::STACKRING_SAMPLER_NO_COMPILED_METHOD)
-                | flag_if(self.unsafe_kernel, sys::STACKRING_SAMPLER_UNSAFE_KERNEL)
-                | flag_if(!self.host_polls, sys::STACKRING_SAMPLER_OWN_THREAD),
+                | flag_if(self.unsafe_kernel, sys::STACKRING_SAMPLER_UNSAFE_KERNEL),
+            log: self.log.and(Some(forward_to_log)),
+            log_context: self.log.map_or(std::ptr::null_mut(), |log| log as *mut c_void),
+            timeout_ms: milliseconds(self.timeout).into(),
         }
     }
 }

@@ -1,14 +1,20 @@
 //! What to sample, and on which events. A sampler and a client take the same descriptions.
 
-use std::mem::size_of;
-use std::os::fd::{AsRawFd, BorrowedFd};
+use std::collections::BTreeMap;
+use std::ffi::{c_int, OsStr};
+use std::mem::{self, size_of};
+use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
 
 use stackring_sys as sys;
 
-use crate::ffi::{flag_if, Strings};
+use crate::ffi::{call, each_label, flag_if, milliseconds, Strings};
+use crate::macros::setters;
 use crate::record::Unit;
-use crate::Result;
+use crate::{Result, Text};
 
 /// Identifies a target in its stream.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -21,6 +27,7 @@ pub struct EventId(pub u16);
 /// Threads to sample, or to leave alone.
 ///
 /// The narrowest target decides for a thread: its pid, its innermost cgroup, then everything.
+/// Adding the same target again gives the same id.
 ///
 /// ```
 /// # use stackring::Target;
@@ -37,6 +44,9 @@ pub struct Target {
     exclude: bool,
     descendants: bool,
     after_exec: bool,
+    until_disconnect: bool,
+    pidfd: Option<Arc<OwnedFd>>,
+    labels: Vec<(String, String)>,
 }
 
 impl Target {
@@ -50,6 +60,9 @@ impl Target {
             exclude: false,
             descendants: false,
             after_exec: false,
+            until_disconnect: false,
+            pidfd: None,
+            labels: Vec::new(),
         }
     }
 
@@ -58,29 +71,33 @@ impl Target {
         Self { kind: sys::STACKRING_TARGET_PID, pid, ..Self::all() }
     }
 
+    /// The same by a pidfd, which cannot come to mean another process.
+    pub fn pidfd(pidfd: OwnedFd) -> Self {
+        Self { pidfd: Some(Arc::new(pidfd)), ..Self::pid(0) }
+    }
+
     /// A directory of the cgroup v2 hierarchy, with all below it.
     pub fn cgroup(path: impl Into<PathBuf>) -> Self {
         Self { kind: sys::STACKRING_TARGET_CGROUP, cgroup: Some(path.into()), ..Self::all() }
     }
 
-    /// A number of your own. Samples lead to it through [their target](crate::record::Target).
-    pub fn tag(self, tag: u64) -> Self {
-        Self { tag, ..self }
+    /// Adds a label, which every export gives to the target's samples.
+    pub fn label(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.labels.push((key.into(), value.into()));
+        self
     }
 
-    /// Whether these threads are left out of a wider target, instead of being sampled.
-    pub fn exclude(self, exclude: bool) -> Self {
-        Self { exclude, ..self }
-    }
-
-    /// Whether a pid includes all processes below it, now and later.
-    pub fn descendants(self, descendants: bool) -> Self {
-        Self { descendants, ..self }
-    }
-
-    /// Whether a newly forked pid counts only from when it calls `exec`.
-    pub fn after_exec(self, after_exec: bool) -> Self {
-        Self { after_exec, ..self }
+    setters! {
+        /// Whether the server removes it when the connection of the [`Client`](crate::Client) ends.
+        pub fn until_disconnect(self, until_disconnect: bool) -> Self;
+        /// A number of your own. Samples lead to it through [their target](crate::record::Target).
+        pub fn tag(self, tag: u64) -> Self;
+        /// Whether these threads are left out of a wider target, instead of being sampled.
+        pub fn exclude(self, exclude: bool) -> Self;
+        /// Whether a pid includes all processes below it, now and later.
+        pub fn descendants(self, descendants: bool) -> Self;
+        /// Whether a newly forked pid counts only from when it calls `exec`.
+        pub fn after_exec(self, after_exec: bool) -> Self;
     }
 
     pub(crate) fn options(&self, strings: &mut Strings) -> Result<sys::stackring_target_options> {
@@ -89,13 +106,77 @@ impl Target {
             kind: self.kind,
             flags: flag_if(self.exclude, sys::STACKRING_TARGET_EXCLUDE)
                 | flag_if(self.descendants, sys::STACKRING_TARGET_DESCENDANTS)
-                | flag_if(self.after_exec, sys::STACKRING_TARGET_AFTER_EXEC),
+                | flag_if(self.after_exec, sys::STACKRING_TARGET_AFTER_EXEC)
+                | flag_if(self.until_disconnect, sys::STACKRING_TARGET_UNTIL_DISCONNECT)
+                | flag_if(self.pidfd.is_some(), sys::STACKRING_TARGET_PIDFD),
             // No process has a pid this high, and the library says so.
-            pid: self.pid.try_into().unwrap_or(i32::MAX),
+            pid: self
+                .pidfd
+                .as_ref()
+                .map_or(self.pid.try_into().unwrap_or(i32::MAX), |fd| fd.as_raw_fd()),
             cgroup: strings.add_optional(self.cgroup.as_ref())?,
             tag: self.tag,
             program: std::ptr::null(),
+            labels: strings.add_pairs(&self.labels)?,
+            label_count: self.labels.len(),
         })
+    }
+}
+
+/// A target in the list that a sampler has. Without a pid or a cgroup, it is everything.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct TargetInfo {
+    /// Its id.
+    pub id: TargetId,
+    /// Its process.
+    pub pid: Option<u32>,
+    /// Its directory.
+    pub cgroup: Option<PathBuf>,
+    /// Its [tag](Target::tag).
+    pub tag: u64,
+    /// Its [labels](Target::label).
+    pub labels: BTreeMap<String, String>,
+    /// Whether it [excludes](Target::exclude) its threads.
+    pub is_excluded: bool,
+    /// Whether the process of its pid has gone.
+    pub has_exited: bool,
+}
+
+impl TargetInfo {
+    /// `next` is the library's call that describes the target after an id.
+    pub(crate) fn list(
+        mut next: impl FnMut(c_int, *mut sys::stackring_target_info, *mut sys::stackring_error) -> c_int,
+    ) -> Result<Vec<Self>> {
+        // SAFETY: The struct is all integers.
+        let (mut info, mut all): (sys::stackring_target_info, _) =
+            (unsafe { mem::zeroed() }, Vec::new());
+
+        info.size = size_of::<sys::stackring_target_info>();
+        while call(|error| next(info.id as c_int, &mut info, error))? != 0 {
+            let range = info.labels[..info.labels_size as usize].as_ptr_range();
+            // SAFETY: The library has laid out the labels, and terminated the path.
+            let (labels, cgroup) = unsafe {
+                (
+                    each_label(sys::stackring_labels { next: range.start, end: range.end }),
+                    Text::from_ptr(info.cgroup.as_ptr()),
+                )
+            };
+            let owned = |text: &Text| text.to_string_lossy().into_owned();
+
+            all.push(Self {
+                id: TargetId(info.id),
+                pid: (info.kind == sys::STACKRING_TARGET_PID).then_some(info.pid),
+                cgroup: cgroup
+                    .filter(|_| info.kind == sys::STACKRING_TARGET_CGROUP)
+                    .map(|path| OsStr::from_bytes(path.as_bytes()).into()),
+                tag: info.tag,
+                labels: labels.map(|(key, value)| (owned(key), owned(value))).collect(),
+                is_excluded: info.flags & sys::STACKRING_TARGET_EXCLUDE != 0,
+                has_exited: info.flags & sys::STACKRING_TARGET_EXITED != 0,
+            });
+        }
+        Ok(all)
     }
 }
 
@@ -111,12 +192,20 @@ pub struct Event {
     name: String,
     frequency: u32,
     period: u64,
+    target: TargetId,
+    duration: Duration,
 }
 
 impl Event {
     /// The event with this name, as `stackring record --event` takes it.
     pub fn new(name: impl Into<String>) -> Self {
-        Self { name: name.into(), frequency: 0, period: 0 }
+        Self {
+            name: name.into(),
+            frequency: 0,
+            period: 0,
+            target: TargetId(0),
+            duration: Duration::ZERO,
+        }
     }
 
     /// Time on a CPU.
@@ -124,14 +213,15 @@ impl Event {
         Self::new("cpu")
     }
 
-    /// Samples a second on each CPU, for an event that follows the clock. The default, or 0, is 99.
-    pub fn frequency(self, frequency: u32) -> Self {
-        Self { frequency, ..self }
-    }
-
-    /// Units between samples, for an event that does not follow the clock. 0 is its default.
-    pub fn period(self, period: u64) -> Self {
-        Self { period, ..self }
+    setters! {
+        /// Samples a second on each CPU, for an event that follows the clock. The default, or 0, is 99.
+        pub fn frequency(self, frequency: u32) -> Self;
+        /// Units between samples, for an event that does not follow the clock. 0 is its default.
+        pub fn period(self, period: u64) -> Self;
+        /// Makes this a setting for one target, which for that takes the place of the general one.
+        pub fn target(self, target: TargetId) -> Self;
+        /// Has this setting end by itself after so long.
+        pub fn duration(self, duration: Duration) -> Self;
     }
 
     pub(crate) fn options(&self, strings: &mut Strings) -> Result<sys::stackring_event_options> {
@@ -140,6 +230,8 @@ impl Event {
             name: strings.add(&self.name)?,
             frequency: self.frequency,
             period: self.period,
+            target: self.target.0,
+            duration_ms: milliseconds(self.duration),
         })
     }
 }
@@ -168,14 +260,11 @@ impl<'fd> Connection<'fd> {
         Self { name: name.into(), program, asked, walker, unit: Unit::COUNT, attach_type: 0 }
     }
 
-    /// The unit of its weights; [`Unit::COUNT`].
-    pub fn unit(self, unit: Unit) -> Self {
-        Self { unit, ..self }
-    }
-
-    /// The expected attach type that the program was loaded with, if any.
-    pub fn attach_type(self, attach_type: u32) -> Self {
-        Self { attach_type, ..self }
+    setters! {
+        /// The unit of its weights; [`Unit::COUNT`].
+        pub fn unit(self, unit: Unit) -> Self;
+        /// The expected attach type that the program was loaded with, if any.
+        pub fn attach_type(self, attach_type: u32) -> Self;
     }
 
     pub(crate) fn options(&self, strings: &mut Strings) -> Result<sys::stackring_connection> {

@@ -5,8 +5,8 @@ use std::{fmt, slice};
 
 use stackring_sys as sys;
 
-use crate::debug::debug_by;
 use crate::ffi::array;
+use crate::macros::debug_by;
 use crate::record::{Definitions, Frame, Sample};
 use crate::Text;
 
@@ -134,6 +134,24 @@ impl<'a> Location<'a> {
     pub fn module(self) -> Option<&'a Text> {
         // SAFETY: A location's text lasts as long as the location.
         unsafe { Text::from_ptr(self.0.module) }
+    }
+
+    /// The GNU build id of that module, in hexadecimal.
+    pub fn build_id(self) -> Option<&'a Text> {
+        // SAFETY: As for the module.
+        unsafe { Text::from_ptr(self.0.build_id) }
+    }
+
+    /// Its Go build id.
+    pub fn go_build_id(self) -> Option<&'a Text> {
+        // SAFETY: As for the module.
+        unsafe { Text::from_ptr(self.0.go_build_id) }
+    }
+
+    /// OpenTelemetry's `htlhash` of its file, in hexadecimal.
+    pub fn file_hash(self) -> Option<&'a Text> {
+        // SAFETY: As for the module.
+        unsafe { Text::from_ptr(self.0.file_hash) }
     }
 
     /// The function's name. If it is missing, a [`Shortfall`](crate::Shortfall) says why.

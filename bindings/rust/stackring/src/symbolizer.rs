@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use stackring_sys as sys;
 
-use crate::debug::debug_by;
 use crate::ffi::{array, call, flag_if, Handle, Strings};
+use crate::macros::{debug_by, setters};
 use crate::reader::Stream;
 use crate::{Batch, Mode, Reader, Result, Stacks, Text};
 
@@ -145,6 +145,16 @@ pub struct SymbolizerBuilder {
 }
 
 impl SymbolizerBuilder {
+    setters! {
+        /// Whether to ignore `DEBUGINFOD_URLS`; false. A download can take minutes, during which a
+        /// live stream loses samples.
+        pub fn offline(self, offline: bool) -> Self;
+        /// Descriptors held on the maps that JIT compilers write; 64.
+        pub fn max_files(self, max_files: u32) -> Self;
+        /// Bytes for tables and results; 2 GiB. A module that does not fit gets a [`Shortfall`].
+        pub fn max_memory(self, max_memory: u64) -> Self;
+    }
+
     /// Adds a folder with copies of binaries and debug files, to search before the system's.
     pub fn folder(mut self, folder: impl Into<PathBuf>) -> Self {
         self.folders.push(folder.into());
@@ -161,27 +171,10 @@ impl SymbolizerBuilder {
         Self { no_lines: !lines, ..self }
     }
 
-    /// Whether to ignore `DEBUGINFOD_URLS`; false. A download can take minutes, during which a
-    /// live stream loses samples.
-    pub fn offline(self, offline: bool) -> Self {
-        Self { offline, ..self }
-    }
-
-    /// Descriptors held on the maps that JIT compilers write; 64.
-    pub fn max_files(self, max_files: u32) -> Self {
-        Self { max_files, ..self }
-    }
-
-    /// Bytes for tables and results; 2 GiB. A module that does not fit gets a [`Shortfall`].
-    pub fn max_memory(self, max_memory: u64) -> Self {
-        Self { max_memory, ..self }
-    }
-
     /// Opens a symbolizer for the batches of `reader`.
     pub fn open<M: Mode>(&self, reader: &Reader<M>) -> Result<Symbolizer> {
         let stream = Arc::clone(&reader.stream);
         let mut strings = Strings::default();
-        let folders = strings.add_all(&self.folders)?;
         let mut options = sys::stackring_symbolizer_options {
             size: size_of::<sys::stackring_symbolizer_options>(),
             flags: flag_if(self.mangled, sys::STACKRING_SYMBOLIZER_MANGLED)
@@ -189,8 +182,8 @@ impl SymbolizerBuilder {
                 | flag_if(self.offline, sys::STACKRING_SYMBOLIZER_OFFLINE),
             max_files: self.max_files,
             max_memory: self.max_memory,
-            folders: folders.as_ptr(),
-            folder_count: folders.len(),
+            folders: strings.add_all(&self.folders)?,
+            folder_count: self.folders.len(),
             open_module: None,
             open_root: None,
             context: ptr::null_mut(),

@@ -5,7 +5,8 @@ use std::marker::PhantomData;
 use stackring_sys as sys;
 
 use super::{Frame, ModuleKind, TargetKind, Unit, View};
-use crate::debug::debug_by;
+use crate::ffi::each_label;
+use crate::macros::{accessors, debug_by};
 use crate::{EventId, TargetId, Text};
 
 /// Looks up ids in a reader that cannot read on during `'a`.
@@ -65,43 +66,21 @@ impl<'a> Definitions<'a> {
 pub struct Header<'a>(pub(super) View<'a, sys::stackring_header>);
 
 impl<'a> Header<'a> {
-    /// The architecture, as ELF's `e_machine`: 62 for x86-64, 183 for arm64.
-    #[inline]
-    pub fn machine(self) -> u16 {
-        self.0.head().machine
-    }
-
-    /// When the stream began.
-    #[inline]
-    pub fn time_ns(self) -> u64 {
-        self.0.head().time_ns
-    }
-
-    /// The same instant, since the Unix epoch.
-    #[inline]
-    pub fn wall_ns(self) -> u64 {
-        self.0.head().wall_ns
-    }
-
-    /// The most user frames that a sample has.
-    #[inline]
-    pub fn max_depth(self) -> u32 {
-        self.0.head().max_depth
-    }
-
-    /// The host name.
-    pub fn host(self) -> Option<&'a Text> {
-        self.0.text(sys::STACKRING_ATTRIBUTE_HOST)
-    }
-
-    /// The kernel's release, as `uname -r` prints it.
-    pub fn kernel_release(self) -> Option<&'a Text> {
-        self.0.text(sys::STACKRING_ATTRIBUTE_KERNEL_RELEASE)
-    }
-
-    /// A UUID that changes at each boot.
-    pub fn boot_id(self) -> Option<&'a Text> {
-        self.0.text(sys::STACKRING_ATTRIBUTE_BOOT_ID)
+    accessors! {
+        /// The architecture, as ELF's `e_machine`: 62 for x86-64, 183 for arm64.
+        pub fn machine(self) -> u16 = field(machine);
+        /// When the stream began.
+        pub fn time_ns(self) -> u64 = field(time_ns);
+        /// The same instant, since the Unix epoch.
+        pub fn wall_ns(self) -> u64 = field(wall_ns);
+        /// The most user frames that a sample has.
+        pub fn max_depth(self) -> u32 = field(max_depth);
+        /// The host name.
+        pub fn host(self) -> Option<&'a Text> = text(STACKRING_ATTRIBUTE_HOST);
+        /// The kernel's release, as `uname -r` prints it.
+        pub fn kernel_release(self) -> Option<&'a Text> = text(STACKRING_ATTRIBUTE_KERNEL_RELEASE);
+        /// A UUID that changes at each boot.
+        pub fn boot_id(self) -> Option<&'a Text> = text(STACKRING_ATTRIBUTE_BOOT_ID);
     }
 }
 
@@ -112,27 +91,15 @@ debug_by!(Header: time_ns, host);
 pub struct Event<'a>(pub(super) View<'a, sys::stackring_event>);
 
 impl<'a> Event<'a> {
-    /// Its id, which is never retired.
-    #[inline]
-    pub fn id(self) -> EventId {
-        EventId(self.0.head().id)
-    }
-
-    /// Its name, such as `cpu`.
-    pub fn name(self) -> Option<&'a Text> {
-        self.0.text(sys::STACKRING_ATTRIBUTE_NAME)
-    }
-
-    /// The unit of its samples' weights.
-    #[inline]
-    pub fn unit(self) -> Unit {
-        Unit(self.0.head().unit)
-    }
-
-    /// The mean number of units between samples; 0 while it is off.
-    #[inline]
-    pub fn period(self) -> u64 {
-        self.0.head().period
+    accessors! {
+        /// Its id. Once the event is off, a later one may get it.
+        pub fn id(self) -> EventId = field(id, EventId);
+        /// Its name, such as `cpu`.
+        pub fn name(self) -> Option<&'a Text> = text(STACKRING_ATTRIBUTE_NAME);
+        /// The unit of its samples' weights.
+        pub fn unit(self) -> Unit = field(unit, Unit);
+        /// The mean number of units between samples; 0 while it is off.
+        pub fn period(self) -> u64 = field(period);
     }
 }
 
@@ -143,22 +110,15 @@ debug_by!(Event: id, name, unit, period);
 pub struct Target<'a>(pub(super) View<'a, sys::stackring_target>);
 
 impl<'a> Target<'a> {
-    /// Its id, which is never reused.
-    #[inline]
-    pub fn id(self) -> TargetId {
-        TargetId(self.0.head().id)
-    }
-
-    /// What it selects by.
-    #[inline]
-    pub fn kind(self) -> TargetKind {
-        TargetKind(self.0.head().kind)
-    }
-
-    /// The owner's [own number](crate::Target::tag).
-    #[inline]
-    pub fn tag(self) -> u64 {
-        self.0.head().tag
+    accessors! {
+        /// Its id, which is never reused.
+        pub fn id(self) -> TargetId = field(id, TargetId);
+        /// What it selects by.
+        pub fn kind(self) -> TargetKind = field(kind, TargetKind);
+        /// The owner's [own number](crate::Target::tag).
+        pub fn tag(self) -> u64 = field(tag);
+        /// The directory, of a cgroup target.
+        pub fn path(self) -> Option<&'a Text> = text(STACKRING_ATTRIBUTE_PATH);
     }
 
     /// The process, of a pid target.
@@ -166,9 +126,10 @@ impl<'a> Target<'a> {
         (self.kind() == TargetKind::PID).then(|| self.0.head().pid)
     }
 
-    /// The directory, of a cgroup target.
-    pub fn path(self) -> Option<&'a Text> {
-        self.0.text(sys::STACKRING_ATTRIBUTE_PATH)
+    /// The owner's [labels](crate::Target::label), as keys and values.
+    pub fn labels(self) -> impl Iterator<Item = (&'a Text, &'a Text)> {
+        // SAFETY: The record is a checked target, and lasts during `'a`.
+        unsafe { each_label(sys::stackring_target_labels(self.0.as_ptr())) }
     }
 }
 
@@ -179,50 +140,23 @@ debug_by!(Target: id, kind, tag);
 pub struct Process<'a>(pub(super) View<'a, sys::stackring_process>);
 
 impl<'a> Process<'a> {
-    /// Identifies it in the stream. Unlike a pid, it is never reused.
-    #[inline]
-    pub fn key(self) -> u64 {
-        self.0.head().key
-    }
-
-    /// Its pid in the sampler's namespace.
-    #[inline]
-    pub fn pid(self) -> u32 {
-        self.0.head().pid
-    }
-
-    /// Its pid in its own namespace.
-    #[inline]
-    pub fn inner_pid(self) -> u32 {
-        self.0.head().inner_pid
-    }
-
-    /// Its parent's pid; 0 if that is outside the sampler's namespace.
-    #[inline]
-    pub fn parent_pid(self) -> u32 {
-        self.0.head().parent_pid
-    }
-
-    /// Its real user when it was first sampled, in the initial user namespace.
-    #[inline]
-    pub fn uid(self) -> u32 {
-        self.0.head().uid
-    }
-
-    /// When it was forked.
-    #[inline]
-    pub fn start_ns(self) -> u64 {
-        self.0.head().start_ns
-    }
-
-    /// Its main thread's name when it was first sampled.
-    pub fn name(self) -> Option<&'a Text> {
-        self.0.text(sys::STACKRING_ATTRIBUTE_NAME)
-    }
-
-    /// Its program, if that is known yet.
-    pub fn main_module(self) -> Option<Module<'a>> {
-        self.0.definitions.module(self.0.head().main_module)
+    accessors! {
+        /// Identifies it in the stream. Unlike a pid, it is never reused.
+        pub fn key(self) -> u64 = field(key);
+        /// Its pid in the sampler's namespace.
+        pub fn pid(self) -> u32 = field(pid);
+        /// Its pid in its own namespace.
+        pub fn inner_pid(self) -> u32 = field(inner_pid);
+        /// Its parent's pid; 0 if that is outside the sampler's namespace.
+        pub fn parent_pid(self) -> u32 = field(parent_pid);
+        /// Its real user when it was first sampled, in the initial user namespace.
+        pub fn uid(self) -> u32 = field(uid);
+        /// When it was forked.
+        pub fn start_ns(self) -> u64 = field(start_ns);
+        /// Its main thread's name when it was first sampled.
+        pub fn name(self) -> Option<&'a Text> = text(STACKRING_ATTRIBUTE_NAME);
+        /// Its program, if that is known yet.
+        pub fn main_module(self) -> Option<Module<'a>> = definition(module, main_module);
     }
 }
 
@@ -233,26 +167,15 @@ debug_by!(Process: key, pid, name);
 pub struct Cgroup<'a>(pub(super) View<'a, sys::stackring_cgroup>);
 
 impl<'a> Cgroup<'a> {
-    /// Identifies it in the stream. Once retired, it may return under another id.
-    #[inline]
-    pub fn id(self) -> u32 {
-        self.0.head().id
-    }
-
-    /// The inode number of its directory.
-    #[inline]
-    pub fn kernel_id(self) -> u64 {
-        self.0.head().kernel_id
-    }
-
-    /// Its path from the hierarchy's root.
-    pub fn path(self) -> Option<&'a Text> {
-        self.0.text(sys::STACKRING_ATTRIBUTE_PATH)
-    }
-
-    /// The last run of exactly 64 hexadecimal digits in its path.
-    pub fn container_id(self) -> Option<&'a Text> {
-        self.0.text(sys::STACKRING_ATTRIBUTE_CONTAINER_ID)
+    accessors! {
+        /// Identifies it in the stream. Once retired, it may return under another id.
+        pub fn id(self) -> u32 = field(id);
+        /// The inode number of its directory.
+        pub fn kernel_id(self) -> u64 = field(kernel_id);
+        /// Its path from the hierarchy's root.
+        pub fn path(self) -> Option<&'a Text> = text(STACKRING_ATTRIBUTE_PATH);
+        /// The last run of exactly 64 hexadecimal digits in its path.
+        pub fn container_id(self) -> Option<&'a Text> = text(STACKRING_ATTRIBUTE_CONTAINER_ID);
     }
 }
 
@@ -263,68 +186,31 @@ debug_by!(Cgroup: id, path);
 pub struct Module<'a>(pub(super) View<'a, sys::stackring_module>);
 
 impl<'a> Module<'a> {
-    /// Identifies it in the stream until it is retired, after which the id is reused.
-    #[inline]
-    pub fn id(self) -> u16 {
-        self.0.head().id
-    }
-
-    /// What it is, and so what its frames' addresses count from.
-    #[inline]
-    pub fn kind(self) -> ModuleKind {
-        ModuleKind(self.0.head().kind)
-    }
-
-    /// Whether it could not be inspected, so that no symbol table fits its frames' addresses.
-    pub fn is_opaque(self) -> bool {
-        self.0.head().flags & sys::STACKRING_MODULE_OPAQUE != 0
-    }
-
-    /// A file's path as its process sees it, or a name in brackets such as `[vdso]`.
-    pub fn path(self) -> Option<&'a Text> {
-        self.0.text(sys::STACKRING_ATTRIBUTE_PATH)
-    }
-
-    /// The language of a runtime's frames, such as `perl`.
-    pub fn language(self) -> Option<&'a Text> {
-        self.0.text(sys::STACKRING_ATTRIBUTE_LANGUAGE)
-    }
-
-    /// OpenTelemetry's `profile.frame.type` for a runtime's frames, if the runtime gives one.
-    pub fn frame_type(self) -> Option<&'a Text> {
-        self.0.text(sys::STACKRING_ATTRIBUTE_FRAME_TYPE)
-    }
-
-    /// The size of the file.
-    #[inline]
-    pub fn size(self) -> u64 {
-        self.0.head().size
-    }
-
-    /// When the file was changed, since the Unix epoch.
-    #[inline]
-    pub fn mtime_ns(self) -> u64 {
-        self.0.head().mtime_ns
-    }
-
-    /// The bytes of its GNU build id.
-    pub fn gnu_build_id(self) -> Option<&'a [u8]> {
-        self.0.bytes(sys::STACKRING_ATTRIBUTE_GNU_BUILD_ID)
-    }
-
-    /// Its Go build id.
-    pub fn go_build_id(self) -> Option<&'a Text> {
-        self.0.text(sys::STACKRING_ATTRIBUTE_GO_BUILD_ID)
-    }
-
-    /// A hash of the file's ends and length: OpenTelemetry's `htlhash`.
-    pub fn file_hash(self) -> Option<[u8; 16]> {
-        self.0.fixed(sys::STACKRING_ATTRIBUTE_FILE_HASH)
-    }
-
-    /// The bytes of its `.gnu_debuglink` section.
-    pub fn debug_link(self) -> Option<&'a [u8]> {
-        self.0.bytes(sys::STACKRING_ATTRIBUTE_DEBUG_LINK)
+    accessors! {
+        /// Identifies it in the stream until it is retired, after which the id is reused.
+        pub fn id(self) -> u16 = field(id);
+        /// What it is, and so what its frames' addresses count from.
+        pub fn kind(self) -> ModuleKind = field(kind, ModuleKind);
+        /// Whether it could not be inspected, so that no symbol table fits its frames' addresses.
+        pub fn is_opaque(self) -> bool = flag(STACKRING_MODULE_OPAQUE);
+        /// A file's path as its process sees it, or a name in brackets such as `[vdso]`.
+        pub fn path(self) -> Option<&'a Text> = text(STACKRING_ATTRIBUTE_PATH);
+        /// The language of a runtime's frames, such as `perl`.
+        pub fn language(self) -> Option<&'a Text> = text(STACKRING_ATTRIBUTE_LANGUAGE);
+        /// OpenTelemetry's `profile.frame.type` for a runtime's frames, if the runtime gives one.
+        pub fn frame_type(self) -> Option<&'a Text> = text(STACKRING_ATTRIBUTE_FRAME_TYPE);
+        /// The size of the file.
+        pub fn size(self) -> u64 = field(size);
+        /// When the file was changed, since the Unix epoch.
+        pub fn mtime_ns(self) -> u64 = field(mtime_ns);
+        /// The bytes of its GNU build id.
+        pub fn gnu_build_id(self) -> Option<&'a [u8]> = bytes(STACKRING_ATTRIBUTE_GNU_BUILD_ID);
+        /// Its Go build id.
+        pub fn go_build_id(self) -> Option<&'a Text> = text(STACKRING_ATTRIBUTE_GO_BUILD_ID);
+        /// A hash of the file's ends and length: OpenTelemetry's `htlhash`.
+        pub fn file_hash(self) -> Option<[u8; 16]> = fixed(STACKRING_ATTRIBUTE_FILE_HASH);
+        /// The bytes of its `.gnu_debuglink` section.
+        pub fn debug_link(self) -> Option<&'a [u8]> = bytes(STACKRING_ATTRIBUTE_DEBUG_LINK);
     }
 
     /// Its executable segments.

@@ -36,7 +36,7 @@ pub use codes::{End, FrameKind, Loss, ModuleKind, TargetKind, Unit, WarningCode}
 pub(crate) use definition::Definitions;
 pub use definition::{Cgroup, Event, Header, Module, Process, Segment, Target};
 pub use frame::{Frame, Frames};
-pub use progress::{Counts, Finish, Retired, Retirement, Warning, Watermark};
+pub use progress::{Counts, Exit, Finish, Retired, Retirement, Warning, Watermark};
 pub use sample::{Completion, Release, Sample};
 use view::View;
 
@@ -75,6 +75,8 @@ pub enum Record<'a> {
     Retirement(Retirement<'a>),
     /// The end of the stream.
     Finish(Finish<'a>),
+    /// The process of a pid target has exited.
+    Exit(Exit<'a>),
 }
 
 impl<'a> Record<'a> {
@@ -109,6 +111,7 @@ impl<'a> Record<'a> {
                 sys::STACKRING_RECORD_WATERMARK => view_as!(Watermark),
                 sys::STACKRING_RECORD_RETIREMENT => view_as!(Retirement),
                 sys::STACKRING_RECORD_FINISH => view_as!(Finish),
+                sys::STACKRING_RECORD_EXIT => view_as!(Exit),
                 _ => return None,
             }
         })

@@ -2,8 +2,8 @@
 
 use stackring_sys as sys;
 
-use super::{Event, Loss, Module, Process, View, WarningCode};
-use crate::debug::debug_by;
+use super::{Event, Loss, Module, Process, Target, View, WarningCode};
+use crate::macros::{accessors, debug_by};
 use crate::{TargetId, Text};
 
 /// Something that a person should know.
@@ -11,25 +11,15 @@ use crate::{TargetId, Text};
 pub struct Warning<'a>(pub(super) View<'a, sys::stackring_warning>);
 
 impl<'a> Warning<'a> {
-    /// What it is about. Unlike the message, this is stable.
-    #[inline]
-    pub fn code(self) -> WarningCode {
-        WarningCode(self.0.head().code)
-    }
-
-    /// The cause, then the remedy.
-    pub fn message(self) -> Option<&'a Text> {
-        self.0.text(sys::STACKRING_ATTRIBUTE_MESSAGE)
-    }
-
-    /// The module concerned, if any.
-    pub fn module(self) -> Option<Module<'a>> {
-        self.0.definitions.module(self.0.head().module)
-    }
-
-    /// The process concerned, if any.
-    pub fn process(self) -> Option<Process<'a>> {
-        self.0.definitions.process(self.0.head().process)
+    accessors! {
+        /// What it is about. Unlike the message, this is stable.
+        pub fn code(self) -> WarningCode = field(code, WarningCode);
+        /// The cause, then the remedy.
+        pub fn message(self) -> Option<&'a Text> = text(STACKRING_ATTRIBUTE_MESSAGE);
+        /// The module concerned, if any.
+        pub fn module(self) -> Option<Module<'a>> = definition(module, module);
+        /// The process concerned, if any.
+        pub fn process(self) -> Option<Process<'a>> = definition(process, process);
     }
 }
 
@@ -40,39 +30,19 @@ debug_by!(Warning: code, message);
 pub struct Counts<'a>(pub(super) View<'a, sys::stackring_counts>);
 
 impl<'a> Counts<'a> {
-    /// The event.
-    pub fn event(self) -> Option<Event<'a>> {
-        self.0.definitions.event(self.0.head().event)
-    }
-
-    /// When they were counted.
-    #[inline]
-    pub fn time_ns(self) -> u64 {
-        self.0.head().time_ns
-    }
-
-    /// Samples taken, including those that are on their way.
-    #[inline]
-    pub fn taken(self) -> u64 {
-        self.0.head().taken
-    }
-
-    /// Samples put into the ring.
-    #[inline]
-    pub fn written(self) -> u64 {
-        self.0.head().written
-    }
-
-    /// Samples lost.
-    #[inline]
-    pub fn lost(self) -> u64 {
-        self.0.head().lost
-    }
-
-    /// Times that the kernel paused the event. The ticks that it skipped are not in `taken`.
-    #[inline]
-    pub fn throttled(self) -> u64 {
-        self.0.head().throttled
+    accessors! {
+        /// The event.
+        pub fn event(self) -> Option<Event<'a>> = definition(event, event);
+        /// When they were counted.
+        pub fn time_ns(self) -> u64 = field(time_ns);
+        /// Samples taken, including those that are on their way.
+        pub fn taken(self) -> u64 = field(taken);
+        /// Samples put into the ring.
+        pub fn written(self) -> u64 = field(written);
+        /// Samples lost.
+        pub fn lost(self) -> u64 = field(lost);
+        /// Times that the kernel paused the event. The ticks that it skipped are not in `taken`.
+        pub fn throttled(self) -> u64 = field(throttled);
     }
 
     /// The samples lost, by cause.
@@ -88,16 +58,11 @@ debug_by!(Counts: taken, written, lost);
 pub struct Watermark<'a>(pub(super) View<'a, sys::stackring_watermark>);
 
 impl Watermark<'_> {
-    /// The time up to which samples are accounted for.
-    #[inline]
-    pub fn time_ns(self) -> u64 {
-        self.0.head().time_ns
-    }
-
-    /// The same instant, since the Unix epoch.
-    #[inline]
-    pub fn wall_ns(self) -> u64 {
-        self.0.head().wall_ns
+    accessors! {
+        /// The time up to which samples are accounted for.
+        pub fn time_ns(self) -> u64 = field(time_ns);
+        /// The same instant, since the Unix epoch.
+        pub fn wall_ns(self) -> u64 = field(wall_ns);
     }
 }
 
@@ -138,15 +103,30 @@ pub enum Retired {
     Module(u16),
 }
 
+/// The process of a pid target has exited, and all of its samples have come. The target stays until
+/// it is removed.
+#[derive(Clone, Copy)]
+pub struct Exit<'a>(pub(super) View<'a, sys::stackring_exit>);
+
+impl<'a> Exit<'a> {
+    accessors! {
+        /// The target.
+        pub fn target(self) -> Option<Target<'a>> = definition(target, target);
+        /// When the sampler learnt of it.
+        pub fn time_ns(self) -> u64 = field(time_ns);
+    }
+}
+
+debug_by!(Exit: target, time_ns);
+
 /// The last record of a stream that was ended in good order.
 #[derive(Clone, Copy)]
 pub struct Finish<'a>(pub(super) View<'a, sys::stackring_finish>);
 
 impl Finish<'_> {
-    /// When the stream ended.
-    #[inline]
-    pub fn time_ns(self) -> u64 {
-        self.0.head().time_ns
+    accessors! {
+        /// When the stream ended.
+        pub fn time_ns(self) -> u64 = field(time_ns);
     }
 }
 

@@ -1,12 +1,10 @@
 //! Samples, and the records that later add to them.
 
-use std::{iter, ptr};
-
 use stackring_sys as sys;
 
 use super::{Cgroup, Definitions, End, Event, Frames, Process, Target, View};
-use crate::debug::debug_by;
-use crate::ffi::array;
+use crate::ffi::{array, each_label};
+use crate::macros::{accessors, debug_by};
 use crate::Text;
 
 /// One call stack of one thread. A [`Symbolizer`](crate::Symbolizer) names its frames.
@@ -16,6 +14,58 @@ use crate::Text;
 pub struct Sample<'a>(pub(super) View<'a, sys::stackring_sample>);
 
 impl<'a> Sample<'a> {
+    accessors! {
+        /// How the walk ended. The frames found before a failure are kept.
+        pub fn end(self) -> End = field(end, End);
+        /// When it was taken. Samples may be out of order.
+        pub fn time_ns(self) -> u64 = field(time_ns);
+        /// How much it stands for, in its event's [unit](Event::unit).
+        pub fn weight(self) -> u64 = field(weight);
+        /// The thread, in the sampler's pid namespace.
+        pub fn tid(self) -> u32 = field(tid);
+        /// The CPU that it was taken on.
+        pub fn cpu(self) -> u16 = field(cpu);
+        /// What caused it.
+        pub fn event(self) -> Option<Event<'a>> = definition(event, event);
+        /// The thread's process.
+        pub fn process(self) -> Option<Process<'a>> = definition(process, process);
+        /// The thread's cgroup.
+        pub fn cgroup(self) -> Option<Cgroup<'a>> = definition(cgroup, cgroup);
+        /// The target that selected it, unless that has been removed meanwhile.
+        pub fn target(self) -> Option<Target<'a>> = definition(target, target);
+        /// Its flags, as SPEC.md numbers them. The methods that follow test one each.
+        pub fn flags(self) -> u8 = field(flags);
+        /// Whether its [end](Self::end) is not [`End::COMPLETE`].
+        pub fn is_truncated(self) -> bool = flag(STACKRING_SAMPLE_TRUNCATED);
+        /// Whether kernel frames are its whole stack, as in a kernel thread or in the middle of `exec`.
+        pub fn is_kernel_only(self) -> bool = flag(STACKRING_SAMPLE_NO_USER_CONTEXT);
+        /// Whether the sampler finished the walk, from a copy of the stack.
+        pub fn is_late(self) -> bool = flag(STACKRING_SAMPLE_LATE);
+        /// Whether its weight is provisional. From a [joined](crate::Joined) reader, no
+        /// [`Completion`] came.
+        pub fn is_open(self) -> bool = flag(STACKRING_SAMPLE_OPEN);
+        /// Whether its weight is memory that stays in use until a [`Release`].
+        pub fn is_held(self) -> bool = flag(STACKRING_SAMPLE_HELD);
+        /// Whether the thread left the CPU although it could have run on.
+        pub fn is_preempted(self) -> bool = flag(STACKRING_SAMPLE_PREEMPTED);
+        /// Whether it was taken before this stream began, and is still open or held.
+        pub fn is_carried(self) -> bool = flag(STACKRING_SAMPLE_CARRIED);
+        /// When its wait began, if that is not the sample's own time.
+        pub fn since_ns(self) -> Option<u64> = word(STACKRING_ATTRIBUTE_SINCE);
+        /// The bytes in use that a held sample stands for, if that is not its weight.
+        pub fn in_use(self) -> Option<u64> = word(STACKRING_ATTRIBUTE_IN_USE);
+        /// With its event, what a [`Completion`] or a [`Release`] knows it by.
+        pub fn pair_key(self) -> Option<u64> = word(STACKRING_ATTRIBUTE_PAIR_KEY);
+        /// The address of the lock that was waited for.
+        pub fn address(self) -> Option<u64> = word(STACKRING_ATTRIBUTE_ADDRESS);
+        /// The number given by the BPF program that asked for the stack.
+        pub fn cookie(self) -> Option<u64> = word(STACKRING_ATTRIBUTE_COOKIE);
+        /// Its trace, in the byte order of the W3C trace context.
+        pub fn trace_id(self) -> Option<[u8; 16]> = fixed(STACKRING_ATTRIBUTE_TRACE_ID);
+        /// Its span, in the same order.
+        pub fn span_id(self) -> Option<[u8; 8]> = fixed(STACKRING_ATTRIBUTE_SPAN_ID);
+    }
+
     /// # Safety
     ///
     /// `sample` must be in the current batch of the reader that has `definitions`.
@@ -39,36 +89,6 @@ impl<'a> Sample<'a> {
         })
     }
 
-    /// How the walk ended. The frames found before a failure are kept.
-    #[inline]
-    pub fn end(self) -> End {
-        End(self.0.head().end)
-    }
-
-    /// When it was taken. Samples may be out of order.
-    #[inline]
-    pub fn time_ns(self) -> u64 {
-        self.0.head().time_ns
-    }
-
-    /// How much it stands for, in its event's [unit](Event::unit).
-    #[inline]
-    pub fn weight(self) -> u64 {
-        self.0.head().weight
-    }
-
-    /// The thread, in the sampler's pid namespace.
-    #[inline]
-    pub fn tid(self) -> u32 {
-        self.0.head().tid
-    }
-
-    /// The CPU that it was taken on.
-    #[inline]
-    pub fn cpu(self) -> u16 {
-        self.0.head().cpu
-    }
-
     /// The thread's name; empty if it is not known.
     pub fn thread_name(self) -> &'a Text {
         let reader = self.0.definitions.reader;
@@ -78,124 +98,10 @@ impl<'a> Sample<'a> {
             .unwrap_or_default()
     }
 
-    /// What caused it.
-    pub fn event(self) -> Option<Event<'a>> {
-        self.0.definitions.event(self.0.head().event)
-    }
-
-    /// The thread's process.
-    pub fn process(self) -> Option<Process<'a>> {
-        self.0.definitions.process(self.0.head().process)
-    }
-
-    /// The thread's cgroup.
-    pub fn cgroup(self) -> Option<Cgroup<'a>> {
-        self.0.definitions.cgroup(self.0.head().cgroup)
-    }
-
-    /// The target that selected it, unless that has been removed meanwhile.
-    pub fn target(self) -> Option<Target<'a>> {
-        self.0.definitions.target(self.0.head().target)
-    }
-
-    /// Its flags, as SPEC.md numbers them. The methods that follow test one each.
-    #[inline]
-    pub fn flags(self) -> u8 {
-        self.0.head().flags
-    }
-
-    /// Whether its [end](Self::end) is not [`End::COMPLETE`].
-    #[inline]
-    pub fn is_truncated(self) -> bool {
-        self.flags() & sys::STACKRING_SAMPLE_TRUNCATED != 0
-    }
-
-    /// Whether kernel frames are its whole stack, as in a kernel thread or in the middle of `exec`.
-    #[inline]
-    pub fn is_kernel_only(self) -> bool {
-        self.flags() & sys::STACKRING_SAMPLE_NO_USER_CONTEXT != 0
-    }
-
-    /// Whether the sampler finished the walk, from a copy of the stack.
-    #[inline]
-    pub fn is_late(self) -> bool {
-        self.flags() & sys::STACKRING_SAMPLE_LATE != 0
-    }
-
-    /// Whether its weight is provisional. From a [joined](crate::Joined) reader, no
-    /// [`Completion`] came.
-    #[inline]
-    pub fn is_open(self) -> bool {
-        self.flags() & sys::STACKRING_SAMPLE_OPEN != 0
-    }
-
-    /// Whether its weight is memory that stays in use until a [`Release`].
-    #[inline]
-    pub fn is_held(self) -> bool {
-        self.flags() & sys::STACKRING_SAMPLE_HELD != 0
-    }
-
-    /// Whether the thread left the CPU although it could have run on.
-    #[inline]
-    pub fn is_preempted(self) -> bool {
-        self.flags() & sys::STACKRING_SAMPLE_PREEMPTED != 0
-    }
-
-    /// Whether it was taken before this stream began, and is still open or held.
-    #[inline]
-    pub fn is_carried(self) -> bool {
-        self.flags() & sys::STACKRING_SAMPLE_CARRIED != 0
-    }
-
-    /// When its wait began, if that is not the sample's own time.
-    pub fn since_ns(self) -> Option<u64> {
-        self.0.word(sys::STACKRING_ATTRIBUTE_SINCE)
-    }
-
-    /// The bytes in use that a held sample stands for, if that is not its weight.
-    pub fn in_use(self) -> Option<u64> {
-        self.0.word(sys::STACKRING_ATTRIBUTE_IN_USE)
-    }
-
-    /// With its event, what a [`Completion`] or a [`Release`] knows it by.
-    pub fn pair_key(self) -> Option<u64> {
-        self.0.word(sys::STACKRING_ATTRIBUTE_PAIR_KEY)
-    }
-
-    /// The address of the lock that was waited for.
-    pub fn address(self) -> Option<u64> {
-        self.0.word(sys::STACKRING_ATTRIBUTE_ADDRESS)
-    }
-
-    /// The number given by the BPF program that asked for the stack.
-    pub fn cookie(self) -> Option<u64> {
-        self.0.word(sys::STACKRING_ATTRIBUTE_COOKIE)
-    }
-
-    /// Its trace, in the byte order of the W3C trace context.
-    pub fn trace_id(self) -> Option<[u8; 16]> {
-        self.0.fixed(sys::STACKRING_ATTRIBUTE_TRACE_ID)
-    }
-
-    /// Its span, in the same order.
-    pub fn span_id(self) -> Option<[u8; 8]> {
-        self.0.fixed(sys::STACKRING_ATTRIBUTE_SPAN_ID)
-    }
-
     /// Its own labels, as keys and values.
     pub fn labels(self) -> impl Iterator<Item = (&'a Text, &'a Text)> {
-        // SAFETY: The record is a checked sample.
-        let mut labels = unsafe { sys::stackring_sample_labels(self.0.as_ptr()) };
-
-        iter::from_fn(move || {
-            let (mut key, mut value) = (ptr::null(), ptr::null());
-
-            // SAFETY: The library gives only text that ends within the record.
-            unsafe {
-                sys::stackring_labels_next(&mut labels, &mut key, &mut value)
-                    .then(|| Text::from_ptr(key).zip(Text::from_ptr(value)))?
-            }
-        })
+        // SAFETY: The record is a checked sample, and lasts during `'a`.
+        unsafe { each_label(sys::stackring_sample_labels(self.0.as_ptr())) }
     }
 }
 
@@ -207,27 +113,15 @@ debug_by!(Sample: time_ns, tid, weight, end, frames);
 pub struct Completion<'a>(pub(super) View<'a, sys::stackring_completion>);
 
 impl<'a> Completion<'a> {
-    /// The sample's event.
-    pub fn event(self) -> Option<Event<'a>> {
-        self.0.definitions.event(self.0.head().event)
-    }
-
-    /// The sample's [key](Sample::pair_key).
-    #[inline]
-    pub fn pair_key(self) -> u64 {
-        self.0.head().pair_key
-    }
-
-    /// When the weight became known.
-    #[inline]
-    pub fn time_ns(self) -> u64 {
-        self.0.head().time_ns
-    }
-
-    /// Replaces the sample's weight.
-    #[inline]
-    pub fn weight(self) -> u64 {
-        self.0.head().weight
+    accessors! {
+        /// The sample's event.
+        pub fn event(self) -> Option<Event<'a>> = definition(event, event);
+        /// The sample's [key](Sample::pair_key).
+        pub fn pair_key(self) -> u64 = field(pair_key);
+        /// When the weight became known.
+        pub fn time_ns(self) -> u64 = field(time_ns);
+        /// Replaces the sample's weight.
+        pub fn weight(self) -> u64 = field(weight);
     }
 }
 
@@ -238,21 +132,13 @@ debug_by!(Completion: pair_key, weight);
 pub struct Release<'a>(pub(super) View<'a, sys::stackring_release>);
 
 impl<'a> Release<'a> {
-    /// The sample's event.
-    pub fn event(self) -> Option<Event<'a>> {
-        self.0.definitions.event(self.0.head().event)
-    }
-
-    /// The sample's [key](Sample::pair_key).
-    #[inline]
-    pub fn pair_key(self) -> u64 {
-        self.0.head().pair_key
-    }
-
-    /// When the memory was freed.
-    #[inline]
-    pub fn time_ns(self) -> u64 {
-        self.0.head().time_ns
+    accessors! {
+        /// The sample's event.
+        pub fn event(self) -> Option<Event<'a>> = definition(event, event);
+        /// The sample's [key](Sample::pair_key).
+        pub fn pair_key(self) -> u64 = field(pair_key);
+        /// When the memory was freed.
+        pub fn time_ns(self) -> u64 = field(time_ns);
     }
 }
 

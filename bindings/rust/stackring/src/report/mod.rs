@@ -1,9 +1,8 @@
 //! Turns a stream into a profile.
 
 mod format;
-mod spool;
 
-use std::ffi::{c_char, OsString};
+use std::ffi::OsString;
 use std::io::Write;
 use std::mem::size_of;
 use std::time::Duration;
@@ -11,11 +10,11 @@ use std::time::Duration;
 use stackring_sys as sys;
 
 pub use format::Format;
-use spool::Spool;
 
-use crate::ffi::{call, flag_if, Handle, Strings};
+use crate::ffi::{array, call, flag_if, milliseconds, Handle, Strings};
+use crate::macros::setters;
 use crate::symbolizer::SymbolizerLoan;
-use crate::{Batch, Reader, Result, Symbolizer};
+use crate::{Batch, Reader, Result, Symbolizer, Text};
 
 /// Writes a profile of the batches that are added to it, in one of the [`Format`]s.
 ///
@@ -48,9 +47,8 @@ use crate::{Batch, Reader, Result, Symbolizer};
 /// ```
 #[derive(Debug)]
 pub struct Report<'s, W> {
-    // Fields are dropped in order, and the C report points into the next three.
+    // Fields are dropped in order, and the C report points into the next two.
     handle: Handle<sys::stackring_report>,
-    spool: Spool,
     _arguments: Arguments,
     symbolizer: SymbolizerLoan<'s>,
     out: W,
@@ -60,12 +58,23 @@ pub struct Report<'s, W> {
 #[derive(Debug, Default)]
 struct Arguments {
     strings: Strings,
-    attributes: Vec<*const c_char>,
     pids: Vec<u32>,
+    tags: Vec<u64>,
 }
 
-// SAFETY: The pointers lead only into `strings`.
-unsafe impl Send for Arguments {}
+/// The report of the samples that have one value of a label: see [`ReportBuilder::profiles`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Profile {
+    /// The label's value; empty for the samples without it.
+    pub value: String,
+    /// The report.
+    pub data: Vec<u8>,
+    /// How many samples are in it.
+    pub samples: u64,
+    /// The start of the time that it covers. In a resumed ring, the first is that of the last commit.
+    pub start_ns: u64,
+}
 
 // The placeholder lets `Report::builder` be called before there is an output to infer `W` from.
 impl Report<'_, ()> {
@@ -84,6 +93,11 @@ impl Report<'_, ()> {
             event: None,
             since: Duration::ZERO,
             until: None,
+            tags: Vec::new(),
+            labels: Vec::new(),
+            cgroup: None,
+            split_by: None,
+            max_memory: 0,
         }
     }
 }
@@ -103,7 +117,36 @@ impl<W: Write> Report<'_, W> {
         call(|error| unsafe {
             sys::stackring_report_add(report, records.as_ptr(), records.len(), error)
         })?;
-        Ok(self.spool.drain(&mut self.out)?)
+        self.drain()
+    }
+
+    /// Reads for `duration`, or to the end of the stream, and adds all of that. A wait that goes on
+    /// counts for the part that has passed, so reports in a row add up.
+    ///
+    /// # Panics
+    ///
+    /// If `reader` is not the one that the report was opened on.
+    #[track_caller]
+    pub fn read(&mut self, reader: &mut Reader, duration: Duration) -> Result<()> {
+        self.symbolizer.0.assert_reads(reader);
+
+        let (report, reader) = (self.handle.as_ptr(), reader.hand_over());
+        // SAFETY: Both are open, and nothing of the reader's last batch is borrowed.
+        call(|error| unsafe {
+            sys::stackring_report_read(report, reader, milliseconds(duration), error)
+        })?;
+        self.drain()
+    }
+
+    /// The library writes to memory, so that an error or a panic of the `Write` never crosses it.
+    fn drain(&mut self) -> Result<()> {
+        let mut size = 0;
+        // SAFETY: The bytes last until the report's next use.
+        let bytes = unsafe {
+            array(sys::stackring_report_output(self.handle.as_ptr(), &mut size).cast(), size)
+        };
+
+        Ok(self.out.write_all(bytes)?)
     }
 
     /// How many samples have passed the filters.
@@ -122,7 +165,7 @@ impl<W: Write> Report<'_, W> {
         self.symbolizer.0.assert_reads(reader);
         // SAFETY: The report is open, its reader is borrowed, and `self` makes this the only call.
         call(|error| unsafe { sys::stackring_report_finish(self.handle.as_ptr(), error) })?;
-        self.spool.drain(&mut self.out)?;
+        self.drain()?;
         self.out.flush()?;
         Ok(self.out)
     }
@@ -144,23 +187,26 @@ pub struct ReportBuilder {
     event: Option<String>,
     since: Duration,
     until: Option<Duration>,
+    tags: Vec<u64>,
+    labels: Vec<(String, String)>,
+    cgroup: Option<OsString>,
+    split_by: Option<String>,
+    max_memory: u64,
 }
 
 impl ReportBuilder {
-    /// Functions in [`Format::Top`], which shows a quarter as many stacks. The default, or 0, is 20.
-    pub fn limit(self, limit: u32) -> Self {
-        Self { limit, ..self }
-    }
-
-    /// Whether to compress [`Format::Otlp`]; false.
-    pub fn gzip(self, gzip: bool) -> Self {
-        Self { gzip, ..self }
-    }
-
-    /// Whether to show only the allocations that were not freed; false. A format that does not add
-    /// samples up, such as [`Format::Jsonl`], refuses it.
-    pub fn in_use(self, in_use: bool) -> Self {
-        Self { in_use, ..self }
+    setters! {
+        /// Functions in [`Format::Top`], which shows a quarter as many stacks. The default, or 0, is 20.
+        pub fn limit(self, limit: u32) -> Self;
+        /// Whether to compress [`Format::Otlp`]; false.
+        pub fn gzip(self, gzip: bool) -> Self;
+        /// Whether to show only the allocations that were not freed; false. A format that does not add
+        /// samples up, such as [`Format::Jsonl`], refuses it.
+        pub fn in_use(self, in_use: bool) -> Self;
+        /// Bytes for the stacks that are added up; 1 GiB. Past that, new stacks share one frame.
+        pub fn max_memory(self, max_memory: u64) -> Self;
+        /// Leaves out samples before this time, counted from the stream's header.
+        pub fn since(self, since: Duration) -> Self;
     }
 
     /// The title of a [`Format::Flamegraph`].
@@ -168,10 +214,28 @@ impl ReportBuilder {
         Self { title: Some(title.into()), ..self }
     }
 
-    /// Adds an attribute to the resources of [`Format::Otlp`]. The key ends at its first `=`.
+    /// Adds an attribute to the resources of [`Format::Otlp`], which is a label in [`Format::Pprof`].
+    /// The key ends at its first `=`.
     pub fn attribute(mut self, key: &str, value: &str) -> Self {
         self.attributes.push(format!("{key}={value}"));
         self
+    }
+
+    /// Filters by the target's tag. If this is called again, any of the tags passes.
+    pub fn tag(mut self, tag: u64) -> Self {
+        self.tags.push(tag);
+        self
+    }
+
+    /// Filters by a label of the sample or its target. If this is called again, it needs them all.
+    pub fn label(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.labels.push((key.into(), value.into()));
+        self
+    }
+
+    /// Filters by cgroup: this one, or one below it.
+    pub fn cgroup(self, path: impl Into<OsString>) -> Self {
+        Self { cgroup: Some(path.into()), ..self }
     }
 
     /// Filters by process. If this is called again, any of the pids passes.
@@ -195,11 +259,6 @@ impl ReportBuilder {
         Self { event: Some(name.into()), ..self }
     }
 
-    /// Leaves out samples before this time, counted from the stream's header.
-    pub fn since(self, since: Duration) -> Self {
-        Self { since, ..self }
-    }
-
     /// Leaves out samples from this time on, counted from the stream's header.
     pub fn until(self, until: Duration) -> Self {
         Self { until: Some(until), ..self }
@@ -221,25 +280,25 @@ impl ReportBuilder {
 
         let mut arguments = Arguments::default();
         let options = self.options(symbolizer, &mut arguments)?;
-        let (spool, reader) = (Spool::open()?, reader.stream.as_ptr());
+        let reader = reader.stream.as_ptr();
         // SAFETY: These are the report's own calls. It owns or borrows all that it is given here,
         // and the symbolizer keeps the reader alive.
         let handle = unsafe {
             Handle::open(
                 |report, error| {
-                    sys::stackring_report_open(reader, spool.as_ptr(), &options, report, error)
+                    sys::stackring_report_open(
+                        reader,
+                        std::ptr::null_mut(),
+                        &options,
+                        report,
+                        error,
+                    )
                 },
                 sys::stackring_report_close,
             )
         }?;
 
-        Ok(Report {
-            handle,
-            spool,
-            _arguments: arguments,
-            symbolizer: SymbolizerLoan(symbolizer),
-            out,
-        })
+        Ok(Report { handle, _arguments: arguments, symbolizer: SymbolizerLoan(symbolizer), out })
     }
 
     /// Writes a report of the rest of a stream.
@@ -282,6 +341,50 @@ impl ReportBuilder {
         report.finish(reader).and(ending)
     }
 
+    /// [Reads](Report::read) for `duration`, and makes a report for each value of a label.
+    ///
+    /// # Errors
+    ///
+    /// If the stream has a fault, this gives all before it, and the next call gives the error.
+    ///
+    /// # Panics
+    ///
+    /// If `symbolizer` was not opened on `reader`.
+    #[track_caller]
+    pub fn profiles(
+        &self,
+        reader: &mut Reader,
+        symbolizer: &mut Symbolizer,
+        label: &str,
+        duration: Duration,
+    ) -> Result<Vec<Profile>> {
+        let builder = Self { split_by: Some(label.into()), ..self.clone() };
+        let mut report = builder.open(reader, symbolizer, std::io::sink())?;
+        let (ending, handle) = (report.read(reader, duration), report.handle.as_ptr());
+
+        // SAFETY: The report is open, and its reader is borrowed.
+        call(|error| unsafe { sys::stackring_report_finish(handle, error) })?;
+
+        // SAFETY: A part, and what it points to, lasts as long as the report.
+        let copy = |index| unsafe {
+            sys::stackring_report_part(handle, index).as_ref().map(|part| Profile {
+                value: Text::from_ptr(part.value)
+                    .unwrap_or_default()
+                    .to_string_lossy()
+                    .into_owned(),
+                data: array(part.bytes.cast(), part.size).to_vec(),
+                samples: part.samples,
+                start_ns: part.start_ns,
+            })
+        };
+        let profiles: Vec<_> = (0..).map_while(copy).collect();
+
+        if profiles.is_empty() {
+            ending?;
+        }
+        Ok(profiles)
+    }
+
     fn options(
         &self,
         symbolizer: &Symbolizer,
@@ -289,9 +392,9 @@ impl ReportBuilder {
     ) -> Result<sys::stackring_report_options> {
         // The library adds the header's time, which must not wrap around.
         let nanoseconds = |time: Duration| time.as_nanos().min(i64::MAX as u128) as u64;
-        let Arguments { strings, attributes, pids } = arguments;
+        let Arguments { strings, pids, tags } = arguments;
 
-        *attributes = strings.add_all(&self.attributes)?;
+        tags.clone_from(&self.tags);
         pids.clone_from(&self.pids);
         Ok(sys::stackring_report_options {
             size: size_of::<sys::stackring_report_options>(),
@@ -301,8 +404,15 @@ impl ReportBuilder {
                 | flag_if(self.in_use, sys::STACKRING_REPORT_IN_USE),
             symbolizer: symbolizer.as_ptr(),
             title: strings.add_optional(self.title.as_ref())?,
-            attributes: attributes.as_ptr(),
-            attribute_count: attributes.len(),
+            attributes: strings.add_all(&self.attributes)?,
+            attribute_count: self.attributes.len(),
+            tags: tags.as_ptr(),
+            tag_count: tags.len(),
+            labels: strings.add_pairs(&self.labels)?,
+            label_count: self.labels.len(),
+            cgroup: strings.add_optional(self.cgroup.as_ref())?,
+            split_by: strings.add_optional(self.split_by.as_ref())?,
+            max_memory: self.max_memory,
             pids: pids.as_ptr(),
             pid_count: pids.len(),
             container: strings.add_optional(self.container.as_ref())?,
