@@ -63,6 +63,19 @@ uint64_t stackring_map_hash(const void *bytes, size_t size)
     const uint8_t *at = bytes;
     uint64_t hash = map_mix(size + 1), word;
 
+    /* Four chains of multiplications take hardly longer than one. */
+    if (size >= 64) {
+        uint64_t lanes[4] = {hash, hash + 1, hash + 2, hash + 3};
+
+        for (; size >= sizeof lanes; size -= sizeof lanes)
+#pragma GCC unroll 4
+            for (size_t i = 0; i < 4; i++, at += sizeof word) {
+                memcpy(&word, at, sizeof word);
+                lanes[i] = map_mix(lanes[i] ^ word);
+            }
+        for (size_t i = 0; i < 4; i++)
+            hash = map_mix(hash ^ lanes[i]);
+    }
     for (; size >= sizeof word; at += sizeof word, size -= sizeof word) {
         memcpy(&word, at, sizeof word);
         hash = map_mix(hash ^ word);

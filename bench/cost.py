@@ -244,6 +244,27 @@ def stall() -> Iterator[Row]:
     yield Row("the longest delay of another process's samples, in ms", delay, ".0f", None, detail)
 
 
+def loop() -> Iterator[Row]:
+    programs = f"{BENCH}/../tests/programs"
+    scripts = {
+        "while the walkers load": "/usr/bin/python3 -c 'while True: pass' & $loop walker $!",
+        "while 50 uprobes are removed": f"{programs}/everything 999999 1 & "
+        f"$loop uprobes $! {programs}/everything:probed",
+        "while a target's file system is stalled": f"""mkdir -p far; cp {programs}/deep remote
+            /usr/bin/python3 {ROOT}/tests/e2e/fuse.py far remote & server=$!
+            until [ -e far/remote ]; do sleep 0.02; done
+            far/remote 20 60 & sleep 0.2; kill -USR1 $server; (sleep 6; kill -USR2 $server) &
+            $loop stalled $(pgrep -P $$ remote) $PWD/far/remote:leaf""",
+    }
+    for case, script in scripts.items():
+        script = f"loop={BENCH}/bench_loop; trap 'kill -KILL $(jobs -p)' EXIT; {script}"
+        command = f"unshare -m bash -c {shlex.quote(script)}"
+        rounds = [map(float, output_of(command).split()) for _ in range(3)]
+        call, whole = map(Figure, zip(*rounds, strict=True))
+        detail = f"{(call / whole).median:.5f} of the {whole.median:,.0f} ms that it takes"
+        yield Row(f"the longest call of a host's loop {case}, in ms", call, ".2f", 5, detail)
+
+
 def output() -> Iterator[Row]:
     lines = output_of(f"{BENCH}/bench_ring").splitlines()
     alone, shared, locked = map(Figure, zip(*(map(float, x.split()) for x in lines), strict=True))
@@ -256,7 +277,7 @@ def output() -> Iterator[Row]:
 
 
 PARTS: list[Callable[[], Iterator[Row]]] = [
-    walker, build, slowdown, tables, start, idle, stall, bystander, scale, output,
+    walker, build, slowdown, tables, start, idle, stall, loop, bystander, scale, output,
 ]  # fmt: skip
 
 

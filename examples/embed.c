@@ -49,13 +49,10 @@ int main(int argc, char **argv)
     struct epoll_event event = {.events = EPOLLIN};
     int loop = epoll_create1(EPOLL_CLOEXEC);
 
-    epoll_ctl(loop, EPOLL_CTL_ADD, stackring_sampler_fd(sampler), &event);
     epoll_ctl(loop, EPOLL_CTL_ADD, stackring_reader_fd(reader), &event);
     for (long left = strtol(argv[2], NULL, 10); left > 0 && epoll_wait(loop, &event, 1, -1) > 0;) {
         const struct stackring_record *batch[64];
         const struct stackring_stack *stacks;
-
-        check(stackring_sampler_poll(sampler, 0, &error));
 
         int count = check(stackring_reader_read_joined(reader, batch, 64, &error));
 

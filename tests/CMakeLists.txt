@@ -15,6 +15,10 @@ if(STACKRING_FUZZ)
   target_link_libraries(starve PRIVATE stackring_server_internal)
 endif()
 
+# A test links this statically. Here it is compiled for the linter.
+add_library(neighbour OBJECT e2e/neighbour.c)
+stackring_configure(neighbour)
+
 add_executable(asker e2e/asker.c)
 stackring_configure(asker)
 stackring_add_skeleton(asker asks_at_uprobe ${CMAKE_CURRENT_SOURCE_DIR}/e2e/asks_at_uprobe.bpf.c)

@@ -14,8 +14,9 @@ const (
 
 // A decoder turns batches of bytes into Records. It does no I/O, and sees only private memory.
 type decoder struct {
-	batch  []byte // what is left of the current one
-	offset uint64 // of batch[0] in the stream
+	batch  []byte
+	at     int    // of the next record, in batch
+	offset uint64 // the same, in the stream
 
 	sample Sample // what step found last, unless other is set
 	lent   body   // of sample
@@ -50,21 +51,22 @@ func (d *decoder) step() (found bool, err error) {
 		case d.queued != nil:
 			d.other, d.queued = d.queued, nil
 			return true, nil
-		case len(d.batch) == 0:
+		case d.at >= len(d.batch):
 			return false, nil
 		}
 		// The source has checked this, but a ring's writer could have changed it during the copy.
-		size, ok := recordSize(le.Uint32(d.batch))
-		if !ok || size > len(d.batch) {
+		f := d.batch[d.at:]
+		size, ok := recordSize(le.Uint32(f))
+		if !ok || size > len(f) {
 			return false, damaged(d.offset, badLength)
 		}
-		f := d.batch[:size]
+		f = f[:size]
 		if kind := int(wireRecord(f).typeCode()); kind == typeSample {
 			found, err = d.decodeSample(f)
 		} else if kind < len(headSizes) && headSizes[kind] != 0 {
 			err = d.decodeOther(kind, f)
 		}
-		d.batch, d.offset = d.batch[size:], d.offset+uint64(size)
+		d.at, d.offset = d.at+size, d.offset+uint64(size)
 	}
 	return found, err
 }

@@ -159,7 +159,7 @@ func (r *Reader) tryAdvance(ctx context.Context) error {
 			}
 			var offset uint64
 			if d.batch, offset, err = r.source.Fill(); err == nil {
-				d.offset = offset
+				d.at, d.offset = 0, offset
 			} else if err == ErrEmpty {
 				return err
 			}

@@ -128,7 +128,7 @@ func TestOpenSampleKeepsTheNamesThatPrecededIt(t *testing.T) {
 func TestOpenSamplesCannotUseUpMemory(t *testing.T) {
 	d, attrs := newDecoder(), appendText(nil, attrMessage, strings.Repeat("x", maxRecord/2))
 	for key := range uint64(maxWaitingBytes/len(attrs) + 2) {
-		d.batch = sampleRecord(key, SampleOpen, append(pairKey(key), attrs...))
+		d.at, d.batch = 0, sampleRecord(key, SampleOpen, append(pairKey(key), attrs...))
 		if found, _ := d.step(); found {
 			return
 		}

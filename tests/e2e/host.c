@@ -5,8 +5,9 @@
  *   host cycles PID N    opens and closes N samplers, on four threads
  *   host fork PID        forks children that close what they have inherited; the capture is `out`
  *   host trickle PID     prints the longest delay of a few samples, in milliseconds
- *   host flood PID       prints the most deferred samples that one poll has delivered, and all of
- * them
+ *   host churn PID N     adds and removes N distinct probes of $PROBE and ten times as many
+ * targets; prints its descriptors and its KiB, its own and the kernel's, five times host late PID
+ * reads only after it has stopped, and never polls
  */
 #include "tests/e2e/agent.h"
 
@@ -15,7 +16,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <glob.h>
 #include <inttypes.h>
+#include <limits.h>
+#include <malloc.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
@@ -61,9 +65,9 @@ static int count_shared_mappings(void)
 static void *cycle(void *count)
 {
     for (long i = 0; i < (long)count; i++) {
-        struct stackring_sampler_options options = {
-            sizeof options, .max_memory = 64 << 20, .snapshot_size = 64 << 10,
-            .ring_size = 64 << 10, .flags = i % 2 ? STACKRING_SAMPLER_OWN_THREAD : 0};
+        struct stackring_sampler_options options = {sizeof options, .max_memory = 64 << 20,
+                                                    .snapshot_size = 64 << 10,
+                                                    .ring_size = 64 << 10};
         struct agent agent = open_agent(&options, -1);
 
         if (i % 25 == 0)
@@ -111,10 +115,8 @@ static void be_child(struct agent *agent, struct stackring_server *server, bool 
 /* The last child outlives the parent's sampler, and touches nothing. */
 static void forks(void)
 {
-    struct stackring_sampler_options options = {sizeof options,
-                                                .flags = STACKRING_SAMPLER_OWN_THREAD};
     struct stackring_event_options probe = {sizeof probe, getenv("PROBE")};
-    struct agent agent = open_agent(&options, create("out"));
+    struct agent agent = open_agent(NULL, create("out"));
     struct stackring_server *server;
     struct stackring_client *client;
     int status, gate[2];
@@ -161,24 +163,87 @@ static void trickle(void)
     finish_agent(&agent);
 }
 
-/* Until the first poll, every sample is deferred. */
-static void flood(void)
+static void read_late(void)
 {
-    struct agent agent = open_agent(NULL, -1);
-    uint64_t most = 0;
+    struct agent agent = open_agent(NULL, create("out"));
 
-    sample_pid(&agent, target, 0, 4999);
+    sample_pid(&agent, target, 0, 999);
     usleep(400000);
     stackring_sampler_stop(agent.sampler);
-    while (!stackring_reader_finished(agent.reader)) {
-        uint64_t before = totals_of(&agent).late;
+    while (!stackring_reader_finished(agent.reader) && stackring_reader_wait(agent.reader, 5000))
+        read_batch(&agent);
+    close_agent(&agent);
+}
 
-        turn(&agent, false);
-        for (int i = 0; i < 100; i++)
-            read_batch(&agent);
-        most = totals_of(&agent).late - before > most ? totals_of(&agent).late - before : most;
+static long sum_of_field(const char *pattern, const char *field)
+{
+    long sum = 0;
+    char line[256];
+    glob_t found;
+
+    REQUIRE(glob(pattern, 0, NULL, &found) == 0);
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        FILE *file = fopen(found.gl_pathv[i], "re");
+
+        while (file && fgets(line, sizeof line, file))
+            if (strncmp(line, field, strlen(field)) == 0)
+                sum += strtol(line + strlen(field), NULL, 10);
+        if (file)
+            fclose(file);
     }
-    printf("%" PRIu64 " %" PRIu64 "\n", most, totals_of(&agent).late);
+    globfree(&found);
+    return sum;
+}
+
+/* What is removed is freed in the background, so this waits until the descriptors hold still. */
+static void print_resources(struct agent *agent)
+{
+    int descriptors = 0;
+
+    for (uint64_t since = now_ns(); now_ns() < since + 700000000; turn(agent, true))
+        if (descriptors != count_entries("/proc/self/fd")) {
+            descriptors = count_entries("/proc/self/fd");
+            since = now_ns();
+        }
+    printf("%d %zu %ld\n", descriptors, (mallinfo2().uordblks + mallinfo2().hblkhd) / 1024,
+           sum_of_field("/proc/self/fdinfo/*", "memlock:") / 1024);
+}
+
+/* The slashes in front of the probe's path make each name another. */
+static void cycle_event(struct agent *agent, int number, int for_target)
+{
+    char name[PATH_MAX] = "uprobe:", *end = name + strlen(name);
+    struct stackring_event_options event = {sizeof event, name, .target = (uint32_t)for_target};
+
+    for (int bit = 0; bit < 16; bit++)
+        end = stpcpy(end, number >> bit & 1 ? "/." : "/");
+    snprintf(end, sizeof name - 64, "%s", getenv("PROBE"));
+
+    int id = check(stackring_sampler_enable_event(agent->sampler, &event, &error));
+
+    check(stackring_sampler_disable_event(agent->sampler, id, &error));
+}
+
+static void churn(void)
+{
+    struct agent agent = open_agent(NULL, -1);
+    char label[32];
+    struct stackring_target_options options = {sizeof options, STACKRING_TARGET_PID, .pid = target,
+                                               .labels = (const char *[]){label}, .label_count = 1};
+
+    check(stackring_sampler_enable_event(agent.sampler, NULL, &error));
+    for (int i = 1; i <= 10 * other; i++) {
+        snprintf(label, sizeof label, "round=%d", i);
+
+        int id = check(stackring_sampler_add_target(agent.sampler, &options, &error));
+
+        if (i % 10 == 0)
+            cycle_event(&agent, i / 10, i % 20 ? 0 : id);
+        check(stackring_sampler_remove_target(agent.sampler, id, &error));
+        read_batch(&agent);
+        if (i % (2 * other) == 0)
+            print_resources(&agent);
+    }
     finish_agent(&agent);
 }
 
@@ -187,8 +252,8 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*run)(void);
-    } hosts[] = {
-        {"two", two}, {"cycles", cycles}, {"fork", forks}, {"trickle", trickle}, {"flood", flood}};
+    } hosts[] = {{"two", two},         {"cycles", cycles},  {"fork", forks},
+                 {"trickle", trickle}, {"late", read_late}, {"churn", churn}};
 
     target = (int)strtol(argv[2], NULL, 10);
     other = argc > 3 ? (int)strtol(argv[3], NULL, 10) : 0;

@@ -4,6 +4,7 @@ import re
 
 import pytest
 from machines import BUILD, ROOT
+from served import NOBODY
 from stream import ENDS
 
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("bindings/*/README.md")]
@@ -16,7 +17,10 @@ ELSEWHERE = [
     (r"\./\.ci/run", ".ci/run", "export CI"),
     (r"\./scripts/build( && sudo cmake --install build)?$",
      "scripts/test", "cmake --install build"),
-    (r"scripts/install-deps build &&", "scripts/install-deps", "python3-dev"),
+    (r"scripts/install-deps build$", "scripts/test-install", "install-deps build"),
+    (r"sudo stackring serve --socket agent|\./agent ", "tests/tutorial/check.py", '"serve"'),
+    (r"cc -static ", "tests/e2e/test_embedding.py", "pkg-config --static --cflags --libs"),
+    (r"go build -tags stackring_static", "bindings/go/check", "-tags stackring_static,netgo"),
     (r"pip install \.", "bindings/python/check", "pip wheel"),
     (r"bindings/\w+/check (test|lint)", "scripts/test", '"$binding" test'),
     (r"go get ", "bindings/go/check", "go get"),
@@ -33,10 +37,14 @@ OTHER_LANGUAGES = {
 }
 
 
+def blocks_of(page):
+    return re.findall(r"^```(\S*)\n(.*?)^```", page.read_text(), re.M | re.S)
+
+
 def examples():
     for page in PAGES:
-        for language, text in re.findall(r"^```(\S*)\n(.*?)^```", page.read_text(), re.M | re.S):
-            if language:
+        for language, text in blocks_of(page):
+            if language == "sh" or (language and page.stem not in ("reference", "tutorial")):
                 yield pytest.param(language, text, id=f"{page.relative_to(ROOT)}:{text.split()[0]}")
 
 
@@ -60,6 +68,57 @@ def test_an_example_runs(host, need, language, text):
         assert "record" not in script or re.search(r"[1-9]\d+ samples in", result.stderr)
         assert "flamegraph" not in script or b"lzma_code" in host.fetch("xz.html")
         assert "jsonl" not in script or '"function":"leaf"' in result.stdout
+
+
+def test_the_tutorials_code_is_that_of_the_programs_that_are_tested():
+    patterns = "examples/*.c", "bindings/*/examples/**/*.*", "bindings/rust/stackring/examples/*"
+    programs = [path.read_text() for pattern in patterns for path in ROOT.glob(pattern)]
+    blocks = [text for language, text in blocks_of(ROOT / "docs/tutorial.md") if language != "sh"]
+    assert len(blocks) > 8
+    for text in blocks:
+        assert any(" ".join(text.split()) in " ".join(p.split()) for p in programs), text
+
+
+def as_user_with_sudo(host, script):
+    """The rule that lets the user run sudo is in a mount namespace of the test's own."""
+    (host.folder / "script").write_text(script)
+    (host.folder / "sudoers").write_text("nobody ALL=(ALL) NOPASSWD: ALL\n")
+    return host.sh(f"""chmod 440 sudoers; mkdir -p home/build; cp {BUILD}/stackring home/build
+        head -c 1M {BUILD}/stackring >home/big.tar; chown -R nobody: home
+        unshare -m bash -ec 'mount --bind sudoers /etc/sudoers; mount --bind home /mnt
+            exec <script; cd /mnt
+            setpriv --reuid nobody --regid nogroup --clear-groups bash -e'""")
+
+
+def test_the_readmes_commands_work_for_a_user_with_sudo(host, need):
+    need("sudo", "xz")
+    (script,) = (text for _, text in blocks_of(ROOT / "README.md") if "record" in text)
+    assert script.count("sudo") == 1
+    as_user_with_sudo(host, script)
+    status = (host.folder / "home/stackring.capture").stat()
+    assert (status.st_uid, status.st_mode & 0o777) == (NOBODY, 0o600)
+    assert b"lzma_code" in host.fetch("home/xz.html")
+
+
+def test_sudo_gives_a_user_no_file_that_the_user_could_not_have_made(host, need):
+    need("sudo")
+    as_user_with_sudo(
+        host,
+        """sudo mkdir closed; sudo touch closed/old; ln -s closed/new link; ln -s closed/old to-old
+        for out in closed/direct link to-old; do
+            sudo build/stackring record -o $out -- true </dev/null
+        done""",
+    )
+    files = list((host.folder / "home/closed").iterdir())
+    assert len(files) == 3 and all(f.stat().st_uid == 0 and f.stat().st_size for f in files)
+
+
+def test_the_manual_page_has_every_option(shell):
+    page = (ROOT / "packaging/stackring.1").read_text().replace("\\-", "-")
+    for command in re.findall(r"^  ([a-z]+)  ", shell.sh("stackring --help").stdout, re.M):
+        text = shell.sh(f"stackring {command} --help").stdout
+        for option in re.findall(r"^  +(?:-\w, )?(--[a-z-]+)", text, re.M):
+            assert re.search(rf"^\.TP\n.*{option}(?![a-z-])", page, re.M), (command, option)
 
 
 def test_links_lead_somewhere():

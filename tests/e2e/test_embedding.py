@@ -1,8 +1,10 @@
 """The library inside a host that has a life of its own."""
 
+import signal
+
 import pytest
 import served
-from machines import BUILD, SANITIZED
+from machines import BUILD, ROOT, SANITIZED
 from oracle import below_main, deep_stack
 
 
@@ -34,6 +36,33 @@ def test_a_trickle_of_samples_is_not_left_waiting_for_more(host):
     assert int(host.sh("deep 5 60 & host trickle $!").stdout) < 190
 
 
-def test_a_flood_is_taken_a_little_at_each_poll(host):
-    most, late = map(int, host.sh("deep 5 60 & host flood $!").stdout.split())
-    assert most <= 128 and late > 500
+def test_a_host_that_never_polls_gets_whole_stacks(host):
+    host.sh("deep 5 60 & host late $!")
+    stream = host.stream()
+    assert stream.is_lossless and len(stream.where("leaf")) > 100
+    assert all(below_main(sample) == deep_stack(5) for sample in stream.where("leaf"))
+
+
+@pytest.mark.parametrize("events", [400, pytest.param(10_000, marks=pytest.mark.long)])
+def test_events_and_targets_come_and_go_without_end(host, events):
+    signal.alarm(3000)
+    probe = f"{BUILD}/tests/programs/everything:probed"
+    said = host.sh(f"nice -n 19 everything 999999 1 & PROBE={probe} host churn $! {events}").stdout
+    rows = [list(map(int, line.split())) for line in said.splitlines()]
+    descriptors, own, kernels = zip(*rows[2:], strict=True)
+    # The first two fifths use each event id for the first time.
+    assert len(rows) == 5 and max(descriptors) <= descriptors[0] + 2, said
+    assert own[-1] < own[0] + 256 and kernels[-1] < kernels[0] + 256, said
+
+
+def test_a_host_with_its_own_libbpf_links_statically_and_loses_no_message(host, need):
+    need("cc", "pkg-config")
+    said = host.sh(f"""cmake --install {BUILD} --prefix $PWD/prefix >/dev/null
+        export PKG_CONFIG_PATH=$(dirname $(find prefix -name stackring.pc))
+        cc -static -D_GNU_SOURCE -I{ROOT} {ROOT}/tests/e2e/neighbour.c -o neighbour \\
+            $(pkg-config --static --cflags --libs stackring) 2>warnings || cat warnings >&2
+        readelf --dynamic neighbour | grep -q 'no dynamic section'
+        deep 5 60 & ./neighbour $! out""")
+    made, printed = map(int, said.stdout.split())
+    assert made == printed > 10 and said.stderr == ""
+    assert ";main;descend;down1;" in host.fetch("out").decode()

@@ -1,15 +1,37 @@
 """What a program that embeds the libraries has to put up with."""
 
+import re
+
+import pytest
 from machines import BUILD, ROOT
 
-LIBRARIES = f"{BUILD}/libring/libstackring_ring.a {BUILD}/sampler/libstackring_sampler.a"
+CONSUMER = "version reader client symbolizer report writer relay".split()
+PRODUCER = "sampler server doctor table".split()
 
 
-def test_every_external_symbol_has_the_prefix(shell):
-    symbols = shell.sh(f"nm -Ag --defined-only {LIBRARIES}").stdout.splitlines()
-    symbols = [line for line in symbols if " " in line]
-    assert len(symbols) > 100
-    assert [line for line in symbols if not line.split()[-1].startswith("stackring_")] == []
+def declared_in(headers):
+    text = "".join((ROOT / f"include/stackring/{name}.h").read_text() for name in headers)
+    text = re.sub(r"/\*.*?\*/|^static inline.*?^}", "", text, flags=re.S | re.M)
+    return set(re.findall(r"\b(stackring_\w+)\(", text))
+
+
+@pytest.mark.parametrize(
+    "library, headers",
+    [
+        ("libring/libstackring_ring.a", CONSUMER),
+        ("sampler/libstackring_sampler.a", PRODUCER),
+        ("libring/libstackring-ring.so.1", CONSUMER),
+        ("sampler/libstackring.so.1", CONSUMER + PRODUCER),
+    ],
+)
+def test_a_library_exports_the_public_names_and_no_other(shell, library, headers):
+    is_shared = ".so" in library
+    lines = shell.sh(f"nm -A{'D' if is_shared else 'g'} --defined-only {BUILD}/{library}").stdout
+    assert {line.split()[-1] for line in lines.splitlines() if " " in line} == declared_in(headers)
+    if is_shared:
+        assert (
+            f"soname: [{library.split('/')[1]}]" in shell.sh(f"readelf -d {BUILD}/{library}").stdout
+        )
 
 
 def test_the_command_uses_only_public_headers():

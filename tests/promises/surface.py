@@ -157,9 +157,7 @@ def rust(shell):
     for path in sorted(source.rglob("*.rs")):
         # A row of the macro accessors! ends with where its value comes from.
         text = re.sub(r"(pub fn .*) = \w+\(.*\);", r"\1;", path.read_text())
-        text = re.sub(
-            r"pub (unsafe )?fn [^{;]*", lambda m: " ".join(m[0].split()) + " ", text
-        )
+        text = re.sub(r"pub (unsafe )?fn [^{;]*", lambda m: " ".join(m[0].split()) + " ", text)
         text = re.sub(
             r"^(pub struct \w+[^(\n]*)\((?!pub ).*|\(pub\(super\).*", r"\1", text, flags=re.M
         )

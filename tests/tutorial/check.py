@@ -61,7 +61,9 @@ def check_agent(command, start, folder):
     socket, pipe = folder / "socket", subprocess.PIPE
     server = start(BUILD / "stackring", "serve", "--socket", socket, "-F", "499", stderr=pipe)
     assert b"listening" in server.stderr.readline()
-    witness = start(BUILD / "tests/conformance/conformance_reader", "socket", socket, stdout=pipe, stderr=pipe)
+    witness = start(
+        BUILD / "tests/conformance/conformance_reader", "socket", socket, stdout=pipe, stderr=pipe
+    )
     assert witness.stderr.readline() == b"attached\n"
     pids = {name: start(BUILD / "tests/programs/deep", "3", "100").pid for name in ("web", "db")}
     command = [*command, socket, *(f"{name}={pid}" for name, pid in pids.items())]

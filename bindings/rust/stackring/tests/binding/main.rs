@@ -1,6 +1,7 @@
 //! Tests of the safe crate through its public interface. They are one program, which links once.
 
 mod captures;
+mod collecting;
 mod events;
 mod handles;
 mod reports;
