@@ -1,6 +1,11 @@
 # Makes the libraries that users link. They export the functions of the public headers, and no other
 # symbol. They are made from internal archives, which only the tests use as they are.
 
+# Given only archives, lld cannot tell which machine to link for.
+file(GENERATE OUTPUT nothing.c CONTENT "typedef int nothing;\n")
+add_library(stackring_nothing OBJECT ${CMAKE_CURRENT_BINARY_DIR}/nothing.c)
+stackring_configure(stackring_nothing)
+
 # Sets `variable` to the functions that the headers NAME.h declare, but for the inline ones.
 function(stackring_public_functions variable)
   set(functions)
@@ -27,9 +32,9 @@ function(stackring_add_member library member)
   list(TRANSFORM given_FROM REPLACE "^[a-z_]+$" "$<TARGET_FILE:\\0>" OUTPUT_VARIABLE archives)
   add_custom_command(
     OUTPUT ${member}.o
-    COMMAND ${CMAKE_LINKER} -r ${wanted} ${archives} -o ${member}.o
+    COMMAND ${CMAKE_LINKER} -r $<TARGET_OBJECTS:stackring_nothing> ${wanted} ${archives} -o ${member}.o
     COMMAND ${CMAKE_OBJCOPY} ${kept} ${member}.o
-    DEPENDS ${given_FROM}
+    DEPENDS stackring_nothing $<TARGET_OBJECTS:stackring_nothing> ${given_FROM}
     VERBATIM)
   target_sources(${library} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${member}.o)
 endfunction()
@@ -76,8 +81,8 @@ function(stackring_copy_libbpf variable)
                           ${STACKRING_STATIC_BPF} ${copy}.new)
   configure_file(${copy}.new ${copy} COPYONLY)
   execute_process(
-    COMMAND ${CMAKE_LINKER} -shared -Bsymbolic --defsym=stackring_libbpf_stderr=bpf_object__load
-            --undefined=bpf_object__load ${copy} -o ${copy}.new
+    COMMAND ${CMAKE_C_COMPILER} -shared -nostdlib ${copy} -o ${copy}.new
+            -Wl,-Bsymbolic,--defsym=stackring_libbpf_stderr=bpf_object__load,--undefined=bpf_object__load
     RESULT_VARIABLE has_failed ERROR_QUIET)
   if(NOT has_failed)
     set(${variable} ${copy} PARENT_SCOPE)
