@@ -236,11 +236,9 @@ def scale() -> Iterator[Row]:
 def stall() -> Iterator[Row]:
     command = f"{BENCH}/bench_stall {BENCH}/chain 'clang++ -O2 -c regex.cc'"
     rounds = [map(float, output_of(command).split()) for _ in range(7)]
-    building, call, delay = map(Figure, zip(*rounds, strict=True))
-    detail = f"{call.median:.1f} ms of {building.median:.0f}"
-    measure = "the longest `poll` while clang's tables are built, against that time"
-    yield Row(measure, call / building, ".3f", None, detail)
-    detail = "it starts cold, at the same time; the latency is 20 ms"
+    building, delay = map(Figure, zip(*rounds, strict=True))
+    detail = f"it starts cold, while clang's tables are built in {building.median:.0f} ms"
+    detail += "; the latency is 20 ms"
     yield Row("the longest delay of another process's samples, in ms", delay, ".0f", None, detail)
 
 

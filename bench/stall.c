@@ -1,14 +1,13 @@
 /*
  * bench_stall SMALL LARGE: a host with one thread starts both commands at once. Prints, in
- * milliseconds, how long LARGE's first samples waited for their tables, the longest call to poll
- * the sampler, and the longest that a sample of SMALL took to arrive.
+ * milliseconds, how long LARGE's first samples waited for their tables, and the longest that a
+ * sample of SMALL took to arrive.
  */
 #include "bench/clock.h"
 
 #include <stackring/sampler.h>
 
 #include <err.h>
-#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -50,7 +49,7 @@ int main(int argc, char **argv)
     struct stackring_sampler *sampler;
     struct stackring_reader *reader;
     const struct stackring_record *batch[256];
-    uint64_t longest_call = 0, longest_delay[2] = {0};
+    uint64_t longest_delay[2] = {0};
 
     check(stackring_sampler_open(&options, &sampler, &error));
     stackring_sampler_ring(sampler, &ring);
@@ -58,22 +57,15 @@ int main(int argc, char **argv)
     check(stackring_sampler_enable_event(sampler, &event, &error));
 
     pid_t pids[] = {add_command(sampler, argv[1], 0), add_command(sampler, argv[2], 1)};
-    struct pollfd waits[] = {{stackring_sampler_fd(sampler), POLLIN}, {ring.fd, POLLIN}};
 
     kill(pids[1], SIGCONT);
     kill(pids[0], SIGCONT);
     for (uint64_t end = clock_ns(CLOCK_MONOTONIC) + 1500000000; clock_ns(CLOCK_MONOTONIC) < end;) {
-        poll(waits, 2, -1);
+        stackring_reader_wait(reader, -1);
 
-        /* By CPU time: with both cores busy, any thread may have to wait for its turn. */
-        uint64_t start = clock_ns(CLOCK_THREAD_CPUTIME_ID);
-
-        check(stackring_sampler_poll(sampler, 0, &error));
-
-        uint64_t call = clock_ns(CLOCK_THREAD_CPUTIME_ID) - start, now = clock_ns(CLOCK_MONOTONIC);
+        uint64_t now = clock_ns(CLOCK_MONOTONIC);
         int count = check(stackring_reader_read(reader, batch, 256, &error));
 
-        longest_call = MAX(longest_call, call);
         for (int i = 0; i < count; i++) {
             const struct stackring_sample *sample = (const void *)batch[i];
 
@@ -87,7 +79,6 @@ int main(int argc, char **argv)
     }
     kill(pids[0], SIGKILL);
     kill(pids[1], SIGKILL);
-    printf("%f %f %f\n", (double)longest_delay[1] / 1e6, (double)longest_call / 1e6,
-           (double)longest_delay[0] / 1e6);
+    printf("%f %f\n", (double)longest_delay[1] / 1e6, (double)longest_delay[0] / 1e6);
     return 0;
 }
