@@ -138,8 +138,7 @@ static uint64_t run_slice(struct session *session, unsigned milliseconds)
 
 static void start_stackring(struct session *session)
 {
-    struct stackring_sampler_options options = {sizeof options, .ring_size = 16 << 20,
-                                                .flags = STACKRING_SAMPLER_OWN_THREAD};
+    struct stackring_sampler_options options = {sizeof options, .ring_size = 16 << 20};
     struct stackring_target_options target = {sizeof target, STACKRING_TARGET_PID,
                                               STACKRING_TARGET_DESCENDANTS, session->pid};
     struct stackring_ring ring = {.size = sizeof ring};

@@ -62,8 +62,6 @@ int main(int argc, char **argv)
     if (argc != 4)
         return fputs("Usage: slow_writes PID MILLISECONDS COUNT\n", stderr), EXIT_FAILURE;
 
-    struct stackring_sampler_options options = {sizeof options,
-                                                .flags = STACKRING_SAMPLER_OWN_THREAD};
     struct stackring_target_options target = {sizeof target, STACKRING_TARGET_PID,
                                               .pid = (int)strtol(argv[1], NULL, 10)};
     struct stackring_ring ring = {sizeof ring};
@@ -71,7 +69,7 @@ int main(int argc, char **argv)
     struct stackring_reader *reader;
     struct stackring_symbolizer *symbolizer;
 
-    check(stackring_sampler_open(&options, &sampler, &error));
+    check(stackring_sampler_open(NULL, &sampler, &error));
     stackring_sampler_ring(sampler, &ring);
     check(stackring_reader_open_ring(&ring, &reader, &error));
     check(stackring_symbolizer_open(reader, NULL, &symbolizer, &error));

@@ -1,5 +1,4 @@
-/* The sampler's thread. In each turn it serves the host's requests, and does a bounded amount of
- * work. */
+/* The sampler's thread. In each turn it serves the host, and does a bounded amount of work. */
 #include "base/remote.h"
 #include "sampler/kernel/libbpf_log.h"
 #include "sampler/sampler.h"

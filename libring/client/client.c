@@ -141,7 +141,10 @@ int stackring_client_attach(struct stackring_client *client, uint64_t ring_size,
                             struct stackring_reader **reader, struct stackring_error *error)
 {
     begin(client, STACKRING_OPERATION_ATTACH, (struct stackring_request){.amount = ring_size});
-    return open_ring(client, reader, error);
+
+    int result = open_ring(client, reader, error);
+
+    return MIN(result, 0);
 }
 
 int stackring_client_resume(struct stackring_client *client, const char *name, uint64_t ring_size,
