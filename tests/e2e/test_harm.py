@@ -39,7 +39,10 @@ def test_a_probe_inside_the_ring_s_lock_is_counted_and_does_not_deadlock(guest):
         return
     events = f"-e tracepoint:syscalls:sys_enter_pwrite64 -e kprobe:{function}"
     stream = guest.record(f"{events} -- known probe 50")
-    assert sum(sample.event.startswith("tracepoint") for sample in stream.samples) == 50
+    calls = [sample for sample in stream.samples if sample.event.startswith("tracepoint")]
+    # The kprobe has up to 80,000 samples, which share the rings with these.
+    taken, _, lost, _ = stream.counts[calls[0].event_id]
+    assert taken == 50 == len(calls) + lost and lost <= 2, stream.counts
     assert stream.lost_as["nested"] >= 50
 
 
