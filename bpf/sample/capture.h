@@ -65,6 +65,9 @@ GLOBAL int sr_capture_user_context(uint32_t slot_id, uint32_t in_kernel)
     }
     if (arch_is_32_bit(saved))
         return STACKRING_END_UNSUPPORTED_ABI;
+    /* sigreturn has begun to replace the registers, one at a time. It forgets its number last. */
+    if (in_kernel && saved->syscall == SYS_SIGRETURN && !arch_is_in_syscall(saved))
+        return STACKRING_END_STACK_SWITCH;
     take_registers(saved, in_kernel, frame);
     thread->initial_sp = OF_CURRENT(mm, start_stack);
     thread->goroutine = 0;

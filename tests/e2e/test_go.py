@@ -35,7 +35,10 @@ def test_a_growing_stack_is_charged_to_its_goroutine(machine):
 
 @pytest.mark.short("6.1-arm64")
 def test_a_call_that_a_signal_has_faked_leads_to_its_true_callers(machine):
-    samples = machine.record(f"-- growing {0.4 * machine.slowness} panic").under("runtime.sigpanic")
+    stream = machine.record(f"-- growing {0.4 * machine.slowness} panic")
+    # A tick may also come while the kernel restores the registers after the signal.
+    assert "no_unwind_info" not in {s.end for s in stream.samples if not s.late}
+    samples = stream.under("runtime.sigpanic")
     callers = {tuple(s.names[s.names.index("runtime.sigpanic") + 1 :]) for s in samples}
     assert callers == {
         ("main.crash", "main.attempt", "main.main", "runtime.main", "runtime.goexit")

@@ -110,8 +110,13 @@ def test_the_check_of_calls_notices_stale_frames(host):
             file.seek(offset)
             file.write(bytes(size))
     put(host, "tasks.py", TASKS)
-    host.sh(f"stackring record -o out -F 2999 -- {PYTHON} tasks.py")
-    assert host.impossible_stacks(Stream(host.fetch("out")))
+
+    def has_stale_frames():
+        host.sh(f"stackring record -o out -F 2999 -- {PYTHON} tasks.py")
+        return host.impossible_stacks(Stream(host.fetch("out")))
+
+    # What lies past the entry is left over from other greenlets, and need not be a frame.
+    assert any(has_stale_frames() for _ in range(4))
 
 
 def test_gevent_s_tasks_end_at_their_entry(host):
