@@ -1,6 +1,7 @@
 /* Helpers that close, compare and wait for descriptors, and read small files. */
 #pragma once
 
+#include "base/clock.h"
 #include "base/vector.h"
 
 #include <poll.h>
@@ -13,11 +14,6 @@ static inline void close_fd(int *fd)
     if (*fd >= 0)
         close(*fd);
     *fd = -1;
-}
-
-static inline uint64_t timespec_ns(struct timespec time)
-{
-    return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
 }
 
 static inline bool is_same_file(const struct stat *a, const struct stat *b)

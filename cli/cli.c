@@ -89,6 +89,13 @@ uint64_t nanoseconds_argument(const char *option, bool may_be_zero)
     return (uint64_t)(value * 1e9);
 }
 
+size_t next_place(size_t *count, size_t room, const char *what)
+{
+    if (*count == room)
+        usage_error("there are more than %zu %s; give fewer", room, what);
+    return (*count)++;
+}
+
 const char *label_argument(void)
 {
     if (!strchr(optarg, '=') || *optarg == '=')

@@ -50,6 +50,9 @@ uint64_t number_argument(const char *option, uint64_t least, uint64_t most);
 uint64_t size_argument(const char *option, uint64_t least, uint64_t most);
 uint64_t nanoseconds_argument(const char *option, bool may_be_zero); /* given in seconds */
 
+/* The index for one more value of an option that may be repeated. `what` names the values. */
+size_t next_place(size_t *count, size_t room, const char *what);
+
 /* The argument of --label, which is KEY=VALUE. */
 const char *label_argument(void);
 

@@ -166,17 +166,14 @@ static bool take_option(struct plan *plan, int option)
         add_target(plan, (struct stackring_target_options){.kind = STACKRING_TARGET_ALL});
         break;
     case LABEL:
-        if (plan->label_count == COUNT(plan->labels))
-            usage_error("there are more than %zu labels; give fewer", COUNT(plan->labels));
-        plan->labels[plan->label_count++] = label_argument();
+        plan->labels[next_place(&plan->label_count, COUNT(plan->labels), "labels")] =
+            label_argument();
         break;
     case 'v':
         sampler->log = print_detail;
         break;
     case 'e':
-        if (plan->event_count == MAX_PLANNED)
-            usage_error("there are more than %d events; give fewer", MAX_PLANNED);
-        plan->events[plan->event_count++] = optarg;
+        plan->events[next_place(&plan->event_count, COUNT(plan->events), "events")] = optarg;
         break;
     case 'F':
         plan->frequency = (uint32_t)number_argument("-F", 1, 100000);

@@ -99,14 +99,6 @@ static const struct option options[] = {
     {0},
 };
 
-/* The index for one more value of an option that may be repeated. */
-static size_t next_place(size_t *count, size_t room, const char *what)
-{
-    if (*count == room)
-        usage_error("there are more than %zu %s; give fewer", room, what);
-    return (*count)++;
-}
-
 static void take_option(struct request *request, int option)
 {
     struct stackring_report_options *report = &request->report;

@@ -191,15 +191,12 @@ int stackring_change_fd(struct stackring_change *change, struct stackring_error 
 int stackring_change_wait(struct stackring_change *change, int timeout_ms,
                           struct stackring_error *error)
 {
-    struct timespec deadline;
-
     if (change->owner != getpid())
         return fail_forked(error);
-    clock_gettime(CLOCK_MONOTONIC, &deadline);
 
-    uint64_t end_ns = timespec_ns(deadline) + (uint64_t)timeout_ms * 1000000;
+    uint64_t end_ns = read_clock_ns(CLOCK_MONOTONIC) + (uint64_t)timeout_ms * 1000000;
+    struct timespec deadline = {(time_t)(end_ns / 1000000000), (long)(end_ns % 1000000000)};
 
-    deadline = (struct timespec){(time_t)(end_ns / 1000000000), (long)(end_ns % 1000000000)};
     pthread_mutex_lock(&change->lock);
     for (int failure = !timeout_ms; !failure && change->result == -EINPROGRESS;)
         failure = timeout_ms < 0 ? pthread_cond_wait(&change->has_changed, &change->lock)

@@ -18,10 +18,8 @@ enum {
 static uint64_t read_clocks(struct progress *progress)
 {
     uint64_t now = stackring_programs_now(progress->programs);
-    struct timespec wall;
 
-    clock_gettime(CLOCK_REALTIME, &wall);
-    progress->timeline->wall_offset_ns = timespec_ns(wall) - now;
+    progress->timeline->wall_offset_ns = read_clock_ns(CLOCK_REALTIME) - now;
     return now;
 }
 

@@ -1,18 +1,14 @@
 /* Feeds a report with one interval of a live stream. */
-#include "base/file.h"
+#include "base/clock.h"
 #include "libring/report/format.h"
 #include "libring/stream/join.h"
 
 #include <limits.h>
 #include <sys/param.h>
-#include <time.h>
 
 static uint64_t now_ms(void)
 {
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return timespec_ns(now) / 1000000;
+    return read_clock_ns(CLOCK_MONOTONIC) / 1000000;
 }
 
 static int add_waits(struct stackring_report *report, struct stackring_reader *reader,

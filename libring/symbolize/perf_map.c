@@ -73,10 +73,9 @@ static uint64_t hash_before_offset(const struct perf_map *map)
 bool stackring_perf_map_read(struct perf_map *map, size_t limit)
 {
     char text[MAX_LINE];
-    struct timespec now;
+    uint64_t now_ns = read_clock_ns(CLOCK_REALTIME);
     struct stat status;
 
-    clock_gettime(CLOCK_REALTIME, &now);
     if (map->fd < 0 || stackring_file_status(map->fd, &status) != 0)
         return true;
     /* A JVM writes the whole file anew. */
@@ -105,7 +104,7 @@ bool stackring_perf_map_read(struct perf_map *map, size_t limit)
         map->offset += line == text ? size : line - text;
     }
     map->last_hash = hash_before_offset(map);
-    map->read_ns = timespec_ns(now);
+    map->read_ns = now_ns;
     return true;
 }
 

@@ -1,10 +1,8 @@
 /* The public relay, whose outgoing stream is in memory. */
-#include "base/file.h"
+#include "base/clock.h"
 #include "libring/stream/reader.h"
 #include "libring/writer/relay.h"
 #include "libring/writer/sums.h"
-
-#include <time.h>
 
 enum {
     BATCH_SIZE = 256,
@@ -100,19 +98,11 @@ static int pass_batch(struct stackring_relay *relay, const struct stackring_rela
     return pass_own_warnings(relay) ? result : fail_no_memory(error);
 }
 
-static uint64_t now_ns(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return timespec_ns(now);
-}
-
 static int read_batches(struct stackring_relay *relay, const struct stackring_relay_turn *turn,
                         struct stackring_error *error)
 {
     const struct stackring_record *batch[BATCH_SIZE];
-    uint64_t end_ns = now_ns() + TURN_NS;
+    uint64_t end_ns = read_clock_ns(CLOCK_MONOTONIC) + TURN_NS;
 
     for (bool has_read = false;; has_read = true) {
         int count = (turn->flags & STACKRING_RELAY_UNJOINED
@@ -128,7 +118,7 @@ static int read_batches(struct stackring_relay *relay, const struct stackring_re
         if (result < 0)
             return result;
         /* It stops only where the reader can commit. */
-        if ((relay->records.count >= TURN_BYTES || now_ns() >= end_ns) &&
+        if ((relay->records.count >= TURN_BYTES || read_clock_ns(CLOCK_MONOTONIC) >= end_ns) &&
             !joiner_has_more(&relay->reader->joiner))
             return true;
     }

@@ -33,14 +33,6 @@ struct lineage {
     bool is_everywhere;
 };
 
-static uint64_t wall_time(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_REALTIME, &now);
-    return timespec_ns(now);
-}
-
 /*
  * A sampler that is killed leaves its definitions, which do nothing without their perf events. The
  * kernel refuses to remove one that is in use, and a young one may be about to be.
@@ -57,7 +49,7 @@ static void remove_leftovers(const struct lineage *lineage)
 
     while (listed && getline(&line, &size, listed) > 0)
         if (sscanf(line, "%*c:" GROUP "/%47s", name) == 1 &&
-            wall_time() - strtoull(name + 1, NULL, 10) > young_ns)
+            read_clock_ns(CLOCK_REALTIME) - strtoull(name + 1, NULL, 10) > young_ns)
             dprintf(lineage->commands, "-:" GROUP "/%s\n", name);
     if (listed)
         fclose(listed);
@@ -105,7 +97,8 @@ static bool define(struct lineage *lineage, const struct walker *walker,
 
     struct trace_event *definition = vector_last(&lineage->definitions);
 
-    snprintf(definition->name, sizeof definition->name, "t%" PRIu64 "_%d", wall_time(), getpid());
+    snprintf(definition->name, sizeof definition->name, "t%" PRIu64 "_%d",
+             read_clock_ns(CLOCK_REALTIME), getpid());
     vector_for_each (offset, offsets)
         if (dprintf(lineage->commands, "%c:" GROUP "/%s %s:0x%" PRIx64 "\n",
                     first->is_return ? 'r' : 'p', definition->name,

@@ -176,19 +176,11 @@ static int attach_hooks(struct programs *programs, bool finds_runtimes)
     return 0;
 }
 
-static uint64_t own_clock(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return timespec_ns(now);
-}
-
 static void compare_clocks(struct programs *programs)
 {
-    uint64_t before = own_clock(), kernels = stackring_programs_now(programs);
+    uint64_t before = read_clock_ns(CLOCK_MONOTONIC), kernels = stackring_programs_now(programs);
 
-    programs->shares_clock = before <= kernels && kernels <= own_clock();
+    programs->shares_clock = before <= kernels && kernels <= read_clock_ns(CLOCK_MONOTONIC);
 }
 
 /* Saves loading everything twice where policy forbids fexit. Elsewhere this is just invalid. */
@@ -309,7 +301,7 @@ int stackring_programs_request(const struct programs *programs, enum sr_request 
 uint64_t stackring_programs_now(const struct programs *programs)
 {
     if (programs->shares_clock)
-        return own_clock();
+        return read_clock_ns(CLOCK_MONOTONIC);
     stackring_programs_request(programs, SR_NOW, 0, 0);
     return programs->control->answer;
 }

@@ -152,17 +152,12 @@ out:
 /* The header of the unwind data lists the starts of a stripped file's functions too. */
 static struct range function_at(struct elf_file *file, uint64_t address)
 {
-    const GElf_Phdr *header = stackring_elf_segment(file, PT_GNU_EH_FRAME);
-    struct range function = {0};
-    word_vector starts = {0};
-
-    if (!header)
+    if (!stackring_elf_segment(file, PT_GNU_EH_FRAME))
         return stackring_elf_function_at(file, address);
 
-    struct unwind_section table =
-        section_of(stackring_elf_bytes(file, header->p_vaddr, header->p_filesz), header->p_vaddr);
+    struct range function = {0};
+    word_vector starts = stackring_function_starts(file);
 
-    stackring_cfi_starts(&table, &file->budget, &starts);
     vector_for_each (start, &starts) {
         if (*start <= address)
             function = (struct range){*start, LARGEST_INFERRED};

@@ -22,7 +22,7 @@ NEXT_TARGET, OPEN_FILE, RESUME, FORGET_RING, SCHEDULE_EVENT = range(12, 17)
 
 def test_the_tutorials_programs(host):
     programs = [BUILD / "examples" / name for name in ("collector", "agent")]
-    subprocess.run([sys.executable, ROOT / "tests/tutorial/check.py", *programs], check=True)
+    subprocess.run([sys.executable, "-B", ROOT / "tests/tutorial/check.py", *programs], check=True)
 
 
 def test_labels_reach_every_export_and_select_samples(host):

@@ -18,6 +18,7 @@ sys.path[:0] = [str(ROOT / "tests/e2e"), str(ROOT / "tests"), str(ROOT / "bench"
 
 from conformance.check import stream_of  # noqa: E402
 from machines import Host  # noqa: E402
+from protobuf_fields import fields  # noqa: E402
 
 # Besides those that start with their own size, the library may add fields to these.
 GROWING = {f"stackring_{name}" for name in ("finding", "location", "report_part", "shortfall")}
@@ -85,16 +86,8 @@ def fields_of(path, value):
 
 def strings_of(message, *path):
     """The strings of a protobuf message that these field numbers lead to."""
-    data = iter(message)
-
-    def number(first):
-        return first & 127 | (number(next(data)) << 7 if first & 128 else 0)
-
-    for first in data:
-        tag = number(first)
-        size = number(next(data)) if tag & 7 in (0, 2) else {1: 8, 5: 4}[tag & 7]
-        value = bytes(next(data) for _ in range(size if tag & 7 else 0))
-        if tag >> 3 == path[0]:
+    for number, value in fields(message):
+        if number == path[0]:
             yield from strings_of(value, *path[1:]) if path[1:] else [value.decode()]
 
 

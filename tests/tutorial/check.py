@@ -14,19 +14,11 @@ import tempfile
 import time
 from pathlib import Path
 
-BUILD = Path(__file__).resolve().parents[2] / "build"
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = ROOT / "build"
+sys.path.insert(0, str(ROOT / "tests"))
 
-
-def fields(message):
-    """The number and value of each field of a protobuf message."""
-    data = iter(message)
-
-    def number(first):
-        return first & 127 | (number(next(data)) << 7 if first & 128 else 0)
-
-    for first in data:
-        tag, value = number(first), number(next(data))
-        yield tag >> 3, bytes(next(data) for _ in range(value)) if tag & 7 == 2 else value
+from protobuf_fields import fields  # noqa: E402
 
 
 def samples_in(path):
