@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from machines import ROOT, Host
+from machines import ROOT, STOP, Host
 from synth import Capture, frame
 
 LIBC = ctypes.CDLL(None)
@@ -94,7 +94,7 @@ def test_what_takes_the_place_of_a_file_is_not_opened(public, plant, place):
     """The sampler sleeps until the process has gone, and so has only the path to go by."""
     public.sh(f"""{REFERENCES["debug link"][0]}; cp {place} kept; mkdir new; cd new; cp ../kept .
         {PLANTS[plant].format(place)}""")
-    swap = f"kill -STOP $PPID; confine user - ./app; mv new/{place} .; kill -CONT $PPID"
+    swap = f"{STOP}; confine user - ./app; mv new/{place} .; kill -CONT $PPID"
     with never_opened((public.folder / "new" / place).resolve()):
         assert not knows_middle(public, f"sh -c '{swap}'")
 
@@ -145,7 +145,7 @@ def test_a_capture_puts_no_control_code_on_a_terminal(shell, format):
 
 def test_a_process_puts_no_control_code_on_a_terminal(host):
     shutil.copy(host.build / "tests/programs/deep", host.folder / f"a{CODES}")
-    work = "kill -STOP $PPID; ./a?* 3 0.1; rm a?*; kill -CONT $PPID"
+    work = f"{STOP}; ./a?* 3 0.1; rm a?*; kill -CONT $PPID"
     warnings = host.sh(f"stackring record -o out -- sh -c '{work}'").stderr
     assert_plain(warnings)
     assert "[2J" in warnings

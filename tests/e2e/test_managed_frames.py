@@ -4,6 +4,7 @@ import json
 from collections import Counter
 
 import pytest
+from machines import STOP
 from managed import managed, managed_names, put
 
 from runtimes.python.tests.commands import python
@@ -28,9 +29,16 @@ os.system(f"(sleep 0.2; kill -CONT {os.getppid()}) &")
 
 
 def test_samples_from_before_the_runtime_was_known_say_so(host):
-    pause = "kill -STOP $PPID; (sleep 0.2; kill -CONT $PPID) &"
-    spin = f'exec {python("python-debian")} -c "for _ in range(20000000): pass"'
-    samples = host.record(f"-- sh -c '{pause} {spin}'").samples
+    put(
+        host,
+        "resume.py",
+        """import os, signal, time
+while time.process_time() < 0.2: sum(range(9999))
+os.kill(os.getppid(), signal.SIGCONT)
+while time.process_time() < 0.7: sum(range(9999))
+""",
+    )
+    samples = host.record(f"-- sh -c '{STOP}; exec {python('python-debian')} resume.py'").samples
     in_loop = [sample for sample in samples if "_PyEval_EvalFrameDefault" in sample.names]
     kinds = Counter((sample.end, bool(managed(sample))) for sample in in_loop)
     assert kinds["runtime_not_ready", False] > 20 and kinds["complete", True] > 20

@@ -3,6 +3,7 @@
 import itertools
 
 import pytest
+from machines import STOP
 from oracle import assert_whole, below_main, deep_stack, record_against_cpu_time, sampling_error
 
 
@@ -66,8 +67,8 @@ def test_a_stopped_sampler_loses_only_what_is_counted(host):
 
 
 def test_a_burst_is_whole_if_it_is_given_room(host):
-    stream = host.record("""--snapshot-size 16K --burst-size 64M -F 4999 -- \\
-        sh -c 'kill -STOP $PPID; deep 50 1; kill -CONT $PPID'""")
+    stream = host.record(f"""--snapshot-size 16K --burst-size 64M -F 4999 -- \\
+        sh -c '{STOP}; deep 50 1; kill -CONT $PPID'""")
     assert stream.is_lossless and len(stream.where("leaf")) > 3000
     for sample in stream.where("leaf"):
         assert sample.late and below_main(sample) == deep_stack(50)

@@ -1,9 +1,8 @@
 """Code that replaces other code at the same address never gets the other's rule or name."""
 
 import pytest
+from machines import STOP
 from oracle import below_main
-
-STOP = "kill -STOP $PPID"
 
 
 def while_paused(machine, pause, first, command):
