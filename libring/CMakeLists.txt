@@ -66,6 +66,7 @@ add_library(stackring_ring_internal STATIC
   symbolize/go_lines.c
   symbolize/jit.c
   symbolize/kernel.c
+  symbolize/kernel_names.c
   symbolize/load.c
   symbolize/package.c
   symbolize/perf_map.c

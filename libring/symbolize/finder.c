@@ -115,6 +115,9 @@ struct function stackring_find_function(struct finder *finder,
         stackring_limit_waits(were_limited);
     }
     tables->tried_symbols = true;
+    if (tables->kernel_base)
+        return stackring_kernel_names_find(&finder->kernel, kernel_module_name(search.module),
+                                           tables->kernel_base, address);
 
     const struct symbol *symbol = stackring_symbols_find(&tables->symbols, address);
 
@@ -249,6 +252,7 @@ void stackring_finder_free(struct finder *finder)
     vector_free(&finder->modules);
     stackring_perf_maps_sweep(finder, true);
     stackring_map_free(&finder->perf_maps, NULL);
+    stackring_kernel_names_free(&finder->kernel);
     stackring_failures_free(&finder->failures);
     stackring_search_places_free(&finder->places);
 }

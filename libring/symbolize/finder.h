@@ -7,6 +7,7 @@
 #include "libring/stream/definitions.h"
 #include "libring/symbolize/failure.h"
 #include "libring/symbolize/go_lines.h"
+#include "libring/symbolize/kernel_names.h"
 #include "libring/symbolize/perf_map.h"
 #include "libring/symbolize/symbols.h"
 
@@ -23,6 +24,7 @@ struct module_tables {
     bool is_fleeting;       /* no path here leads to its debug data */
     bool is_over_budget;    /* so it is worth another try when others have gone */
     struct symbol_table symbols;
+    uint64_t kernel_base; /* of the kernel's code, which has no `symbols`; 0 if it has no names */
     struct debug_info *debug;
     struct go_lines *go; /* only without `debug` */
     size_t bytes;
@@ -36,16 +38,11 @@ struct finder {
     struct symbolization_failures failures;
     VECTOR(struct module_tables) modules; /* by id */
     struct map perf_maps;                 /* by process */
+    struct kernel_names kernel;
     size_t open_files;
     size_t bytes;
     uint64_t batch, swept_ns;
     bool out_of_memory;
-};
-
-/* A range of addresses, counted as its frames' are. `name` is NULL if nothing is known. */
-struct function {
-    struct range range;
-    const char *name;
 };
 
 /* Call it before each batch. Lets go of what has been retired. */
@@ -101,6 +98,14 @@ void stackring_load_symbols(struct finder *finder, struct search *search,
                             struct module_tables *tables);
 void stackring_load_lines(struct finder *finder, struct search *search, bool only_if_fleeting,
                           struct module_tables *tables);
+
+/* The name of a loadable module of the kernel; NULL for its core. */
+static inline const char *kernel_module_name(const struct stackring_module *module)
+{
+    return module->kind == STACKRING_MODULE_KERNEL
+               ? NULL
+               : stackring_record_text(&module->record, STACKRING_ATTRIBUTE_NAME) ?: "";
+}
 
 /* Takes note of what a result of dwarf.h means for a module, and of the memory that it took. */
 void stackring_account_lines(struct finder *finder, const struct search *search, int result,

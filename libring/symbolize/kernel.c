@@ -1,9 +1,10 @@
 #include "libring/symbolize/kernel.h"
 
 #include "base/file.h"
-#include "libring/symbolize/symbols.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
 
 bool stackring_kallsyms_next(struct kallsym *symbol)
 {
@@ -53,7 +54,7 @@ bool stackring_kernel_next_module(FILE *modules, struct kernel_module *module)
                              module->name, &module->size, &module->address) == 3;
 }
 
-static uint64_t module_base(const char *name)
+uint64_t stackring_kernel_module_base(const char *name)
 {
     FILE *modules = fopen("/proc/modules", "re");
     struct kernel_module module;
@@ -63,29 +64,6 @@ static uint64_t module_base(const char *name)
         found = strcmp(module.name, name) == 0;
     close_file(modules);
     return found ? module.address : 0;
-}
-
-bool stackring_symbols_add_kernel(struct symbol_table *table, const char *module)
-{
-    /* kallsyms gives no sizes. No function comes near this one. */
-    const uint32_t largest = 1 << 20;
-    uint64_t base = module ? module_base(module) : stackring_kernel_base();
-
-    if (!base)
-        return true;
-    kallsyms_for_each (entry) {
-        bool is_ours = module ? entry.module && strcmp(entry.module, module) == 0 : !entry.module;
-        struct symbol symbol = {entry.address - base, largest, .is_unsized = true,
-                                .is_local = entry.type == 't'};
-
-        /* These are the bytes before NAME, where a retpoline on its way to NAME seems to return. */
-        if (strncmp(entry.name, "__pfx_", 6) == 0 || strncmp(entry.name, "__cfi_", 6) == 0)
-            entry.name += 6;
-        if (is_ours && strchr("TtWw", entry.type) && entry.address >= base &&
-            !stackring_symbols_add(table, symbol, entry.name, strlen(entry.name)))
-            return false;
-    }
-    return true;
 }
 
 void stackring_kernel_boot_id(char id[BOOT_ID_SIZE])

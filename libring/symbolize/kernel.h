@@ -38,6 +38,9 @@ struct kernel_module {
 /* Reads the next line of /proc/modules. */
 bool stackring_kernel_next_module(FILE *modules, struct kernel_module *module);
 
+/* Where a loadable module is now; or 0. */
+uint64_t stackring_kernel_module_base(const char *name);
+
 enum {
     BOOT_ID_SIZE = 37
 };

@@ -92,10 +92,32 @@ static bool add_from_files(struct finder *finder, struct search *search,
     return added;
 }
 
+/* Only a process that has a sampler can be expected to be allowed BPF. */
+static void open_kernel_names(struct finder *finder, struct search *search,
+                              struct module_tables *tables)
+{
+    const char *name = kernel_module_name(search->module);
+    struct symbol_table *listed = &finder->kernel.listed;
+
+    tables->kernel_base = name ? stackring_kernel_module_base(name) : stackring_kernel_base();
+    if (!tables->kernel_base ||
+        (finder->places.options.open_module && stackring_kernel_names_load(&finder->kernel)))
+        return;
+    finder->bytes -= symbols_bytes(listed);
+    listed->limit = finder_room(finder) / 2;
+    if (!stackring_kernel_names_list(&finder->kernel, name, tables->kernel_base)) {
+        if (symbols_are_too_many(listed))
+            note(finder, search, CAUSE_MEMORY);
+        tables->is_over_budget = symbols_are_too_many(listed);
+        search->out_of_memory |= !tables->is_over_budget;
+        stackring_symbols_free(listed);
+    }
+    finder->bytes += symbols_bytes(listed);
+}
+
 static bool add_symbols(struct finder *finder, struct search *search, struct module_tables *tables)
 {
     const struct stackring_module *module = search->module;
-    const char *name = stackring_record_text(&module->record, STACKRING_ATTRIBUTE_NAME);
     bool is_opaque = module->flags & STACKRING_MODULE_OPAQUE;
 
     switch (module->kind) {
@@ -106,10 +128,9 @@ static bool add_symbols(struct finder *finder, struct search *search, struct mod
     case STACKRING_MODULE_KERNEL:
     case STACKRING_MODULE_KERNEL_MODULE:
         tables->cause = CAUSE_KERNEL;
-        return is_opaque || !stackring_is_this_boot(finder->reader) ||
-               stackring_symbols_add_kernel(&tables->symbols,
-                                            module->kind == STACKRING_MODULE_KERNEL ? NULL
-                                                                                    : name ?: "");
+        if (!is_opaque && stackring_is_this_boot(finder->reader))
+            open_kernel_names(finder, search, tables);
+        return true;
     default:
         tables->cause = CAUSE_NO_SYMBOL;
         return true;

@@ -15,6 +15,12 @@ struct symbol {
     uint32_t is_unsized : 1; /* `size` is only an upper bound: it ends at the next symbol */
 };
 
+/* A range of addresses, counted as its frames' are. `name` is NULL if nothing is known. */
+struct function {
+    struct range range;
+    const char *name;
+};
+
 typedef VECTOR(struct symbol) symbol_vector;
 
 struct symbol_table {
@@ -61,6 +67,3 @@ bool stackring_symbols_add_plt(struct symbol_table *table, struct elf_file *file
 
 /* Adds those of a debug file's .symtab, moved by `bias`. */
 bool stackring_symbols_add_debug(struct symbol_table *table, struct elf_file *file, uint64_t bias);
-
-/* Adds those of the running kernel, or of one of its modules, relative to where it is loaded. */
-bool stackring_symbols_add_kernel(struct symbol_table *table, const char *module);

@@ -1,0 +1,188 @@
+#include "libring/symbolize/kernel_names.h"
+
+#include "base/file.h"
+#include "base/text.h"
+
+#include <inttypes.h>
+#include <linux/bpf.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+
+enum {
+    ANSWER_SIZE = 1024, /* a name has at most 512 bytes */
+    HELPER_SNPRINTF = 165,
+};
+
+/* This library does not link libbpf. */
+static int call_bpf(enum bpf_cmd command, union bpf_attr *attributes)
+{
+    return (int)syscall(SYS_bpf, command, attributes, sizeof *attributes);
+}
+
+#define BPF(command, ...)                                                                          \
+    ({                                                                                             \
+        static const union bpf_attr zeros_;                                                        \
+        union bpf_attr attributes_ = zeros_, *with = &attributes_;                                 \
+        __VA_ARGS__;                                                                               \
+        call_bpf(command, with);                                                                   \
+    })
+
+static int make_array(uint32_t size, uint32_t flags)
+{
+    return BPF(BPF_MAP_CREATE, with->map_type = BPF_MAP_TYPE_ARRAY, with->key_size = 4,
+               with->value_size = size, with->max_entries = 1, with->map_flags = flags,
+               strcpy(with->map_name, "sr_name"));
+}
+
+/* The verifier wants a format in memory that nobody can change. */
+static int make_format(void)
+{
+    static const char format[] = "%pS";
+    int map = make_array(sizeof format, BPF_F_RDONLY_PROG);
+
+    if (BPF(BPF_MAP_UPDATE_ELEM, with->map_fd = map, with->key = (uintptr_t)&(uint32_t){0},
+            with->value = (uintptr_t)format) != 0 ||
+        BPF(BPF_MAP_FREEZE, with->map_fd = map) != 0)
+        close_fd(&map);
+    return map;
+}
+
+/* bpf_snprintf(answer, ANSWER_SIZE, format, &its first argument, 8) */
+static int load_program(int answer, int format)
+{
+    const uint8_t move = BPF_ALU64 | BPF_MOV, load_wide = BPF_LD | BPF_DW;
+    const struct bpf_insn code[] = {
+        {BPF_LDX | BPF_MEM | BPF_DW, BPF_REG_0, BPF_REG_1},
+        {BPF_STX | BPF_MEM | BPF_DW, BPF_REG_10, BPF_REG_0, .off = -8},
+        {load_wide, BPF_REG_1, BPF_PSEUDO_MAP_VALUE, .imm = answer},
+        {0},
+        {move, BPF_REG_2, .imm = ANSWER_SIZE},
+        {load_wide, BPF_REG_3, BPF_PSEUDO_MAP_VALUE, .imm = format},
+        {0},
+        {move | BPF_X, BPF_REG_4, BPF_REG_10},
+        {BPF_ALU64, BPF_REG_4, .imm = -8}, /* adds */
+        {move, BPF_REG_5, .imm = 8},
+        {BPF_JMP | BPF_CALL, .imm = HELPER_SNPRINTF},
+        {BPF_JMP | BPF_EXIT},
+    };
+
+    return BPF(BPF_PROG_LOAD, with->prog_type = BPF_PROG_TYPE_RAW_TRACEPOINT,
+               with->insns = (uintptr_t)code, with->insn_cnt = ARRAY_SIZE(code),
+               with->license = (uintptr_t) "Dual MIT/GPL", strcpy(with->prog_name, "sr_name"));
+}
+
+bool stackring_kernel_names_load(struct kernel_names *names)
+{
+    if (names->has_tried_program)
+        return names->answer;
+    names->has_tried_program = true;
+
+    int answer = make_array(ANSWER_SIZE, BPF_F_MMAPABLE), format = make_format();
+    void *text = (names->program = load_program(answer, format)) < 0
+                     ? MAP_FAILED
+                     : mmap(NULL, ANSWER_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, answer, 0);
+
+    close_fd(&answer);
+    close_fd(&format);
+    if (text == MAP_FAILED)
+        close_fd(&names->program);
+    else
+        names->answer = text;
+    return names->answer;
+}
+
+/* Such a symbol has the bytes before NAME, where a retpoline on its way to NAME seems to return. */
+static const char *without_prefix(const char *name)
+{
+    return starts_with(name, "__pfx_") || starts_with(name, "__cfi_") ? name + 6 : name;
+}
+
+/* The answer is "NAME+0xOFFSET/0xSIZE", and then " [MODULE]" outside the core; or a number. */
+static struct function ask_program(struct kernel_names *names, const char *module, uint64_t address)
+{
+    char *rest = names->answer, owner[64] = "";
+    uint64_t offset, size;
+
+    *rest = '\0';
+    BPF(BPF_PROG_TEST_RUN, with->test.prog_fd = names->program,
+        with->test.ctx_in = (uintptr_t)&address, with->test.ctx_size_in = sizeof address);
+
+    const char *name = strsep(&rest, "+");
+
+    /* NOLINTNEXTLINE(cert-err34-c): the kernel wrote these numbers. */
+    if (!rest || sscanf(rest, "%" SCNx64 "/%" SCNx64 " [%63[^] ]", &offset, &size, owner) < 2 ||
+        offset >= size || strcmp(owner, module ?: "") != 0)
+        return (struct function){0};
+    return (struct function){{address - offset, size}, without_prefix(name)};
+}
+
+static bool is_listed(const struct kernel_names *names, const char *module, uint64_t base)
+{
+    vector_for_each (known, &names->modules)
+        if (module && known->address == base && strcmp(known->name, module) == 0)
+            return names->listed.symbols.count;
+    return !module && names->listed.symbols.count;
+}
+
+static bool list_modules(struct kernel_names *names)
+{
+    FILE *list = fopen("/proc/modules", "re");
+    struct kernel_module module;
+    bool fits = true;
+
+    names->modules.count = 0;
+    while (fits && stackring_kernel_next_module(list, &module))
+        fits = vector_push(&names->modules, module);
+    if (list)
+        fclose(list);
+    return fits;
+}
+
+bool stackring_kernel_names_list(struct kernel_names *names, const char *module, uint64_t base)
+{
+    /* The list gives no sizes. No function comes near this one. */
+    const uint32_t largest = 1 << 20;
+
+    if (is_listed(names, module, base))
+        return true;
+    stackring_symbols_free(&names->listed);
+    if (!list_modules(names))
+        return false;
+    kallsyms_for_each (entry) {
+        struct symbol symbol = {entry.address, largest, .is_unsized = true,
+                                .is_local = entry.type == 't'};
+        const char *name = without_prefix(entry.name);
+
+        if (strchr("TtWw", entry.type) &&
+            !stackring_symbols_add(&names->listed, symbol, name, strlen(name)))
+            return false;
+    }
+    return stackring_symbols_settle(&names->listed);
+}
+
+struct function stackring_kernel_names_find(struct kernel_names *names, const char *module,
+                                            uint64_t base, uint64_t offset)
+{
+    const struct symbol *symbol = stackring_symbols_find(&names->listed, base + offset);
+    struct function found = {0};
+
+    if (names->answer)
+        found = ask_program(names, module, base + offset);
+    else if (symbol)
+        found =
+            (struct function){{symbol->address, symbol->size}, symbol_name(&names->listed, symbol)};
+    if (found.range.start < base)
+        return (struct function){0};
+    found.range.start -= base;
+    return found;
+}
+
+void stackring_kernel_names_free(struct kernel_names *names)
+{
+    if (names->answer) {
+        munmap(names->answer, ANSWER_SIZE);
+        close(names->program);
+    }
+    stackring_symbols_free(&names->listed);
+    vector_free(&names->modules);
+}
