@@ -7,6 +7,7 @@ add_library(stackring_sampler_internal STATIC
   checks/required.c
   checks/uprobes.c
   common/options.c
+  common/priority.c
   common/workers.c
   counters.c
   deferred/attachments.c

@@ -1,5 +1,6 @@
 /* The sampler's thread. In each turn it serves the host, and does a bounded amount of work. */
 #include "base/remote.h"
+#include "sampler/common/priority.h"
 #include "sampler/kernel/libbpf_log.h"
 #include "sampler/sampler.h"
 
@@ -150,6 +151,7 @@ void *stackring_sampler_run(void *argument)
 {
     struct stackring_sampler *sampler = argument;
     struct epoll_event events[16];
+    struct priority priority = {0};
 
     stackring_limit_waits(true);
     while (!sampler->wants_close) {
@@ -159,6 +161,7 @@ void *stackring_sampler_run(void *argument)
         pthread_mutex_lock(&sampler->turn_lock);
         take_turn(sampler);
         pthread_mutex_unlock(&sampler->turn_lock);
+        stackring_priority_adjust(&priority, sampler->processes.latest.count);
     }
     return NULL;
 }

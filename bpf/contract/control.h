@@ -94,12 +94,12 @@ struct sr_control {
     /* By CPU and thread: how many of our programs are in a call that locks a ring. */
     _Alignas(64) uint32_t ring_writers[SR_WRITING_CPUS * SR_WRITERS_PER_CPU];
 
-    /*
-     * Raised, at the process's slot, after the kernel has logged a new executable mapping and
-     * before that code can run. Processes that share a slot only cost each other a deferred sample.
-     */
-    _Alignas(64) uint32_t generations[SR_GENERATIONS];
-    uint32_t seen_changes[SR_GENERATIONS]; /* see changes.h */
+    /* By the process's slot. Processes that share one only cost each other a deferred sample. */
+    _Alignas(64) struct {
+        /* Raised after the kernel has logged a new executable mapping, before its code can run. */
+        uint32_t generation;
+        uint32_t seen_changes; /* see changes.h */
+    } code[SR_GENERATIONS];
 };
 
 /* The first argument of the program that the sampler runs itself. */

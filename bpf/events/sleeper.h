@@ -66,7 +66,7 @@ UNWIND_INLINE void describe_sleeper(struct task_struct *task, struct cgroup *cgr
     uint64_t slot = (uint32_t)BPF_CORE_READ(task, tgid) % SR_GENERATIONS;
 
     record->task.generation_slot = (uint32_t)slot;
-    record->task.generation = READ_ONCE(control.generations[slot]);
+    record->task.generation = READ_ONCE(control.code[slot].generation);
     bpf_core_read_str(record->task.thread_name, sizeof record->task.thread_name, &task->comm);
     describe_task(task, &record->task);
     record->thread.initial_sp = BPF_CORE_READ(task, mm, start_stack);

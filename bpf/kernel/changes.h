@@ -31,13 +31,13 @@ UNWIND_INLINE void check_changes(bool sees_this_one)
     /* Processes that share a slot must not vouch for each other. */
     uint32_t owner =
         (uint32_t)sr_mix(OF_CURRENT(group_leader, start_time), OF_CURRENT(self_exec_id));
-    uint32_t seen = READ_ONCE(control.seen_changes[slot]) ^ owner;
+    uint32_t seen = READ_ONCE(control.code[slot].seen_changes) ^ owner;
     uint32_t before = count & ~1U, after = count + count % 2;
 
     if (seen != before && seen != after) {
-        __sync_fetch_and_add(&control.generations[slot], SR_UNSEEN_CHANGE);
-        WRITE_ONCE(control.seen_changes[slot], before ^ owner);
+        __sync_fetch_and_add(&control.code[slot].generation, SR_UNSEEN_CHANGE);
+        WRITE_ONCE(control.code[slot].seen_changes, before ^ owner);
     }
     if (sees_this_one)
-        WRITE_ONCE(control.seen_changes[slot], after ^ owner);
+        WRITE_ONCE(control.code[slot].seen_changes, after ^ owner);
 }

@@ -6,7 +6,7 @@
 
 UNWIND_INLINE void raise_generation(void)
 {
-    __sync_fetch_and_add(&control.generations[generation_slot()], 1);
+    __sync_fetch_and_add(&control.code[generation_slot()].generation, 1);
 }
 
 UNWIND_INLINE bool overlaps_code(union sr_span mappings, uint64_t start, uint64_t size)

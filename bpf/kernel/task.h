@@ -101,7 +101,7 @@ UNWIND_INLINE void identify_task(struct sr_task *facts, uint32_t pid)
     facts->start_time = OF_CURRENT(group_leader, start_time);
     facts->exec_id = OF_CURRENT(self_exec_id);
     facts->generation_slot = slot;
-    facts->generation = READ_ONCE(control.generations[slot]);
+    facts->generation = READ_ONCE(control.code[slot].generation);
 }
 
 UNWIND_INLINE bool is_snapshot_of(const union sr_snapshot *snapshot, const struct sr_task *facts)

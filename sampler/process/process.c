@@ -8,7 +8,7 @@
 
 static void suspect(struct processes *processes, struct process *process)
 {
-    if (!process->is_suspect && process->died_ns == UINT64_MAX)
+    if (!process->is_suspect && !process->lingers_at && process->died_ns == UINT64_MAX)
         process->is_suspect =
             allocated(processes->common, vector_push(&processes->suspects, process));
 }
@@ -18,6 +18,16 @@ static void strike(process_vector *list, const struct process *process)
     vector_for_each (entry, list)
         if (*entry == process)
             *entry = list->items[--list->count];
+}
+
+static void stop_lingering(struct processes *processes, struct process *process)
+{
+    process_vector *lingering = &processes->lingering;
+    struct process *last = lingering->items[--lingering->count];
+
+    lingering->items[process->lingers_at - 1] = last;
+    last->lingers_at = process->lingers_at;
+    process->lingers_at = 0;
 }
 
 static void destroy(struct processes *processes, struct process *process)
@@ -62,6 +72,8 @@ static void end_life(struct processes *processes, struct process *process, uint6
     if (!process || process->died_ns != UINT64_MAX)
         return;
     process->died_ns = time_ns;
+    if (process->lingers_at)
+        stop_lingering(processes, process);
     stackring_roots_forget(processes, process);
     processes->observer.on_end(processes->observer.context, process);
     stackring_process_unpublish(processes, process);
@@ -329,11 +341,31 @@ void stackring_processes_trim(struct processes *processes)
     processes->has_trimmed = true;
 }
 
+static bool end_if_dead(struct processes *processes, struct process *process)
+{
+    if (process->died_ns == UINT64_MAX && process->pid &&
+        stackring_programs_forget_if_dead(processes->programs, process->pid))
+        end_life(processes, process, processes->timeline->synced_ns);
+    return process->died_ns != UINT64_MAX;
+}
+
+/* There can be thousands, so they take turns. Those that have gone do not count. */
+static void check_lingering(struct processes *processes)
+{
+    const size_t most = 64;
+    const process_vector *lingering = &processes->lingering;
+
+    for (size_t alive = 0; alive < MIN(lingering->count, most);) {
+        processes->next_lingering %= lingering->count;
+        if (!end_if_dead(processes, lingering->items[processes->next_lingering])) {
+            processes->next_lingering++;
+            alive++;
+        }
+    }
+}
+
 void stackring_processes_reap(struct processes *processes)
 {
-    process_vector *suspects = &processes->suspects;
-    size_t kept = 0;
-
     /* An exit can go unnoticed, as when the main thread went before the sampler started. */
     if (processes->timeline->synced_ns >= processes->audit_ns) {
         processes->audit_ns = processes->timeline->synced_ns + AUDIT_NS;
@@ -346,18 +378,16 @@ void stackring_processes_reap(struct processes *processes)
             process->space.is_cut = false;
         }
     }
-    vector_for_each (entry, suspects) {
+    check_lingering(processes);
+    vector_for_each (entry, &processes->suspects) {
         struct process *process = *entry;
 
-        if (process->died_ns == UINT64_MAX && process->pid &&
-            stackring_programs_forget_if_dead(processes->programs, process->pid))
-            end_life(processes, process, processes->timeline->synced_ns);
-        /* Other threads may outlive the leader, and a zombie waits for its parent. */
-        process->is_suspect = process->leader_exited && process->died_ns == UINT64_MAX;
-        if (process->is_suspect)
-            suspects->items[kept++] = process;
+        process->is_suspect = false;
+        if (!end_if_dead(processes, process) && process->leader_exited &&
+            allocated(processes->common, vector_push(&processes->lingering, process)))
+            process->lingers_at = processes->lingering.count;
     }
-    suspects->count = kept;
+    processes->suspects.count = 0;
     stackring_roots_close(processes, processes->timeline->synced_ns -
                                          MIN(processes->timeline->synced_ns, ROOT_IDLE_NS));
 }
@@ -372,6 +402,7 @@ void stackring_processes_free(struct processes *processes)
     }
     stackring_map_free(&processes->latest, NULL);
     vector_free(&processes->suspects);
+    vector_free(&processes->lingering);
     vector_free(&processes->stale);
     stackring_roots_close(processes, UINT64_MAX);
     vector_free(&processes->roots);

@@ -26,6 +26,7 @@ struct process {
     uint64_t died_ns;         /* UINT64_MAX while it lives */
     struct process *previous; /* with this pid, and not yet freed */
     struct space space;
+    size_t lingers_at; /* its index in `lingering`, plus one; or 0 */
     bool leader_exited, is_suspect, is_stale;
     bool has_remote_files; /* see base/remote.h */
     bool has_task_waits;   /* of goroutines or virtual threads, which may be left when it ends */
@@ -92,9 +93,12 @@ struct processes {
     bool keeps_former_cgroups; /* an event with open samples is on */
     struct map latest;         /* by pid */
     process_vector suspects;   /* these may have gone */
-    process_vector stale;      /* these need a new mapping snapshot */
-    uint64_t known_since_ns;   /* no record has been lost since */
-    uint64_t audit_ns;         /* when to suspect them all again */
+    /* Their main thread has exited, but other threads go on, or they are zombies. */
+    process_vector lingering;
+    size_t next_lingering;
+    process_vector stale;    /* these need a new mapping snapshot */
+    uint64_t known_since_ns; /* no record has been lost since */
+    uint64_t audit_ns;       /* when to suspect them all again */
     uint64_t withdrawn_ns;
     size_t bytes, trimmed_bytes; /* of processes and their mappings: now, and after the last trim */
     bool has_trimmed;

@@ -109,7 +109,8 @@ static int64_t generation_of(const struct processes *processes, const struct pro
 {
     if (!process->is_identified)
         return -1;
-    return load_acquire(&processes->programs->control->generations[process->task.generation_slot]);
+    return load_acquire(
+        &processes->programs->control->code[process->task.generation_slot].generation);
 }
 
 static bool scan(struct processes *processes, struct process *process)

@@ -51,6 +51,8 @@ static void withdraw_exited(struct snapshots *snapshots)
     vector_for_each (entry, &snapshots->processes->suspects)
         if ((*entry)->leader_exited)
             stackring_process_unpublish(snapshots->processes, *entry);
+    vector_for_each (entry, &snapshots->processes->lingering)
+        stackring_process_unpublish(snapshots->processes, *entry);
 }
 
 static bool enter(struct snapshots *snapshots, uint64_t pid, uint32_t first)
@@ -112,13 +114,14 @@ static void publish(struct snapshots *snapshots, struct process *process, bool i
 void stackring_snapshots_publish(struct snapshots *snapshots)
 {
     process_vector *stale = &snapshots->processes->stale;
-    const uint32_t *generations = snapshots->programs->control->generations;
+    const struct sr_control *control = snapshots->programs->control;
 
     if (!stale->count || snapshots->modules->tables.compaction_ns)
         return;
     /* The kernel raises a generation after logging, so the sync then finds all that it counts. */
     vector_for_each (entry, stale)
-        (*entry)->generation = load_acquire(&generations[(*entry)->task.generation_slot]);
+        (*entry)->generation =
+            load_acquire(&control->code[(*entry)->task.generation_slot].generation);
     stackring_sideband_sync(snapshots->processes);
     /* An id may reach the kernel only after its definition has reached the ring. */
     if (!output_is_idle(snapshots->output))
