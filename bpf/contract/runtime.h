@@ -128,6 +128,12 @@ UNWIND_INLINE bool sr_is_placeholder(uint64_t word)
            (word & (STACKRING_FRAME_GUESSED | STACKRING_FRAME_WIDE)) == STACKRING_FRAME_GUESSED;
 }
 
+/* Whether a managed frame is in a function that the stream has defined. */
+UNWIND_INLINE bool sr_is_named(uint64_t frame)
+{
+    return (frame & SR_MAX_ADDRESS) && !sr_is_placeholder(frame);
+}
+
 /* The kernel allows a load that is not aligned. Told of one, clang would load each byte by itself.
  */
 #ifdef __bpf__
@@ -144,3 +150,7 @@ UNWIND_INLINE bool sr_is_placeholder(uint64_t word)
         } const *field_ = (const void *)((object) + (uint8_t)(offset));                            \
         field_->value;                                                                             \
     })
+
+#define SR_SET_FIELD(type, object, offset, to)                                                     \
+    (((struct __attribute__((SR_UNALIGNED)) { type value; } *)((object) + (uint8_t)(offset)))      \
+         ->value = (to))

@@ -8,7 +8,7 @@
 #include "bpf/walk/platform.h"
 
 enum {
-    SR_DIGEST_CHUNK = 128,
+    SR_DIGEST_STRIDE = 32,
     SR_MAX_SENT_TEXT = 16 * SR_BLOCK, /* the sampler reads any more from the live process */
 };
 
@@ -41,6 +41,24 @@ UNWIND_INLINE uint64_t salted(const struct sr_walk *walk, enum sr_sharing sharin
                   second);
 }
 
+/*
+ * The answer for a key, or 0. Each look at the table of answers is likely to miss the TLB, so one
+ * page has those that this slot has used last.
+ */
+UNWIND_INLINE uint64_t find_answer(struct sr_walk *walk, uint32_t index, uint64_t key)
+{
+    struct sr_recent *recent = &walk->managed.recent[(key >> 32) % SR_RECENT_ANSWERS];
+
+    if (recent->key == key)
+        return recent->value;
+
+    uint64_t value = sr_answer_in(answer_set(walk, index), key);
+
+    if (value)
+        *recent = (struct sr_recent){key, value};
+    return value;
+}
+
 /* The two numbers go into the key, and to the sampler. `kind` is that of the frames. */
 UNWIND_INLINE void begin_function(struct sr_walk *walk, uint8_t kind, enum sr_sharing sharing,
                                   uint64_t first, uint64_t second)
@@ -71,7 +89,7 @@ UNWIND_INLINE uint64_t line_position(uint32_t line)
  */
 UNWIND_INLINE void read_head(struct sr_walk *walk, uint64_t object, uint8_t size)
 {
-    const uint64_t usual = 112;
+    const uint64_t usual = 128;
     struct sr_managed *managed = &walk->managed;
 
     managed->head_address = object;
@@ -92,18 +110,21 @@ GLOBAL int sr_digest_chunk(sr_handle handle, uint64_t address, uint64_t size)
     uint64_t digest = sr_mix(managed->digest, size), offset = address - managed->head_address;
 
     size = AT_MOST(size, SR_DIGEST_CHUNK);
-    if (offset > SR_DIGEST_CHUNK || offset + size > managed->head_size) {
+    if (offset > UINT8_MAX || offset + size > managed->head_size) {
         managed->is_unreadable |= !read_bytes(walk, managed->head, address, (uint32_t)size);
         offset = 0;
     }
     managed->head_size = 0;
 
-    uint8_t *bytes = managed->head + AT_MOST(offset, SR_DIGEST_CHUNK);
+    uint8_t *bytes = managed->head + AT_MOST(offset, UINT8_MAX);
 
-    __builtin_memset(bytes + size, 0, 8);
+    for (int word = 0; word < SR_DIGEST_STRIDE; word += 8)
+        SR_SET_FIELD(uint64_t, bytes + size, word, 0);
     OPAQUE(size);
-    for (uint64_t at = 0; at < SR_DIGEST_CHUNK && at < size; at += 8)
-        digest = sr_mix(digest, SR_FIELD(uint64_t, bytes + at, 0));
+    NO_UNROLL
+    for (uint64_t at = 0; at < SR_DIGEST_CHUNK && at < size; at += SR_DIGEST_STRIDE)
+        for (int word = 0; word < SR_DIGEST_STRIDE; word += 8)
+            digest = sr_mix(digest, SR_FIELD(uint64_t, bytes + at, word));
     managed->digest = digest;
     return 0;
 }
@@ -199,7 +220,7 @@ UNWIND_INLINE uint64_t recall_function(struct sr_walk *walk, uint64_t first, uin
     uint64_t key = sr_mix(salted(walk, SR_IN_PROCESS, first, second), walk->managed.function.key);
 
     walk->managed.shortcut = key;
-    return sr_answer_in(answer_set(walk, sr_shortcut_index(key)), key);
+    return find_answer(walk, sr_shortcut_index(key), key);
 }
 
 UNWIND_INLINE void enter_shortcut(struct sr_walk *walk, uint64_t key, uint64_t range)
@@ -219,7 +240,7 @@ UNWIND_INLINE uint64_t recall_in_process(struct sr_walk *walk, uint64_t first, u
 {
     uint64_t key = salted(walk, SR_IN_PROCESS, first, second);
 
-    return sr_answer_in(answer_set(walk, sr_shortcut_index(key)), key);
+    return find_answer(walk, sr_shortcut_index(key), key);
 }
 
 UNWIND_INLINE void remember_in_process(struct sr_walk *walk, uint64_t first, uint64_t second,
@@ -241,7 +262,7 @@ GLOBAL uint64_t sr_find_function(sr_handle handle)
     uint64_t key = managed->is_unreadable  ? 0
                    : managed->is_too_large ? managed->shortcut
                                            : managed->function.key;
-    uint64_t range = key ? sr_answer_in(answer_set(walk, sr_answer_index(key)), key) : 0;
+    uint64_t range = key ? find_answer(walk, sr_answer_index(key), key) : 0;
 
     if (range && managed->shortcut)
         enter_shortcut(walk, managed->shortcut, range);

@@ -11,6 +11,9 @@ enum {
     SR_CACHE_ENTRIES = 4096,
     SR_CACHE_HINTS = 2 * SR_CACHE_ENTRIES,
     SR_MEMOS = 32,
+    SR_RECENT_ANSWERS = 256,
+    SR_FRAME_BLOCK = 1024,
+    SR_DIGEST_CHUNK = 1024,
     SR_THREAD_HINTS = 256,
     SR_OWN_WORDS = 8,
 };
@@ -70,6 +73,10 @@ struct sr_memo {
     uint64_t job, first, second, value;
 };
 
+struct sr_recent {
+    uint64_t key, value;
+};
+
 struct sr_text_memo {
     uint64_t job, object, digest;
     struct sr_text text;
@@ -99,12 +106,14 @@ struct sr_managed {
 
     /* Copies of the runtime's objects. `head` has `head_size` bytes from `head_address`. */
     uint64_t head_address, head_size;
-    _Alignas(8) uint8_t head[SR_OBJECT_SIZE];
-    uint8_t frame_object[SR_OBJECT_SIZE], code_object[SR_OBJECT_SIZE];
+    _Alignas(8) uint8_t frame_object[SR_OBJECT_SIZE];
+    uint8_t code_object[SR_OBJECT_SIZE];
+    uint8_t head[SR_OBJECT_SIZE + SR_DIGEST_CHUNK + 32];
     uint8_t large_object[SR_LARGE_OBJECT_SIZE + 8];
 
     struct sr_memo memos[SR_MEMOS];
     struct sr_text_memo text_memos[SR_MEMOS / 2];
+    struct sr_recent recent[SR_RECENT_ANSWERS];
     uint64_t thread_hints[SR_THREAD_HINTS];
 };
 

@@ -14,7 +14,7 @@ struct python_layout {
     /* In 3.11 and 3.12 the thread leads to its frame through a struct on the native stack. */
     uint8_t has_cframes, cframe_frame, cframe_previous;
     uint8_t frame_size, frame_previous, frame_code, frame_position;
-    uint8_t frame_is_entry; /* 3.11 */
+    uint8_t frame_is_entry, frame_function, function_version; /* 3.11 */
     uint8_t frame_owner, generator_owner;
     uint8_t entry_owner; /* from 3.12, this and higher owners are for entry frames */
     uint8_t frame_copy;  /* which copy of the instructions the thread runs */

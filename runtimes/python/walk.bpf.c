@@ -134,8 +134,8 @@ UNWIND_INLINE bool is_python_code(struct sr_walk *walk)
     return true;
 }
 
-/* The range of the code object that has just been read. */
-GLOBAL uint64_t sr_python_function(sr_handle handle, uint64_t code)
+/* The range of the code object that has just been read. `version` is that of its function, or 0. */
+GLOBAL uint64_t sr_python_function(sr_handle handle, uint64_t code, uint64_t version)
 {
     struct sr_walk *walk = walk_of(handle);
 
@@ -145,13 +145,14 @@ GLOBAL uint64_t sr_python_function(sr_handle handle, uint64_t code)
 
     const uint8_t *fields = managed->code_object;
     uint64_t lines = SR_FIELD(uint64_t, fields, layout->code_lines);
-    uint64_t version = layout->code_version ? SR_FIELD(uint32_t, fields, layout->code_version) : 0;
 
+    /* From 3.12, code has a serial number of its own. */
+    if (layout->code_version)
+        version = SR_FIELD(uint32_t, fields, layout->code_version);
     begin_function(walk, managed->runtime.kind, SR_SHARED,
                    SR_FIELD(uint32_t, fields, layout->code_first_line), layout->minor);
 
-    /* From 3.12, code has a serial number. That saves reading texts, which are seldom in a cache.
-     */
+    /* That saves reading texts, which are seldom in a cache. */
     uint64_t range = version ? recall_function(walk, sr_mix(code, lines), version) : 0;
 
     if (range)
@@ -163,7 +164,7 @@ GLOBAL uint64_t sr_python_function(sr_handle handle, uint64_t code)
 }
 
 /* Leaves a frame in `frame`, or 0 for one that has not started, which a traceback leaves out. */
-GLOBAL int sr_python_frame(sr_handle handle, uint64_t code, uint64_t position)
+GLOBAL int sr_python_frame(sr_handle handle, uint64_t code, uint64_t position, uint64_t version)
 {
     struct sr_walk *walk = walk_of(handle);
 
@@ -191,9 +192,35 @@ GLOBAL int sr_python_frame(sr_handle handle, uint64_t code, uint64_t position)
             managed->frame_object[layout->frame_owner] != layout->generator_owner)
             return WALK_ON;
     }
-    managed->frame =
-        sr_frame_at(sr_python_function(handle, code), offset < 0 ? 0 : (uint64_t)offset / 2 + 1);
+    managed->frame = sr_frame_at(sr_python_function(handle, code, version),
+                                 offset < 0 ? 0 : (uint64_t)offset / 2 + 1);
     return WALK_ON;
+}
+
+/*
+ * In 3.11, a function gets a serial number once a call of it has been specialized, and loses that
+ * when its code is replaced. No other in the process ever has the same. So with that number, a call
+ * that has been seen before is known without a look at its code.
+ */
+UNWIND_INLINE int find_python_frame(sr_handle handle, struct sr_walk *walk, uint64_t code,
+                                    uint64_t position)
+{
+    PYTHON(walk);
+    uint64_t function = SR_FIELD(uint64_t, managed->frame_object, layout->frame_function);
+    uint64_t version =
+        layout->function_version ? (uint32_t)peek(walk, function + layout->function_version) : 0;
+    /* The innermost frame is seldom at the same instruction again. */
+    bool is_call = version && managed->list.count;
+
+    managed->frame = is_call ? recall_in_process(walk, sr_mix(code, position), version) : 0;
+    if (managed->frame)
+        return WALK_ON;
+
+    int outcome = sr_python_frame(handle, code, position, version);
+
+    if (is_call && outcome == WALK_ON && sr_is_named(managed->frame))
+        remember_in_process(walk, sr_mix(code, position), version, managed->frame);
+    return outcome;
 }
 
 /* A caller's frames lie above its callee's. If not, the interpreters came in the wrong order. */
@@ -239,7 +266,7 @@ GLOBAL int sr_python_step(sr_handle handle)
     if (!layout->code_instructions)
         position = (uint32_t)position;
     if (!recall(walk, code, position, &managed->frame)) {
-        int outcome = sr_python_frame(handle, code, position);
+        int outcome = find_python_frame(handle, walk, code, position);
 
         if (outcome != WALK_ON)
             return outcome;
