@@ -31,6 +31,12 @@ UNWIND_INLINE uint64_t unwind_table_word(const struct unwind_env *env, uint32_t 
     return index < env->word_count ? env->words[index] : 0;
 }
 
+UNWIND_INLINE uint64_t unwind_table_bits(const struct unwind_env *env, uint32_t index, uint64_t bit)
+{
+    index += (uint32_t)(bit / 64);
+    return unwind_join_words(unwind_table_word(env, index), unwind_table_word(env, index + 1), bit);
+}
+
 UNWIND_INLINE bool unwind_stack_word(struct unwind_env *env, uint64_t address, uint64_t *word)
 {
     return env->read_stack(env->context, address, word);

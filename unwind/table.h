@@ -22,6 +22,16 @@ struct unwind_env;
 /* The word at `index` of the memory that holds the tables; 0 outside it. */
 UNWIND_INLINE uint64_t unwind_table_word(const struct unwind_env *env, uint32_t index);
 
+/* The 64 bits that start `bit` bits into the words at `index`. */
+UNWIND_INLINE uint64_t unwind_table_bits(const struct unwind_env *env, uint32_t index,
+                                         uint64_t bit);
+
+/* For that accessor: the bits from `bit` on, of the word that holds it and the next. */
+UNWIND_INLINE uint64_t unwind_join_words(uint64_t low, uint64_t high, uint64_t bit)
+{
+    return low >> bit % 64 | high << 1 << (63 - bit % 64);
+}
+
 enum {
     UNWIND_HEADER_WORDS = 3,
     UNWIND_WIDTH_BITS = 5,      /* of the 32 in an entry of the index */
@@ -46,13 +56,6 @@ UNWIND_INLINE union unwind_table_header unwind_table_header(const struct unwind_
                                                  unwind_table_word(env, table + 2)}};
 }
 
-UNWIND_INLINE uint32_t unwind_index_entry(const struct unwind_env *env, uint32_t table,
-                                          uint32_t page)
-{
-    return (uint32_t)(unwind_table_word(env, table + UNWIND_HEADER_WORDS + page / 2) >>
-                      (page % 2 * 32));
-}
-
 /* Positions are in bits, from the first page. A row's offset follows the rule before it. */
 struct unwind_page {
     uint64_t first_rule, first_offset, row_bits, rule_bits, rows;
@@ -61,8 +64,8 @@ struct unwind_page {
 UNWIND_INLINE struct unwind_page unwind_page(const struct unwind_env *env, uint32_t table,
                                              uint64_t page_bits, uint32_t number)
 {
-    uint64_t entry = unwind_index_entry(env, table, number);
-    uint64_t end = (unwind_index_entry(env, table, number + 1) >> UNWIND_WIDTH_BITS) * 8ULL;
+    uint64_t entries = unwind_table_bits(env, table + UNWIND_HEADER_WORDS, 32ULL * number);
+    uint64_t entry = (uint32_t)entries, end = (entries >> 32 >> UNWIND_WIDTH_BITS) * 8;
     struct unwind_page page = {.first_rule = (entry >> UNWIND_WIDTH_BITS) * 8,
                                .rule_bits = entry % (1 << UNWIND_WIDTH_BITS)};
 
@@ -76,17 +79,13 @@ UNWIND_INLINE struct unwind_page unwind_page(const struct unwind_env *env, uint3
 UNWIND_INLINE uint64_t unwind_bits(const struct unwind_env *env, uint32_t words, uint64_t bit,
                                    uint64_t width)
 {
-    uint64_t low = unwind_table_word(env, words + (uint32_t)(bit / 64));
-    uint64_t high = unwind_table_word(env, words + (uint32_t)(bit / 64) + 1);
-
-    return (low >> bit % 64 | high << 1 << (63 - bit % 64)) & ((1ULL << width) - 1);
+    return unwind_table_bits(env, words, bit) & ((1ULL << width) - 1);
 }
 
 /* The index of the first word of the rule for `address`, or 0 outside the table. */
-UNWIND_INLINE uint32_t unwind_table_find(const struct unwind_env *env, uint32_t table,
-                                         uint64_t address)
+UNWIND_INLINE uint32_t unwind_table_search(const struct unwind_env *env, uint32_t table,
+                                           union unwind_table_header header, uint64_t address)
 {
-    union unwind_table_header header = unwind_table_header(env, table);
     uint64_t number = (address - header.base) >> header.page_bits;
     uint64_t offset = (address - header.base) & ((1ULL << header.page_bits) - 1);
 
@@ -110,4 +109,10 @@ UNWIND_INLINE uint32_t unwind_table_find(const struct unwind_env *env, uint32_t 
                                 page.rule_bits);
 
     return table + header.rules + (uint32_t)rule * UNWIND_RULE_WORDS;
+}
+
+UNWIND_INLINE uint32_t unwind_table_find(const struct unwind_env *env, uint32_t table,
+                                         uint64_t address)
+{
+    return unwind_table_search(env, table, unwind_table_header(env, table), address);
 }

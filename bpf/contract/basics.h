@@ -12,6 +12,7 @@
 enum {
     SR_STEPS_PER_PASS = 512, /* a pass is one run of a BPF program; each tail call starts another */
     SR_RUN_FRAMES = 64,      /* how far the innermost loop goes, which the verifier unrolls */
+    SR_MERGE_RUN = 32,       /* the same for the loops of a merge */
     SR_KERNEL_FRAMES = 128,
     SR_BLOCK = 4096, /* no page is smaller, so an aligned block is readable whole or not at all */
     SR_MAX_STACK_COPY = 2 << 20,

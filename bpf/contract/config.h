@@ -18,6 +18,7 @@ struct sr_config {
     uint64_t ring_size, ring_headroom, private_ring_size;
     uint32_t max_depth, max_tail_calls, max_kernel_frames, stack_copy_size;
     uint32_t frame_words; /* the most that a walk can have, with the gap for its lists */
+    uint32_t last_word;   /* of a walk's array */
     uint32_t staging_size;
     uint32_t hides_native; /* in a stack that has managed frames */
 
@@ -56,10 +57,15 @@ UNWIND_INLINE uint32_t sr_anchors_start(const volatile struct sr_config *config)
     return sr_lists_start(config) + sr_list_room(config);
 }
 
-/* One more word follows, so that a wide frame can be read anywhere. */
 UNWIND_INLINE uint32_t sr_last_word(const volatile struct sr_config *config)
 {
-    return sr_anchors_start(config) + sr_list_room(config);
+    return config->last_word;
+}
+
+/* A run of the merge can start at any word, and so can a wide frame. */
+UNWIND_INLINE size_t sr_array_size(const struct sr_config *config)
+{
+    return sizeof(uint64_t) * (config->last_word + (size_t)SR_MERGE_RUN + 2);
 }
 
 /* Sets the fields that follow from the depth. Every native frame may be wide. */
@@ -67,4 +73,5 @@ UNWIND_INLINE void sr_set_depth(struct sr_config *config, uint32_t max_depth)
 {
     config->max_depth = max_depth;
     config->frame_words = SR_KERNEL_FRAMES + 2 * max_depth + sr_list_room(config);
+    config->last_word = sr_anchors_start(config) + sr_list_room(config);
 }

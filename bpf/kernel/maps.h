@@ -7,6 +7,7 @@
 #include "bpf/contract/records.h"
 #include "bpf/contract/snapshot.h"
 #include "bpf/walk/compiler.h"
+#include "unwind/table.h"
 
 #ifdef __TARGET_ARCH_arm64
 #include "bpf/kernel/arm64.h"
@@ -145,17 +146,41 @@ UNWIND_INLINE void read_arena(void *into, uint32_t size, uint32_t index)
     bpf_probe_read_kernel(into, size, array_at(&sr_arena, index));
 }
 
-GLOBAL uint64_t sr_table_word(uint32_t index)
+/* The words of the chunk that has a word of the tables, or NULL. */
+UNWIND_INLINE const uint64_t *chunk_with(uint32_t index)
 {
     void *chunk = array_at(&sr_tables, index / SR_CHUNK_WORDS);
-    uint64_t *words = chunk ? array_at(chunk, 0) : NULL;
+
+    return chunk ? array_at(chunk, 0) : NULL;
+}
+
+GLOBAL uint64_t sr_table_word(uint32_t index)
+{
+    const uint64_t *words = chunk_with(index);
 
     return words ? words[index % SR_CHUNK_WORDS] : 0;
+}
+
+GLOBAL uint64_t sr_table_bits(uint32_t index, uint64_t bit)
+{
+    index += (uint32_t)(bit / 64);
+
+    const uint64_t *words = chunk_with(index);
+    uint64_t low = words ? words[index % SR_CHUNK_WORDS] : 0;
+
+    if (++index % SR_CHUNK_WORDS == 0)
+        words = chunk_with(index);
+    return unwind_join_words(low, words ? words[index % SR_CHUNK_WORDS] : 0, bit);
 }
 
 UNWIND_INLINE uint64_t unwind_table_word(const struct unwind_env *env, uint32_t index)
 {
     return sr_table_word(index);
+}
+
+UNWIND_INLINE uint64_t unwind_table_bits(const struct unwind_env *env, uint32_t index, uint64_t bit)
+{
+    return sr_table_bits(index, bit);
 }
 
 /* The index of the last mapping that starts at or before `address`, else of the first. */

@@ -69,6 +69,22 @@ UNWIND_INLINE int restart_with_all_registers(struct sr_walk *walk)
     return sr_rewind(walk->handle);
 }
 
+/* Fills in `code`. Most addresses are in the same file as the one that was looked up before. */
+GLOBAL int sr_find_code(sr_handle handle, uint64_t address)
+{
+    struct sr_walk *walk = walk_of(handle);
+
+    if (!walk)
+        return 0;
+    walk->code.mapping = find_mapping(walk, address);
+    walk->code.serial = 0;
+    if (sr_has_table(&walk->code.mapping)) {
+        walk->code.header = unwind_table_header(WALK_ENV(walk), walk->code.mapping.table);
+        walk->code.serial = walk->serial;
+    }
+    return 0;
+}
+
 /* Fills in `found` and caches it. With a reason for a result, `found` is the walk's last frame. */
 GLOBAL int sr_resolve(sr_handle handle, uint64_t address)
 {
@@ -85,22 +101,25 @@ GLOBAL int sr_resolve(sr_handle handle, uint64_t address)
         marks |= sr_loop_mark(handle, i, address);
     }
 
-    union sr_mapping mapping = find_mapping(walk, address);
+    const union sr_mapping *mapping = &walk->code.mapping;
 
-    if (mapping.state == SR_MAPPING_PENDING) {
+    if (walk->code.serial != walk->serial || address < mapping->start || address >= mapping->end)
+        sr_find_code(handle, address);
+    if (mapping->state == SR_MAPPING_PENDING) {
         walk->blocked_at = address;
         return WALK_DEFER;
     }
-    if (mapping.state == SR_MAPPING_STOP && !mapping.module) {
+    if (mapping->state == SR_MAPPING_STOP && !mapping->module) {
         walk->found = (struct sr_cache_entry){.frame = SR_UNMAPPED_FRAME};
-        return mapping.reason;
+        return mapping->reason;
     }
-    sr_describe(WALK_ENV(walk), &mapping, address, walk->fallback_rule, &walk->found);
+    sr_describe(WALK_ENV(walk), mapping, &walk->code.header, address, walk->fallback_rule,
+                &walk->found);
     walk->found.frame |= marks;
     if (walk->found.frame & STACKRING_FRAME_WIDE)
-        walk->bias = mapping.bias;
-    if (mapping.state == SR_MAPPING_STOP)
-        return mapping.reason;
+        walk->bias = mapping->bias;
+    if (mapping->state == SR_MAPPING_STOP)
+        return mapping->reason;
     if (!walk->bias)
         cache_found(walk);
     return WALK_ON;

@@ -51,6 +51,50 @@ UNWIND_INLINE bool is_cycle(struct sr_managed *managed, uint64_t address)
     return is_again;
 }
 
+/*
+ * Interpreters mostly stack their frames, callers below callees, and a read costs more than its
+ * bytes. So once a frame lies just below the one before, the block that it ends is read whole.
+ */
+GLOBAL int sr_read_frames(sr_handle handle, uint64_t address, uint64_t size)
+{
+    struct sr_walk *walk = walk_of(handle);
+
+    if (!walk)
+        return false;
+
+    struct sr_managed *managed = &walk->managed;
+    uint64_t below = 0;
+
+    size %= UINT8_MAX + 1;
+    if (managed->block_start + managed->frame_offset - address < SR_FRAME_BLOCK)
+        below =
+            address % SR_BLOCK < SR_FRAME_BLOCK - size ? address % SR_BLOCK : SR_FRAME_BLOCK - size;
+    size = AT_MOST(below + size, SR_FRAME_BLOCK);
+    managed->block_start = address - below;
+    managed->frame_offset = below;
+    managed->block_size =
+        read_bytes(walk, managed->frame_block, address - below, (uint32_t)size) ? size : 0;
+    return managed->block_size != 0;
+}
+
+/* Reads the first bytes of an interpreter's frame. False if they cannot be read. */
+UNWIND_INLINE bool read_frame(struct sr_walk *walk, uint64_t address, uint8_t size)
+{
+    struct sr_managed *managed = &walk->managed;
+    uint64_t offset = address - managed->block_start;
+
+    if (offset >= managed->block_size || offset + size > managed->block_size)
+        return sr_read_frames(walk->handle, address, size);
+    managed->frame_offset = offset;
+    return true;
+}
+
+/* Those bytes, for SR_FIELD(). */
+UNWIND_INLINE const uint8_t *frame_fields(const struct sr_walk *walk)
+{
+    return walk->managed.frame_block + READ_ONCE(walk->managed.frame_offset) % SR_FRAME_BLOCK;
+}
+
 /* How many frames the list may have. */
 UNWIND_INLINE uint32_t list_room(const struct sr_walk *walk)
 {
@@ -152,6 +196,7 @@ GLOBAL int sr_begin_job(sr_handle handle)
     struct sr_managed *managed = &walk->managed;
 
     managed->jobs++;
+    managed->block_start = managed->block_size = managed->frame_offset = 0;
     managed->runtime = walk->runtimes.each[managed->current % SR_RUNTIMES];
     load_layout(walk);
     walk->callee.frame = 0;

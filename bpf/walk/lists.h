@@ -61,8 +61,68 @@ GLOBAL uint64_t sr_pass_anchors(sr_handle handle, uint64_t sp)
     return marks;
 }
 
-/* Moves one frame. Groups that no native frame runs go at the root. */
-GLOBAL int sr_merge_one(sr_handle handle)
+/* Takes some more of the native marks from the surplus. */
+GLOBAL int sr_count_marks(sr_handle handle)
+{
+    struct sr_walk *walk = walk_of(handle);
+
+    if (!walk)
+        return STACKRING_END_COMPLETE;
+
+    struct sr_merge *merge = &walk->merge;
+    const uint64_t *words = walk_word(walk, merge->counted);
+    uint64_t left = merge->native_end - merge->counted, mark = merge->mark, marks = 0, at = 0;
+
+    /* A branch on each word would double the paths that the verifier follows. */
+    NO_UNROLL
+    for (int i = 0; i < SR_MERGE_RUN / 2 && at < left; i++) {
+        marks += words[at] & mark;
+        at += 1 + (words[at] >> STACKRING_BIT_WIDE & 1);
+    }
+    merge->surplus -= (int32_t)(marks / mark);
+    merge->counted += (uint32_t)at;
+    merge->is_in_group = merge->surplus == 1;
+    return WALK_ON;
+}
+
+/* Moves frames from `*from` on, while there is room, up to `end` or one that has any of `stops`. */
+UNWIND_INLINE void move_run(struct sr_walk *walk, uint32_t *from, uint32_t end, uint64_t stops)
+{
+    struct sr_merge *merge = &walk->merge;
+    const uint64_t *source = walk_word(walk, *from);
+    uint64_t *target = walk_word(walk, merge->write);
+    uint64_t most = end - *from < merge->room ? end - *from : merge->room, count = 0;
+
+    most = AT_MOST(most, SR_MERGE_RUN);
+    NO_UNROLL
+    for (; count < most && !(source[count] & stops); count++)
+        target[count] = source[count];
+    WRITE_ONCE(*from, *from + (uint32_t)count);
+    WRITE_ONCE(merge->write, merge->write + (uint32_t)count);
+    WRITE_ONCE(merge->room, merge->room - (uint32_t)count);
+}
+
+/* Moves one frame, without the mark. False if there is no room. */
+UNWIND_INLINE bool move_frame(struct sr_walk *walk, uint32_t *from)
+{
+    struct sr_merge *merge = &walk->merge;
+    const uint64_t *source = walk_word(walk, *from);
+    uint64_t *target = walk_word(walk, merge->write), word = source[0], second = source[1];
+    uint32_t size = 1 + (word >> STACKRING_BIT_WIDE & 1);
+
+    if (merge->room == 0)
+        return false;
+    /* For a frame of one word, the second store replaces the first. */
+    target[size - 1] = second;
+    target[0] = word & ~merge->mark;
+    merge->room--;
+    merge->write += size;
+    *from += size;
+    return true;
+}
+
+/* Moves native frames, up to the next that runs a group. */
+GLOBAL int sr_merge_native(sr_handle handle)
 {
     struct sr_walk *walk = walk_of(handle);
 
@@ -71,51 +131,57 @@ GLOBAL int sr_merge_one(sr_handle handle)
 
     struct sr_merge *merge = &walk->merge;
 
-    if (merge->counted < merge->native_end) {
-        uint64_t word = *walk_word(walk, merge->counted);
-
-        merge->surplus -= word & merge->mark ? 1 : 0;
-        merge->counted += word & STACKRING_FRAME_WIDE ? 2 : 1;
-        merge->is_in_group = merge->surplus == 1;
+    move_run(walk, &merge->read, merge->native_end, merge->mark | STACKRING_FRAME_WIDE);
+    if (READ_ONCE(merge->read) >= merge->native_end)
         return WALK_ON;
-    }
 
-    bool has_native = merge->read < merge->native_end;
-    bool is_listed = merge->next < merge->list_end && (merge->is_in_group || !has_native);
-    uint64_t *from = walk_word(walk, is_listed ? merge->next : merge->read);
-    uint64_t word = from[0], second = from[1];
+    uint64_t *word = walk_word(walk, READ_ONCE(merge->read));
 
-    if (!is_listed && !has_native)
-        return STACKRING_END_COMPLETE;
-    if (!is_listed && (word & merge->mark)) {
-        from[0] = word & ~merge->mark;
-        /* Of a frame that is left out, the walk has written nothing but the marks. */
-        merge->read += word == merge->mark;
-        /* More than one spare mark is a stack that was switched. */
-        merge->is_in_group = merge->surplus != -1;
-        merge->surplus = 0;
-        return WALK_ON;
-    }
-    if (merge->room == 0)
-        return STACKRING_END_DEPTH_LIMIT;
-
-    uint64_t *to = walk_word(walk, merge->write);
-    uint32_t size = word & STACKRING_FRAME_WIDE ? 2 : 1;
-
-    to[0] = word & ~merge->mark;
-    if (size == 2)
-        to[1] = second;
-    merge->room--;
-    merge->write += size;
-    merge->read += is_listed ? 0 : size;
-    merge->next += is_listed;
-    merge->is_in_group &= !(word & merge->mark);
+    if (!(*word & merge->mark))
+        return move_frame(walk, &merge->read) ? WALK_ON : STACKRING_END_DEPTH_LIMIT;
+    /* Of a frame that is left out, the walk has written nothing but the marks. */
+    merge->read += *word == merge->mark;
+    *word &= ~merge->mark;
+    /* More than one spare mark is a stack that was switched. */
+    merge->is_in_group = merge->surplus != -1;
+    merge->surplus = 0;
     return WALK_ON;
+}
+
+/* Moves listed frames, up to the end of their group. */
+GLOBAL int sr_merge_listed(sr_handle handle)
+{
+    struct sr_walk *walk = walk_of(handle);
+
+    if (!walk)
+        return STACKRING_END_COMPLETE;
+
+    struct sr_merge *merge = &walk->merge;
+
+    move_run(walk, &merge->next, merge->list_end, merge->mark);
+    if (READ_ONCE(merge->next) >= merge->list_end)
+        return WALK_ON;
+    merge->is_in_group &= !(*walk_word(walk, READ_ONCE(merge->next)) & merge->mark);
+    return move_frame(walk, &merge->next) ? WALK_ON : STACKRING_END_DEPTH_LIMIT;
+}
+
+/* The marks are counted first. Groups that no native frame runs go at the root. */
+UNWIND_INLINE int merge_some(sr_handle handle, const volatile struct sr_merge *merge)
+{
+    bool has_native = merge->read < merge->native_end;
+
+    if (merge->counted < merge->native_end)
+        return sr_count_marks(handle);
+    if (merge->next < merge->list_end && (merge->is_in_group || !has_native))
+        return sr_merge_listed(handle);
+    return has_native ? sr_merge_native(handle) : STACKRING_END_COMPLETE;
 }
 
 GLOBAL int sr_merge_a_while(sr_handle handle)
 {
-    return UNTIL_OUTCOME(sr_merge_one(handle));
+    struct sr_walk *walk = walk_of(handle);
+
+    return walk ? UNTIL_OUTCOME(merge_some(handle, &walk->merge)) : STACKRING_END_COMPLETE;
 }
 
 /*

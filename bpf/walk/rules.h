@@ -8,16 +8,21 @@
 /* An interrupted instruction is a frame wherever it is; other addresses are only stack bytes. */
 #define SR_UNMAPPED_FRAME (STACKRING_FRAME_OF(STACKRING_FRAME_NATIVE, 0) | STACKRING_FRAME_WIDE)
 
-/* Looks an address up in a mapping that is not pending. */
+UNWIND_INLINE bool sr_has_table(const union sr_mapping *mapping)
+{
+    return mapping->state == SR_MAPPING_TABLE || mapping->state == SR_MAPPING_HIDDEN;
+}
+
+/* Looks an address up in a mapping that is not pending. `header` is its table's, if it has one. */
 UNWIND_INLINE void sr_describe(const struct unwind_env *env, const union sr_mapping *mapping,
-                               uint64_t address, uint32_t fallback_rule,
-                               struct sr_cache_entry *entry)
+                               const union unwind_table_header *header, uint64_t address,
+                               uint32_t fallback_rule, struct sr_cache_entry *entry)
 {
     uint64_t relative = address - mapping->bias;
 
     entry->address = address;
-    entry->rule = mapping->state == SR_MAPPING_TABLE || mapping->state == SR_MAPPING_HIDDEN
-                      ? unwind_table_find(env, mapping->table, relative)
+    entry->rule = sr_has_table(mapping)
+                      ? unwind_table_search(env, mapping->table, *header, relative)
                       : mapping->table;
     entry->quick.word = entry->rule ? unwind_table_word(env, entry->rule) : 0;
     if (entry->quick.kind == UNWIND_RULE_NONE && fallback_rule) {

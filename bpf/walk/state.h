@@ -5,6 +5,7 @@
 #include "bpf/contract/config.h"
 #include "bpf/contract/records.h"
 #include "bpf/contract/snapshot.h"
+#include "unwind/table.h"
 
 enum {
     SR_WINDOW = 2 * SR_BLOCK,
@@ -49,6 +50,13 @@ struct sr_cache_entry {
     uint32_t serial, rule;
     union unwind_quick quick;
     uint64_t frame;
+};
+
+/* The mapping of the address that was looked up last. */
+struct sr_code {
+    uint64_t serial; /* of the mapping snapshot; 0 unless the mapping has a table */
+    union sr_mapping mapping;
+    union unwind_table_header header;
 };
 
 /* The frame that the walk has just left by a table's rule. Its registers are the state's `before`.
@@ -104,9 +112,12 @@ struct sr_managed {
     uint64_t shortcut, digest, text_left, frame;
     uint32_t is_unreadable, is_too_large;
 
+    /* A stretch of the interpreter's frames, and where in it the one that was read last is. */
+    uint64_t block_start, block_size, frame_offset;
+    _Alignas(8) uint8_t frame_block[SR_FRAME_BLOCK + SR_OBJECT_SIZE];
+
     /* Copies of the runtime's objects. `head` has `head_size` bytes from `head_address`. */
     uint64_t head_address, head_size;
-    _Alignas(8) uint8_t frame_object[SR_OBJECT_SIZE];
     uint8_t code_object[SR_OBJECT_SIZE];
     uint8_t head[SR_OBJECT_SIZE + SR_DIGEST_CHUNK + 32];
     uint8_t large_object[SR_LARGE_OBJECT_SIZE + 8];
@@ -123,6 +134,7 @@ struct sr_walk {
     struct sr_window window;
     struct sr_cache_entry found; /* for the frame that is being left */
     uint64_t bias;               /* of its mapping, if its frame is wide */
+    struct sr_code code;
     struct sr_callee callee;
     uint32_t serial, fallback_rule; /* of the mapping snapshot */
     uint32_t words, user_start, depth, steps_left, returns_used;

@@ -12,8 +12,8 @@ enum perl_stage {
     PERL_ADDS_FRAME,
 };
 
-/* The managed `cursor` is the current stack of contexts. A copy of the frame's context is in
- * `frame_object`. */
+/* The managed `cursor` is the current stack of contexts. The frame's context is the one that
+ * read_frame() has read last. */
 struct perl_walk {
     uint64_t contexts;          /* those of the current stack */
     uint64_t statement, target; /* the frame is in this statement: at that op if it is the leaf,

@@ -121,18 +121,18 @@ GLOBAL int sr_perl_find_interpreter(sr_handle handle)
     return start_at(handle, walk, variables);
 }
 
-/* Goes on with the context before the one in `frame_object`. */
+/* Goes on with the context before the one that was read last. */
 UNWIND_INLINE int pass_context(struct sr_walk *walk)
 {
     PERL(walk);
-    int32_t previous = SR_FIELD(int32_t, managed->frame_object, layout->context_previous_call);
+    int32_t previous = SR_FIELD(int32_t, frame_fields(walk), layout->context_previous_call);
 
     if (previous >= own->call)
         return STACKRING_END_NO_PROGRESS;
     own->is_in_main = own->call > 0;
     own->call = previous;
     own->stage = PERL_FINDS_CALL;
-    own->has_passed_loop |= !SR_FIELD(uint64_t, managed->frame_object, layout->context_return);
+    own->has_passed_loop |= !SR_FIELD(uint64_t, frame_fields(walk), layout->context_return);
     return WALK_ON;
 }
 
@@ -141,8 +141,8 @@ UNWIND_INLINE int leave_context(struct sr_walk *walk)
 {
     PERL(walk);
 
-    own->statement = SR_FIELD(uint64_t, managed->frame_object, layout->context_statement);
-    own->target = SR_FIELD(uint64_t, managed->frame_object, layout->context_return);
+    own->statement = SR_FIELD(uint64_t, frame_fields(walk), layout->context_statement);
+    own->target = SR_FIELD(uint64_t, frame_fields(walk), layout->context_return);
     own->is_leaf = false;
     return pass_context(walk);
 }
@@ -152,9 +152,9 @@ UNWIND_INLINE int leave_context(struct sr_walk *walk)
 UNWIND_INLINE void correct_entry(struct sr_walk *walk, uint64_t sub, uint64_t body)
 {
     PERL(walk);
-    int32_t previous = SR_FIELD(int32_t, managed->frame_object, layout->context_previous_call);
+    int32_t previous = SR_FIELD(int32_t, frame_fields(walk), layout->context_previous_call);
 
-    if (own->statement != SR_FIELD(uint64_t, managed->frame_object, layout->context_statement) ||
+    if (own->statement != SR_FIELD(uint64_t, frame_fields(walk), layout->context_statement) ||
         (previous >= 0 && peek(walk, context_at(walk, previous) + layout->context_sub) == sub))
         return;
 
@@ -184,11 +184,11 @@ GLOBAL int sr_perl_find_call(sr_handle handle)
         sr_perl_enter_stack(handle, previous);
         return is_cycle(managed, previous) ? STACKRING_END_NO_PROGRESS : WALK_ON;
     }
-    if (!read_bytes(walk, managed->frame_object, context_at(walk, own->call), layout->context_size))
+    if (!read_frame(walk, context_at(walk, own->call), layout->context_size))
         return STACKRING_END_READ_FAULT;
 
-    uint8_t flags = managed->frame_object[layout->context_type], type = flags & layout->type_mask;
-    uint64_t sub = SR_FIELD(uint64_t, managed->frame_object, layout->context_sub);
+    uint8_t flags = frame_fields(walk)[layout->context_type], type = flags & layout->type_mask;
+    uint64_t sub = SR_FIELD(uint64_t, frame_fields(walk), layout->context_sub);
 
     if (type != layout->sub_context && type != layout->format_context &&
         type != layout->eval_context)
@@ -210,7 +210,7 @@ GLOBAL int sr_perl_find_call(sr_handle handle)
 UNWIND_INLINE int add_frame(sr_handle handle, struct sr_walk *walk)
 {
     PERL(walk);
-    uint8_t flags = managed->frame_object[layout->context_type];
+    uint8_t flags = frame_fields(walk)[layout->context_type];
     bool is_main = own->call < 0, is_eval = (flags & layout->type_mask) == layout->eval_context;
     /*
      * Two sorts of frame have no loop, and go with their callees: the eval that native code puts
@@ -218,11 +218,11 @@ UNWIND_INLINE int add_frame(sr_handle handle, struct sr_walk *walk)
      */
     bool has_loop = is_main ? own->is_in_main
                             : !is_eval || !(flags & layout->is_eval_block) ||
-                                  SR_FIELD(uint64_t, managed->frame_object, layout->context_return);
+                                  SR_FIELD(uint64_t, frame_fields(walk), layout->context_return);
     uint64_t frame = sr_perl_frame(
         handle, is_main   ? PERL_MAIN
                 : is_eval ? PERL_EVAL
-                          : SR_FIELD(uint64_t, managed->frame_object, layout->context_sub));
+                          : SR_FIELD(uint64_t, frame_fields(walk), layout->context_sub));
 
     if (!frame)
         return STACKRING_END_BAD_RUNTIME_FRAME;

@@ -109,7 +109,7 @@ UNWIND_INLINE uint64_t begin_php_code(struct sr_walk *walk, uint64_t instruction
     bool is_unread = instruction - start < size &&
                      !read_bytes(walk, &line, instruction + layout->instruction_line, sizeof line);
 
-    uint64_t caller = SR_FIELD(uint64_t, managed->frame_object, layout->frame_previous);
+    uint64_t caller = SR_FIELD(uint64_t, frame_fields(walk), layout->frame_previous);
 
     begin_function(walk, managed->runtime.kind, SR_SHARED, line_block(line),
                    has_name ? 0 : php_inclusion(walk, layout, caller));
@@ -164,7 +164,7 @@ GLOBAL int sr_php_frame(sr_handle handle, uint64_t function, uint64_t instructio
     return WALK_ON;
 }
 
-/* Reads a frame into `frame_object`, and leaves what it stands for in `frame`. */
+/* Reads a frame, and leaves what it stands for in `frame`. */
 GLOBAL int sr_php_read_frame(sr_handle handle, uint64_t frame)
 {
     struct sr_walk *walk = walk_of(handle);
@@ -173,11 +173,11 @@ GLOBAL int sr_php_read_frame(sr_handle handle, uint64_t frame)
         return STACKRING_END_READ_FAULT;
     PHP(walk);
 
-    if (!read_bytes(walk, managed->frame_object, frame, layout->frame_size))
+    if (!read_frame(walk, frame, layout->frame_size))
         return STACKRING_END_READ_FAULT;
 
-    uint64_t function = SR_FIELD(uint64_t, managed->frame_object, layout->frame_function);
-    uint64_t instruction = SR_FIELD(uint64_t, managed->frame_object, layout->frame_instruction);
+    uint64_t function = SR_FIELD(uint64_t, frame_fields(walk), layout->frame_function);
+    uint64_t instruction = SR_FIELD(uint64_t, frame_fields(walk), layout->frame_instruction);
     int outcome = WALK_ON;
 
     if (!function) {
@@ -202,7 +202,7 @@ UNWIND_INLINE int follow_delegation(sr_handle handle, struct sr_walk *walk)
     uint64_t generator = own->generator, inner = peek(walk, generator + layout->generator_parent);
 
     if (!own->delegates_left) {
-        own->generator = inner ?: SR_FIELD(uint64_t, managed->frame_object, layout->frame_object);
+        own->generator = inner ?: SR_FIELD(uint64_t, frame_fields(walk), layout->frame_object);
         own->delegates += inner != 0;
         own->delegates_left = inner ? 0 : own->delegates;
         if (!own->delegates)
@@ -238,8 +238,6 @@ GLOBAL int sr_php_step(sr_handle handle)
         return STACKRING_END_READ_FAULT;
     PHP(walk);
 
-    const uint8_t *fields = managed->frame_object;
-
     if (own->searched != PHP_FOUND)
         return sr_php_find_globals(handle);
     if (own->generator)
@@ -257,6 +255,7 @@ GLOBAL int sr_php_step(sr_handle handle)
     if (outcome != WALK_ON)
         return outcome;
 
+    const uint8_t *fields = frame_fields(walk);
     uint64_t function = SR_FIELD(uint64_t, fields, layout->frame_function);
     uint32_t flags = SR_FIELD(uint32_t, fields, layout->frame_flags);
 

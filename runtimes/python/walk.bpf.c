@@ -186,10 +186,10 @@ GLOBAL int sr_python_frame(sr_handle handle, uint64_t code, uint64_t position, u
         if (layout->frame_copy)
             start = peek(walk,
                          SR_FIELD(uint64_t, fields, layout->code_copies) + layout->copies_entries +
-                             8ULL * SR_FIELD(uint32_t, managed->frame_object, layout->frame_copy));
+                             8ULL * SR_FIELD(uint32_t, frame_fields(walk), layout->frame_copy));
         offset = (int64_t)(position - start);
         if (offset < 2LL * SR_FIELD(int32_t, fields, layout->code_first_traceable) &&
-            managed->frame_object[layout->frame_owner] != layout->generator_owner)
+            frame_fields(walk)[layout->frame_owner] != layout->generator_owner)
             return WALK_ON;
     }
     managed->frame = sr_frame_at(sr_python_function(handle, code, version),
@@ -206,7 +206,7 @@ UNWIND_INLINE int find_python_frame(sr_handle handle, struct sr_walk *walk, uint
                                     uint64_t position)
 {
     PYTHON(walk);
-    uint64_t function = SR_FIELD(uint64_t, managed->frame_object, layout->frame_function);
+    uint64_t function = SR_FIELD(uint64_t, frame_fields(walk), layout->frame_function);
     uint64_t version =
         layout->function_version ? (uint32_t)peek(walk, function + layout->function_version) : 0;
     /* The innermost frame is seldom at the same instruction again. */
@@ -246,7 +246,6 @@ GLOBAL int sr_python_step(sr_handle handle)
     PYTHON(walk);
 
     uint64_t frame = managed->cursor;
-    const uint8_t *fields = managed->frame_object;
 
     if (!frame)
         return walk->managed.list.count && !own->has_many_interpreters
@@ -254,8 +253,11 @@ GLOBAL int sr_python_step(sr_handle handle)
                    : sr_python_find_thread(handle);
     if (walk->managed.list.count && is_cycle(managed, frame))
         return STACKRING_END_NO_PROGRESS;
-    if (!read_bytes(walk, managed->frame_object, frame, layout->frame_size))
+    if (!read_frame(walk, frame, layout->frame_size))
         return STACKRING_END_READ_FAULT;
+
+    const uint8_t *fields = frame_fields(walk);
+
     managed->cursor = SR_FIELD(uint64_t, fields, layout->frame_previous);
     if (layout->entry_owner && fields[layout->frame_owner] >= layout->entry_owner)
         return end_python_group(handle, walk, frame);

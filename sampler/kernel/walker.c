@@ -29,7 +29,7 @@ static void size_maps(const struct programs *programs, const struct walker_plan 
 {
     const uint32_t threads = 2 * programs->max_processes;
     size_t slots = (size_t)programs->cpu_count * config->slots_per_cpu;
-    size_t size = bpf_map__value_size(own->maps.sr_slots) + 8 * (sr_last_word(config) + (size_t)2);
+    size_t size = bpf_map__value_size(own->maps.sr_slots) + sr_array_size(config);
 
     size_map(own->maps.sr_passes, MOST_WALKERS);
     size_map(own->maps.sr_statuses, slots);

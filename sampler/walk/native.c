@@ -52,7 +52,7 @@ static bool read_stack(void *walk, uint64_t address, uint64_t *word)
 
 struct host_walk *stackring_walk_new(const struct sr_config *config, struct sr_answer_set *answers)
 {
-    size_t size = sizeof(struct host_walk) + 8 * (sr_last_word(config) + (size_t)2);
+    size_t size = sizeof(struct host_walk) + sr_array_size(config);
     struct host_walk *host =
         aligned_alloc(_Alignof(struct host_walk), roundup(size, _Alignof(struct host_walk)));
 

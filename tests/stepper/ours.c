@@ -65,9 +65,10 @@ static enum unwind_status walk(struct tracee *tracee, bool quickly, struct trace
         const word_vector *words = &table_of(module)->words;
         struct unwind_env env = {&UNWIND_X86_64, words->items, words->count, read_stack, tracee};
         union sr_mapping mapping = {.bias = module->bias, .state = SR_MAPPING_TABLE};
+        union unwind_table_header header = unwind_table_header(&env, 0);
         struct sr_cache_entry found;
 
-        sr_describe(&env, &mapping, address, 0, &found);
+        sr_describe(&env, &mapping, &header, address, 0, &found);
         if (sr_is_sentinel(&state.frame, found.quick.kind) ||
             !trace_add(trace, registers->value[UNWIND_PC]))
             return UNWIND_NO_RULE;
