@@ -314,7 +314,7 @@ static void describe_compiled(struct describing *describing, uint64_t nmethod, u
                                          scope ? scope_at(describing, &data, scope) : own);
     }
     /* Afterwards, so that all that was read belongs to the code that was sampled. */
-    memory_refresh(describing->memory);
+    memory_refresh(describing->memory, nmethod + describing->layout->nmethod_id, 4);
     describing->has_failed |=
         number_at(describing, nmethod + describing->layout->nmethod_id, 4) != compile_id;
 }

@@ -9,8 +9,8 @@
 struct memory {
     /* Reads some of the first `size` bytes, and returns how many; 0 if the first cannot be read. */
     size_t (*read)(struct memory *memory, uint64_t address, void *buffer, size_t size);
-    /* Optional. Makes the next reads see what is there by then. */
-    void (*refresh)(struct memory *memory);
+    /* Optional. Makes the next reads of those bytes see what is there by then. */
+    void (*refresh)(struct memory *memory, uint64_t address, size_t size);
 };
 
 /* Returns how many of the first bytes could be read. The rest are then zeros. */
@@ -49,8 +49,8 @@ static inline char *memory_text(struct memory *memory, uint64_t address, char *t
     return text;
 }
 
-static inline void memory_refresh(struct memory *memory)
+static inline void memory_refresh(struct memory *memory, uint64_t address, size_t size)
 {
     if (memory->refresh)
-        memory->refresh(memory);
+        memory->refresh(memory, address, size);
 }

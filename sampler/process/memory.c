@@ -7,9 +7,10 @@
 #include <sys/param.h>
 
 enum {
-    LINE = 512,
+    LINE = SR_BLOCK, /* the call costs more than a page's bytes */
     LINES = 128,
     MAX_BYTES_READ = 32 << 20, /* for one sample: the process chooses the sizes of its tables */
+    BYTES_PER_LINE = 512,      /* what a line counts as */
 };
 
 struct memory_cache {
@@ -49,8 +50,6 @@ static void open_live(struct process_memory *memory)
 static size_t read_process(struct process_memory *memory, uint64_t address, void *buffer,
                            size_t size)
 {
-    memory->bytes_read += size;
-
     if (memory->bytes_read > MAX_BYTES_READ)
         return 0;
 
@@ -62,12 +61,19 @@ static size_t read_process(struct process_memory *memory, uint64_t address, void
     return (size_t)MAX(got, 0);
 }
 
-static void refresh(struct memory *base)
+static size_t line_index(uint64_t address)
 {
-    struct process_memory *memory = (struct process_memory *)base;
+    return map_mix(address / LINE) % LINES;
+}
 
-    if (memory->cache)
-        memset(memory->cache->ends, 0, sizeof memory->cache->ends);
+static void refresh(struct memory *base, uint64_t address, size_t size)
+{
+    struct memory_cache *cache = ((struct process_memory *)base)->cache;
+
+    if (cache && size > LINE)
+        memset(cache->ends, 0, sizeof cache->ends);
+    else if (cache)
+        cache->ends[line_index(address)] = cache->ends[line_index(address + size - 1)] = 0;
 }
 
 /* Most reads are of a few bytes, next to others. */
@@ -75,18 +81,25 @@ static size_t read_live(struct process_memory *memory, uint64_t address, void *b
 {
     if (memory->fd < 0 && !memory->error && memory->process->died_ns == UINT64_MAX)
         open_live(memory);
-    if (!memory->cache && (memory->cache = malloc(sizeof *memory->cache)))
-        refresh(&memory->memory);
-    if (!memory->cache || size > LINE)
+    if (!memory->cache) {
+        memory->cache = memory->processes->spare_cache ?: malloc(sizeof *memory->cache);
+        memory->processes->spare_cache = NULL;
+        refresh(&memory->memory, 0, SIZE_MAX);
+    }
+    if (!memory->cache || size > LINE) {
+        memory->bytes_read += size;
         return read_process(memory, address, buffer, size);
+    }
 
-    size_t offset = address % LINE, index = map_mix(address / LINE) % LINES;
+    size_t offset = address % LINE, index = line_index(address);
     uint64_t *end = &memory->cache->ends[index];
     uint8_t *line = memory->cache->lines[index];
 
-    if (*end != (address | (LINE - 1)))
+    if (*end != (address | (LINE - 1))) {
+        memory->bytes_read += BYTES_PER_LINE;
         *end =
             read_process(memory, address - offset, line, LINE) == LINE ? address | (LINE - 1) : 0;
+    }
     size = *end ? MIN(size, LINE - offset) : 0;
     memcpy(buffer, line + offset, size);
     return size;
@@ -99,8 +112,7 @@ static size_t read_some(struct memory *base, uint64_t address, void *buffer, siz
     return read_attached(memory, address, buffer, size) ?: read_live(memory, address, buffer, size);
 }
 
-struct process_memory stackring_memory_of(const struct processes *processes,
-                                          struct process *process)
+struct process_memory stackring_memory_of(struct processes *processes, struct process *process)
 {
     return (struct process_memory){{read_some, refresh}, processes, process, -1};
 }
@@ -109,5 +121,9 @@ void stackring_memory_close(struct process_memory *memory)
 {
     close_fd(&memory->fd);
     vector_free(&memory->attached);
-    free(memory->cache);
+    /* Faulting its pages in again would cost the next sample more than its reads. */
+    if (memory->cache) {
+        free(memory->processes->spare_cache);
+        memory->processes->spare_cache = memory->cache;
+    }
 }

@@ -7,7 +7,7 @@
 
 struct process_memory {
     struct memory memory;
-    const struct processes *processes;
+    struct processes *processes;
     struct process *process;
     int fd;
     int error; /* from opening it */
@@ -17,6 +17,5 @@ struct process_memory {
 };
 
 /* It opens the process only when it has to. */
-struct process_memory stackring_memory_of(const struct processes *processes,
-                                          struct process *process);
+struct process_memory stackring_memory_of(struct processes *processes, struct process *process);
 void stackring_memory_close(struct process_memory *memory);

@@ -403,6 +403,7 @@ void stackring_processes_free(struct processes *processes)
     stackring_map_free(&processes->latest, NULL);
     vector_free(&processes->suspects);
     vector_free(&processes->lingering);
+    free(processes->spare_cache);
     vector_free(&processes->stale);
     stackring_roots_close(processes, UINT64_MAX);
     vector_free(&processes->roots);

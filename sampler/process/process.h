@@ -96,9 +96,10 @@ struct processes {
     /* Their main thread has exited, but other threads go on, or they are zombies. */
     process_vector lingering;
     size_t next_lingering;
-    process_vector stale;    /* these need a new mapping snapshot */
-    uint64_t known_since_ns; /* no record has been lost since */
-    uint64_t audit_ns;       /* when to suspect them all again */
+    struct memory_cache *spare_cache; /* for the next reader of a process's memory; or NULL */
+    process_vector stale;             /* these need a new mapping snapshot */
+    uint64_t known_since_ns;          /* no record has been lost since */
+    uint64_t audit_ns;                /* when to suspect them all again */
     uint64_t withdrawn_ns;
     size_t bytes, trimmed_bytes; /* of processes and their mappings: now, and after the last trim */
     bool has_trimmed;

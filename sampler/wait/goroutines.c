@@ -66,7 +66,7 @@ static bool find_wait_site(struct go_program *program, struct sr_wait *wait)
 {
     const bool has_link_register = UNWIND_NATIVE.has_link_register;
 
-    memory_refresh(&program->memory.memory);
+    memory_refresh(&program->memory.memory, 0, SIZE_MAX);
     program->memory.bytes_read = 0;
 
     uint64_t sp = word_at(program, wait->goroutine + G_SAVED_SP);
