@@ -74,6 +74,15 @@ void stackring_text_print_json(const char *json, FILE *out)
     fputs(unwritten, out);
 }
 
+size_t stackring_text_plain_length(const char *text)
+{
+    const char *end = text;
+
+    while (*end >= ' ' && *end <= '~' && *end != ';')
+        end++;
+    return (size_t)(end - text);
+}
+
 char *stackring_text_copy(const char *text, enum text_style style)
 {
     size_t size = TEXT_GROWTH * strlen(text) + 1;

@@ -18,7 +18,10 @@ enum text_style {
 /* As stackring_escape(), in a style. */
 char *stackring_text_escape(const char *text, enum text_style style, char *buffer, size_t size);
 
-/* The same into a new string of the right size. NULL when out of memory. */
+/* How many of the first bytes are ASCII that every style leaves as it is. */
+size_t stackring_text_plain_length(const char *text);
+
+/* As stackring_text_escape(), into a new string of the right size. NULL when out of memory. */
 char *stackring_text_copy(const char *text, enum text_style style);
 
 /* Prints JSON so that a terminal is safe from it too. Serializers escape only ASCII's controls. */

@@ -132,29 +132,47 @@ static uint32_t frame_type(struct profile *profile, const struct placed_frame *f
     return stackring_profile_string(profile, fixed_frame_type(frame->kind));
 }
 
+/* The index of the attribute with a frame's type. `known` keeps those, by mapping and kind. */
+static uint32_t type_attribute(struct export *export, struct map *known,
+                               const struct placed_frame *frame)
+{
+    uint64_t key = (uint64_t)frame->mapping << 32 | frame->kind;
+    uint32_t index = (uint32_t)map_get_number(known, key);
+
+    if (!index) {
+        struct attribute_list list = {0};
+
+        list_text(export, &list, "profile.frame.type", frame_type(export->profile, frame));
+        index = list.indices[0];
+        export->profile->out_of_memory |= !index || !stackring_map_put_number(known, key, index);
+    }
+    return index;
+}
+
 static void add_locations(struct export *export)
 {
     struct profile *profile = export->profile;
     Stackring__Otlp__Line lines[STACKRING_MAX_LINES], *pointers[STACKRING_MAX_LINES];
+    struct map types = {0};
 
     for (size_t id = 0; id < profile->frames.entries.count; id++) {
         Stackring__Otlp__Location location = STACKRING__OTLP__LOCATION__INIT;
         const struct placed_frame *frame = profile_placed(profile, id, &location.n_lines);
-        struct attribute_list list = {0};
+        uint32_t type = type_attribute(export, &types, frame);
 
         for (size_t i = 0; i < location.n_lines; i++) {
             stackring__otlp__line__init(pointers[i] = &lines[i]);
             lines[i].function_index = frame->lines[i].function + 1;
             lines[i].line = frame->lines[i].line;
         }
-        list_text(export, &list, "profile.frame.type", frame_type(profile, frame));
         location.mapping_index = frame->mapping;
         location.address = frame->address;
         location.lines = pointers;
-        location.n_attribute_indices = list.count;
-        location.attribute_indices = list.indices;
+        location.n_attribute_indices = 1;
+        location.attribute_indices = &type;
         ADD(location_table, &location);
     }
+    stackring_map_free(&types, NULL);
 }
 
 static void add_functions_and_stacks(struct export *export)

@@ -33,6 +33,11 @@ uint32_t stackring_profile_string(struct profile *profile, const char *text)
     if (!text)
         return 0;
 
+    size_t length = stackring_text_plain_length(text);
+
+    if (!text[length])
+        return intern(profile, &profile->strings, text, length);
+
     char *safe = stackring_text_copy(text, styles[profile->detail]);
     uint32_t id = safe ? intern(profile, &profile->strings, safe, strlen(safe)) : 0;
 
@@ -83,8 +88,8 @@ static uint32_t name_location(struct profile *profile, const struct stackring_lo
 }
 
 /* The module's own addresses serve as those in memory, so one mapping does for all processes. */
-static uint32_t add_mapping(struct profile *profile, const struct stackring_module *module,
-                            uint64_t address)
+static uint32_t describe_mapping(struct profile *profile, const struct stackring_module *module,
+                                 const struct stackring_segment *segment)
 {
     struct profile_mapping mapping = {
         .limit = STACKRING_FRAME_ADDRESS_MASK,
@@ -95,18 +100,46 @@ static uint32_t add_mapping(struct profile *profile, const struct stackring_modu
         .language = text_of(profile, module, STACKRING_ATTRIBUTE_LANGUAGE),
         .frame_type = text_of(profile, module, STACKRING_ATTRIBUTE_FRAME_TYPE),
     };
-    size_t size;
-    const struct stackring_segment *segment =
-        stackring_record_attribute(&module->record, STACKRING_ATTRIBUTE_SEGMENTS, &size);
 
-    for (size_t i = 0; i < size / sizeof *segment; i++) {
-        if (i == 0 || address - segment[i].address < segment[i].size) {
-            mapping.start = segment[i].address;
-            mapping.limit = segment[i].address + segment[i].size;
-            mapping.offset = segment[i].offset;
-        }
+    if (segment) {
+        mapping.start = segment->address;
+        mapping.limit = segment->address + segment->size;
+        mapping.offset = segment->offset;
     }
     return intern(profile, &profile->mappings, &mapping, sizeof mapping) + 1;
+}
+
+/* The id of the mapping that has an address of a module, plus one; 0 if there is no module. */
+static uint32_t add_mapping(struct profile *profile, const struct stackring_reader *reader,
+                            uint16_t module_id, uint64_t address)
+{
+    const size_t most_ids = 1 << 16;
+    const struct definition *definition =
+        definitions_find(stackring_reader_definitions(reader), STACKRING_RECORD_MODULE, module_id);
+
+    if (!definition)
+        return 0;
+
+    const struct stackring_module *module = (const void *)definition_record(definition);
+    size_t size, index = 0;
+    const struct stackring_segment *segments =
+        stackring_record_attribute(&module->record, STACKRING_ATTRIBUTE_SEGMENTS, &size);
+
+    for (size_t i = 1; i < size / sizeof *segments; i++)
+        index = address - segments[i].address < segments[i].size ? i : index;
+
+    /* A record is too short for more segments than that. */
+    uint64_t key = definition->serial << 20 | index;
+    uint32_t id = (uint32_t)map_get_number(&profile->mapping_ids, key);
+
+    if (id)
+        return id;
+    if (profile->mapping_ids.count == most_ids)
+        stackring_map_free(&profile->mapping_ids, NULL);
+    id = describe_mapping(profile, module, size < sizeof *segments ? NULL : &segments[index]);
+    if (!profile->has_missed && !profile->out_of_memory)
+        profile->out_of_memory = !stackring_map_put_number(&profile->mapping_ids, key, id);
+    return id;
 }
 
 /* `locations` are those of one frame. */
@@ -115,13 +148,12 @@ static uint32_t place_frame(struct profile *profile, const struct stackring_read
                             unsigned kind)
 {
     const struct stackring_frame *frame = &locations[0]->frame;
-    const struct stackring_module *module = stackring_reader_module(reader, frame->module);
     uint64_t words[2 + STACKRING_MAX_LINES + 1]; /* the last line may be a marker */
     struct placed_frame *placed = (void *)words;
 
     *placed =
         (struct placed_frame){frame->address ? stackring_frame_lookup_address(frame) : 0, 0, kind};
-    placed->mapping = module ? add_mapping(profile, module, placed->address) : 0;
+    placed->mapping = add_mapping(profile, reader, frame->module, placed->address);
     if (count == 1 && !locations[0]->function)
         count = 0;
     for (size_t i = 0; i < count; i++) {
@@ -265,8 +297,6 @@ static uint32_t add_context(struct profile *profile, const struct stackring_read
     }
     if (profile->detail == PROFILE_ADDRESSES) {
         const struct stackring_cgroup *cgroup = stackring_reader_cgroup(reader, sample->cgroup);
-        const struct stackring_module *program =
-            process ? stackring_reader_module(reader, process->main_module) : NULL;
         struct label_list list;
 
         stackring_labels_list(reader, sample, &list);
@@ -276,8 +306,8 @@ static uint32_t add_context(struct profile *profile, const struct stackring_read
         context.container = text_of(profile, cgroup, STACKRING_ATTRIBUTE_CONTAINER_ID);
         context.cgroup = text_of(profile, cgroup, STACKRING_ATTRIBUTE_PATH);
         /* pprof takes the first mapping for the program. */
-        if (program && !profile->mappings.entries.count)
-            add_mapping(profile, program, 0);
+        if (process && !profile->mappings.entries.count)
+            add_mapping(profile, reader, process->main_module, 0);
     }
     return intern(profile, &profile->contexts, &context, sizeof context);
 }
@@ -403,6 +433,7 @@ void stackring_profile_free(struct profile *profile)
     for (size_t i = 0; i < ARRAY_SIZE(tables); i++)
         stackring_interner_free(tables[i]);
     stackring_map_free(&profile->event_ids, NULL);
+    stackring_map_free(&profile->mapping_ids, NULL);
     vector_free(&profile->counts);
     vector_free(&profile->weights);
     vector_free(&profile->events);

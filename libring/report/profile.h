@@ -76,11 +76,12 @@ struct profile {
     VECTOR(struct profile_event) events;
     struct map frame_ids; /* location id to frame id + 1 */
     VECTOR(uint32_t) scratch;
-    struct map event_ids; /* from the serial of a definition to an index in `events`, plus one */
-    uint32_t last_row;    /* of the latest sample */
-    bool is_full;         /* nothing new is interned */
-    bool has_missed;      /* the sample that is being added needs something new */
-    uint64_t overflowed;  /* samples that have lost their stacks for that */
+    struct map event_ids;   /* from the serial of a definition to an index in `events`, plus one */
+    struct map mapping_ids; /* from a module's serial and a segment to a mapping's id, plus one */
+    uint32_t last_row;      /* of the latest sample */
+    bool is_full;           /* nothing new is interned */
+    bool has_missed;        /* the sample that is being added needs something new */
+    uint64_t overflowed;    /* samples that have lost their stacks for that */
     bool out_of_memory;
 };
 

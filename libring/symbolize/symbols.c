@@ -2,6 +2,11 @@
 
 #include <sys/param.h>
 
+enum {
+    DIGIT_BITS = 10,
+    DIGITS = 1 << DIGIT_BITS
+};
+
 bool stackring_symbols_add(struct symbol_table *table, struct symbol symbol, const char *name,
                            size_t length)
 {
@@ -25,19 +30,59 @@ int stackring_alias_order(const char *a, bool a_is_local, const char *b, bool b_
     return strcmp(a, b);
 }
 
-/* By address; a symbol before those inside it; and of aliases, the best name first. */
-static int compare_symbols(const void *left, const void *right, void *table)
+/* Of two at one address: a symbol before those inside it; and of aliases, the best name first. */
+static int compare_aliases(const void *left, const void *right, void *table)
 {
     const struct symbol *a = left, *b = right;
 
-    if (a->address != b->address)
-        return COMPARE(a->address, b->address);
     if (a->is_unsized != b->is_unsized)
         return COMPARE(a->is_unsized, b->is_unsized);
     if (a->size != b->size)
         return COMPARE(b->size, a->size);
     return stackring_alias_order(symbol_name(table, a), a->is_local, symbol_name(table, b),
                                  b->is_local);
+}
+
+/* By the bits of their addresses from `shift` on, and otherwise in the order that they had. */
+static void sort_by_digit(const symbol_vector *from, struct symbol *to, unsigned shift)
+{
+    size_t starts[DIGITS + 1] = {0};
+
+    vector_for_each (symbol, from)
+        starts[(symbol->address >> shift) % DIGITS + 1]++;
+    for (size_t digit = 1; digit < DIGITS; digit++)
+        starts[digit] += starts[digit - 1];
+    vector_for_each (symbol, from)
+        to[starts[(symbol->address >> shift) % DIGITS]++] = *symbol;
+}
+
+/* A table can have a million symbols, so only those that share an address are compared. */
+static bool sort_symbols(struct symbol_table *table)
+{
+    symbol_vector *symbols = &table->symbols, spare = {0};
+    uint64_t varying = 0;
+
+    if (!vector_reserve(&spare, symbols->count))
+        return false;
+    spare.count = symbols->count;
+    vector_for_each (symbol, symbols)
+        varying |= symbol->address ^ symbols->items->address;
+    for (unsigned shift = 0; shift < 64 && varying >> shift; shift += DIGIT_BITS) {
+        symbol_vector sorted = spare;
+
+        sort_by_digit(symbols, sorted.items, shift);
+        spare = *symbols;
+        *symbols = sorted;
+    }
+    vector_free(&spare);
+    for (size_t first = 0, end = 0; first < symbols->count; first = end) {
+        while (end < symbols->count && symbols->items[end].address == symbols->items[first].address)
+            end++;
+        if (end - first > 1)
+            qsort_r(symbols->items + first, end - first, sizeof(struct symbol), compare_aliases,
+                    table);
+    }
+    return true;
 }
 
 /* Gives the addresses from `*at` up to `end` to the innermost open symbols. */
@@ -65,11 +110,8 @@ bool stackring_symbols_settle(struct symbol_table *table)
 {
     symbol_vector flat = {0}, open = {0};
     uint64_t at = 0;
-    bool settled = true;
+    bool settled = sort_symbols(table);
 
-    if (table->symbols.count)
-        qsort_r(table->symbols.items, table->symbols.count, sizeof(struct symbol), compare_symbols,
-                table);
     vector_for_each (symbol, &table->symbols) {
         settled = settled && emit_until(&open, &at, symbol->address, &flat);
         while (open.count && vector_last(&open)->address + vector_last(&open)->size <= at)
