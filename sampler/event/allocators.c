@@ -158,8 +158,9 @@ static int add_probes(struct events *events, struct event *event, struct probed_
         if (result < 0)
             break;
         if (!allocates(function->allocator))
-            result =
-                stackring_uprobe_add(events, event, file, function->address, FREES, false, error);
+            result = stackring_uprobe_add(events, event, file,
+                                          stackring_cheap_site(&file->elf, function->address),
+                                          FREES, false, error);
         else if (function->allocator.is_operator)
             result = add_operator_new(events, event, file, function->address, error);
         else

@@ -78,6 +78,25 @@ uint64_t stackring_entry_site(struct elf_file *file, uint64_t address)
     return site;
 }
 
+/* See arch_uprobe_analyze_insn() for x86-64. */
+uint64_t stackring_cheap_site(struct elf_file *file, uint64_t address)
+{
+    static const uint8_t endbr64[] = {0xf3, 0x0f, 0x1e, 0xfa}, test_rdi[] = {0x48, 0x85, 0xff};
+    uint8_t bytes[16] = {0};
+    size_t at = 0;
+
+    if (file->header.e_machine != EM_X86_64)
+        return address;
+    stackring_elf_read(file, address, bytes, sizeof bytes);
+    at += memcmp(bytes + at, endbr64, sizeof endbr64) == 0 ? sizeof endbr64 : 0;
+    at += memcmp(bytes + at, test_rdi, sizeof test_rdi) == 0 ? sizeof test_rdi : 0;
+
+    uint8_t flow = decode(file, address + at).instruction.flow;
+    bool is_push = bytes[at + (bytes[at] == 0x41)] >> 3 == 0x50 >> 3;
+
+    return is_push || flow == FLOW_BRANCH || flow == FLOW_JUMP ? address + at : address;
+}
+
 /* A library calls the functions that it exports through its PLT. 0 unless the slot is for one. */
 static uint64_t own_function_at(struct elf_file *file, uint64_t slot)
 {

@@ -9,6 +9,12 @@
  */
 uint64_t stackring_entry_site(struct elf_file *file, uint64_t address);
 
+/*
+ * Where a probe sees each call and its first argument most cheaply. The kernel emulates a push or a
+ * branch, but steps through other instructions, at the cost of a second and dearer trap.
+ */
+uint64_t stackring_cheap_site(struct elf_file *file, uint64_t address);
+
 /* Where a function can end, through jumps to others too. */
 struct exits {
     word_vector returns;
