@@ -1,4 +1,4 @@
-foreach(name gaps loop ring stall syscalls walker)
+foreach(name gaps loop mallocs ring stall syscalls walker)
   add_executable(bench_${name} ${name}.c)
   stackring_configure(bench_${name})
   target_link_libraries(bench_${name} PRIVATE stackring::sampler PkgConfig::STACKRING_BPF Threads::Threads)

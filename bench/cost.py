@@ -8,31 +8,15 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import NamedTuple
 
-from meters import Figure, Usage, output_of, seconds_of, watch
-from workloads import ROOT
+from attach_cost import attach
+from managed_cost import managed
+from meters import Figure, Row, Usage, output_of, seconds_of, watch
+from workloads import BENCH, REGEX, ROOT, STACKRING
 
-BENCH = ROOT / "build/bench"
-STACKRING = ROOT / "build/stackring"
 RECORD = f"{STACKRING} record -o ours"
 PERF = "perf record -q -N -e cpu-clock -o theirs"
 MEGABYTE = 1e6
-REGEX = """
-    #include <regex>
-    int match(const char *a, const wchar_t *b)
-    {
-        return std::regex_search(a, std::regex(a)) + std::regex_match(b, std::wregex(b));
-    }
-"""
-
-
-class Row(NamedTuple):
-    measure: str
-    figure: Figure
-    style: str
-    most: float | None  # the target
-    detail: str
 
 
 def whole_share() -> float:
@@ -42,8 +26,10 @@ def whole_share() -> float:
 
 
 def walker() -> Iterator[Row]:
-    commands = [f"exec {BENCH}/chain_fp", f"exec {BENCH}/chain", f"exec {BENCH}/chain 2000"]
-    commands.append("while g++ -O2 -S regex.cc; do :; done")
+    # No packaged C compiler has frame pointers, but Go's has.
+    go = "while GOMAXPROCS=1 GOCACHE=$PWD/cache.$$ go build -a go/types; do :; done"
+    commands = [f"kernel:exec {BENCH}/chain_fp", f"exec {BENCH}/chain", f"exec {BENCH}/chain 2000"]
+    commands += ["while g++ -O2 -S regex.cc; do :; done", f"kernel:{go}", go]
     lines = output_of(f"{BENCH}/bench_walker 41 {shlex.join(commands)}").splitlines()
     slices = [[int(number) for number in line.split()] for line in lines]
     time, samples, frames = (
@@ -55,11 +41,13 @@ def walker() -> Iterator[Row]:
     detail = f"{a_sample[1].median / 1000:.1f} µs against {a_sample[0].median / 1000:.1f}"
     measure = "BPF time a sample at 100 frames, against `bpf_get_stack`"
     yield Row(measure, a_sample[1] / a_sample[0], ".2f", 0.6, detail)
-    detail = (
-        f"{a_frame[3].median:.0f} ns against {a_frame[0].median:.0f}; "
-        f"{a_sample[3].median / 1000:.1f} µs for {(frames[3] / samples[3]).median:.0f} frames"
-    )
-    yield Row("the same a frame, on `cc1plus`", a_frame[3] / a_frame[0], ".1f", 2.5, detail)
+    costs = [
+        f"{time.median / 1000:.1f} µs for {(depth / count).median:.0f} frames"
+        for time, depth, count in zip(a_sample, frames, samples, strict=True)
+    ]
+    for name, i in ("`cc1plus`", 3), ("Go's compiler", 5):
+        measure = f"BPF time a sample on {name}, against `bpf_get_stack` on Go's compiler"
+        yield Row(measure, a_sample[i] / a_sample[4], ".2f", 1, f"{costs[i]} against {costs[4]}")
     detail = f"{a_frame[2].median:.0f} ns against {a_frame[1].median:.0f}"
     yield Row("a frame at depth 2,000, against 100", a_frame[2] / a_frame[1], ".2f", 1, detail)
 
@@ -104,14 +92,14 @@ def compare_builds(label: str, jobs: int) -> Iterator[Row]:
         f"all CPU for the folded stacks of a 30 s clang build with {label}, against perf",
         Figure(sum(parts[:3]) / sum(parts[3:]) for parts in cpu),
         ".3f",
-        0.1,
+        0.05,
         f"BPF {bpf:.2f} s, `record` {own:.2f}, `report` {report:.2f}; perf {record:.1f} and "
         f"{script:.1f}. {min(whole):.2%} are complete.",
     )
     small, large = map(Figure, zip(*size, strict=True))
     detail = f"{small.median:.0f} against {large.median:,.0f}"
     yield Row("bytes a sample, against perf", small / large, ".4f", 0.02, detail)
-    yield memory_row("peak memory in that build, in MB", ours, 64)
+    yield memory_row("peak memory in that build, in MB", ours, 40)
 
 
 def memory_row(measure: str, runs: list[Usage], most: float | None) -> Row:
@@ -136,7 +124,7 @@ def slowdown() -> Iterator[Row]:
             Figure(run.bpf / run.work for run in runs),
             ".2%",
             most,
-            f"beside it, the sampler takes {own:.1%} of a core",
+            f"beside it, the sampler takes {own:.1%} of a core in these first 8 s",
         )
         watchers = [
             f"{RECORD} -F {rate} -- {{}}",
@@ -152,6 +140,19 @@ def slowdown() -> Iterator[Row]:
             most,
             f"not a target: {bystander.median:.2%}; perf without stacks: {floor.median:.2%}",
         )
+
+
+def steady() -> Iterator[Row]:
+    work = clang_build(20)
+    runs = [watch(f"{RECORD} -F 99", work, warm_up=work) for _ in range(3)]
+    bpf = Figure(run.bpf / run.wall for run in runs).median
+    yield Row(
+        "the sampler's own CPU in a steady clang build at 99 Hz, of a core",
+        Figure(run.own / run.wall for run in runs),
+        ".2%",
+        0.005,
+        f"from its 20th second to its 40th; BPF takes {bpf:.2%}",
+    )
 
 
 def tables() -> Iterator[Row]:
@@ -275,7 +276,8 @@ def output() -> Iterator[Row]:
 
 
 PARTS: list[Callable[[], Iterator[Row]]] = [
-    walker, build, slowdown, tables, start, idle, stall, loop, bystander, scale, output,
+    walker, managed, build, steady, slowdown, attach, tables, start, idle, stall, loop, bystander,
+    scale, output,
 ]  # fmt: skip
 
 

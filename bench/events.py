@@ -28,12 +28,10 @@ threads = [threading.Thread(target=work) for _ in range(4)]
 
 # The event, the work's name, its command, and each way to watch it.
 CASES = [
-    ("cpu", "perl", PERL, {"at 999 Hz": f"{RECORD} --"}),
     ("offcpu", "100,000 switches", SWITCHES, {"": f"{RECORD} -e offcpu --"}),
     ("lock", "4 threads, one mutex", FUTEXES, {"": f"{RECORD} -e lock --"}),
     ("alloc", "perl", PERL, {"shim": f"{RECORD} -e alloc --", "heaptrack": ""}),
     ("alloc", "python3 on malloc", PYTHON, {"shim": f"{RECORD} -e alloc --", "heaptrack": ""}),
-    ("alloc", "100,000 mallocs", f"{PROGRAMS}/known alloc 4800000", {"-p": "attach"}),
     ("uprobe", "100,000 hits", PROBES, {"": f"{RECORD} -e uprobe:{PROGRAMS}/known:probed --"}),
     (
         "tracepoint",
@@ -53,10 +51,6 @@ def seconds(folder: str, work: str, way: str, watcher: str) -> float:
         # It follows no child, so the time includes its start-up.
         environment = "PYTHONMALLOC=malloc " * work.startswith("env")
         script = timed(f"{environment}heaptrack -o trace {work.removeprefix('env ' + environment)}")
-    elif watcher == "attach":
-        script = f"""rm -f capture go; mkfifo go; {work} wait <go & target=$!; exec 4>go; sleep 0.1
-            {RECORD} -e alloc -p $target & until [ -s capture ]; do sleep 0.01; done
-            {timed("{ echo >&4; wait $target; }")}; wait"""
     else:
         with open(f"{folder}/work.sh", "w") as file:
             file.write(timed(work))

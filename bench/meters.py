@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO, NamedTuple
 
 LIBBPF = ctypes.CDLL("libbpf.so.1")
 QUIET = subprocess.DEVNULL
@@ -29,6 +30,16 @@ class Figure:
     def __format__(self, style: str) -> str:
         low, high = (format(pick(self.values), style) for pick in (min, max))
         return format(self.median, style) + f" ({low} to {high})" * (low != high)
+
+
+class Row(NamedTuple):
+    """Of the table of costs."""
+
+    measure: str
+    figure: Figure
+    style: str
+    most: float | None  # the target
+    detail: str
 
 
 def output_of(command: str) -> str:
@@ -82,46 +93,88 @@ class Usage:
     own: float
     work: float  # its CPU time
     own_in_all: float
-    resident: int  # at its peak, without the rings, which are among the maps
+    resident: int  # at its peak, without the maps that it has mapped
     maps: int
 
 
-def watch(profiler: str, work: str) -> Usage:
-    """Runs a profiler on a shell that waits for us before the work, and after it."""
-    older = map_bytes()
-    script = f"echo $$; read; {{ {work}\n}} >/dev/null; echo; read"
+class Meter:
+    """Reads the counters of a profiler that has loaded its programs."""
+
+    def __init__(self, pid: int) -> None:
+        self.pid, self.folder = pid, Path(f"/proc/{pid}")
+        ids = set(numbers_in((self.folder / "fdinfo").iterdir(), "prog_id"))
+        self.programs = [LIBBPF.bpf_prog_get_fd_by_id(id) for id in ids]
+
+    def seconds(self) -> tuple[float, float]:
+        """In BPF, and in its own threads."""
+        infos = (Path(f"/proc/self/fdinfo/{fd}") for fd in self.programs)
+        return sum(numbers_in(infos, "run_time_ns")) / 1e9, cpu_seconds(self.pid)
+
+    def close(self) -> None:
+        for fd in self.programs:
+            os.close(fd)
+
+
+def start_piped(command: list[str]) -> tuple[subprocess.Popen[bytes], IO[bytes], IO[bytes]]:
     pipe = subprocess.PIPE
-    process = subprocess.Popen(
-        [*profiler.split(), "--", "bash", "-c", script],
-        stdin=pipe,
-        stdout=pipe,
-        stderr=QUIET,
-        bufsize=0,
-    )
+    process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=QUIET, bufsize=0)
     assert process.stdin and process.stdout
-    shell, folder = int(process.stdout.readline()), Path(f"/proc/{process.pid}")
+    return process, process.stdin, process.stdout
+
+
+def gated(work: str, warm_up: str = ":") -> list[str]:
+    """A shell that prints its pid, and waits for a line before the work and after it."""
+    script = f"{{ {warm_up}\n}} >/dev/null; echo $$; read; {{ {work}\n}} >/dev/null; echo; read"
+    return ["bash", "-c", script]
+
+
+def family_seconds(pid: int) -> float:
+    """The CPU time of a process, and of the children that it has waited for."""
+    ticks = Path(f"/proc/{pid}/stat").read_text().split()[13:17]
+    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
+
+
+def watch(profiler: str, work: str, warm_up: str = ":") -> Usage:
+    """Runs a profiler on the work."""
+    older = map_bytes()
+    process, orders, answers = start_piped([*profiler.split(), "--", *gated(work, warm_up)])
+    shell = int(answers.readline())
     time.sleep(0.5)  # for it to settle
-    ids = set(numbers_in((folder / "fdinfo").iterdir(), "prog_id"))
-    programs = [Path(f"/proc/self/fdinfo/{LIBBPF.bpf_prog_get_fd_by_id(id)}") for id in ids]
-    rings = mapped_map_bytes(process.pid)
+    meter = Meter(process.pid)
 
     def clocks() -> list[float]:
-        bpf = sum(numbers_in(programs, "run_time_ns")) / 1e9
-        ticks = Path(f"/proc/{shell}/stat").read_text().split()[13:17]
-        work = sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
-        return [time.perf_counter(), bpf, cpu_seconds(process.pid), work]
+        return [time.perf_counter(), *meter.seconds(), family_seconds(shell)]
 
     with bpf_statistics():
         before = clocks()
-        process.stdin.write(b"\n")
-        process.stdout.readline()
+        orders.write(b"\n")
+        answers.readline()
         wall, bpf, own, worked = (b - a for a, b in zip(before, clocks(), strict=True))
-    resident = 1024 * numbers_in([folder / "status"], "VmHWM")[0] - rings
+    resident = 1024 * numbers_in([meter.folder / "status"], "VmHWM")[0]
+    resident -= mapped_map_bytes(process.pid)
     maps = sum(size for id, size in map_bytes().items() if id not in older)
-    process.stdin.write(b"\n")
+    orders.write(b"\n")
     os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
     usage = Usage(wall, bpf, own, worked, cpu_seconds(process.pid), resident, maps)
-    for program in programs:
-        os.close(int(program.name))
+    meter.close()
     assert process.wait() == 0, profiler
     return usage
+
+
+def watch_together(recorders: list[str], work: str) -> list[tuple[float, float]]:
+    """Several builds of stackring on one run of the work. Returns the seconds of each."""
+    shell, orders, answers = start_piped(gated(work))
+    target = f"--descendants -p {int(answers.readline())}"
+    processes = [subprocess.Popen(f"{each} {target}".split(), stderr=QUIET) for each in recorders]
+    time.sleep(1)
+    meters = [Meter(process.pid) for process in processes]
+    with bpf_statistics():
+        before = [meter.seconds() for meter in meters]
+        orders.write(b"\n")
+        answers.readline()
+        after = [meter.seconds() for meter in meters]
+    orders.write(b"\n")
+    for meter in meters:
+        meter.close()
+    assert not any(process.wait() for process in (shell, *processes))
+    return [(b[0] - a[0], b[1] - a[1]) for a, b in zip(before, after, strict=True)]

@@ -1,48 +1,23 @@
-"""Real work in each language runtime: how whole its stacks are, what they cost, and who agrees."""
+"""Real work in each language runtime: how whole its stacks are, and who agrees."""
 
 import bisect
-import ctypes
 import importlib
 import json
 import os
 import re
-import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from collections import Counter
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[1]
-STACKRING = ROOT / "build/stackring"
-REPEATS = 5
+from workloads import MANAGED, ROOT, STACKRING
+
 ANSWER_NS = 10_000_000  # for which a function counts as new
-PERF_EVENT_PROGRAM = "7"
-MYPY = f"mypy --cache-dir=/dev/null --strict {ROOT}/bindings/python/src/stackring"
-WORK = {
-    "mypy": f"{ROOT}/build/mypy/bin/python -m {MYPY}",
-    "twig": f"php {ROOT}/bench/twig.php",
-    "composer": "sh -c 'for i in $(seq 15); do composer --no-plugins help install; done'",
-    "javac": f"javac -nowarn -encoding utf8 -d . @{ROOT}/build/javac/files",
-}
-# Runs the work, and notes its time and the counters of the profiler, which is its parent.
-SCRIPT = """cat /proc/$PPID/task/*/schedstat >before; start=$EPOCHREALTIME
-    {}
-    echo $start $EPOCHREALTIME >times
-    cat /proc/$PPID/task/*/schedstat >after; cat /proc/$PPID/fdinfo/* >programs"""
 
 
 def sh(command: str) -> str:
     return subprocess.run(["bash", "-c", command], text=True, capture_output=True).stdout
-
-
-def seconds(watcher: str, work: str) -> float:
-    Path("times").unlink(missing_ok=True)
-    Path("work").write_text(SCRIPT.format(work))
-    sh(f"exec {watcher} bash work")
-    start, end = map(float, Path("times").read_text().split())
-    return end - start
 
 
 def record(frames: str, frequency: int) -> str:
@@ -74,36 +49,13 @@ def once_warm() -> tuple[float, float]:
     return 2 * deferred / len(samples), 2 * without_new / len(samples)
 
 
-def spent_ns() -> tuple[int, int]:
-    """By the clock's BPF programs, and by the profiler's threads."""
-    programs = re.findall(
-        r"prog_type:\s(\d+).*?run_time_ns:\s(\d+)", Path("programs").read_text(), re.S
-    )
-    before, after = (
-        sum(int(line.split()[0]) for line in Path(name).read_text().splitlines())
-        for name in ("before", "after")
-    )
-    return sum(int(ns) for kind, ns in programs if kind == PERF_EVENT_PROGRAM), after - before
-
-
-def slowdown(watcher: str, work: str) -> str:
-    ratios = [seconds(watcher, work) / seconds("", work) for _ in range(REPEATS)]
-    return f"{statistics.median(ratios):.3f} ({min(ratios):.2f} to {max(ratios):.2f})"
-
-
 def measure(name: str, work: str, frames: str) -> None:
-    seconds(record(frames, 999), work)
+    sh(f"{record(frames, 999)} {work}")
     count, complete, deferred = stats()
     warm, without_new = once_warm()
-    counting = ctypes.CDLL("libbpf.so.1").bpf_enable_stats(0)
-    seconds(record(frames, 99), work)
-    os.close(counting)
-    (in_kernel, in_sampler), taken = spent_ns(), stats()[0]
     print(
         f"| {name} | {frames} | {count:,} | {complete:.2%} | {deferred:.0%} "
-        f"| {warm:.1%} | {without_new:.1%} "
-        f"| {in_kernel / taken / 1000:.0f} µs | {in_sampler / taken / 1000:.0f} µs "
-        f"| {in_kernel / taken * 99 / 1e9:.2%} | {slowdown(record(frames, 99), work)} |",
+        f"| {warm:.1%} | {without_new:.1%} |",
         flush=True,
     )
 
@@ -126,21 +78,11 @@ def compare(ours: Counter[str], theirs: Counter[str], other: str) -> None:
 
 
 def beside_py_spy(work: str) -> None:
-    """py-spy stops the process for each sample, and knows no qualified names."""
+    """
+    Both watch one run. At a higher rate py-spy falls behind, and catches up in bursts. It knows no
+    qualified names.
+    """
     spy = f"{ROOT}/build/runtimes/py-spy/bin/py-spy record -f raw -o spied"
-    target = subprocess.Popen(work.split(), stdout=subprocess.DEVNULL)
-    time.sleep(0.1)
-    watcher = subprocess.Popen(f"{spy} -r 99 -p {target.pid}".split(), stdout=subprocess.DEVNULL)
-    target.wait()
-    usage = os.wait4(watcher.pid, 0)[2]
-    cost = (usage.ru_utime + usage.ru_stime) / leaves(Path("spied").read_text()).total()
-    slower = slowdown(f"{spy} -r 99 --subprocesses --", work)
-    print(f"\npy-spy: {cost * 1e6:.0f} µs of CPU a sample; slowdown {slower}")
-    agree_with_py_spy(spy, work)
-
-
-def agree_with_py_spy(spy: str, work: str) -> None:
-    """Both watch one run. At a higher rate py-spy falls behind, and catches up in bursts."""
     sh(f"{record('managed', 999)} {spy} -r 199 -- {work}")
     theirs = re.sub(r" \((?:[^;\n]*/)?([^;/:\n]*)[^;\n]*\)", r" \1", Path("spied").read_text())
     samples = map(json.loads, sh(f"{STACKRING} report capture --format jsonl").splitlines())
@@ -174,9 +116,8 @@ def beside_async_profiler(work: str) -> None:
 
 
 def main() -> None:
-    chosen = {name: work for name, work in WORK.items() if name in (sys.argv[1:] or WORK)}
+    chosen = {name: work for name, work in MANAGED.items() if name in (sys.argv[1:] or MANAGED)}
     heading = "work|frames|samples|complete|deferred|once warm|without new code".split("|")
-    heading += "BPF|sampler|BPF's share|slowdown".split("|")
     print(f"| {' | '.join(heading)} |\n" + "| --- " * len(heading) + "|")
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
@@ -184,9 +125,9 @@ def main() -> None:
             for frames in "mixed", "managed":
                 measure(name, work, frames)
         if "mypy" in chosen:
-            beside_py_spy(WORK["mypy"])
+            beside_py_spy(MANAGED["mypy"])
         if "javac" in chosen:
-            beside_async_profiler(WORK["javac"])
+            beside_async_profiler(MANAGED["javac"])
 
 
 if __name__ == "__main__":

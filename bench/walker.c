@@ -1,8 +1,9 @@
 /*
  * BPF run time, by the kernel's own run_time_ns. The commands take turns, in short slices, so that
  * all meet the same noise. Prints a line for each slice: the command's number, nanoseconds,
- * samples, frames and deferred samples. Usage: bench_walker ROUNDS BASELINE_COMMAND COMMAND...
- * baseline.bpf.c samples the first command, and stackring the others. None may end by itself.
+ * samples, frames and deferred samples. Usage: bench_walker ROUNDS COMMAND...
+ * baseline.bpf.c samples those that start with "kernel:", and stackring the others. None may end by
+ * itself.
  */
 #include "baseline.skel.h"
 
@@ -36,7 +37,8 @@ struct session {
     int program, event;
     struct stackring_sampler *sampler; /* these two, */
     struct stackring_reader *reader;
-    struct ring_buffer *ring; /* or this */
+    struct baseline *baseline; /* or these */
+    struct ring_buffer *ring;
     struct tally tally;
 };
 
@@ -156,10 +158,10 @@ static void start_baseline(struct session *session)
     struct perf_event_attr clock = {.size = sizeof clock,
                                     .type = PERF_TYPE_SOFTWARE,
                                     .config = PERF_COUNT_SW_CPU_CLOCK,
-                                    .sample_period = 1000000000 / FREQUENCY};
-    static struct baseline *skeleton;
+                                    .sample_period = 1000000000 / FREQUENCY,
+                                    .inherit = true};
+    struct baseline *skeleton = session->baseline = baseline__open_and_load();
 
-    skeleton = baseline__open_and_load();
     session->event =
         (int)syscall(SYS_perf_event_open, &clock, session->pid, -1, -1, PERF_FLAG_FD_CLOEXEC);
     session->program = skeleton ? bpf_program__fd(skeleton->progs.baseline) : -1;
@@ -186,14 +188,17 @@ int main(int argc, char **argv)
 {
     int count = argc - 2;
 
-    if (count < 2 || count > MAX_COMMANDS)
-        errx(EXIT_FAILURE, "give the rounds, the baseline's command, and stackring's");
+    if (count < 1 || count > MAX_COMMANDS)
+        errx(EXIT_FAILURE, "give the rounds, and up to %d commands", MAX_COMMANDS);
     if (bpf_enable_stats(BPF_STATS_RUN_TIME) < 0)
         err(EXIT_FAILURE, "cannot turn on BPF statistics; run as root");
     atexit(kill_commands);
     for (int i = 0; i < count; i++) {
-        spawn(&sessions[i], argv[2 + i]);
-        (i ? start_stackring : start_baseline)(&sessions[i]);
+        static const char prefix[] = "kernel:";
+        bool is_baseline = strncmp(argv[2 + i], prefix, strlen(prefix)) == 0;
+
+        spawn(&sessions[i], argv[2 + i] + (is_baseline ? strlen(prefix) : 0));
+        (is_baseline ? start_baseline : start_stackring)(&sessions[i]);
         run_slice(&sessions[i], WARM_UP_MS);
     }
     for (long round = strtol(argv[1], NULL, 10); round > 0; round--) {

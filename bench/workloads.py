@@ -4,7 +4,25 @@ import subprocess
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
+BENCH = ROOT / "build/bench"
+STACKRING = ROOT / "build/stackring"
 NGINX_PORT = 28471
+REGEX = """
+    #include <regex>
+    int match(const char *a, const wchar_t *b)
+    {
+        return std::regex_search(a, std::regex(a)) + std::regex_match(b, std::wregex(b));
+    }
+"""
+
+# bench/install-work fetches these.
+MANAGED = {
+    "mypy": f"{ROOT}/build/mypy/bin/python -m mypy --cache-dir=/dev/null --strict "
+    f"{ROOT}/bindings/python/src/stackring",
+    "twig": f"/usr/bin/php {ROOT}/bench/twig.php",
+    "composer": "sh -c 'for i in $(seq 15); do composer --no-plugins help install; done'",
+    "javac": f"javac -nowarn -encoding utf8 -d . @{ROOT}/build/javac/files",
+}
 
 FILES = {
     "count.rs": """

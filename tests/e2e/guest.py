@@ -56,7 +56,18 @@ def install_runtimes(root, system, triplet):
             install_with_libraries(f"/{source.relative_to(system)}", root, system, triplet, source)
 
 
-def make_initramfs(arch, build, folder):
+def install_extra(path, root, triplet):
+    """A file or a folder of this machine, with the libraries that any program in it needs."""
+    files = [file for file in (path, *path.rglob("*")) if file.is_file()]
+    for file in files:
+        install(file, root, file)
+    programs = [file for file in files if os.access(file, os.X_OK) or ".so" in file.suffixes]
+    needed = subprocess.run(["ldd", *programs], capture_output=True, text=True).stdout
+    for library in {*re.findall(r"=> (/(?:usr/)?lib/\S+)", needed)}:
+        install_with_libraries(library, root, Path("/"), triplet)
+
+
+def make_initramfs(arch, build, folder, extras):
     """Programs keep their paths, so that what a capture names can be read here."""
     root = folder / "root"
     system = VM / "root-arm64" if arch == "arm64" else Path("/")
@@ -71,6 +82,8 @@ def make_initramfs(arch, build, folder):
         if tool.is_file() and os.access(tool, os.X_OK):
             install_with_libraries(tool, root, system, triplet)
     install_runtimes(root, system, triplet)
+    for extra in extras:
+        install_extra(Path(extra), root, triplet)
     path = ":".join(map(str, folders))
     (root / "environment").write_text(f"export PATH={path}:/bin PROGRAMS={folders[-1]}\n")
     subprocess.run(
@@ -92,11 +105,12 @@ class Guest(Machine):
     slowness = 3
     turns = 2_000_000
 
-    def __init__(self, name, folder):
-        self.name = name
+    def __init__(self, name, folder, extras=(), hardware="-smp 3 -m 1536", patience=200):
+        """`patience` is how many seconds a command may take."""
+        self.name, self.hardware, self.patience = name, hardware, patience
         self.arch = "arm64" if name.endswith("arm64") else "amd64"
         self.build = BUILD / "arm64" if self.arch == "arm64" else BUILD
-        self.initramfs = make_initramfs(self.arch, self.build, folder)
+        self.initramfs = make_initramfs(self.arch, self.build, folder, extras)
         self.qemu = None
         self.tests = 0
 
@@ -110,7 +124,7 @@ class Guest(Machine):
 
     def boot_once(self):
         console = "ttyAMA0" if self.arch == "arm64" else "ttyS0"
-        command = f"""{QEMU[self.arch]} -accel tcg -smp 3 -m 1536 -nic none -no-reboot
+        command = f"""{QEMU[self.arch]} -accel tcg {self.hardware} -nic none -no-reboot
             -display none -monitor none -serial stdio""".split()
         command += ["-kernel", next((VM / f"kernel-{self.name}").glob("**/vmlinuz*"))]
         command += ["-initrd", self.initramfs, "-append"]
@@ -129,7 +143,7 @@ class Guest(Machine):
         self.qemu = None
 
     def answer(self):
-        deadline, output = time.monotonic() + 200, bytearray()
+        deadline, output = time.monotonic() + self.patience, bytearray()
         while not (output.endswith(b"\n") and (found := re.search(rb"@@(.*)\n", output))):
             ready = select.select([self.qemu.stdout], [], [], max(deadline - time.monotonic(), 0))
             more = self.qemu.stdout.read(1 << 16) if ready[0] else b""
