@@ -1,11 +1,12 @@
 """Where names come from, and that they are never another build's."""
 
+import bisect
 import json
 import re
 import socket
 import subprocess
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 
 import pytest
 from machines import ROOT
@@ -293,6 +294,23 @@ def test_a_retpoline_is_on_its_way_to_the_function_that_it_enters(host):
     assert not any(re.match("__cfi_|__pfx_", name) for name in reading)
     assert {name for name in reading if re.search("zero|null|full", name)} <= {"read_zero"}
     assert any(frame.function == "read_zero" for s in stream.samples for frame in s.kernel)
+
+
+@pytest.mark.short("5.10", "6.1-arm64")
+def test_kernel_functions_are_those_of_kallsyms(machine):
+    """The kernel names each address from 5.13, and before that its list is read."""
+    stream = machine.record("--duration 1 -- sh -c 'while :; do ls /proc/self/ >/dev/null; done'")
+    frames = {f for s in stream.samples for f in s.kernel if f.module == "[kernel.kallsyms]"}
+    listing = machine.sh("grep ' [TtWw] [^[]*$' /proc/kallsyms").stdout
+    names = defaultdict(set)
+    for address, _, name in map(str.split, listing.splitlines()):
+        names[int(address, 16)].add(re.sub("^__(pfx|cfi)_", "", name))
+    starts = sorted(names)
+    (base,) = (address for address in starts if "_stext" in names[address])
+    assert len({frame.function for frame in frames}) > 30
+    for frame in frames:
+        start = starts[bisect.bisect(starts, base + frame.address - (not frame.exact)) - 1]
+        assert frame.function in names[start]
 
 
 def test_frames_in_bpf_programs_are_named(machine):

@@ -146,6 +146,32 @@ def test_code_at_a_reused_address_has_its_own_name(host, runtime):
     assert min(stacks.values()) > 0.25 * stacks.total()
 
 
+@pytest.mark.parametrize("way", ["new", "swapped"])
+def test_so_has_code_that_is_called_often_enough_to_be_specialized(host, way):
+    """3.11 then numbers its function. The two sorts of caller differ in a name and a late line."""
+    put(
+        host,
+        "hot.py",
+        f"""def a(): sum(range(300))
+def b(): sum(range(300))
+def kept(leaf): pass
+def repeat(caller, leaf):
+    for _ in range(300): caller(leaf)
+for turn in range(600):
+    names, padding = {{}}, " x = 1\\n" * 600 + "\\n" * (turn % 2)
+    exec(f"def {{'ab'[turn % 2]}}_caller(leaf):\\n{{padding}} leaf()", names)
+    caller = names.popitem()[1]
+    if {way == "swapped"}: kept.__code__, caller = caller.__code__, kept
+    repeat(caller, (a, b)[turn % 2])
+    del caller
+""",
+    )
+    stream = host.record(f"--frames managed -- {python('python-debian')} hot.py")
+    for leaf, line in ("a", 602), ("b", 603):
+        callers = Counter((s.frames[1].function, s.frames[1].line) for s in stream.where(leaf))
+        assert callers.keys() == {(f"{leaf}_caller", line)} and callers.total() > 20
+
+
 @pytest.mark.parametrize(
     "target, end, frames",
     [
