@@ -6,6 +6,7 @@ advances a nanosecond with each instruction. So all times are counts of instruct
 import gzip
 import importlib
 import io
+import itertools
 import re
 import shlex
 import struct
@@ -18,7 +19,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from meters import output_of
+from meters import Figure, output_of
 from workloads import MANAGED, REGEX, ROOT
 
 RATE = 99
@@ -195,6 +196,14 @@ def result_of(name: str, notes: dict[str, bytes]) -> Result:
     )
 
 
+def idle_rate(notes: dict[str, bytes]) -> float:
+    """The agent's instructions a second. It samples itself, so some windows build a table."""
+    idle = [read_note(text) for name, text in sorted(notes.items()) if name.startswith("idle.")]
+    return Figure(
+        1e9 * (b.agent - a.agent) / (b.monotonic - a.monotonic) for a, b in itertools.pairwise(idle)
+    ).median
+
+
 def run_guest(agent: str, chosen: list[str]) -> dict[str, bytes]:
     """Returns the files that peer.sh has noted."""
     calls = [f"start_agent {shlex.quote(AGENTS[agent])}"]
@@ -236,11 +245,8 @@ def print_tables(chosen: list[str], runs: list[dict[str, bytes]]) -> None:
             f"| {ours.whole:.1%} to {theirs.whole:.1%} | {ours.depth:.0f} to {theirs.depth:.0f} "
             f"| {delay(ours.first_whole)} to {delay(theirs.first_whole)} |"
         )
-    idle = [[read_note(notes[f"idle.{i}"]) for i in range(2)] for notes in runs]
-    floors = [(b.agent - a.agent) / (b.monotonic - a.monotonic) * 1e9 for a, b in idle]
-    print(
-        f"\nWith no work, millions of instructions a second: {against(floors[0], floors[1], 1e6)}"
-    )
+    ours_idle, theirs_idle = map(idle_rate, runs)
+    print(f"\nIdle, millions of instructions a second: {against(ours_idle, theirs_idle, 1e6)}")
     print("The targets are 0.25 for both counts of instructions, and 0.5 for memory.")
 
 

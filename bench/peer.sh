@@ -33,9 +33,7 @@ start_agent() {
         timeout 1 sh -c 'while :; do :; done' || sleep 4
     done
     sleep 10
-    note idle.0
-    sleep 10
-    note idle.1
+    for i in 0 1 2 3 4 5; do note "idle.$i" && sleep 10; done
 }
 
 # Both agents export every five seconds, so each window is a multiple of that.
