@@ -98,7 +98,8 @@ struct function stackring_find_function(struct finder *finder,
     /* The stream's own name wins: it was taken while the code was running. */
     if (kept)
         return (struct function){{kept->address, kept->size},
-                                 stackring_record_text(&kept->record, STACKRING_ATTRIBUTE_NAME)};
+                                 stackring_record_text(&kept->record, STACKRING_ATTRIBUTE_NAME),
+                                 .is_from_stream = true};
     if (frame->kind == STACKRING_FRAME_JIT && !frame->module)
         return stackring_find_jit_function(finder, sample, address);
     if (frame_is_unread(frame))
@@ -116,8 +117,7 @@ struct function stackring_find_function(struct finder *finder,
     }
     tables->tried_symbols = true;
     if (tables->kernel_base)
-        return stackring_kernel_names_find(&finder->kernel, kernel_module_name(search.module),
-                                           tables->kernel_base, address);
+        return stackring_find_kernel_function(finder, &search, tables, address);
 
     const struct symbol *symbol = stackring_symbols_find(&tables->symbols, address);
 

@@ -19,7 +19,7 @@ enum {
 struct module_tables {
     uint64_t serial;  /* of the definition; 0 if the id names nothing */
     uint64_t used_ns; /* on the stream's clock */
-    bool tried_symbols, tried_lines;
+    bool tried_symbols, tried_lines, tried_kernel_list;
     bool has_skipped_lines; /* as they are not fleeting */
     bool is_fleeting;       /* no path here leads to its debug data */
     bool is_over_budget;    /* so it is worth another try when others have gone */
@@ -99,13 +99,9 @@ void stackring_load_symbols(struct finder *finder, struct search *search,
 void stackring_load_lines(struct finder *finder, struct search *search, bool only_if_fleeting,
                           struct module_tables *tables);
 
-/* The name of a loadable module of the kernel; NULL for its core. */
-static inline const char *kernel_module_name(const struct stackring_module *module)
-{
-    return module->kind == STACKRING_MODULE_KERNEL
-               ? NULL
-               : stackring_record_text(&module->record, STACKRING_ATTRIBUTE_NAME) ?: "";
-}
+/* For a module whose tables have a `kernel_base`. */
+struct function stackring_find_kernel_function(struct finder *finder, const struct search *search,
+                                               struct module_tables *tables, uint64_t address);
 
 /* Takes note of what a result of dwarf.h means for a module, and of the memory that it took. */
 void stackring_account_lines(struct finder *finder, const struct search *search, int result,

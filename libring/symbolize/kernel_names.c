@@ -40,7 +40,7 @@ static int make_format(void)
     static const char format[] = "%pS";
     int map = make_array(sizeof format, BPF_F_RDONLY_PROG);
 
-    if (BPF(BPF_MAP_UPDATE_ELEM, with->map_fd = map, with->key = (uintptr_t)&(uint32_t){0},
+    if (BPF(BPF_MAP_UPDATE_ELEM, with->map_fd = map, with->key = (uintptr_t) & (uint32_t){0},
             with->value = (uintptr_t)format) != 0 ||
         BPF(BPF_MAP_FREEZE, with->map_fd = map) != 0)
         close_fd(&map);
@@ -71,7 +71,7 @@ static int load_program(int answer, int format)
                with->license = (uintptr_t) "Dual MIT/GPL", strcpy(with->prog_name, "sr_name"));
 }
 
-bool stackring_kernel_names_load(struct kernel_names *names)
+static bool has_program(struct kernel_names *names)
 {
     if (names->has_tried_program)
         return names->answer;
@@ -91,29 +91,41 @@ bool stackring_kernel_names_load(struct kernel_names *names)
     return names->answer;
 }
 
-/* Such a symbol has the bytes before NAME, where a retpoline on its way to NAME seems to return. */
+/*
+ * The first two have the bytes before NAME, where a retpoline on its way to NAME seems to return.
+ * The third is the name by which the kernel's start-up code calls it.
+ */
 static const char *without_prefix(const char *name)
 {
-    return starts_with(name, "__pfx_") || starts_with(name, "__cfi_") ? name + 6 : name;
+    static const char *const prefixes[] = {"__pfx_", "__cfi_", "__pi_"};
+
+    for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++)
+        name += starts_with(name, prefixes[i]) ? strlen(prefixes[i]) : 0;
+    return name;
 }
 
 /* The answer is "NAME+0xOFFSET/0xSIZE", and then " [MODULE]" outside the core; or a number. */
-static struct function ask_program(struct kernel_names *names, const char *module, uint64_t address)
+bool stackring_kernel_names_ask(struct kernel_names *names, const char *module, uint64_t base,
+                                uint64_t offset, struct function *found)
 {
-    char *rest = names->answer, owner[64] = "";
-    uint64_t offset, size;
+    uint64_t address = base + offset, within, size;
+    char owner[64] = "";
 
-    *rest = '\0';
-    BPF(BPF_PROG_TEST_RUN, with->test.prog_fd = names->program,
-        with->test.ctx_in = (uintptr_t)&address, with->test.ctx_size_in = sizeof address);
+    if (!has_program(names) ||
+        BPF(BPF_PROG_TEST_RUN, with->test.prog_fd = names->program,
+            with->test.ctx_in = (uintptr_t)&address, with->test.ctx_size_in = sizeof address) != 0)
+        return false;
 
-    const char *name = strsep(&rest, "+");
+    char *rest = names->answer;
+    const char *name = without_prefix(strsep(&rest, "+"));
 
+    *found = (struct function){0};
     /* NOLINTNEXTLINE(cert-err34-c): the kernel wrote these numbers. */
-    if (!rest || sscanf(rest, "%" SCNx64 "/%" SCNx64 " [%63[^] ]", &offset, &size, owner) < 2 ||
-        offset >= size || strcmp(owner, module ?: "") != 0)
-        return (struct function){0};
-    return (struct function){{address - offset, size}, without_prefix(name)};
+    if (rest && sscanf(rest, "%" SCNx64 "/%" SCNx64 " [%63[^] ]", &within, &size, owner) >= 2 &&
+        within < size && within <= offset && strcmp(owner, module ?: "") == 0)
+        *found = (struct function){{offset - within, size}, name};
+    /* The kernel gives one alias. A system call without arguments has this one in either ABI. */
+    return !starts_with(name, "__ia32_sys_");
 }
 
 static bool is_listed(const struct kernel_names *names, const char *module, uint64_t base)
@@ -160,21 +172,15 @@ bool stackring_kernel_names_list(struct kernel_names *names, const char *module,
     return stackring_symbols_settle(&names->listed);
 }
 
-struct function stackring_kernel_names_find(struct kernel_names *names, const char *module,
-                                            uint64_t base, uint64_t offset)
+struct function stackring_kernel_names_find(const struct kernel_names *names, uint64_t base,
+                                            uint64_t offset)
 {
     const struct symbol *symbol = stackring_symbols_find(&names->listed, base + offset);
-    struct function found = {0};
 
-    if (names->answer)
-        found = ask_program(names, module, base + offset);
-    else if (symbol)
-        found =
-            (struct function){{symbol->address, symbol->size}, symbol_name(&names->listed, symbol)};
-    if (found.range.start < base)
+    if (!symbol || symbol->address < base)
         return (struct function){0};
-    found.range.start -= base;
-    return found;
+    return (struct function){{symbol->address - base, symbol->size},
+                             symbol_name(&names->listed, symbol)};
 }
 
 void stackring_kernel_names_free(struct kernel_names *names)

@@ -19,17 +19,22 @@ struct kernel_names {
     VECTOR(struct kernel_module) modules; /* that were loaded when the list was read */
 };
 
-/* Loads the program, unless that has been tried. It takes Linux 5.13 and a sampler's privileges. */
-bool stackring_kernel_names_load(struct kernel_names *names);
-
 /*
  * Reads the list, unless it has the module at that base already. `module` is NULL for the core.
  * False when out of memory, or if the list takes more than `listed.limit`.
  */
 bool stackring_kernel_names_list(struct kernel_names *names, const char *module, uint64_t base);
 
-/* The function at an offset from the module's base. Its name lasts until the next call. */
-struct function stackring_kernel_names_find(struct kernel_names *names, const char *module,
-                                            uint64_t base, uint64_t offset);
+/*
+ * Has the program name the function at an offset from the module's base. The name lasts until the
+ * next call. False if only the list can tell: the program takes Linux 5.13 and a sampler's
+ * privileges.
+ */
+bool stackring_kernel_names_ask(struct kernel_names *names, const char *module, uint64_t base,
+                                uint64_t offset, struct function *found);
+
+/* The same from the list, as it was last read. */
+struct function stackring_kernel_names_find(const struct kernel_names *names, uint64_t base,
+                                            uint64_t offset);
 
 void stackring_kernel_names_free(struct kernel_names *names);

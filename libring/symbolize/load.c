@@ -92,27 +92,53 @@ static bool add_from_files(struct finder *finder, struct search *search,
     return added;
 }
 
-/* Only a process that has a sampler can be expected to be allowed BPF. */
-static void open_kernel_names(struct finder *finder, struct search *search,
+/* The name of a loadable module; NULL for the core. */
+static const char *kernel_module_name(const struct stackring_module *module)
+{
+    if (module->kind == STACKRING_MODULE_KERNEL)
+        return NULL;
+    return stackring_record_text(&module->record, STACKRING_ATTRIBUTE_NAME) ?: "";
+}
+
+static uint64_t kernel_base_of(const struct stackring_module *module)
+{
+    const char *name = kernel_module_name(module);
+
+    return name ? stackring_kernel_module_base(name) : stackring_kernel_base();
+}
+
+static void list_kernel_names(struct finder *finder, const struct search *search,
                               struct module_tables *tables)
 {
-    const char *name = kernel_module_name(search->module);
     struct symbol_table *listed = &finder->kernel.listed;
 
-    tables->kernel_base = name ? stackring_kernel_module_base(name) : stackring_kernel_base();
-    if (!tables->kernel_base ||
-        (finder->places.options.open_module && stackring_kernel_names_load(&finder->kernel)))
-        return;
+    tables->tried_kernel_list = true;
     finder->bytes -= symbols_bytes(listed);
     listed->limit = finder_room(finder) / 2;
-    if (!stackring_kernel_names_list(&finder->kernel, name, tables->kernel_base)) {
+    if (!stackring_kernel_names_list(&finder->kernel, kernel_module_name(search->module),
+                                     tables->kernel_base)) {
         if (symbols_are_too_many(listed))
             note(finder, search, CAUSE_MEMORY);
         tables->is_over_budget = symbols_are_too_many(listed);
-        search->out_of_memory |= !tables->is_over_budget;
+        finder->out_of_memory |= !tables->is_over_budget;
         stackring_symbols_free(listed);
     }
     finder->bytes += symbols_bytes(listed);
+}
+
+struct function stackring_find_kernel_function(struct finder *finder, const struct search *search,
+                                               struct module_tables *tables, uint64_t address)
+{
+    struct function found;
+
+    /* Only a process that has a sampler can be expected to be allowed BPF. */
+    if (finder->places.options.open_module &&
+        stackring_kernel_names_ask(&finder->kernel, kernel_module_name(search->module),
+                                   tables->kernel_base, address, &found))
+        return found;
+    if (!tables->tried_kernel_list)
+        list_kernel_names(finder, search, tables);
+    return stackring_kernel_names_find(&finder->kernel, tables->kernel_base, address);
 }
 
 static bool add_symbols(struct finder *finder, struct search *search, struct module_tables *tables)
@@ -129,7 +155,7 @@ static bool add_symbols(struct finder *finder, struct search *search, struct mod
     case STACKRING_MODULE_KERNEL_MODULE:
         tables->cause = CAUSE_KERNEL;
         if (!is_opaque && stackring_is_this_boot(finder->reader))
-            open_kernel_names(finder, search, tables);
+            tables->kernel_base = kernel_base_of(module);
         return true;
     default:
         tables->cause = CAUSE_NO_SYMBOL;

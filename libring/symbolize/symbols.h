@@ -19,6 +19,7 @@ struct symbol {
 struct function {
     struct range range;
     const char *name;
+    bool is_from_stream;
 };
 
 typedef VECTOR(struct symbol) symbol_vector;

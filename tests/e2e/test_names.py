@@ -304,13 +304,19 @@ def test_kernel_functions_are_those_of_kallsyms(machine):
     listing = machine.sh("grep ' [TtWw] [^[]*$' /proc/kallsyms").stdout
     names = defaultdict(set)
     for address, _, name in map(str.split, listing.splitlines()):
-        names[int(address, 16)].add(re.sub("^__(pfx|cfi)_", "", name))
+        names[int(address, 16)].add(re.sub("^(__pfx_|__cfi_)?(__pi_)?", "", name))
     starts = sorted(names)
     (base,) = (address for address in starts if "_stext" in names[address])
-    assert len({frame.function for frame in frames}) > 30
-    for frame in frames:
-        start = starts[bisect.bisect(starts, base + frame.address - (not frame.exact)) - 1]
-        assert frame.function in names[start]
+    assert len({each.function for each in frames}) > 30
+    for each in frames:
+        start = starts[bisect.bisect(starts, base + each.address - (not each.exact)) - 1]
+        assert each.function in names[start]
+
+
+def test_a_system_call_is_not_named_after_another_abi(host):
+    stream = host.record("-- perl -e 'getppid for 1..3000000'")
+    calls = {f.function for s in stream.samples for f in s.kernel if f.function}
+    assert any("sys_getppid" in name for name in calls) and not any("ia32" in c for c in calls)
 
 
 def test_frames_in_bpf_programs_are_named(machine):

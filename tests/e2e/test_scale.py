@@ -39,7 +39,7 @@ def test_a_build_on_16_cpus_loses_no_sample(guest, tmp_path):
     preprocess_own_sources(sources)
     cc1 = subprocess.check_output(["gcc", "-print-prog-name=cc1"], text=True).strip()
     large = Guest(guest.name, tmp_path, [cc1, sources], "-smp 16 -m 4096", patience=280)
-    build = f"ls {sources}/* | head -n 48 | xargs -n 1 -P 16 {cc1} -fpreprocessed -quiet -O2 -o /dev/null"
+    build = f"ls {sources}/* | head -n 48 | xargs -n 1 -P 16 {cc1} -fpreprocessed -quiet -O2"
     try:
         large.begin_test()
         large.sh(f"""group=/sys/fs/cgroup/build; mkdir $group
