@@ -109,6 +109,7 @@ static bool add_symbol(struct definitions *definitions, const struct stackring_s
     names->changes++;
     for (struct kept_symbol *old; (old = stackring_ranges_take(&names->symbols, range));
          free(old)) {
+        names->replacements++;
         names->bytes -= cost_of((void *)old->bytes);
         definitions->bytes -= cost_of((void *)old->bytes);
     }

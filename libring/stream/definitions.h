@@ -11,6 +11,7 @@ struct kept_names {
     struct map strings, sources;
     struct map table_sources; /* made from the line tables on request; a record in `sources` wins */
     uint64_t changes;         /* to the symbols */
+    uint64_t replacements;    /* those of the changes that have taken a symbol away */
     size_t bytes;
 };
 

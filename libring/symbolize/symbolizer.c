@@ -19,8 +19,9 @@ enum {
 struct named {
     struct named *next;
     const struct name *symbol;
-    uint64_t changes; /* to its module's symbols, when it was last known to be right */
-    size_t count;
+    uint64_t changes; /* that could affect it, when it was last known to be right */
+    uint32_t count;
+    bool is_from_stream;
     struct stackring_location locations[];
 };
 
@@ -213,6 +214,21 @@ static const char *share_hex(struct stackring_symbolizer *symbolizer,
     return name ? name->text : NULL;
 }
 
+/* Any new symbol may override a name from a file, but only a replacement one from the stream. */
+static uint64_t changes_for(const struct named *named, const struct definition *module)
+{
+    if (!module)
+        return 0;
+    return named->is_from_stream ? module->names.replacements : module->names.changes;
+}
+
+static void note_checked(struct named *named, const struct definition *module,
+                         const struct function *function)
+{
+    named->is_from_stream = function->is_from_stream;
+    named->changes = changes_for(named, module);
+}
+
 /* The function that was called has its symbol's name, which is the same with or without lines. */
 static struct named *name_frame(struct stackring_symbolizer *symbolizer,
                                 struct module_results *results,
@@ -240,8 +256,10 @@ static struct named *name_frame(struct stackring_symbolizer *symbolizer,
     struct named *named =
         allocate(symbolizer, results, sizeof *named + lines->count * sizeof *named->locations);
 
-    if (named)
+    if (named) {
         named->symbol = symbol;
+        note_checked(named, finder_module(finder, frame->module), &function);
+    }
     for (size_t i = 0; named && i < lines->count; i++) {
         const struct source_line *line = &lines->items[i];
         struct stackring_location *location = &named->locations[named->count++];
@@ -273,15 +291,16 @@ static struct named *name_frame(struct stackring_symbolizer *symbolizer,
 }
 
 /* A later symbol may rename an address. A JIT frame's name depends on its process and time too. */
-static bool is_same(struct stackring_symbolizer *symbolizer, struct named *named, uint64_t changes,
-                    const struct stackring_sample *sample, const struct stackring_frame *frame)
+static bool is_same(struct stackring_symbolizer *symbolizer, struct named *named,
+                    const struct definition *module, const struct stackring_sample *sample,
+                    const struct stackring_frame *frame)
 {
     const struct stackring_location *known = &named->locations[named->count - 1];
 
     if (known->frame.kind != frame->kind || known->frame.exact != frame->exact ||
         known->frame.guessed != frame->guessed)
         return false;
-    if (frame->module && named->changes == changes)
+    if (frame->module && named->changes == changes_for(named, module))
         return true;
 
     struct function now = stackring_find_function(&symbolizer->finder, sample, frame);
@@ -289,7 +308,7 @@ static bool is_same(struct stackring_symbolizer *symbolizer, struct named *named
     if (now.name ? !named->symbol || strncmp(now.name, named->symbol->text, MAX_SYMBOL_NAME) != 0
                  : named->symbol != NULL)
         return false;
-    named->changes = changes;
+    note_checked(named, module, &now);
     return true;
 }
 
@@ -298,7 +317,7 @@ static const struct named *locate(struct stackring_symbolizer *symbolizer,
                                   const struct stackring_frame *frame)
 {
     const struct definition *module = finder_module(&symbolizer->finder, frame->module);
-    uint64_t serial = module ? module->serial : 0, changes = module ? module->names.changes : 0;
+    uint64_t serial = module ? module->serial : 0;
 
     while (symbolizer->modules.count <= frame->module)
         if (!vector_push(&symbolizer->modules, (struct module_results){0}))
@@ -313,7 +332,7 @@ static const struct named *locate(struct stackring_symbolizer *symbolizer,
     struct named *first = map_get(&results->by_address, frame->address), *named;
 
     for (named = first; named; named = named->next)
-        if (is_same(symbolizer, named, changes, sample, frame))
+        if (is_same(symbolizer, named, module, sample, frame))
             return named;
     named = name_frame(symbolizer, results, sample, frame);
     if (!named || symbolizer->finder.out_of_memory ||
@@ -322,7 +341,6 @@ static const struct named *locate(struct stackring_symbolizer *symbolizer,
         return NULL;
     }
     named->next = first;
-    named->changes = changes;
     return named;
 }
 

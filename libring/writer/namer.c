@@ -11,7 +11,8 @@ struct told_symbol {
 
 struct told {
     struct map addresses; /* that have been dealt with: 1 more than `changes` was then */
-    uint64_t changes;     /* symbols that the incoming stream has defined since the first */
+    uint64_t changes;     /* symbols of the incoming stream that may have renamed one of those */
+    uint64_t unnamed_from, unnamed_to; /* bounds of those that have had no name, but for 0 */
     struct range_set symbols;
     struct interner strings;
 };
@@ -70,6 +71,10 @@ static bool tell_function(struct namer *namer, struct told *told,
     if (namer->names != STACKRING_NAMES_NONE ||
         stackring_reader_symbol(namer->finder->reader, sample, frame))
         function = stackring_find_function(namer->finder, sample, frame);
+    if (!function.name && address) {
+        told->unnamed_from = MIN(told->unnamed_from ?: address, address);
+        told->unnamed_to = MAX(told->unnamed_to, address);
+    }
     if (frame->module && !function.name && namer->names == STACKRING_NAMES_NONE)
         return true;
 
@@ -174,8 +179,11 @@ static bool cover_frame(struct namer *namer, const struct stackring_sample *samp
 void stackring_namer_note_symbol(struct namer *namer, const struct stackring_symbol *symbol)
 {
     struct told *told = map_get(&namer->modules, symbol->module);
+    struct range range = {symbol->address, symbol->size};
 
-    if (told)
+    if (told && range_is_valid(range) &&
+        ((range.start <= told->unnamed_to && range.start + range.size > told->unnamed_from) ||
+         range.start == 0 || stackring_ranges_find(&told->symbols, range)))
         told->changes++;
 }
 

@@ -7,8 +7,9 @@
 enum {
     READ_AHEAD = 64 << 10,
     LONGEST_INSTRUCTIONS = 32, /* read past a gap, to see what follows it */
-    STRETCH = 256 << 10,       /* a longer gap is taken in parts */
-    BUDGET = 4 << 20,          /* bytes of one file that are decoded; the rest keep no rule */
+    PLAIN_STARTS = 61,
+    STRETCH = 256 << 10, /* a longer gap is taken in parts */
+    BUDGET = 4 << 20,    /* bytes of one file that are decoded; the rest keep no rule */
 };
 
 struct gaps {
@@ -22,6 +23,8 @@ struct gaps {
         bool is_known;
         uint8_t bytes[LONGEST_INSTRUCTIONS];
     } paddings[LONGEST_INSTRUCTIONS];
+    /* Most functions start with the same few bytes. These are known to start no trampoline. */
+    uint16_t plain_starts[PLAIN_STARTS];
 };
 
 struct code stackring_code_read(struct builder *builder, uint64_t address, size_t size)
@@ -49,20 +52,28 @@ static void cover_plainly(struct builder *builder, uint64_t start, uint64_t end,
  * makecontext() plants the address of a function that no call can enter: one that begins by loading
  * the stack pointer, or says that it has no caller. glibc's for arm64 may do neither.
  */
-static bool starts_trampoline(const struct gaps *gaps, const struct code *code, uint64_t address)
+static bool starts_trampoline(struct gaps *gaps, const struct code *code, uint64_t address)
 {
     const struct builder *builder = gaps->builder;
-    struct instruction first = code_decode(code, address);
+    struct cursor bytes = code_at(code, address);
+    uint16_t start = (uint16_t)cursor_unsigned(&bytes, sizeof start);
 
     if (address == gaps->end &&
         builder_summary(builder, gaps->rule_at_end).kind == UNWIND_RULE_ROOT)
         return address != builder->input->entry;
+    if (start && gaps->plain_starts[start % PLAIN_STARTS] == start)
+        return false;
+
+    struct instruction first = code_decode(code, address);
+
+    /* A push, of one byte or two. */
+    if (first.length <= sizeof start && first.move.from == code->arch->sp && first.written)
+        gaps->plain_starts[start % PLAIN_STARTS] = start;
     /* Skip an endbr64 or a bti. */
     if (first.flow == FLOW_NEXT && !first.written)
         first = code_decode(code, address += first.length);
 
-    struct cursor bytes = code_at(code, address);
-
+    bytes = code_at(code, address);
     /* mov x0, x19; cbnz x0, setcontext */
     if (code->arch->has_link_register &&
         (cursor_unsigned(&bytes, 8) & 0xff00001fffffffff) == 0xb5000000aa1303e0)
@@ -101,8 +112,7 @@ static bool is_padding(struct gaps *gaps, const struct code *code, uint64_t star
     return address >= end;
 }
 
-static void cover_padding(const struct gaps *gaps, const struct code *code, uint64_t start,
-                          uint64_t end)
+static void cover_padding(struct gaps *gaps, const struct code *code, uint64_t start, uint64_t end)
 {
     cover_plainly(gaps->builder, start, end,
                   starts_trampoline(gaps, code, end) ? UNWIND_RULE_BOTTOM : UNWIND_RULE_PADDING);
