@@ -160,6 +160,7 @@ static void start_baseline(struct session *session)
                                     .config = PERF_COUNT_SW_CPU_CLOCK,
                                     .sample_period = 1000000000 / FREQUENCY,
                                     .inherit = true};
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): libbpf frees a skeleton that has failed. */
     struct baseline *skeleton = session->baseline = baseline__open_and_load();
 
     session->event =

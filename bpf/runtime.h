@@ -12,9 +12,10 @@
  * ends.
  * - The third returns the address of the runtime's own lock that the thread waits for, or 0.
  *
- * They read memory with read_bytes(), peek() and stack_word() from walk/platform.h, and make frames
- * with walk/functions.h. All that they read is untrusted, and may be half changed. The depth limit,
- * the bound on steps and the merge with the native frames are not their concern.
+ * They read memory with read_frame(), and with read_bytes(), peek() and stack_word() from
+ * walk/platform.h. They make frames with walk/functions.h. All that they read is untrusted, and may
+ * be half changed. The depth limit, the bound on steps and the merge with the native frames are not
+ * their concern.
  */
 #pragma once
 
