@@ -11,7 +11,7 @@ from pathlib import Path
 
 from attach_cost import attach
 from managed_cost import managed
-from meters import Figure, Row, Usage, output_of, seconds_of, watch
+from meters import Figure, Row, Usage, output_of, seconds_of, stats_of, watch
 from workloads import BENCH, REGEX, ROOT, STACKRING
 
 RECORD = f"{STACKRING} record -o ours"
@@ -21,7 +21,7 @@ MEGABYTE = 1e6
 
 def whole_share() -> float:
     """Of all the samples that were taken for the last capture."""
-    stats = json.loads(output_of(f"{STACKRING} report ours --format stats"))
+    stats = stats_of("ours")
     return float(stats["ends"]["complete"] / stats["taken"])
 
 
@@ -82,7 +82,7 @@ def compare_builds(label: str, jobs: int) -> Iterator[Row]:
         script = seconds_of("perf script -i theirs --no-inline")[1]
         cpu.append((ours[-1].bpf, ours[-1].own_in_all, report, record, script))
         counts = {
-            "ours": json.loads(output_of(f"{STACKRING} report ours --format stats"))["delivered"],
+            "ours": stats_of("ours")["delivered"],
             "theirs": int(output_of("perf script -i theirs -G -F tid | wc -l")),
         }
         size.append([Path(name).stat().st_size / count for name, count in counts.items()])

@@ -1,22 +1,16 @@
 """The rows of cost.py for language runtimes. All are at 99 Hz."""
 
-import json
 import os
 import subprocess
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from meters import QUIET, Figure, Row, output_of, watch, watch_together
+from meters import QUIET, Figure, Row, stats_of, watch, watch_together
 from workloads import MANAGED, ROOT, STACKRING
 
 RELEASED = ROOT / "build/released/stackring"
 REPEATS = 3
-
-
-def stats_of(capture: str) -> dict[str, int]:
-    found: dict[str, int] = json.loads(output_of(f"{STACKRING} report {capture} --format stats"))
-    return found
 
 
 def against_release(name: str, work: str) -> Row:
@@ -54,7 +48,7 @@ def py_spy_seconds(work: str) -> float:
 def against_py_spy() -> Row:
     def our_seconds() -> float:
         usage = watch(f"{STACKRING} record -o 0 -F 99", MANAGED["mypy"])
-        return (usage.bpf + usage.own) / stats_of("0")["delivered"]
+        return (usage.bpf + usage.own) / int(stats_of("0")["delivered"])
 
     rounds = [(our_seconds(), py_spy_seconds(MANAGED["mypy"])) for _ in range(REPEATS)]
     ours, theirs = map(Figure, zip(*rounds, strict=True))
@@ -62,16 +56,16 @@ def against_py_spy() -> Row:
     return Row("all CPU a sample on mypy, against py-spy", ours / theirs, ".2f", 0.05, detail)
 
 
-def slowdown_of(name: str, work: str, most: float | None) -> Row:
+def javac_slowdown() -> Row:
     """BPF's time is among the work's, as it runs in the work's interrupts."""
-    runs = [watch(f"{STACKRING} record -o 0 -F 99", work) for _ in range(REPEATS)]
+    runs = [watch(f"{STACKRING} record -o 0 -F 99", MANAGED["javac"]) for _ in range(REPEATS)]
     bpf = Figure(run.bpf / run.work for run in runs).median
     own = Figure(run.own / run.work for run in runs).median
     return Row(
-        f"slowdown of {name} at 99 Hz, in CPU time with the sampler's",
+        "slowdown of `javac` at 99 Hz, in CPU time with the sampler's",
         Figure((run.work + run.own) / (run.work - run.bpf) for run in runs),
         ".3f",
-        most,
+        1.02,
         f"BPF {bpf:.2%}, the sampler {own:.2%}",
     )
 
@@ -81,4 +75,4 @@ def managed() -> Iterator[Row]:
     yield against_release("Twig", MANAGED["twig"] + " 400")
     yield against_release("`javac`", MANAGED["javac"])
     yield against_py_spy()
-    yield slowdown_of("`javac`", MANAGED["javac"], 1.02)
+    yield javac_slowdown()

@@ -11,7 +11,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
+
+from workloads import STACKRING
 
 LIBBPF = ctypes.CDLL("libbpf.so.1")
 QUIET = subprocess.DEVNULL
@@ -44,6 +46,10 @@ class Row(NamedTuple):
 
 def output_of(command: str) -> str:
     return subprocess.run(command, shell=True, check=True, text=True, capture_output=True).stdout
+
+
+def stats_of(capture: str) -> Any:
+    return json.loads(output_of(f"{STACKRING} report {capture} --format stats"))
 
 
 def seconds_of(command: str) -> tuple[float, float]:

@@ -11,6 +11,7 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
+from meters import stats_of
 from workloads import MANAGED, ROOT, STACKRING
 
 ANSWER_NS = 10_000_000  # for which a function counts as new
@@ -20,13 +21,13 @@ def sh(command: str) -> str:
     return subprocess.run(["bash", "-c", command], text=True, capture_output=True).stdout
 
 
-def record(frames: str, frequency: int) -> str:
-    return f"{STACKRING} record -o capture --frames {frames} -F {frequency} --"
+def record(frames: str) -> str:
+    return f"{STACKRING} record -o capture --frames {frames} -F 999 --"
 
 
 def stats() -> tuple[int, float, float]:
     """The samples, and the shares of them that are complete and deferred."""
-    found = json.loads(sh(f"{STACKRING} report capture --format stats"))
+    found = stats_of("capture")
     count = found["delivered"]
     return count, found["ends"]["complete"] / count, found["late"] / count
 
@@ -50,7 +51,7 @@ def once_warm() -> tuple[float, float]:
 
 
 def measure(name: str, work: str, frames: str) -> None:
-    sh(f"{record(frames, 999)} {work}")
+    sh(f"{record(frames)} {work}")
     count, complete, deferred = stats()
     warm, without_new = once_warm()
     print(
@@ -83,7 +84,7 @@ def beside_py_spy(work: str) -> None:
     qualified names.
     """
     spy = f"{ROOT}/build/runtimes/py-spy/bin/py-spy record -f raw -o spied"
-    sh(f"{record('managed', 999)} {spy} -r 199 -- {work}")
+    sh(f"{record('managed')} {spy} -r 199 -- {work}")
     theirs = re.sub(r" \((?:[^;\n]*/)?([^;/:\n]*)[^;\n]*\)", r" \1", Path("spied").read_text())
     samples = map(json.loads, sh(f"{STACKRING} report capture --format jsonl").splitlines())
     ours = Counter(
@@ -98,7 +99,7 @@ def beside_async_profiler(work: str) -> None:
     """Both watch one run, as the JIT compiler makes no two alike."""
     agent = f"-J-agentpath:{ROOT}/build/javac/linux-x64/libasyncProfiler.so"
     options = "=start,event=cpu,interval=1100us,cstack=vm,collapsed,dot,ann,file=theirs"
-    sh(f"{record('managed', 999)} {work} {agent}{options}")
+    sh(f"{record('managed')} {work} {agent}{options}")
     stacks = [line.rsplit(" ", 1) for line in Path("theirs").read_text().splitlines()]
     broken = re.compile(r"(^|;)\[?(unknown|break_|not_walkable|no_Java|skipped|GC_active|deopt)")
     whole = sum(int(count) for stack, count in stacks if not broken.search(stack))

@@ -37,8 +37,7 @@ struct session {
     int program, event;
     struct stackring_sampler *sampler; /* these two, */
     struct stackring_reader *reader;
-    struct baseline *baseline; /* or these */
-    struct ring_buffer *ring;
+    struct ring_buffer *ring; /* or this */
     struct tally tally;
 };
 
@@ -161,7 +160,7 @@ static void start_baseline(struct session *session)
                                     .sample_period = 1000000000 / FREQUENCY,
                                     .inherit = true};
     /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): libbpf frees a skeleton that has failed. */
-    struct baseline *skeleton = session->baseline = baseline__open_and_load();
+    struct baseline *skeleton = baseline__open_and_load();
 
     session->event =
         (int)syscall(SYS_perf_event_open, &clock, session->pid, -1, -1, PERF_FLAG_FD_CLOEXEC);
