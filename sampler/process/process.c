@@ -341,11 +341,12 @@ void stackring_processes_trim(struct processes *processes)
     processes->has_trimmed = true;
 }
 
+/* The clock is read afterwards, as the process can have had samples since the last sync. */
 static bool end_if_dead(struct processes *processes, struct process *process)
 {
     if (process->died_ns == UINT64_MAX && process->pid &&
         stackring_programs_forget_if_dead(processes->programs, process->pid))
-        end_life(processes, process, processes->timeline->synced_ns);
+        end_life(processes, process, stackring_programs_now(processes->programs));
     return process->died_ns != UINT64_MAX;
 }
 

@@ -23,7 +23,7 @@ enum {
 struct process {
     uint32_t pid, forked_by;
     uint64_t born_ns;         /* 0 if it is older than our knowledge */
-    uint64_t died_ns;         /* UINT64_MAX while it lives */
+    uint64_t died_ns;         /* after its last sample; UINT64_MAX while it lives */
     struct process *previous; /* with this pid, and not yet freed */
     struct space space;
     size_t lingers_at; /* its index in `lingering`, plus one; or 0 */

@@ -359,6 +359,8 @@ void stackring_waits_end_process(struct events *events, struct event *event,
         return;
 
     wait_vector waits = list_waits(events, event);
+    /* A death is confirmed a turn after the sync that shows the exit, so that sync is nearer. */
+    uint64_t end_ns = MIN(process->died_ns, events->timeline->synced_ns);
 
     vector_for_each (listed, &waits) {
         const struct sr_wait *wait = &listed->wait;
@@ -368,7 +370,8 @@ void stackring_waits_end_process(struct events *events, struct event *event,
             wait->since_ns > process->died_ns)
             continue;
         if (wait->pair_key) {
-            complete(events, event->id, wait->pair_key, wait->since_ns, process->died_ns);
+            complete(events, event->id, wait->pair_key, wait->since_ns,
+                     MAX(wait->since_ns, end_ns));
         } else if (!settled || settled->outcome != ADOPTION_DONE) {
             count_loss(event);
         }

@@ -182,6 +182,16 @@ def test_probes_outlive_the_main_thread(machine, event, mode):
     )
 
 
+def test_the_last_calls_of_a_process_are_whole_if_it_has_gone_before_the_sampler_runs(host):
+    """The sampler sees the main thread exit, and then nothing until the process has been reaped."""
+    host.sh("""mkfifo go; $PROGRAMS/leaderless after 1000 <go >said & target=$!; exec 3>go
+        until [ -s said ]; do sleep 0.05; done
+        stackring record -o out -e uprobe:$PROGRAMS/leaderless:probed -p $target &
+        until [ -s out ]; do sleep 0.05; kill -0 $!; done; echo >&3; sleep 0.5
+        kill -STOP $!; wait $target; sleep 1; kill -CONT $!; wait $!""")
+    assert [sample.end for sample in host.stream().samples] == ["complete"] * 1000
+
+
 def test_calls_that_may_have_been_missed_are_warned_of(machine):
     """The process is over before the probe can be moved."""
     attach_to_leaderless(machine, PROBES["uprobe"], "fresh", 0)
