@@ -91,6 +91,7 @@ function main($depths)
     array_map(fn($item) => leaf(), [1]);
     file_put_contents('included.php', "<?php\n\neval('leaf();');");
     require_once './included.php';
+    unlink('included.php');
     if (class_exists('Fiber')) {
         $fiber = new Fiber(function () {
             leaf();
