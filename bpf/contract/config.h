@@ -57,11 +57,6 @@ UNWIND_INLINE uint32_t sr_anchors_start(const volatile struct sr_config *config)
     return sr_lists_start(config) + sr_list_room(config);
 }
 
-UNWIND_INLINE uint32_t sr_last_word(const volatile struct sr_config *config)
-{
-    return config->last_word;
-}
-
 /* A run of the merge can start at any word, and so can a wide frame. */
 UNWIND_INLINE size_t sr_array_size(const struct sr_config *config)
 {

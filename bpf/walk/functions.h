@@ -8,7 +8,6 @@
 #include "bpf/walk/platform.h"
 
 enum {
-    SR_DIGEST_STRIDE = 32,
     SR_MAX_SENT_TEXT = 16 * SR_BLOCK, /* the sampler reads any more from the live process */
 };
 

@@ -57,7 +57,7 @@ UNWIND_INLINE bool stack_word(struct sr_walk *walk, uint64_t address, uint64_t *
 /* An element of the walk's array. */
 UNWIND_INLINE uint64_t *walk_word(struct sr_walk *walk, uint64_t index)
 {
-    uint64_t last = sr_last_word(walk_config(walk));
+    uint64_t last = walk_config(walk)->last_word;
 
     OPAQUE(index);
     if (index > last)

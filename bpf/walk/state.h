@@ -15,6 +15,7 @@ enum {
     SR_RECENT_ANSWERS = 256,
     SR_FRAME_BLOCK = 1024,
     SR_DIGEST_CHUNK = 1024,
+    SR_DIGEST_STRIDE = 32,
     SR_THREAD_HINTS = 256,
     SR_OWN_WORDS = 8,
 };
@@ -119,7 +120,7 @@ struct sr_managed {
     /* Copies of the runtime's objects. `head` has `head_size` bytes from `head_address`. */
     uint64_t head_address, head_size;
     uint8_t code_object[SR_OBJECT_SIZE];
-    uint8_t head[SR_OBJECT_SIZE + SR_DIGEST_CHUNK + 32];
+    uint8_t head[SR_OBJECT_SIZE + SR_DIGEST_CHUNK + SR_DIGEST_STRIDE];
     uint8_t large_object[SR_LARGE_OBJECT_SIZE + 8];
 
     struct sr_memo memos[SR_MEMOS];
@@ -154,7 +155,7 @@ struct sr_walk {
     uint16_t cache_hints[SR_CACHE_HINTS];
     _Alignas(64) struct sr_cache_entry cache[SR_CACHE_ENTRIES];
     struct stackring_sample sample; /* the kernel sends it and the frames as one record */
-    uint64_t frames[];              /* see sr_last_word() */
+    uint64_t frames[];              /* see contract/config.h */
 };
 
 /* Which functions are the same: those of one process, or of any that has the same owner. */

@@ -47,23 +47,36 @@ const char *stackring_kernel_base_remedy(void)
                : "add CAP_SYSLOG";
 }
 
-bool stackring_kernel_next_module(FILE *modules, struct kernel_module *module)
+static bool read_module(FILE *file, struct kernel_module *module)
 {
     /* NOLINTNEXTLINE(cert-err34-c): the kernel wrote these numbers. */
-    return modules && fscanf(modules, "%63s %" SCNu64 " %*s %*s %*s %" SCNx64 "%*[^\n]",
-                             module->name, &module->size, &module->address) == 3;
+    return fscanf(file, "%63s %" SCNu64 " %*s %*s %*s %" SCNx64 "%*[^\n]", module->name,
+                  &module->size, &module->address) == 3;
+}
+
+bool stackring_kernel_modules(kernel_module_vector *modules)
+{
+    FILE *file = fopen("/proc/modules", "re");
+    struct kernel_module module;
+    bool fits = true;
+
+    modules->count = 0;
+    while (fits && file && read_module(file, &module))
+        fits = vector_push(modules, module);
+    close_file(file);
+    return fits;
 }
 
 uint64_t stackring_kernel_module_base(const char *name)
 {
-    FILE *modules = fopen("/proc/modules", "re");
-    struct kernel_module module;
-    bool found = false;
+    kernel_module_vector modules = {0};
+    uint64_t base = 0;
 
-    while (!found && stackring_kernel_next_module(modules, &module))
-        found = strcmp(module.name, name) == 0;
-    close_file(modules);
-    return found ? module.address : 0;
+    stackring_kernel_modules(&modules);
+    vector_for_each (module, &modules)
+        base = strcmp(module->name, name) == 0 ? module->address : base;
+    vector_free(&modules);
+    return base;
 }
 
 void stackring_kernel_boot_id(char id[BOOT_ID_SIZE])

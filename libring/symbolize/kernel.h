@@ -1,6 +1,8 @@
 /* What /proc says about the running kernel's code. Hidden addresses read as 0. */
 #pragma once
 
+#include "base/vector.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -30,13 +32,16 @@ void stackring_kallsyms_close(struct kallsym *symbol);
              cleanup(stackring_kallsyms_close))) = {.file = fopen("/proc/kallsyms", "re")};        \
          stackring_kallsyms_next(&(symbol));)
 
+/* A line of /proc/modules. */
 struct kernel_module {
     char name[64];
     uint64_t address, size;
 };
 
-/* Reads the next line of /proc/modules. */
-bool stackring_kernel_next_module(FILE *modules, struct kernel_module *module);
+typedef VECTOR(struct kernel_module) kernel_module_vector;
+
+/* Replaces the list by the modules that are loaded now. False when out of memory. */
+bool stackring_kernel_modules(kernel_module_vector *modules);
 
 /* Where a loadable module is now; or 0. */
 uint64_t stackring_kernel_module_base(const char *name);

@@ -136,20 +136,6 @@ static bool is_listed(const struct kernel_names *names, const char *module, uint
     return !module && names->listed.symbols.count;
 }
 
-static bool list_modules(struct kernel_names *names)
-{
-    FILE *list = fopen("/proc/modules", "re");
-    struct kernel_module module;
-    bool fits = true;
-
-    names->modules.count = 0;
-    while (fits && stackring_kernel_next_module(list, &module))
-        fits = vector_push(&names->modules, module);
-    if (list)
-        fclose(list);
-    return fits;
-}
-
 bool stackring_kernel_names_list(struct kernel_names *names, const char *module, uint64_t base)
 {
     /* The list gives no sizes. No function comes near this one. */
@@ -158,7 +144,7 @@ bool stackring_kernel_names_list(struct kernel_names *names, const char *module,
     if (is_listed(names, module, base))
         return true;
     stackring_symbols_free(&names->listed);
-    if (!list_modules(names))
+    if (!stackring_kernel_modules(&names->modules))
         return false;
     kallsyms_for_each (entry) {
         struct symbol symbol = {entry.address, largest, .is_unsized = true,

@@ -15,8 +15,8 @@ struct kernel_names {
     int program;
     char *answer; /* the program's, or NULL if there is none */
 
-    struct symbol_table listed;           /* by address in memory */
-    VECTOR(struct kernel_module) modules; /* that were loaded when the list was read */
+    struct symbol_table listed;   /* by address in memory */
+    kernel_module_vector modules; /* that were loaded when the list was read */
 };
 
 /*

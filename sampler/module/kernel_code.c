@@ -100,19 +100,18 @@ bool stackring_kernel_code_open(struct modules *modules)
 /* The loadable module that starts last at or before an address, cut off at the next one. */
 static bool find_loadable(uint64_t address, struct kernel_module *found)
 {
-    FILE *list = fopen("/proc/modules", "re");
-    struct kernel_module module;
+    kernel_module_vector modules = {0};
     uint64_t next = UINT64_MAX;
 
     *found = (struct kernel_module){0};
-    while (stackring_kernel_next_module(list, &module)) {
-        if (module.address > address)
-            next = MIN(next, module.address);
-        else if (module.address > found->address)
-            *found = module;
+    stackring_kernel_modules(&modules);
+    vector_for_each (module, &modules) {
+        if (module->address > address)
+            next = MIN(next, module->address);
+        else if (module->address > found->address)
+            *found = *module;
     }
-    if (list)
-        fclose(list);
+    vector_free(&modules);
     found->size = MIN(found->size, next - found->address);
     return found->address && address - found->address < found->size;
 }
