@@ -109,11 +109,20 @@ static uint32_t describe_mapping(struct profile *profile, const struct stackring
     return intern(profile, &profile->mappings, &mapping, sizeof mapping) + 1;
 }
 
+/* For the caches that go by a definition's serial. Serials never end, so a full one starts anew. */
+static void cache_id(struct profile *profile, struct map *cache, uint64_t key, uintptr_t id)
+{
+    const size_t most_ids = 1 << 16;
+
+    if (cache->count == most_ids)
+        stackring_map_free(cache, NULL);
+    profile->out_of_memory = profile->out_of_memory || !stackring_map_put_number(cache, key, id);
+}
+
 /* The id of the mapping that has an address of a module, plus one; 0 if there is no module. */
 static uint32_t add_mapping(struct profile *profile, const struct stackring_reader *reader,
                             uint16_t module_id, uint64_t address)
 {
-    const size_t most_ids = 1 << 16;
     const struct definition *definition =
         definitions_find(stackring_reader_definitions(reader), STACKRING_RECORD_MODULE, module_id);
 
@@ -134,11 +143,9 @@ static uint32_t add_mapping(struct profile *profile, const struct stackring_read
 
     if (id)
         return id;
-    if (profile->mapping_ids.count == most_ids)
-        stackring_map_free(&profile->mapping_ids, NULL);
     id = describe_mapping(profile, module, size < sizeof *segments ? NULL : &segments[index]);
-    if (!profile->has_missed && !profile->out_of_memory)
-        profile->out_of_memory = !stackring_map_put_number(&profile->mapping_ids, key, id);
+    if (!profile->has_missed)
+        cache_id(profile, &profile->mapping_ids, key, id);
     return id;
 }
 
@@ -246,21 +253,16 @@ static uint32_t find_event(struct profile *profile, const struct stackring_event
 static uint32_t add_event(struct profile *profile, const struct stackring_reader *reader,
                           const struct stackring_sample *sample)
 {
-    const size_t most_ids = 1 << 16;
     const struct definition *definition = definitions_find(stackring_reader_definitions(reader),
                                                            STACKRING_RECORD_EVENT, sample->event);
     uint64_t serial = definition ? definition->serial : 0;
     uintptr_t known = map_get_number(&profile->event_ids, serial);
 
     if (!known) {
-        if (profile->event_ids.count == most_ids)
-            stackring_map_free(&profile->event_ids, NULL);
         known = 1 + find_event(profile, (const void *)definition_record(definition));
-        if (profile->out_of_memory ||
-            !stackring_map_put_number(&profile->event_ids, serial, known)) {
-            profile->out_of_memory = true;
+        cache_id(profile, &profile->event_ids, serial, known);
+        if (profile->out_of_memory)
             return 0;
-        }
     }
 
     struct profile_event *event = &profile->events.items[known - 1];

@@ -145,12 +145,12 @@ def test_hits_on_top_of_a_sample_are_counted_and_explained(host):
     assert not misses or "non-targets" in result.stderr and "non-targets" in stats["warnings"][0]
 
 
-def attach_to_leaderless(machine, event, mode, pause_ms):
+def attach_to_leaderless(machine, event, mode, pause_ms, waiting="wait $target"):
     return machine.sh(f"""rm -f go said out; mkfifo go
         $PROGRAMS/leaderless {mode} {pause_ms} <go >said & target=$!; exec 3>go
         until [ -s said ]; do sleep 0.05; done
         stackring record -o out -e {event} -p $target &
-        until [ -s out ]; do sleep 0.05; kill -0 $!; done; echo >&3; wait $target; wait $!""")
+        until [ -s out ]; do sleep 0.05; kill -0 $!; done; echo >&3; {waiting}; wait $!""")
 
 
 PROBES = {"uprobe": "uprobe:$PROGRAMS/leaderless:probed", "alloc": "alloc"}
@@ -184,11 +184,8 @@ def test_probes_outlive_the_main_thread(machine, event, mode):
 
 def test_the_last_calls_of_a_process_are_whole_if_it_has_gone_before_the_sampler_runs(host):
     """The sampler sees the main thread exit, and then nothing until the process has been reaped."""
-    host.sh("""mkfifo go; $PROGRAMS/leaderless after 1000 <go >said & target=$!; exec 3>go
-        until [ -s said ]; do sleep 0.05; done
-        stackring record -o out -e uprobe:$PROGRAMS/leaderless:probed -p $target &
-        until [ -s out ]; do sleep 0.05; kill -0 $!; done; echo >&3; sleep 0.5
-        kill -STOP $!; wait $target; sleep 1; kill -CONT $!; wait $!""")
+    waiting = "sleep 0.5; kill -STOP $!; wait $target; sleep 1; kill -CONT $!"
+    attach_to_leaderless(host, PROBES["uprobe"], "after", 1000, waiting)
     assert [sample.end for sample in host.stream().samples] == ["complete"] * 1000
 
 
