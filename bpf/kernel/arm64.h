@@ -94,6 +94,23 @@ UNWIND_INLINE bool arch_is_in_syscall(const struct saved_registers *saved)
     return saved->syscall >= 0 && saved->x[8] == (uint64_t)saved->syscall;
 }
 
+/*
+ * Whether the kernel has pointed sp at a new signal frame, but is yet to replace the pc or the link
+ * register: see its setup_return(). The frame's struct sigcontext is followed by FPSIMD_MAGIC.
+ */
+UNWIND_INLINE bool arch_is_entering_handler(const struct saved_registers *saved)
+{
+    const uint64_t last_signal = 64, saved_link = 552, fpsimd_magic = 0x46508001;
+    struct {
+        uint64_t link, sp, pc, pstate, padding;
+        uint32_t magic;
+    } old;
+
+    return saved->x[0] - 1 < last_signal &&
+           bpf_probe_read_user(&old, sizeof old, (const void *)(saved->sp + saved_link)) == 0 &&
+           old.magic == fpsimd_magic && (old.pc == saved->pc || old.link == saved->x[30]);
+}
+
 UNWIND_INLINE bool arch_is_in_retpoline(uint64_t pc)
 {
     (void)pc;

@@ -101,6 +101,24 @@ UNWIND_INLINE bool arch_is_in_syscall(const struct saved_registers *saved)
 }
 
 /*
+ * Whether the kernel has replaced only one of the pc and the stack pointer for a signal handler:
+ * see its x64_setup_rt_frame(). Before that, it points rdx and rsi at the frame's context and
+ * siginfo.
+ */
+UNWIND_INLINE bool arch_is_entering_handler(const struct saved_registers *saved)
+{
+    const uint64_t context_size = 304, saved_sp = 160;
+    struct {
+        uint64_t sp, pc;
+    } old;
+
+    return saved->si - saved->dx == context_size &&
+           bpf_probe_read_user(&old, sizeof old, (const void *)(saved->dx + saved_sp)) == 0 &&
+           (old.sp == saved->sp ? old.pc != saved->pc
+                                : old.pc == saved->pc && saved->sp + 8 == saved->dx);
+}
+
+/*
  * Whether the kernel's pc is at the end of a retpoline, which has replaced its own return address
  * with the function to jump to: "int3; mov %reg, (%rsp); ret", where either end may differ.
  */

@@ -45,6 +45,16 @@ UNWIND_INLINE void take_registers(const struct saved_registers *saved, bool in_k
     frame->guessed = frame->is_above_scheduler = false;
 }
 
+/*
+ * To enter a signal handler and to return from one, the kernel replaces the registers one at a
+ * time. sigreturn forgets its number last.
+ */
+UNWIND_INLINE bool are_half_replaced(const struct saved_registers *saved)
+{
+    return (saved->syscall == SYS_SIGRETURN && !arch_is_in_syscall(saved)) ||
+           arch_is_entering_handler(saved);
+}
+
 /* Fills in the leaf frame and returns WALK_ON, or says why there is no user stack to walk. */
 GLOBAL int sr_capture_user_context(uint32_t slot_id, uint32_t in_kernel)
 {
@@ -65,8 +75,7 @@ GLOBAL int sr_capture_user_context(uint32_t slot_id, uint32_t in_kernel)
     }
     if (arch_is_32_bit(saved))
         return STACKRING_END_UNSUPPORTED_ABI;
-    /* sigreturn has begun to replace the registers, one at a time. It forgets its number last. */
-    if (in_kernel && saved->syscall == SYS_SIGRETURN && !arch_is_in_syscall(saved))
+    if (in_kernel && are_half_replaced(saved))
         return STACKRING_END_STACK_SWITCH;
     take_registers(saved, in_kernel, frame);
     thread->initial_sp = OF_CURRENT(mm, start_stack);

@@ -17,7 +17,7 @@ function(sampled target source)
 endfunction()
 
 foreach(name brief calls confine copied coroutine corrupt crowd deep everything fibers handler inlined
-        known launch leaderless lifetime moved reads sockets spawns split storm swap thread_root threads
+        known launch leaderless lifetime moved raises reads sockets spawns split storm swap thread_root threads
         waits)
   sampled(${name} ${name}.c)
 endforeach()
