@@ -7,9 +7,9 @@
  * - The list step takes one step along an interpreter's list of frames, and returns WALK_ON or how
  *   the list ends. It keeps its place in `managed.cursor` and own_state(), and calls add_to_list()
  * and sr_end_group().
- * - The code step is for a frame in the runtime's range of code. It leaves that frame in
+ * - The code step is first called for a frame in the runtime's code. It leaves that frame in
  *   `managed.frame`, or 0; moves `state.frame` to the caller; and returns WALK_ON or how the walk
- * ends.
+ *   ends. For a frame that is not in its code it returns WALK_HAND_OVER.
  * - The third returns the address of the runtime's own lock that the thread waits for, or 0.
  *
  * They read memory with read_frame(), and with read_bytes(), peek() and stack_word() from

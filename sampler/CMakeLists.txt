@@ -13,6 +13,7 @@ add_library(stackring_sampler_internal STATIC
   deferred/attachments.c
   deferred/copy.c
   deferred/deferred.c
+  deferred/early.c
   deferred/learn.c
   deferred/source.c
   deferred/walk.c
@@ -81,6 +82,7 @@ add_library(stackring_sampler_internal STATIC
   runtime/runtimes.c
   runtime/starting.c
   runtime/texts.c
+  runtime/uncovered.c
   sampler.c
   snapshot/describe.c
   snapshot/snapshots.c

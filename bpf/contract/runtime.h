@@ -1,8 +1,8 @@
 /*
  * What the two halves of a runtime agree on, and the walk with both.
  *
- * A runtime whose frames are on the native stack has a range of code. The walk hands over to its
- * walker when it gets there, and takes over again when that leaves the range.
+ * A runtime whose frames are on the native stack has a range of code, and may claim mappings. The
+ * walk hands over to its walker when it gets to either, and takes over again when that leaves them.
  *
  * An interpreter keeps its frames in a list of its own. Its walker copies the list before the
  * native walk begins, in groups: a group is the frames that one native frame runs. The walk marks

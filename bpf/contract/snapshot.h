@@ -9,11 +9,12 @@
 enum sr_mapping_state {
     SR_MAPPING_PENDING, /* only the sampler can go on */
     SR_MAPPING_TABLE,
-    SR_MAPPING_HIDDEN, /* has a table, but its frames are ours and are left out */
-    SR_MAPPING_JIT,    /* `table` is the one rule for all of it */
-    SR_MAPPING_LOOP,   /* the same, but its frames run an interpreter's groups */
-    SR_MAPPING_LEARNT, /* the same, but only where the sampler finds no better rule */
-    SR_MAPPING_STOP,   /* a frame here ends the walk */
+    SR_MAPPING_HIDDEN,  /* has a table, but its frames are ours and are left out */
+    SR_MAPPING_JIT,     /* `table` is the one rule for all of it */
+    SR_MAPPING_LOOP,    /* the same, but its frames run an interpreter's groups */
+    SR_MAPPING_LEARNT,  /* the same, but only where the sampler finds no better rule */
+    SR_MAPPING_RUNTIME, /* a runtime's walker takes over; what it declines is learnt */
+    SR_MAPPING_STOP,    /* a frame here ends the walk */
 };
 
 enum {
@@ -29,7 +30,7 @@ union sr_mapping {
         uint8_t state;
         union {
             uint8_t reason;  /* for SR_MAPPING_STOP */
-            uint8_t runtime; /* for SR_MAPPING_LOOP: its index among the process's */
+            uint8_t runtime; /* for SR_MAPPING_LOOP and _RUNTIME: its index in the process */
         };
     };
     uint64_t words[SR_MAPPING_WORDS];

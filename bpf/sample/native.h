@@ -5,21 +5,6 @@
 #include "bpf/sample/platform.h"
 #include "bpf/walk/frames.h"
 
-UNWIND_INLINE union sr_mapping find_mapping(struct sr_walk *walk, uint64_t address)
-{
-    const union sr_snapshot *snapshot = &slot_of(walk)->known.snapshot;
-    union sr_mapping mapping = mapping_near(snapshot->mappings.word, address);
-
-    if (snapshot->mappings.count && address >= mapping.start && address < mapping.end)
-        return mapping;
-    mapping.module = 0;
-    mapping.reason = STACKRING_END_UNMAPPED;
-    /* exec moves the leaf into new code before the hook on system calls has seen any. */
-    mapping.state = snapshot->is_exhaustive && !walk->state.frame.interrupted ? SR_MAPPING_STOP
-                                                                              : SR_MAPPING_PENDING;
-    return mapping;
-}
-
 UNWIND_INLINE void find_goroutine(struct sr_walk *walk)
 {
     sr_find_goroutine((uint32_t)walk->handle);

@@ -82,6 +82,21 @@ UNWIND_INLINE enum unwind_status unwind_evaluate(struct unwind_env *env, uint32_
     return UNWIND_NO_EVALUATOR;
 }
 
+UNWIND_INLINE union sr_mapping find_mapping(struct sr_walk *walk, uint64_t address)
+{
+    const union sr_snapshot *snapshot = &slot_of(walk)->known.snapshot;
+    union sr_mapping mapping = mapping_near(snapshot->mappings.word, address);
+
+    if (snapshot->mappings.count && address >= mapping.start && address < mapping.end)
+        return mapping;
+    mapping.module = 0;
+    mapping.reason = STACKRING_END_UNMAPPED;
+    /* exec moves the leaf into new code before the hook on system calls has seen any. */
+    mapping.state = snapshot->is_exhaustive && !walk->state.frame.interrupted ? SR_MAPPING_STOP
+                                                                              : SR_MAPPING_PENDING;
+    return mapping;
+}
+
 UNWIND_INLINE struct sr_answer_set *answer_set(struct sr_walk *walk, uint32_t index)
 {
     return array_at(&sr_answers, index);

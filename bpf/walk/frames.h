@@ -12,12 +12,6 @@
 /* The platform supplies these too, and WALK_ENV(walk), which gives the environment of
  * unwind/step.h. */
 
-/*
- * The mapping that holds an address. It is pending if only the sampler can tell. It is a stop
- * without a module if there is none.
- */
-UNWIND_INLINE union sr_mapping find_mapping(struct sr_walk *walk, uint64_t address);
-
 /* These fill in the parts of `state.thread` that few walks need. */
 UNWIND_INLINE void find_goroutine(struct sr_walk *walk);
 UNWIND_INLINE void find_stacks(struct sr_walk *walk);
@@ -54,7 +48,7 @@ GLOBAL int sr_rewind(sr_handle handle)
     walk->anchor = SR_NO_ANCHOR;
     if (walk->runtimes.count) {
         __builtin_memset(walk->managed.own, 0, sizeof walk->managed.own);
-        walk->managed.steps = 0;
+        walk->managed.declined = walk->managed.steps = 0;
         for (int i = 0; i < SR_RUNTIMES; i++)
             walk->lists[i].anchors_passed = 0;
         sr_pass_anchors(handle, 0);
@@ -109,6 +103,10 @@ GLOBAL int sr_resolve(sr_handle handle, uint64_t address)
         walk->blocked_at = address;
         return WALK_DEFER;
     }
+    if (mapping->state == SR_MAPPING_RUNTIME && address != walk->managed.declined) {
+        walk->managed.current = mapping->runtime;
+        return WALK_HAND_OVER;
+    }
     if (mapping->state == SR_MAPPING_STOP && !mapping->module) {
         walk->found = (struct sr_cache_entry){.frame = SR_UNMAPPED_FRAME};
         return mapping->reason;
@@ -120,7 +118,7 @@ GLOBAL int sr_resolve(sr_handle handle, uint64_t address)
         walk->bias = mapping->bias;
     if (mapping->state == SR_MAPPING_STOP)
         return mapping->reason;
-    if (!walk->bias)
+    if (!walk->bias && mapping->state != SR_MAPPING_RUNTIME)
         cache_found(walk);
     return WALK_ON;
 }

@@ -146,19 +146,61 @@ UNWIND_INLINE bool may_skip_native(const struct sr_walk *walk)
 /* Whether frames of a kind are wanted. A runtime's stubs go with the native frames. */
 UNWIND_INLINE bool is_shown(const struct sr_walk *walk, uint8_t kind)
 {
-    return kind != STACKRING_FRAME_JIT || !walk_config(walk)->hides_native;
+    return (kind != STACKRING_FRAME_JIT && kind != STACKRING_FRAME_NATIVE) ||
+           !walk_config(walk)->hides_native;
 }
 
-/* Before a step in the runtime's code: WALK_ON if there is one to take. */
+enum {
+    SR_NOT_OWN_CODE,
+    SR_GENERATED_CODE,
+};
+
+/*
+ * Whether an address is in the runtime's range of code, or in a mapping that it has claimed. Where
+ * its file holds that code, the result is the native frame for the address, without flags.
+ */
+GLOBAL uint64_t sr_own_code(sr_handle handle, uint64_t address)
+{
+    struct sr_walk *walk = walk_of(handle);
+
+    if (!walk)
+        return SR_NOT_OWN_CODE;
+
+    struct sr_managed *managed = &walk->managed;
+    struct sr_own_code *generated = &managed->own_code[0], *in_file = &managed->own_code[1];
+
+    if (range_holds(&generated->range, address))
+        return SR_GENERATED_CODE;
+    if (!range_holds(&in_file->range, address)) {
+        union sr_mapping mapping = find_mapping(walk, address);
+        struct sr_range range = {mapping.start, mapping.end - mapping.start};
+
+        if (mapping.module && range_holds(&managed->runtime.code, address))
+            range = managed->runtime.code;
+        else if (mapping.state != SR_MAPPING_RUNTIME || mapping.runtime != managed->current)
+            return SR_NOT_OWN_CODE;
+        if (!mapping.module) {
+            generated->range = range;
+            return SR_GENERATED_CODE;
+        }
+        *in_file =
+            (struct sr_own_code){range, STACKRING_FRAME_OF(STACKRING_FRAME_NATIVE, mapping.module) |
+                                            ((range.start - mapping.bias) & SR_MAX_ADDRESS)};
+    }
+    return in_file->frame + (address - in_file->range.start);
+}
+
+/* The address that says whose code the current frame is in. */
+UNWIND_INLINE uint64_t frame_address(const struct sr_walk *walk)
+{
+    return unwind_lookup_address(walk->state.frame.registers.value[UNWIND_PC],
+                                 walk->state.frame.exact);
+}
+
+/* Before a step in the runtime's code: WALK_ON if it may be taken. */
 UNWIND_INLINE int before_code_step(struct sr_walk *walk)
 {
-    const struct unwind_frame *frame = &walk->state.frame;
-    const struct sr_range *code = &walk->managed.runtime.code;
-
     walk->managed.frame = 0;
-    if (unwind_lookup_address(frame->registers.value[UNWIND_PC], frame->exact) - code->start >=
-        code->size)
-        return WALK_HAND_OVER;
     /* Some steps leave no frame. */
     return walk->managed.steps++ < 2 * walk_config(walk)->max_depth + SR_STEPS_PER_PASS
                ? WALK_ON
@@ -168,6 +210,10 @@ UNWIND_INLINE int before_code_step(struct sr_walk *walk)
 /* After it: writes the frame that it has left, if any. */
 UNWIND_INLINE int after_code_step(struct sr_walk *walk, int outcome)
 {
+    if (outcome == WALK_DECLINED) {
+        walk->managed.declined = frame_address(walk);
+        return WALK_HAND_OVER;
+    }
     if (!walk->managed.frame)
         return outcome;
     if (walk_config(walk)->hides_native && !walk->hides_native) {
@@ -198,6 +244,7 @@ GLOBAL int sr_begin_job(sr_handle handle)
     managed->jobs++;
     managed->block_start = managed->block_size = managed->frame_offset = 0;
     managed->runtime = walk->runtimes.each[managed->current % SR_RUNTIMES];
+    managed->own_code[0].range.size = managed->own_code[1].range.size = 0;
     load_layout(walk);
     walk->callee.frame = 0;
     if (managed->job == SR_JOB_LIST) {

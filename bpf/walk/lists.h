@@ -3,11 +3,6 @@
 
 #include "bpf/walk/platform.h"
 
-UNWIND_INLINE bool range_holds(const struct sr_range *range, uint64_t address)
-{
-    return address - range->start < range->size;
-}
-
 /* The mark of a runtime, if the address is in one of its loops. */
 GLOBAL uint64_t sr_loop_mark(sr_handle handle, uint64_t index, uint64_t address)
 {

@@ -23,6 +23,12 @@ UNWIND_INLINE int64_t string_length(struct sr_walk *walk, uint64_t address);
 /* Moves the window so that it has the word at an address of the stack, as that was when sampled. */
 GLOBAL int sr_refill(sr_handle handle, uint64_t address);
 
+/*
+ * The mapping that holds an address. It is pending if only the sampler can tell. It is a stop
+ * without a module if there is none.
+ */
+UNWIND_INLINE union sr_mapping find_mapping(struct sr_walk *walk, uint64_t address);
+
 /* A set of the table of answers, or NULL. */
 UNWIND_INLINE struct sr_answer_set *answer_set(struct sr_walk *walk, uint32_t index);
 
@@ -31,6 +37,11 @@ UNWIND_INLINE void load_layout(struct sr_walk *walk);
 
 /* Has the sampler describe `managed.function`. Returns its range, or that of a placeholder. */
 UNWIND_INLINE uint64_t request_function(struct sr_walk *walk);
+
+UNWIND_INLINE bool range_holds(const struct sr_range *range, uint64_t address)
+{
+    return address - range->start < range->size;
+}
 
 /* A word that is not on the stack; 0 if it cannot be read. */
 UNWIND_INLINE uint64_t peek(struct sr_walk *walk, uint64_t address)

@@ -31,9 +31,9 @@ UNWIND_INLINE void sr_describe(const struct unwind_env *env, const union sr_mapp
     }
     entry->frame = STACKRING_FRAME_OF(STACKRING_FRAME_NATIVE, mapping->module) |
                    (relative < SR_MAX_ADDRESS ? relative : STACKRING_FRAME_WIDE);
-    if (mapping->state >= SR_MAPPING_JIT && mapping->state <= SR_MAPPING_LEARNT)
+    if (mapping->state >= SR_MAPPING_JIT && mapping->state <= SR_MAPPING_RUNTIME)
         entry->frame = STACKRING_FRAME_OF(STACKRING_FRAME_JIT, 0) | STACKRING_FRAME_WIDE;
-    if (mapping->state == SR_MAPPING_LEARNT)
+    if (mapping->state == SR_MAPPING_LEARNT || mapping->state == SR_MAPPING_RUNTIME)
         entry->quick.kind = UNWIND_RULE_LEARNT;
     if (mapping->state == SR_MAPPING_LOOP)
         entry->frame |= SR_MARK(mapping->runtime);

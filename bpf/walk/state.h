@@ -30,6 +30,7 @@ enum {
     WALK_HAND_OVER, /* between the native walker and that of the runtime `managed.current` */
     WALK_RESTARTED, /* within a step: the walk is back at the leaf */
     WALK_BY_TABLE,  /* within a step: the table's rule is yet to be run */
+    WALK_DECLINED,  /* from a code step: the frame is in its memory, but in some other JIT's code */
 };
 
 /* What a runtime's walker is to do. */
@@ -91,12 +92,20 @@ struct sr_text_memo {
     struct sr_text text;
 };
 
+/* A mapping, as far as it has a runtime's code: see sr_own_code(). */
+struct sr_own_code {
+    struct sr_range range;
+    uint64_t frame; /* for its first address; 0 if no file holds it */
+};
+
 /* The part of a walk that the runtimes' walkers use. */
 struct sr_managed {
     uint32_t current, job; /* the index of a runtime, and an enum sr_job */
     uint32_t outcome;
-    uint32_t steps; /* in the code of all runtimes */
-    uint64_t lock;  /* the answer of SR_JOB_LOCK */
+    uint32_t steps;                 /* in the code of all runtimes */
+    uint64_t lock;                  /* the answer of SR_JOB_LOCK */
+    uint64_t declined;              /* the address at which a step has last said WALK_DECLINED */
+    struct sr_own_code own_code[2]; /* the last that this job has found without a file, and with */
     uint64_t salts[2];
     uint64_t jobs; /* counts them, so that no memo outlives its own */
     struct sr_runtime runtime;

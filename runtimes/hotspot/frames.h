@@ -443,6 +443,8 @@ UNWIND_INLINE int hotspot_step(sr_handle handle)
     HOTSPOT(walk);
     uint64_t pc = REGISTER(walk, UNWIND_PC);
 
+    if (!is_java_code(walk, frame_address(walk)))
+        return WALK_HAND_OVER;
     if (!(walk->state.frame.registers.known & UNWIND_BIT(ARCH.fp)))
         return STACKRING_END_UNSUPPORTED_RULE;
     if (pc - layout->interpreter.start < layout->interpreter.size)

@@ -1,9 +1,7 @@
 /* A way to read an address space: a live process, a copy of a stack, or a recording in a test. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
-#include <string.h>
+#include "base/vector.h"
 
 /* The first member of what implements it. */
 struct memory {
@@ -11,6 +9,11 @@ struct memory {
     size_t (*read)(struct memory *memory, uint64_t address, void *buffer, size_t size);
     /* Optional. Makes the next reads of those bytes see what is there by then. */
     void (*refresh)(struct memory *memory, uint64_t address, size_t size);
+    /*
+     * Optional. Appends a file to `bytes`, as the process would find it, if that has no more than
+     * `most` bytes and the process's user may read it.
+     */
+    bool (*read_file)(struct memory *memory, const char *path, size_t most, byte_vector *bytes);
 };
 
 /* Returns how many of the first bytes could be read. The rest are then zeros. */

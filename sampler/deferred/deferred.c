@@ -27,7 +27,8 @@ static void discard_parked(struct deferred *deferred, struct deferred_sample *sa
 {
     stackring_cgroup_release(deferred->cgroups, sample->cgroup);
     stackring_copy_release(&deferred->store, &sample->blocks);
-    deferred->parked_words -= sample->words.count;
+    deferred->parked_words -= sample->words.count + sample->early.count;
+    vector_free(&sample->early);
     vector_free(&sample->words);
     free(sample);
 }
@@ -136,14 +137,17 @@ static bool park(struct deferred *deferred, const struct deferred_sample *sample
     bool is_copied = vector_append(&parked->words, sample->words.items, sample->words.count);
 
     deferred->parked_words += parked->words.count;
-    if (allocated(deferred->common,
-                  is_copied &&
-                      stackring_copy_keep(&deferred->store, sample->record.sample.tid,
-                                          &sample->blocks, &parked->blocks) &&
-                      vector_push(&deferred->parked, parked)))
-        return true;
-    discard_parked(deferred, parked);
-    return false;
+    if (!allocated(deferred->common,
+                   is_copied &&
+                       stackring_copy_keep(&deferred->store, sample->record.sample.tid,
+                                           &sample->blocks, &parked->blocks) &&
+                       vector_push(&deferred->parked, parked))) {
+        discard_parked(deferred, parked);
+        return false;
+    }
+    stackring_deferred_walk_early(deferred, parked);
+    deferred->parked_words += parked->early.count;
+    return true;
 }
 
 void stackring_deferred_finish(struct deferred *deferred, const struct deferred_sample *sample,

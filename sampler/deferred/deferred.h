@@ -25,6 +25,7 @@ struct deferred_sample {
     struct sr_deferred record;
     stack_copy blocks;
     word_vector words; /* the finished frames; or else the lists' frames, and then their anchors */
+    word_vector early; /* stretches of a runtime's code: see early.c */
     struct process *process;
     struct cgroup *cgroup;       /* held */
     const struct module *awaits; /* whose table is being compiled */
@@ -83,6 +84,9 @@ bool stackring_deferred_identify(struct deferred *deferred, struct deferred_samp
 /* Parks a sample that has been walked, or delivers the frames of that walk. */
 void stackring_deferred_finish(struct deferred *deferred, const struct deferred_sample *sample,
                                uint8_t end);
+
+/* early.c: for a sample that has just been parked. */
+void stackring_deferred_walk_early(struct deferred *deferred, struct deferred_sample *sample);
 
 /* Releases what identifying and naming it have taken. */
 void stackring_deferred_forget(struct deferred *deferred, struct deferred_sample *sample);

@@ -46,6 +46,11 @@ static union sr_mapping find_mapping(struct walk_source *base, uint64_t address)
     deferred->host->walk.fallback_rule = stackring_fallback_rule(process);
     if (described.state != SR_MAPPING_PENDING)
         return described;
+    if (source->is_early) {
+        described.state = SR_MAPPING_JIT;
+        described.table = FRAME_POINTER_RULE;
+        return described;
+    }
     described.state = SR_MAPPING_STOP;
     source->sample->awaits =
         awaited && stackring_table_is_coming(deferred->modules, awaited) ? awaited : NULL;
@@ -65,17 +70,6 @@ static uint64_t describe(struct walk_source *base, const struct sr_function *fun
     return stackring_function_range(
         source->deferred->functions,
         stackring_runtime_by_root(source->sample->process, function->root), function, base->memory);
-}
-
-/* Code that was on a stack is not replaced at once, but nothing else vouches for it. */
-static bool is_code_current(struct walk_source *base, const struct sr_runtime *runtime)
-{
-    const uint64_t oldest_ns = 5000000000;
-    const struct sample_source *source = (struct sample_source *)base;
-
-    return source->deferred->timeline->synced_ns <=
-               source->sample->record.sample.time_ns + oldest_ns &&
-           memory_read(base->memory, runtime->code.start, &(uint8_t){0}, 1);
 }
 
 /* The kernel may have had the runtimes in another order, as those of the process's parent. */
@@ -111,7 +105,7 @@ void stackring_source_open(struct sample_source *source, struct deferred *deferr
                                       .judge_sentinel = stackring_learn_end,
                                       .step_in_jit_code = stackring_learn_step,
                                       .describe = describe,
-                                      .is_code_current = is_code_current},
+                                      .hand_over = stackring_early_hand_over},
                                      deferred,
                                      sample,
                                      {{read_copy}, sample},

@@ -19,6 +19,7 @@ struct sample_source {
     struct deferred_sample *sample;
     struct stack_reader stack;
     struct process_memory memory;
+    bool is_early; /* see early.c */
 };
 
 /* Starts the host's walk on the sample, with its process's runtimes and the lists that it has. */
@@ -35,3 +36,6 @@ void stackring_source_close(struct sample_source *source);
  */
 int stackring_learn_end(struct walk_source *source, struct host_walk *host);
 bool stackring_learn_step(struct walk_source *source, struct host_walk *host, uint64_t address);
+
+/* early.c: gives the frames that have been walked early, or else walks them now. */
+int stackring_early_hand_over(struct walk_source *source, struct host_walk *host);

@@ -1,4 +1,5 @@
 #include "sampler/process/memory.h"
+#include "base/access.h"
 #include "base/file.h"
 #include "base/remote.h"
 
@@ -11,6 +12,7 @@ enum {
     LINES = 128,
     MAX_BYTES_READ = 32 << 20, /* for one sample: the process chooses the sizes of its tables */
     BYTES_PER_LINE = 512,      /* what a line counts as */
+    FILE_BYTES_PER_BYTE = 8,   /* a file counts for less, as a source map is larger than its code */
 };
 
 struct memory_cache {
@@ -112,9 +114,48 @@ static size_t read_some(struct memory *base, uint64_t address, void *buffer, siz
     return read_attached(memory, address, buffer, size) ?: read_live(memory, address, buffer, size);
 }
 
+static int open_as_process(const struct process_memory *memory, const char *path)
+{
+    char root_path[32];
+    int ids[2], root = -ESRCH;
+
+    stackring_process_proc_ids(memory->processes, memory->process, ids);
+    for (size_t i = 0; i < ARRAY_SIZE(ids) && root < 0 && memory->process->died_ns == UINT64_MAX;
+         i++) {
+        snprintf(root_path, sizeof root_path, "/proc/%d/root", ids[i]);
+        root = stackring_find_file(AT_FDCWD, root_path, O_DIRECTORY);
+    }
+
+    int handle = root < 0 ? root : stackring_find_file(root, path, 0);
+
+    if (handle >= 0 && !stackring_user_may_read(root, handle, memory->process->task.uid))
+        close_fd(&handle);
+    close_fd(&root);
+    return stackring_open_found(handle);
+}
+
+static bool read_file(struct memory *base, const char *path, size_t most, byte_vector *bytes)
+{
+    struct process_memory *memory = (struct process_memory *)base;
+    int fd = memory->bytes_read > MAX_BYTES_READ ? -1 : open_as_process(memory, path);
+    struct stat status;
+    bool is_read = fd >= 0 && stackring_file_status(fd, &status) == 0 &&
+                   (uint64_t)status.st_size <= most &&
+                   vector_reserve(bytes, (size_t)status.st_size) &&
+                   stackring_read_at(fd, bytes->items + bytes->count, (size_t)status.st_size, 0) ==
+                       status.st_size;
+
+    if (is_read) {
+        bytes->count += (size_t)status.st_size;
+        memory->bytes_read += (size_t)status.st_size / FILE_BYTES_PER_BYTE;
+    }
+    close_fd(&fd);
+    return is_read;
+}
+
 struct process_memory stackring_memory_of(struct processes *processes, struct process *process)
 {
-    return (struct process_memory){{read_some, refresh}, processes, process, -1};
+    return (struct process_memory){{read_some, refresh, read_file}, processes, process, -1};
 }
 
 void stackring_memory_close(struct process_memory *memory)

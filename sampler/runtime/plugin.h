@@ -37,15 +37,17 @@ struct runtime_probe {
 /* A runtime as its file has it. Addresses are those of the file. */
 struct runtime_file {
     const struct runtime *runtime;
-    struct sr_runtime shared; /* `detect` sets `root` and, if it has any, `loops` */
+    struct sr_runtime shared; /* `detect` sets `root`, and `code` or `loops` if the file has them */
     uint64_t layout[SR_LAYOUT_WORDS];
     uint64_t symbols[RUNTIME_SYMBOLS]; /* for its own use */
     struct runtime_probe probes[RUNTIME_PROBES];
     struct runtime_gap gaps[2];
+    void *own;        /* for its own use, in all processes that have the file: see `release` */
     char unknown[64]; /* the version, if it is one that cannot be walked */
 
     /* The rest is the sampler's. */
-    bool has_refused; /* a process, which has been warned of */
+    bool has_refused;  /* a process, which has been warned of */
+    uint64_t attached; /* how many processes have had it */
     struct runtime_file *next;
 };
 
@@ -54,6 +56,7 @@ struct runtime_file {
 struct attached_runtime {
     struct runtime_file *file;
     uint64_t bias;
+    uint64_t serial; /* tells it from all others of its file */
     struct sr_runtime shared;
     uint64_t layout[SR_LAYOUT_WORDS];
     void *own;        /* for its own use, from malloc() */
@@ -79,6 +82,7 @@ enum code_treatment {
     CODE_NOT_MINE,
     CODE_NOT_YET_KNOWN, /* a walk through it ends in runtime_not_ready */
     CODE_IN_LOOP,       /* it runs in the frame of the first of `loops`, and counts as that loop */
+    CODE_MINE,          /* the walk hands over to the code step */
 };
 
 struct runtime {
@@ -106,12 +110,21 @@ struct runtime {
 
     /* Optional. `is_shared` says that the memory is shared, or is a file of some other sort. */
     enum code_treatment (*treat_code)(const struct attached_runtime *runtime, bool is_shared);
+
+    /* Optional. Frees a file's `own`, unless that is NULL. */
+    void (*release)(void *own);
 };
 
-/* One of a function's texts as UTF-8; empty if it has not been added. False if it cannot be read.
- */
-bool stackring_function_text(const struct sr_function *function, size_t which,
-                             struct memory *memory, char text[SR_MAX_NAME]);
+/* A text of the process's, as UTF-8. False if it cannot be read. */
+bool stackring_read_text(const struct sr_text *source, struct memory *memory,
+                         char text[SR_MAX_NAME]);
+
+/* The same for one of a function's texts. It is empty if it has not been added. */
+static inline bool stackring_function_text(const struct sr_function *function, size_t which,
+                                           struct memory *memory, char text[SR_MAX_NAME])
+{
+    return stackring_read_text(&function->texts[which], memory, text);
+}
 
 /* One of its tables, from malloc(). NULL if it cannot be read, or has more than 4 MiB. */
 uint8_t *stackring_function_table(const struct sr_function *function, size_t which,
@@ -120,3 +133,6 @@ uint8_t *stackring_function_table(const struct sr_function *function, size_t whi
 /* Lists a function's code, with the parts that the compiler has moved elsewhere. */
 void stackring_find_loops(struct elf_file *file, const GElf_Sym *function,
                           struct sr_range loops[SR_LOOPS]);
+
+/* The largest stretch of code that no unwind data covers; empty if that cannot be told. */
+struct sr_range stackring_find_uncovered(struct elf_file *file);

@@ -48,8 +48,11 @@ bool stackring_plugins_detect(struct elf_file *file, struct runtime_file **found
         if (!runtime->detect(file, &own))
             continue;
         *found = malloc(sizeof own);
-        if (!*found)
+        if (!*found) {
+            if (own.own)
+                runtime->release(own.own);
             return false;
+        }
         **found = own;
         found = &(*found)->next;
     }
@@ -60,17 +63,29 @@ void stackring_runtime_files_free(struct runtime_file *first)
 {
     for (struct runtime_file *next; first; first = next) {
         next = first->next;
+        if (first->own)
+            first->runtime->release(first->own);
         free(first);
     }
 }
 
 struct attached_runtime stackring_runtime_at(struct runtime_file *file, uint64_t bias)
 {
-    struct attached_runtime runtime = {file, bias, file->shared};
+    struct attached_runtime runtime = {file, bias, ++file->attached, file->shared};
 
     memcpy(runtime.layout, file->layout, sizeof runtime.layout);
     runtime.shared.root += bias;
+    runtime.shared.code.start += runtime.shared.code.size ? bias : 0;
     for (size_t i = 0; i < SR_LOOPS; i++)
         runtime.shared.loops[i].start += bias;
     return runtime;
+}
+
+bool stackring_runtime_is_copied(const struct runtime_file *file, uint64_t address, uint64_t size)
+{
+    const uint64_t largest_page = 64 << 10;
+    const struct sr_range *code = &file->shared.code;
+
+    return address - code->start < code->size &&
+           address + size - code->start < code->size + largest_page;
 }

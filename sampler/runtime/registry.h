@@ -34,3 +34,9 @@ bool stackring_plugins_may_be_in(struct elf_file *file);
 
 /* The runtime of a file, as a process has it that has loaded the file with that bias. */
 struct attached_runtime stackring_runtime_at(struct runtime_file *file, uint64_t bias);
+
+/*
+ * Whether a mapping of these addresses of a runtime's file has nothing but its range of code. A JIT
+ * compiler maps that again next to what it generates, to be within reach of a short call.
+ */
+bool stackring_runtime_is_copied(const struct runtime_file *file, uint64_t address, uint64_t size);

@@ -92,7 +92,8 @@ static void attach(struct runtimes *runtimes, struct process *process,
 
     if (file->unknown[0] || process->refused_walkers >> file->shared.walker & 1 ||
         !stackring_mapping_bias(mapping, module, &bias) ||
-        stackring_runtime_by_root(process, file->shared.root + bias))
+        stackring_runtime_by_root(process, file->shared.root + bias) ||
+        stackring_runtime_is_copied(file, mapping->start - bias, mapping->end - mapping->start))
         return;
     if (process->runtime_count == SR_RUNTIMES) {
         process->refused_walkers |= 1ULL << file->shared.walker;

@@ -18,10 +18,20 @@ static size_t encode_utf8(uint32_t character, char *out)
     return more + 1;
 }
 
-bool stackring_function_text(const struct sr_function *function, size_t which,
-                             struct memory *memory, char text[SR_MAX_NAME])
+/* The character that a pair of UTF-16's surrogates stands for, or 0. */
+static uint32_t join_surrogates(const uint8_t *units)
 {
-    const struct sr_text *source = &function->texts[which];
+    uint16_t pair[2];
+
+    memcpy(pair, units, sizeof pair);
+    return pair[0] >> 10 == 0xd800 >> 10 && pair[1] >> 10 == 0xdc00 >> 10
+               ? 0x10000 + ((pair[0] & 0x3ffU) << 10 | (pair[1] & 0x3ff))
+               : 0;
+}
+
+bool stackring_read_text(const struct sr_text *source, struct memory *memory,
+                         char text[SR_MAX_NAME])
+{
     uint8_t data[SR_MAX_NAME];
     size_t size = MIN(source->size, sizeof data), width = source->width, used = 0;
     size_t got = memory_read_part(memory, source->address, data, size);
@@ -32,9 +42,12 @@ bool stackring_function_text(const struct sr_function *function, size_t which,
     if (!width)
         memcpy(text, data, used = MIN(size, SR_MAX_NAME - 1));
     for (size_t at = 0; width && at + width <= size && used + 4 < SR_MAX_NAME; at += width) {
-        uint32_t character = 0;
+        uint32_t character = width == 2 && at + 4 <= size ? join_surrogates(data + at) : 0;
 
-        memcpy(&character, data + at, width);
+        if (character)
+            at += width;
+        else
+            memcpy(&character, data + at, width);
         used += encode_utf8(character, text + used);
     }
     text[used] = '\0';

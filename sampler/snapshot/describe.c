@@ -1,4 +1,5 @@
 /* Says how a walk treats each of a process's mappings. */
+#include "sampler/runtime/registry.h"
 #include "sampler/snapshot/snapshots.h"
 
 /*
@@ -46,6 +47,10 @@ static union sr_mapping describe_jit_code(const struct modules *modules,
         enum code_treatment treatment =
             runtime->treat_code ? runtime->treat_code(attached, mapping->file) : CODE_NOT_MINE;
 
+        if (treatment == CODE_MINE) {
+            described.state = SR_MAPPING_RUNTIME;
+            described.runtime = (uint8_t)i;
+        }
         if (treatment == CODE_IN_LOOP && attached->module->state == MODULE_READY) {
             described.state = SR_MAPPING_LOOP;
             described.runtime = (uint8_t)i;
@@ -76,6 +81,15 @@ union sr_mapping stackring_mapping_describe(const struct modules *modules,
         return describe_jit_code(modules, process, mapping, awaited);
     described.module = module->id;
     module->needed_ns = modules->timeline->synced_ns;
+    for (size_t i = 0; i < process->runtime_count; i++) {
+        if (process->runtimes[i]->module == module &&
+            stackring_runtime_is_copied(process->runtimes[i]->file, mapping->start - described.bias,
+                                        mapping->end - mapping->start)) {
+            described.state = SR_MAPPING_RUNTIME;
+            described.runtime = (uint8_t)i;
+            return described;
+        }
+    }
     if (module->state == MODULE_READY) {
         described.state = module->is_hidden ? SR_MAPPING_HIDDEN : SR_MAPPING_TABLE;
         described.table = module->table->span.first;

@@ -4,16 +4,10 @@
 #define WALK_ENV(walk) (&host_of(walk)->env)
 
 #include "bpf/walk/frames.h"
+#include "bpf/walk/jobs.h"
 
 #include <stdlib.h>
 #include <sys/param.h>
-
-UNWIND_INLINE union sr_mapping find_mapping(struct sr_walk *walk, uint64_t address)
-{
-    struct walk_source *source = host_of(walk)->source;
-
-    return source->find_mapping(source, address);
-}
 
 /* A sample comes with all that is known of its thread. */
 UNWIND_INLINE void find_goroutine(struct sr_walk *walk)
@@ -75,6 +69,7 @@ void stackring_walk_start(struct host_walk *host, struct walk_source *source,
     host->env =
         (struct unwind_env){&host->arch, source->tables, source->table_words, read_stack, walk};
     walk->start = record->start;
+    walk->sample.tid = record->sample.tid;
     walk->state.thread = record->thread;
     walk->window.words_end = walk->runtimes.count = walk->listed = walk->user_start = 0;
     walk->fallback_rule = 0;
@@ -119,14 +114,16 @@ void stackring_walk_job(struct host_walk *host, size_t index, enum sr_job job)
     host->runtimes[index].walker(&host->walk);
 }
 
-static int hand_over(struct host_walk *host)
+int stackring_walk_code(struct host_walk *host)
 {
-    size_t index = host->walk.managed.current;
-
-    if (!host->source->is_code_current(host->source, &host->walk.runtimes.each[index]))
-        return STACKRING_END_RUNTIME_NOT_READY;
-    stackring_walk_job(host, index, SR_JOB_FRAMES);
+    stackring_walk_job(host, host->walk.managed.current, SR_JOB_FRAMES);
     return (int)host->walk.managed.outcome;
+}
+
+int stackring_walk_add_frame(struct host_walk *host, uint64_t frame)
+{
+    host->walk.managed.frame = frame;
+    return after_code_step(&host->walk, WALK_ON);
 }
 
 /* There is no one to defer to, so the register that a rule needs is lost for good. */
@@ -151,7 +148,7 @@ uint8_t stackring_walk_frames(struct host_walk *host, uint32_t kernel_frames)
         outcome = sr_walk(walk->handle);
         steps += SR_STEPS_PER_PASS - walk->steps_left;
         if (outcome == WALK_HAND_OVER)
-            outcome = hand_over(host);
+            outcome = host->source->hand_over(host->source, host);
     }
     return (uint8_t)sr_merge_lists(walk->handle, end_of(outcome));
 }

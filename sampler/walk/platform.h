@@ -49,6 +49,13 @@ GLOBAL int sr_refill(sr_handle handle, uint64_t address)
     return size >= 8;
 }
 
+UNWIND_INLINE union sr_mapping find_mapping(struct sr_walk *walk, uint64_t address)
+{
+    struct walk_source *source = host_of(walk)->source;
+
+    return source->find_mapping(source, address);
+}
+
 UNWIND_INLINE struct sr_answer_set *answer_set(struct sr_walk *walk, uint32_t index)
 {
     return &host_of(walk)->answers[index];

@@ -18,17 +18,17 @@ struct walk_source {
     size_t table_words;
     uint64_t salt; /* of the table of answers */
 
-    /* As find_mapping() in bpf/walk/frames.h, but it is never pending. It sets the walk's
+    /* As find_mapping() in bpf/walk/platform.h, but it is never pending. It sets the walk's
      * `fallback_rule`. */
     union sr_mapping (*find_mapping)(struct walk_source *source, uint64_t address);
-    /* As judge_sentinel() there. WALK_RESTARTED asks for a walk that keeps all registers. */
+    /* As judge_sentinel() in frames.h. WALK_RESTARTED asks for a walk that keeps all registers. */
     int (*judge_sentinel)(struct walk_source *source, struct host_walk *host);
     /* Leaves the frame at an address that no file holds. If it cannot, nothing changes. */
     bool (*step_in_jit_code)(struct walk_source *source, struct host_walk *host, uint64_t address);
     /* The range of a function that the table of answers lacks. */
     uint64_t (*describe)(struct walk_source *source, const struct sr_function *function);
-    /* Whether a runtime's code can still be taken for what it was when the stack was sampled. */
-    bool (*is_code_current)(struct walk_source *source, const struct sr_runtime *runtime);
+    /* Walks on through the code of the runtime `managed.current`, as stackring_walk_code() does. */
+    int (*hand_over)(struct walk_source *source, struct host_walk *host);
 };
 
 typedef void runtime_walker(struct sr_walk *walk);
@@ -64,6 +64,12 @@ void stackring_walk_set_list(struct host_walk *host, size_t index, const struct 
 
 /* Has a runtime's walker do a job. The thread must be standing still for a list or a lock. */
 void stackring_walk_job(struct host_walk *host, size_t index, enum sr_job job);
+
+/* Has the runtime `managed.current` walk its code. Returns WALK_ON or how the stack ends. */
+int stackring_walk_code(struct host_walk *host);
+
+/* Writes a frame as a runtime's code step would. Returns WALK_ON, or the depth limit's end. */
+int stackring_walk_add_frame(struct host_walk *host, uint64_t frame);
 
 /* These two leave `walk.words` frames, from `walk.user_start` on, and return how the stack ends. */
 uint8_t stackring_walk_frames(struct host_walk *host, uint32_t kernel_frames);

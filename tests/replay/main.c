@@ -28,15 +28,18 @@ static const char *proc_path(pid_t pid, const char *name)
 static void list_mappings(struct recording *recording, pid_t pid)
 {
     FILE *maps = fopen(proc_path(pid, "maps"), "re");
-    struct recorded_mapping mapping = {0};
     char line[1024], permissions[5];
 
-    while (maps && fgets(line, sizeof line, maps))
+    while (maps && fgets(line, sizeof line, maps)) {
+        struct recorded_mapping mapping = {0};
+
         /* NOLINTNEXTLINE(cert-err34-c): the kernel wrote these numbers. */
         if (sscanf(line, "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %*s %*s %511[^\n]",
-                   &mapping.start, &mapping.end, permissions, &mapping.offset, mapping.path) == 5 &&
-            strcmp(permissions, "r-xp") == 0 && !vector_push(&recording->mappings, mapping))
+                   &mapping.start, &mapping.end, permissions, &mapping.offset, mapping.path) >= 4 &&
+            strcmp(permissions + 2, "xp") == 0 && *permissions == 'r' &&
+            !vector_push(&recording->mappings, mapping))
             abort();
+    }
     if (maps)
         fclose(maps);
 }

@@ -21,7 +21,7 @@ struct recorded_chunk {
     uint64_t words[RECORDED_CHUNK / 8];
 };
 
-/* An executable mapping of a file. */
+/* An executable mapping. Anonymous memory has an empty path. */
 struct recorded_mapping {
     uint64_t start, end, offset;
     char path[512];

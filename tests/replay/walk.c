@@ -87,6 +87,22 @@ static uint32_t table_of(struct known_file *file)
     return file->table;
 }
 
+static bool is_copy(const struct recorded_mapping *mapping, const struct runtime_file *file)
+{
+    return stackring_runtime_is_copied(file, mapping->start - bias_of(mapping),
+                                       mapping->end - mapping->start);
+}
+
+static bool is_claimed(const struct recorded_mapping *mapping,
+                       const struct attached_runtime *runtime)
+{
+    const struct runtime *plugin = runtime->file->runtime;
+
+    if (*mapping->path)
+        return file_of(mapping)->runtimes == runtime->file && is_copy(mapping, runtime->file);
+    return plugin->treat_code && plugin->treat_code(runtime, false) == CODE_MINE;
+}
+
 static union sr_mapping find_mapping(struct walk_source *source, uint64_t address)
 {
     struct replay *replay = (struct replay *)source;
@@ -96,20 +112,28 @@ static union sr_mapping find_mapping(struct walk_source *source, uint64_t addres
         if (address < mapping->start || address >= mapping->end)
             continue;
 
-        uint32_t table = table_of(file_of(mapping));
+        union sr_mapping found = {{mapping->start, mapping->end, .state = SR_MAPPING_RUNTIME}};
 
+        if (*mapping->path) {
+            found.bias = bias_of(mapping);
+            found.module = (uint16_t)(mapping - recording->mappings.items + 1);
+        }
+        for (; found.runtime < replay->runtime_count; found.runtime++)
+            if (is_claimed(mapping, &replay->runtimes[found.runtime]))
+                return found;
+        if (!*mapping->path)
+            break;
+        found.state = SR_MAPPING_TABLE;
+        found.table = table_of(file_of(mapping));
         /* The tables may have moved. */
         replay->host->env.words = tables.items;
         replay->host->env.word_count = tables.count;
-        return (union sr_mapping){{mapping->start, mapping->end, bias_of(mapping), table,
-                                   (uint16_t)(mapping - recording->mappings.items + 1),
-                                   SR_MAPPING_TABLE}};
+        return found;
     }
     return (union sr_mapping){.state = SR_MAPPING_STOP, .reason = STACKRING_END_UNMAPPED};
 }
 
-/* The sampler answers these three from the live process. A recording is of one instant, and has no
- * code. */
+/* The sampler answers these two from the live process. A recording has no native code. */
 static int judge_sentinel(struct walk_source *source, struct host_walk *host)
 {
     return STACKRING_END_BAD_RETURN_ADDRESS;
@@ -120,9 +144,9 @@ static bool step_in_jit_code(struct walk_source *source, struct host_walk *host,
     return false;
 }
 
-static bool is_code_current(struct walk_source *source, const struct sr_runtime *runtime)
+static int hand_over(struct walk_source *source, struct host_walk *host)
 {
-    return true;
+    return stackring_walk_code(host);
 }
 
 static const struct attached_runtime *runtime_by_root(const struct replay *replay, uint64_t root)
@@ -164,11 +188,12 @@ static void attach_runtimes(struct replay *replay)
                                         replay->recording->thread.thread.thread_pointer};
 
     vector_for_each (mapping, &replay->recording->mappings) {
-        for (struct runtime_file *file = file_of(mapping)->runtimes;
+        for (struct runtime_file *file = *mapping->path ? file_of(mapping)->runtimes : NULL;
              file && replay->runtime_count < SR_RUNTIMES; file = file->next) {
             struct attached_runtime runtime = stackring_runtime_at(file, bias_of(mapping));
 
-            if (file->unknown[0] || runtime_by_root(replay, runtime.shared.root) ||
+            if (file->unknown[0] || is_copy(mapping, file) ||
+                runtime_by_root(replay, runtime.shared.root) ||
                 (file->runtime->attach &&
                  file->runtime->attach(&runtime, &attaching, replay->source.memory) ==
                      ATTACH_REFUSED))
@@ -226,11 +251,11 @@ static void print_stack(const struct replay *replay, uint8_t end, FILE *out)
 void recording_walk(struct recording *recording, bool hides_native, FILE *out)
 {
     struct sr_config config = {.hides_native = hides_native};
-    struct replay replay = {
-        {&recording->memory, &recording->memory, tables.items, tables.count, 1, find_mapping,
-         judge_sentinel, step_in_jit_code, describe, is_code_current},
-        recording,
-        .answers = calloc(SR_ANSWER_SETS + SR_SHORTCUT_SETS, sizeof *replay.answers)};
+    struct replay replay = {{&recording->memory, &recording->memory, tables.items, tables.count, 1,
+                             find_mapping, judge_sentinel, step_in_jit_code, describe, hand_over},
+                            recording,
+                            .answers =
+                                calloc(SR_ANSWER_SETS + SR_SHORTCUT_SETS, sizeof *replay.answers)};
 
     sr_set_depth(&config, 2048);
     require(replay.answers && (replay.host = stackring_walk_new(&config, replay.answers)));
