@@ -4,6 +4,11 @@
 #include "bpf/kernel/hooks.h"
 #include "bpf/kernel/requests.h"
 
+UNWIND_INLINE const struct saved_registers *current_call(void)
+{
+    return (const void *)((char *)OF_CURRENT(stack) + control.registers_offset);
+}
+
 /* The two fexit programs come first, so that a kernel refuses them before it checks the rest. */
 
 /* The kernel calls this for every new mapping and change of protection, with the mmap lock held. */
@@ -12,7 +17,7 @@ int sr_on_mmap(const uint64_t *arguments)
 {
     struct vm_area_struct *area = (struct vm_area_struct *)arguments[0];
 
-    if (BPF_CORE_READ(area, vm_flags) & VM_EXEC)
+    if ((BPF_CORE_READ(area, vm_flags) & VM_EXEC) && !restores_claimed_code(current_call()))
         raise_generation();
     return 0;
 }
@@ -26,11 +31,6 @@ int sr_on_mremap(uint64_t *arguments)
 {
     after_mremap(arguments, (const struct saved_registers *)arguments[0], arguments[1]);
     return 0;
-}
-
-UNWIND_INLINE const struct saved_registers *current_call(void)
-{
-    return (const void *)((char *)OF_CURRENT(stack) + control.registers_offset);
 }
 
 /* Later kernels get this instead of the two above. The lock is still held. */

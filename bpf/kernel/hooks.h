@@ -43,13 +43,35 @@ UNWIND_INLINE void after_mremap(void *context, const struct saved_registers *cal
     raise_generation();
 }
 
+/*
+ * A JIT compiler may take away and give back the right to run its code for each function that it
+ * writes. Within a mapping that its runtime has claimed, that makes no difference to a walk.
+ */
+UNWIND_INLINE bool restores_claimed_code(const struct saved_registers *call)
+{
+    uint64_t number = SAVED(call, SYSCALL_NUMBER), start = SAVED(call, SYSCALL_ARGUMENT_0);
+    struct sr_task task;
+    union sr_snapshot snapshot;
+
+    if (number != SYS_MPROTECT && number != SYS_PKEY_MPROTECT)
+        return false;
+    identify_task(&task, current_pid());
+    if (!load_snapshot(&task, &snapshot) || !snapshot.mappings.count)
+        return false;
+
+    union sr_mapping mapping = mapping_near(snapshot.mappings.word, start);
+
+    return mapping.state == SR_MAPPING_RUNTIME && !mapping.module && mapping.start <= start &&
+           start + SAVED(call, SYSCALL_ARGUMENT_1) <= mapping.end;
+}
+
 UNWIND_INLINE void after_syscall(void *context, const struct saved_registers *call, uint64_t result)
 {
     switch (SAVED(call, SYSCALL_NUMBER)) {
     case SYS_MMAP:
     case SYS_MPROTECT:
     case SYS_PKEY_MPROTECT:
-        if (SAVED(call, SYSCALL_ARGUMENT_2) & PROT_EXEC)
+        if ((SAVED(call, SYSCALL_ARGUMENT_2) & PROT_EXEC) && !restores_claimed_code(call))
             raise_generation();
         break;
     case SYS_SHMAT:
