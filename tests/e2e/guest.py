@@ -44,15 +44,17 @@ def install_with_libraries(path, root, system, triplet, source=None):
     for loader in re.findall(r"interpreter: (.*)\]", headers.stdout):
         install(system / loader.lstrip("/"), root, loader)
     for name in needed:
-        found = next(
-            filter(Path.exists, (system / lib / triplet / name for lib in ("lib", "usr/lib")))
-        )
-        install_with_libraries(f"/lib/{triplet}/{name}", root, system, triplet, found)
+        places = [system / lib / triplet / name for lib in ("lib", "usr/lib")]
+        found = next(filter(Path.exists, places), None)
+        # A library that a runtime keeps in a folder of its own is among that runtime's files.
+        if found:
+            install_with_libraries(f"/lib/{triplet}/{name}", root, system, triplet, found)
 
 
 def install_runtimes(root, system, triplet):
-    for pattern in (word for runtime in RUNTIMES for word in setting(runtime, "guest_files")):
-        for source in system.glob(pattern):
+    lists = ["guest_files", *["slow_guest_files"] * bool(os.environ.get("ALL_RUNTIMES"))]
+    for pattern in (word for r in RUNTIMES for name in lists for word in setting(r, name)):
+        for source in filter(Path.is_file, system.glob(pattern)):
             install_with_libraries(f"/{source.relative_to(system)}", root, system, triplet, source)
 
 
@@ -181,11 +183,21 @@ class Guest(Machine):
             image = (
                 lzma.decompress(path.read_bytes()) if path.suffix == ".xz" else path.read_bytes()
             )
-            text = base64.b64encode(gzip.compress(image)).decode()
-            self.sh("mkdir -p /modules; : >packed")
-            for at in range(0, len(text), 2000):
-                self.sh(f"echo {text[at : at + 2000]} >>packed")
-            self.sh(f"base64 -d packed | gunzip >/modules/{name}.ko")
+            self.sh("mkdir -p /modules")
+            self.send(image, f"cat >/modules/{name}.ko")
+
+    def send(self, contents, command):
+        """Gives bytes to a command. A line of the console can be only so long."""
+        text = base64.b64encode(gzip.compress(contents)).decode()
+        self.sh(": >packed")
+        for at in range(0, len(text), 2000):
+            self.sh(f"echo {text[at : at + 2000]} >>packed")
+        self.sh(f"base64 -d packed | gunzip | {command}")
+
+    def copy_in(self, *paths):
+        """Small files or folders keep their paths."""
+        archive = subprocess.check_output(["tar", "-cP", "--exclude=__pycache__", *paths])
+        self.send(archive, "tar -xC /")
 
     def begin_test(self):
         self.tests += 1
