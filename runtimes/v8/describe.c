@@ -1,0 +1,256 @@
+/* Names V8's functions, and gives each position its line and its inlined calls. */
+#include "runtimes/v8/positions.h"
+#include "runtimes/v8/scripts.h"
+
+#include <stdio.h>
+
+/* A function of a script. */
+struct function {
+    const struct script *script;
+    uint64_t identity;
+    uint32_t start; /* its position */
+    char name[2 * SR_MAX_NAME];
+};
+
+/* What has been worked out for an inlining id. */
+struct inlining {
+    const struct script *script;
+    uint32_t start, name, caller;
+};
+
+/* The parts of a ScopeInfo that may be missing follow its variables: see V8's scope-info.tq. */
+static uint32_t read_scope(const struct heap *heap, uint64_t scope, char name[SR_MAX_NAME],
+                           char inferred[SR_MAX_NAME])
+{
+    const uint64_t class_variable = 1 << 10, function_name = 3 << 12, inferred_name = 1 << 14;
+    const uint64_t most_listed = 75, fixed_slots = 3;
+    bool has_early_position = heap->layout->scope_variables > fixed_slots;
+    uint64_t flags = heap_field(heap, scope, 8) >> (heap->layout->has_plain_scope_flags ? 0 : 32);
+    uint64_t variables = (uint32_t)v8_smi(heap_field(heap, scope, 8 * fixed_slots));
+    uint64_t slot = 1U + heap->layout->scope_variables + (variables < most_listed ? variables : 1) +
+                    variables + !!(flags & class_variable);
+
+    if (flags & function_name)
+        stackring_v8_text(heap, heap_field(heap, scope, 8 * slot), name);
+    slot += flags & function_name ? 2 : 0;
+    if (flags & inferred_name)
+        stackring_v8_text(heap, heap_field(heap, scope, 8 * slot++), inferred);
+
+    int32_t start =
+        v8_smi(heap_field(heap, scope, 8 * (has_early_position ? 1 + fixed_slots : slot)));
+
+    return start < 0 ? 0 : (uint32_t)start;
+}
+
+/* Where V8 keeps a SharedFunctionInfo out of reach of the heap, it has a wrapper in its place. */
+static bool read_function(const struct heap *heap, uint64_t shared, struct function *function)
+{
+    const struct v8_layout *layout = heap->layout;
+    char name[SR_MAX_NAME] = "", inferred[SR_MAX_NAME] = "";
+
+    if (heap_type(heap, shared) != layout->types.shared)
+        shared = heap_field(heap, shared, 8);
+
+    uint64_t script = heap_field(heap, shared, layout->shared_script);
+    uint64_t scope = heap_field(heap, shared, layout->shared_name);
+    uint32_t number = (uint32_t)heap_number(heap, shared, layout->shared_number, 4);
+
+    if (layout->debug_info_script && heap_type(heap, script) == layout->types.debug_info)
+        script = heap_field(heap, script, layout->debug_info_script);
+    if (heap_type(heap, shared) != layout->types.shared ||
+        heap_type(heap, scope) != layout->types.scope)
+        return false;
+    function->identity =
+        v8_identity((uint32_t)v8_smi(heap_field(heap, script, layout->script_id)), number);
+    /* The first is the script's top level. */
+    function->start = number ? read_scope(heap, scope, name, inferred) : 0;
+    function->script = stackring_v8_script(heap, script);
+    if (!function->script)
+        return false;
+
+    const char *class = *name ? stackring_v8_class_at(function->script, function->start) : "";
+    bool is_method = *class && strcmp(class, name) != 0;
+
+    snprintf(function->name, sizeof function->name, "%s%s%s", is_method ? class : "",
+             is_method ? "." : "",
+             *name       ? name
+             : *inferred ? inferred
+                         : "(anonymous)");
+    return true;
+}
+
+static uint32_t scope_at(struct description *description, const struct inlining *within,
+                         int32_t position)
+{
+    struct location location =
+        stackring_v8_locate(within->script, position < 0 ? within->start : (uint32_t)position);
+
+    return stackring_description_scope(
+        description, (struct stackring_scope){
+                         within->name, stackring_description_text(description, location.file),
+                         location.line, within->caller});
+}
+
+/* `inlinings` starts with the function itself. The last position goes on to `size`. */
+static void describe_positions(struct description *description, const position_vector *positions,
+                               const struct inlining *inlinings, size_t count, uint64_t size)
+{
+    uint32_t scope = scope_at(description, inlinings, -1);
+
+    vector_for_each (next, positions) {
+        size_t index = (size_t)next->inlining + 1;
+
+        if (next->offset)
+            stackring_describe_positions(description, next->offset - 1ULL, scope);
+        scope = index < count ? scope_at(description, &inlinings[index], next->position)
+                              : scope_at(description, inlinings, -1);
+    }
+    if (size)
+        stackring_describe_positions(description, size - 1, scope);
+}
+
+static struct inlining begin(struct description *description, const struct function *function)
+{
+    struct location location = stackring_v8_locate(function->script, function->start);
+
+    stackring_describe_function(description, function->name, location.file, location.line);
+    return (struct inlining){function->script, function->start};
+}
+
+static bool describe_unoptimized(const struct heap *heap, uint64_t shared, uint64_t identity,
+                                 bool is_baseline, struct description *description)
+{
+    const struct v8_layout *layout = heap->layout;
+    uint64_t code = heap_field(heap, shared, layout->shared_data), bytecode = code;
+    bool has_code = heap_type(heap, code) == layout->types.code;
+    position_vector positions = {0};
+    struct function function;
+
+    if (has_code)
+        bytecode = heap_field(heap, code, layout->code_data);
+    /* It may be in an InterpreterData. */
+    if (heap_type(heap, bytecode) != layout->types.bytecode)
+        bytecode = heap_field(heap, bytecode, 8);
+
+    uint64_t size = is_baseline
+                        ? heap_number(heap, code, layout->code_size, 4)
+                        : (uint32_t)v8_smi(heap_field(heap, bytecode, layout->array_length));
+    bool is_read =
+        heap_type(heap, bytecode) == layout->types.bytecode &&
+        (is_baseline ? has_code && stackring_v8_baseline_positions(heap, code, bytecode, &positions)
+                     : stackring_v8_bytecode_positions(heap, bytecode, &positions)) &&
+        read_function(heap, shared, &function) && function.identity == identity;
+
+    if (is_read) {
+        struct inlining itself = begin(description, &function);
+
+        describe_positions(description, &positions, &itself, 1, size);
+    }
+    vector_free(&positions);
+    return is_read;
+}
+
+/* Each entry has the position of a call, which is in an earlier entry, and the callee's literal. */
+static bool read_inlinings(const struct heap *heap, uint64_t data, const byte_vector *entries,
+                           struct description *description, struct inlining *inlinings)
+{
+    struct {
+        uint64_t call;
+        int32_t literal;
+    } entry;
+    uint64_t literals = heap_item(heap, data, heap->layout->deopt_literals);
+    struct function function;
+
+    for (size_t i = 0; i < entries->count / sizeof entry; i++) {
+        memcpy(&entry, entries->items + i * sizeof entry, sizeof entry);
+
+        struct code_position call = position_from(0, entry.call);
+        /* A function that is inlined into itself has no literal. */
+        uint64_t shared = entry.literal < 0 ? heap_item(heap, data, heap->layout->deopt_shared)
+                                            : heap_item(heap, literals, (uint64_t)entry.literal);
+
+        if ((size_t)call.inlining + 1 > i || !read_function(heap, shared, &function))
+            return false;
+        inlinings[i + 1] = (struct inlining){
+            function.script, function.start, stackring_description_text(description, function.name),
+            scope_at(description, &inlinings[call.inlining + 1], call.position)};
+    }
+    return true;
+}
+
+static bool describe_optimized(const struct heap *heap, uint64_t code, uint64_t identity,
+                               struct description *description)
+{
+    const size_t entry_size = 16, most_inlinings = UINT16_MAX;
+    const struct v8_layout *layout = heap->layout;
+    uint64_t data = heap_field(heap, code, layout->code_data);
+    uint64_t size = heap_number(heap, code, layout->code_size, 4);
+    position_vector positions = {0};
+    byte_vector entries = {0};
+    struct inlining *inlinings = NULL;
+    struct function function;
+    bool has_only_calls = false;
+    bool is_read = heap_type(heap, code) == layout->types.code &&
+                   heap_item(heap, data, layout->deopt_id) == identity &&
+                   stackring_v8_optimized_positions(heap, code, &positions, &has_only_calls) &&
+                   stackring_v8_bytes(heap, heap_item(heap, data, layout->deopt_inlinings),
+                                      layout->array_items, &entries) &&
+                   entries.count / entry_size <= most_inlinings &&
+                   read_function(heap, heap_item(heap, data, layout->deopt_shared), &function) &&
+                   (inlinings = calloc(1 + entries.count / entry_size, sizeof *inlinings));
+
+    if (is_read) {
+        *inlinings = begin(description, &function);
+        description->flags = has_only_calls ? STACKRING_LINE_TABLE_APPROXIMATE : 0;
+        is_read = read_inlinings(heap, data, &entries, description, inlinings);
+    }
+    if (is_read)
+        describe_positions(description, &positions, inlinings, 1 + entries.count / entry_size,
+                           size);
+    free(inlinings);
+    vector_free(&entries);
+    vector_free(&positions);
+    return is_read;
+}
+
+/* For a function that is only a name, which is a string's text after `prefix`. */
+static bool describe_by_string(const struct heap *heap, const char *prefix, uint64_t string,
+                               uint64_t identity, struct description *description)
+{
+    char text[SR_MAX_NAME], name[2 * SR_MAX_NAME];
+
+    if (heap_field(heap, string, heap->layout->string_length - 4U) != identity ||
+        !stackring_v8_text(heap, string, text))
+        return false;
+    snprintf(name, sizeof name, "%s%s", prefix, text);
+    stackring_describe_function(description, name, "", 0);
+    return true;
+}
+
+bool stackring_v8_describe(const struct attached_runtime *runtime,
+                           const struct sr_function *function, struct memory *memory,
+                           struct description *description)
+{
+    const struct heap heap = {(const void *)runtime->layout, memory, runtime->file->own,
+                              runtime->serial, function->numbers[V8_WHAT] >> 8};
+    uint64_t identity = function->numbers[V8_IDENTITY], address = function->numbers[V8_ADDRESS];
+    uint8_t what = (uint8_t)function->numbers[V8_WHAT];
+
+    stackring_v8_scripts_trim(heap.file);
+    if (what == V8_STUB || (what == V8_REGEXP && !address)) {
+        stackring_describe_function(description, what == V8_STUB ? "(stub)" : "RegExp", "", 0);
+        return true;
+    }
+    switch (what) {
+    case V8_OPTIMIZED:
+        return describe_optimized(&heap, address, identity, description);
+    case V8_BUILTIN:
+    case V8_REGEXP:
+        return describe_by_string(&heap, what == V8_REGEXP ? "RegExp: " : "", address, identity,
+                                  description);
+    case V8_WASM:
+        return stackring_v8_describe_wasm(&heap, address, identity, description);
+    default:
+        return describe_unoptimized(&heap, address, identity, what == V8_BASELINE, description);
+    }
+}
