@@ -47,6 +47,8 @@ struct sr_runtime {
     uint64_t root;   /* an address in its file, from which its walker starts */
     struct sr_range code;
     struct sr_range loops[SR_LOOPS];
+    struct sr_range
+        callers; /* its own code, if that calls what it has compiled: see walk/called.h */
 };
 
 struct sr_runtimes {

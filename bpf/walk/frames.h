@@ -6,6 +6,7 @@
 
 #include "bpf/contract/waits.h"
 #include "bpf/walk/cache.h"
+#include "bpf/walk/called.h"
 #include "bpf/walk/lists.h"
 #include "bpf/walk/rules.h"
 
@@ -204,7 +205,7 @@ GLOBAL int sr_leave_frame(sr_handle handle)
     if (walk->found.quick.kind == UNWIND_RULE_ROOT)
         return STACKRING_END_COMPLETE;
     if (walk->found.quick.kind == UNWIND_RULE_LEARNT)
-        outcome = step_in_jit_code(walk);
+        outcome = sr_leave_called_code(handle) ? WALK_ON : step_in_jit_code(walk);
     else if (walk->keeps_all_registers ||
              !unwind_step_quickly(WALK_ENV(walk), &ARCH, &walk->found.quick, &walk->state))
         outcome = WALK_BY_TABLE;

@@ -44,6 +44,25 @@ static void list_jumps(struct elf_file *file, const GElf_Sym *function, word_vec
     vector_sort(targets, compare_words);
 }
 
+bool stackring_find_tail_callee(struct elf_file *file, const GElf_Sym *function, GElf_Sym *callee)
+{
+    word_vector starts = stackring_function_starts(file), targets = {0};
+    size_t next = 0;
+
+    *callee = (GElf_Sym){0};
+    list_jumps(file, function, &targets);
+    for (size_t i = 0; i + 1 < starts.count; i++) {
+        uint64_t start = starts.items[i], size = starts.items[i + 1] - start;
+
+        for (; next < targets.count && targets.items[next] <= start; next++)
+            if (targets.items[next] == start && size > callee->st_size)
+                *callee = (GElf_Sym){.st_value = start, .st_size = size};
+    }
+    budget_free(&file->budget, &starts);
+    budget_free(&file->budget, &targets);
+    return callee->st_size;
+}
+
 void stackring_find_loops(struct elf_file *file, const GElf_Sym *function,
                           struct sr_range loops[SR_LOOPS])
 {

@@ -37,7 +37,7 @@ struct runtime_probe {
 /* A runtime as its file has it. Addresses are those of the file. */
 struct runtime_file {
     const struct runtime *runtime;
-    struct sr_runtime shared; /* `detect` sets `root`, and `code` or `loops` if the file has them */
+    struct sr_runtime shared; /* `detect` sets `root`, and the ranges that the file has */
     uint64_t layout[SR_LAYOUT_WORDS];
     uint64_t symbols[RUNTIME_SYMBOLS]; /* for its own use */
     struct runtime_probe probes[RUNTIME_PROBES];
@@ -133,6 +133,9 @@ uint8_t *stackring_function_table(const struct sr_function *function, size_t whi
 /* Lists a function's code, with the parts that the compiler has moved elsewhere. */
 void stackring_find_loops(struct elf_file *file, const GElf_Sym *function,
                           struct sr_range loops[SR_LOOPS]);
+
+/* The largest function that another ends by jumping to, for one that has no symbol of its own. */
+bool stackring_find_tail_callee(struct elf_file *file, const GElf_Sym *function, GElf_Sym *callee);
 
 /* The largest stretch of code that no unwind data covers; empty if that cannot be told. */
 struct sr_range stackring_find_uncovered(struct elf_file *file);

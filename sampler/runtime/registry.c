@@ -75,6 +75,7 @@ struct attached_runtime stackring_runtime_at(struct runtime_file *file, uint64_t
 
     memcpy(runtime.layout, file->layout, sizeof runtime.layout);
     runtime.shared.root += bias;
+    runtime.shared.callers.start += bias;
     runtime.shared.code.start += runtime.shared.code.size ? bias : 0;
     for (size_t i = 0; i < SR_LOOPS; i++)
         runtime.shared.loops[i].start += bias;

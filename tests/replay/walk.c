@@ -121,8 +121,10 @@ static union sr_mapping find_mapping(struct walk_source *source, uint64_t addres
         for (; found.runtime < replay->runtime_count; found.runtime++)
             if (is_claimed(mapping, &replay->runtimes[found.runtime]))
                 return found;
-        if (!*mapping->path)
-            break;
+        if (!*mapping->path) {
+            found.state = SR_MAPPING_LEARNT;
+            return found;
+        }
         found.state = SR_MAPPING_TABLE;
         found.table = table_of(file_of(mapping));
         /* The tables may have moved. */
@@ -238,7 +240,7 @@ static void print_stack(const struct replay *replay, uint8_t end, FILE *out)
         uint16_t module = (uint16_t)(word >> STACKRING_BIT_MODULE);
 
         if (!module)
-            fputs("\t|||0", out);
+            fprintf(out, "\t%s|||0", stackring_frame_kind_name(word >> STACKRING_BIT_KIND));
         else if (word >> STACKRING_BIT_KIND == STACKRING_FRAME_NATIVE)
             fprintf(out, "\tnative||%s|0", replay->recording->mappings.items[module - 1].path);
         else
