@@ -17,7 +17,7 @@ int sr_on_mmap(const uint64_t *arguments)
 {
     struct vm_area_struct *area = (struct vm_area_struct *)arguments[0];
 
-    if ((BPF_CORE_READ(area, vm_flags) & VM_EXEC) && !restores_claimed_code(current_call()))
+    if ((BPF_CORE_READ(area, vm_flags) & VM_EXEC) && !restores_generated_code(current_call()))
         raise_generation();
     return 0;
 }

@@ -45,9 +45,10 @@ UNWIND_INLINE void after_mremap(void *context, const struct saved_registers *cal
 
 /*
  * A JIT compiler may take away and give back the right to run its code for each function that it
- * writes. Within a mapping that its runtime has claimed, that makes no difference to a walk.
+ * writes. Within what is known as generated code, that makes no difference to a walk. Only a process
+ * with a runtime is trusted not to have put a file there meanwhile.
  */
-UNWIND_INLINE bool restores_claimed_code(const struct saved_registers *call)
+UNWIND_INLINE bool restores_generated_code(const struct saved_registers *call)
 {
     uint64_t number = SAVED(call, SYSCALL_NUMBER), start = SAVED(call, SYSCALL_ARGUMENT_0);
     struct sr_task task;
@@ -56,12 +57,12 @@ UNWIND_INLINE bool restores_claimed_code(const struct saved_registers *call)
     if (number != SYS_MPROTECT && number != SYS_PKEY_MPROTECT)
         return false;
     identify_task(&task, current_pid());
-    if (!load_snapshot(&task, &snapshot) || !snapshot.mappings.count)
+    if (!load_snapshot(&task, &snapshot) || !snapshot.mappings.count || !snapshot.runtimes)
         return false;
 
     union sr_mapping mapping = mapping_near(snapshot.mappings.word, start);
 
-    return mapping.state == SR_MAPPING_RUNTIME && !mapping.module && mapping.start <= start &&
+    return mapping.state != SR_MAPPING_PENDING && !mapping.module && mapping.start <= start &&
            start + SAVED(call, SYSCALL_ARGUMENT_1) <= mapping.end;
 }
 
@@ -71,7 +72,7 @@ UNWIND_INLINE void after_syscall(void *context, const struct saved_registers *ca
     case SYS_MMAP:
     case SYS_MPROTECT:
     case SYS_PKEY_MPROTECT:
-        if ((SAVED(call, SYSCALL_ARGUMENT_2) & PROT_EXEC) && !restores_claimed_code(call))
+        if ((SAVED(call, SYSCALL_ARGUMENT_2) & PROT_EXEC) && !restores_generated_code(call))
             raise_generation();
         break;
     case SYS_SHMAT:
