@@ -10,9 +10,10 @@ import sys
 import tempfile
 from collections import Counter
 from pathlib import Path
+from typing import Any
 
-from meters import stats_of
-from workloads import MANAGED, ROOT, STACKRING
+from meters import stats_of, watch
+from workloads import LOADS, MANAGED, ROOT, STACKRING
 
 ANSWER_NS = 10_000_000  # for which a function counts as new
 
@@ -25,6 +26,15 @@ def record(frames: str) -> str:
     return f"{STACKRING} record -o capture --frames {frames} -F 999 --"
 
 
+def under_load(name: str) -> subprocess.Popen[bytes]:
+    return subprocess.Popen(["bash", "-c", LOADS.get(name, ":")], stdout=subprocess.DEVNULL)
+
+
+def read_capture() -> Any:
+    sys.path.append(str(ROOT / "tests/e2e"))
+    return importlib.import_module("stream").Stream(Path("capture").read_bytes())
+
+
 def stats() -> tuple[int, float, float]:
     """The samples, and the shares of them that are complete and deferred."""
     found = stats_of("capture")
@@ -34,8 +44,7 @@ def stats() -> tuple[int, float, float]:
 
 def once_warm() -> tuple[float, float]:
     """Of the second half of the samples, the share that is deferred; and that without new code."""
-    sys.path.append(str(ROOT / "tests/e2e"))
-    stream = importlib.import_module("stream").Stream(Path("capture").read_bytes())
+    stream = read_capture()
     starts = {m.path: [start for start, _, _ in m.symbols] for m in stream.modules if m.language}
     samples = sorted(stream.samples, key=lambda sample: sample.time)
     first_seen: dict[tuple[str, int], int] = {}
@@ -51,12 +60,16 @@ def once_warm() -> tuple[float, float]:
 
 
 def measure(name: str, work: str, frames: str) -> None:
-    sh(f"{record(frames)} {work}")
+    with under_load(name):
+        sh(f"{record(frames)} {work}")
     count, complete, deferred = stats()
     warm, without_new = once_warm()
+    guessed = sum(any(f.guessed for f in s.user) for s in read_capture().samples) / count
+    with under_load(name):
+        usage = watch(f"{STACKRING} record -o capture --frames {frames} -F 99", work)
     print(
-        f"| {name} | {frames} | {count:,} | {complete:.2%} | {deferred:.0%} "
-        f"| {warm:.1%} | {without_new:.1%} |",
+        f"| {name} | {frames} | {count:,} | {complete:.2%} | {guessed:.2%} | {deferred:.0%} "
+        f"| {warm:.1%} | {without_new:.1%} | {usage.bpf / usage.work:.2%} |",
         flush=True,
     )
 
@@ -116,9 +129,51 @@ def beside_async_profiler(work: str) -> None:
     compare(ours, theirs, "async-profiler")
 
 
+def beside_cpu_prof(name: str) -> None:
+    """Both watch one run. V8 has no stack while it collects, and few builtins."""
+    with under_load(name):
+        options = "/node --cpu-prof --cpu-prof-name theirs --cpu-prof-interval 1100 "
+        sh(f"{record('mixed')} {MANAGED[name].replace('/node ', options, 1)}")
+    profile = json.loads(Path("theirs").read_text())
+    nodes = {node["id"]: node["callFrame"] for node in profile["nodes"]}
+    callers = {child: node["id"] for node in profile["nodes"] for child in node.get("children", [])}
+
+    def key(function: str, file: str) -> str:
+        return f"{function.split('.')[-1] or '(anonymous)'} {Path(file).name}"
+
+    theirs: Counter[str] = Counter()
+    for node in profile["samples"]:
+        while node in callers and not nodes[node]["url"]:
+            node = callers[node]
+        if nodes[node]["url"]:
+            theirs[key(nodes[node]["functionName"], nodes[node]["url"])] += 1
+    ours: Counter[str] = Counter()
+    for line in sh(f"{STACKRING} report capture --format jsonl").splitlines():
+        frames = json.loads(line)["frames"]
+        if not any(re.search("CollectGarbage|node::profiler", f["function"] or "") for f in frames):
+            scripts = [f for f in frames if f["kind"] == "javascript" and f["file"]]
+            ours.update(key(f["function"], f["file"]) for f in scripts[:1])
+    compare(ours, theirs, f"--cpu-prof on {name}")
+
+
+def beside_rbspy(work: str) -> None:
+    """Both watch one run. In this build of Ruby, rbspy knows no classes and no C functions."""
+    spy = f"{ROOT}/build/runtimes/rbspy/bin/rbspy record --silent --nonblocking --rate 499"
+    sh(f"{record('managed')} {spy} --format collapsed --file theirs --raw-file raw -- {work}")
+    stacks = re.sub(r";[^;\n]*\[c function\] - \(unknown\)", "", Path("theirs").read_text())
+    theirs = leaves(re.sub(r" - (?:[^;\n]*/)?([^;/:\n]*):\d+", r" \1", stacks))
+    ours: Counter[str] = Counter()
+    for line in sh(f"{STACKRING} report capture --format jsonl").splitlines():
+        for leaf in [f for f in json.loads(line)["frames"] if f["kind"] == "ruby" and f["file"]][:1]:
+            method = re.sub(r"(^| in )[A-Z][\w:]*[#.]", r"\1", leaf["function"])
+            ours[f"{method} {Path(leaf['file']).name}"] += 1
+    compare(ours, theirs, "rbspy")
+
+
 def main() -> None:
     chosen = {name: work for name, work in MANAGED.items() if name in (sys.argv[1:] or MANAGED)}
-    heading = "work|frames|samples|complete|deferred|once warm|without new code".split("|")
+    heading = ["work", "frames", "samples", "complete", "guessed", "deferred", "once warm"]
+    heading += ["without new code", "BPF at 99 Hz"]
     print(f"| {' | '.join(heading)} |\n" + "| --- " * len(heading) + "|")
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
@@ -129,6 +184,10 @@ def main() -> None:
             beside_py_spy(MANAGED["mypy"])
         if "javac" in chosen:
             beside_async_profiler(MANAGED["javac"])
+        for name in sorted({"tsc", "http"} & {*chosen}):
+            beside_cpu_prof(name)
+        if "rubocop" in chosen:
+            beside_rbspy(MANAGED["rubocop"])
 
 
 if __name__ == "__main__":

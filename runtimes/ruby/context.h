@@ -105,7 +105,7 @@ GLOBAL int sr_ruby_find_context(sr_handle handle)
     uint64_t vector = thread_vector(walk), way = recall_in_process(walk, 0, FACT_WAY_TO_CONTEXT);
 
     if (!way) {
-        own->modules = own->modules ?: vector_words(walk, vector);
+        own->modules = own->modules ?: (uint16_t)vector_words(walk, vector);
         if (++own->searched > own->modules)
             return STACKRING_END_COMPLETE;
         way = sr_ruby_search_module(handle, vector, own->searched);

@@ -7,10 +7,12 @@
 /* The managed `cursor` is the current control frame, once the thread's have been found. */
 struct ruby_walk {
     uint64_t first, end; /* of the control frames */
-    uint64_t thread, environment;
-    uint64_t modules, searched; /* words that lead to thread-local storage; and how many are done */
-    uint32_t is_in_eval;        /* the current frame's code has been compiled by `eval` */
-    uint32_t is_past_rescue;    /* its line has been given already, by a clause in it */
+    uint64_t thread;
+    uint64_t environment;          /* the current frame's, and then each around it */
+    uint64_t entry, method, owner; /* of its method: see sr_ruby_read_method() */
+    uint16_t modules, searched; /* words that lead to thread-local storage; and how many are done */
+    uint8_t is_in_eval;         /* the current frame's code has been compiled by `eval` */
+    uint8_t is_past_rescue;     /* its line has been given already, by a clause in it */
 };
 
 _Static_assert(sizeof(struct ruby_walk) <= 8 * SR_OWN_WORDS, "it must fit a walk");

@@ -16,39 +16,57 @@ struct environment {
     uint64_t entry, outer, flags;
 };
 
-UNWIND_INLINE bool read_environment(struct sr_walk *walk, uint64_t address,
+/* Environments lie on the fiber's stack of values, so most are in the block that was read last. */
+UNWIND_INLINE bool read_environment(struct sr_walk *walk, uint64_t address, bool may_move_block,
                                     struct environment *into)
 {
-    if (!read_frame(walk, address - 16, sizeof *into))
+    struct sr_managed *managed = &walk->managed;
+    uint64_t start = address - 16, offset = start - managed->block_start;
+
+    if (may_move_block && !read_frame(walk, start, sizeof *into))
         return false;
-    into->entry = SR_FIELD(uint64_t, frame_fields(walk), 0);
-    into->outer = SR_FIELD(uint64_t, frame_fields(walk), 8) & ~3ULL;
-    into->flags = SR_FIELD(uint64_t, frame_fields(walk), 16);
+    if (may_move_block)
+        offset = managed->frame_offset;
+    else if (offset >= managed->block_size || offset + sizeof *into > managed->block_size)
+        return read_bytes(walk, into, start, sizeof *into);
+
+    const uint8_t *words = managed->frame_block + offset % SR_FRAME_BLOCK;
+
+    *into = (struct environment){SR_FIELD(uint64_t, words, 0), SR_FIELD(uint64_t, words, 8),
+                                 SR_FIELD(uint64_t, words, 16)};
     return true;
 }
 
-/* Whether a value is a method's entry, or holds one. That is then in `large_object`. */
-GLOBAL int sr_ruby_read_entry(sr_handle handle, uint64_t value)
+/*
+ * If a value is a method's entry, or holds one, this reads that and returns a number that is the
+ * method's alone: its definition has a serial number. Otherwise it returns 0.
+ */
+GLOBAL uint64_t sr_ruby_read_method(sr_handle handle, uint64_t value)
 {
     struct sr_walk *walk = walk_of(handle);
 
     if (!walk)
-        return false;
+        return 0;
     RUBY(walk);
 
-    for (int i = 0; i < 2 && is_address(value); i++) {
+    const uint8_t *fields = managed->large_object;
+    uint32_t type = layout->special_variables;
+
+    for (int i = 0; i < 2 && type == layout->special_variables && is_address(value); i++) {
         read_bytes(walk, managed->large_object, value, layout->entry_size);
-
-        uint32_t type = SR_FIELD(uint32_t, managed->large_object, 0) & layout->internal_mask;
-
-        if (type != layout->special_variables)
-            return type == layout->method_entry;
-        value = SR_FIELD(uint64_t, managed->large_object, layout->variables_entry);
+        type = SR_FIELD(uint32_t, fields, 0) & layout->internal_mask;
+        value = SR_FIELD(uint64_t, fields, layout->variables_entry);
     }
-    return false;
+    if (type != layout->method_entry)
+        return 0;
+    own->owner = SR_FIELD(uint64_t, fields, layout->entry_owner);
+    read_bytes(walk, managed->large_object, SR_FIELD(uint64_t, fields, layout->entry_definition),
+               layout->definition_size);
+    return sr_mix(own->owner, SR_FIELD(uint64_t, fields, layout->definition_serial)) | 1;
 }
 
-/* The same for an environment. Returns WALK_ON if its outer one is to be tried,. */
+/* Looks for the method in `environment`. Returns WALK_ON if the one around that is to be tried
+ * next. */
 GLOBAL int sr_ruby_try_environment(sr_handle handle)
 {
     struct sr_walk *walk = walk_of(handle);
@@ -58,13 +76,17 @@ GLOBAL int sr_ruby_try_environment(sr_handle handle)
         return false;
     RUBY(walk);
 
-    if (!read_environment(walk, own->environment, &environment))
+    if (!read_environment(walk, own->environment, false, &environment))
         return false;
     own->is_in_eval |= (environment.flags & layout->magic_mask) == layout->eval;
-    own->environment = environment.outer;
-    if (sr_ruby_read_entry(handle, environment.entry))
-        return true;
-    return environment.flags & layout->is_local ? false : WALK_ON;
+    own->environment = environment.outer & ~3ULL;
+    if (environment.entry && !recall(walk, environment.entry, 1, &own->method)) {
+        own->method = sr_ruby_read_method(handle, environment.entry);
+        remember(walk, environment.entry, 1, own->method);
+    }
+    if (own->method)
+        own->entry = environment.entry;
+    return own->method || (environment.flags & layout->is_local) ? false : WALK_ON;
 }
 
 GLOBAL uint64_t sr_ruby_c_function(sr_handle handle, uint64_t owner, uint64_t id)
@@ -118,38 +140,39 @@ GLOBAL uint64_t sr_ruby_code(sr_handle handle, uint64_t owner, uint64_t iseq, ui
 }
 
 /*
- * A method's definition has a serial number, and keeps the code of the method and its blocks alive.
- * So that and a pc tell a frame for as long as the process runs, which spares nearly all reading.
+ * A method keeps its code and that of its blocks alive. So the method and a pc tell a frame for as
+ * long as the process runs, which spares nearly all reading.
  */
 GLOBAL uint64_t sr_ruby_frame(sr_handle handle, uint64_t iseq, uint64_t pc)
 {
     struct sr_walk *walk = walk_of(handle);
-    uint64_t owner = 0, serial = 0, id = 0, frame;
+    uint64_t frame;
 
     if (!walk)
         return 0;
     RUBY(walk);
 
-    own->is_in_eval = false;
-    if (UNTIL_OUTCOME(sr_ruby_try_environment(handle)) == true) {
-        owner = SR_FIELD(uint64_t, managed->large_object, layout->entry_owner);
-        read_bytes(walk, managed->large_object,
-                   SR_FIELD(uint64_t, managed->large_object, layout->entry_definition),
-                   layout->definition_size);
-        id = SR_FIELD(uint64_t, managed->large_object, layout->definition_id);
-        serial = own->is_in_eval
-                     ? 0
-                     : SR_FIELD(uint64_t, managed->large_object, layout->definition_serial);
-    }
+    own->method = own->is_in_eval = 0;
+    UNTIL_OUTCOME(sr_ruby_try_environment(handle));
 
-    /* Compaction moves an iseq, but not its code. */
-    uint64_t place = sr_mix(sr_mix(owner, pc), pc ? 0 : iseq);
+    uint64_t method = own->is_in_eval ? 0 : own->method, place = pc ?: iseq;
 
-    if (serial && (frame = recall_in_process(walk, serial, place)))
+    if (method ? (frame = recall_in_process(walk, method, place))
+               : recall(walk, place, own->method + 2, &frame))
         return frame;
-    frame = iseq ? sr_ruby_code(handle, owner, iseq, pc) : sr_ruby_c_function(handle, owner, id);
-    if (serial && sr_is_named(frame) && !managed->is_unreadable)
-        remember_in_process(walk, serial, place, frame);
+    if (own->method)
+        sr_ruby_read_method(handle, own->entry);
+
+    uint64_t owner = own->method ? own->owner : 0;
+
+    frame =
+        iseq ? sr_ruby_code(handle, owner, iseq, pc)
+             : sr_ruby_c_function(handle, owner,
+                                  SR_FIELD(uint64_t, managed->large_object, layout->definition_id));
+    if (!method)
+        remember(walk, place, own->method + 2, frame);
+    else if (sr_is_named(frame) && !managed->is_unreadable)
+        remember_in_process(walk, method, place, frame);
     return frame;
 }
 
@@ -167,14 +190,7 @@ UNWIND_INLINE int add_frame(struct sr_walk *walk, const struct environment *envi
     if (managed->cursor == own->first &&
         stack_word(walk, managed->cursor + layout->frame_jit_return, &is_compiled) && is_compiled)
         pc = 0;
-
-    uint64_t scope =
-        sr_mix(environment->entry, environment->flags & layout->is_local ? 0 : environment->outer);
-
-    if (!recall(walk, scope, pc ?: iseq ?: 1, &frame)) {
-        frame = sr_ruby_frame(walk->handle, iseq, pc);
-        remember(walk, scope, pc ?: iseq ?: 1, frame);
-    }
+    frame = sr_ruby_frame(walk->handle, iseq, pc);
     /* The innermost may be half made. */
     if (!frame)
         return managed->cursor == own->first ? WALK_ON : STACKRING_END_BAD_RUNTIME_FRAME;
@@ -196,7 +212,7 @@ GLOBAL int sr_ruby_step(sr_handle handle)
     if (managed->cursor >= own->end)
         return STACKRING_END_COMPLETE;
     if (!stack_word(walk, managed->cursor + layout->frame_environment, &own->environment) ||
-        !read_environment(walk, own->environment, &environment))
+        !read_environment(walk, own->environment, true, &environment))
         return STACKRING_END_READ_FAULT;
 
     uint32_t magic = environment.flags & layout->magic_mask;
