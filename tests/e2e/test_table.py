@@ -149,6 +149,16 @@ def test_tables_of_the_other_architecture(arm64_root, tmp_path, name):
     assert_inferred_rules_agree(path, tmp_path, is_arm64=True)
 
 
+@pytest.mark.short
+def test_a_function_that_starts_with_a_no_op_has_a_rule_there(arm64_root):
+    """On arm64, `_init` is such a function, and has no unwind data."""
+    path = arm64_root / "usr/lib/aarch64-linux-gnu/libstdc++.so.6"
+    dynamic = subprocess.check_output(["readelf", "-d", path], text=True)
+    init = int(re.search(r"\(INIT\) +(\w+)", dynamic)[1], 16)
+    starts, rules = parse_ours(path, inferred=True)
+    assert rules[bisect.bisect_right(starts, init) - 1][0] == "sp+0"
+
+
 V8_BUILTINS = """
         .balign 32, 0xcc
     takes_back_an_argument:

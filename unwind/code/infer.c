@@ -358,15 +358,20 @@ static bool explore(struct inference *inference, uint64_t address, const struct 
     return true;
 }
 
-static bool suppose_function(struct inference *inference, uint64_t address)
+/* The function may start with the no-ops from `no_ops` on, as `_init` does on arm64. */
+static bool suppose_function(struct inference *inference, uint64_t no_ops, uint64_t address)
 {
     struct visit entry = {.function = (uint32_t)inference->functions.count,
                           .shape = stackring_shape_at_entry(inference->code->arch)};
     struct function function = {.is_borne_out = address == inference->builder->input->function ||
                                                 map_get_number(&inference->callees, address)};
 
-    return budget_push(&inference->builder->budget, &inference->functions, function) &&
-           explore(inference, address, &entry);
+    if (!budget_push(&inference->builder->budget, &inference->functions, function) ||
+        !explore(inference, address, &entry))
+        return false;
+    if (no_ops < address)
+        explore(inference, no_ops, &entry);
+    return true;
 }
 
 static bool sets_up_frame_pointer(const struct code *code, uint64_t address)
@@ -413,6 +418,7 @@ static void sweep(struct inference *inference)
 {
     struct framed_function framed = {0};
     bool may_start = true;
+    uint64_t no_ops = inference->start; /* where those before `address` start */
 
     for (uint64_t address = inference->start; address < inference->end;) {
         struct instruction instruction = code_decode(inference->code, address);
@@ -424,12 +430,14 @@ static void sweep(struct inference *inference)
             map_get_number(&inference->callees, address))
             inference->jump.length = 0;
         if (may_start && !is_reached && !instruction.is_padding &&
-            (is_inside || !suppose_function(inference, address)) && inference->jump.length)
+            (is_inside || !suppose_function(inference, no_ops, address)) && inference->jump.length)
             explore(inference, address, &inference->jump);
         /* Padding after a call hints that the call does not return. */
         if (!instruction.is_padding || is_reached)
             may_start = !instruction_falls_through(&instruction) || instruction.flow == FLOW_CALL;
         address += instruction.length;
+        if (!instruction.is_padding || is_reached || !instruction_falls_through(&instruction))
+            no_ops = address;
     }
 }
 
