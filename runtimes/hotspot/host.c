@@ -1,8 +1,7 @@
 /* HotSpot: finds it and the functions to probe, and waits for it to start. */
 #include "base/text.h"
+#include "bpf/walk/compiler.h"
 #include "runtimes/hotspot/jvm.h"
-
-#include <stdio.h>
 
 static const char *const symbol_names[HOTSPOT_SYMBOLS] = {
     [HOTSPOT_FIELDS] = "gHotSpotVMStructs",
@@ -111,8 +110,6 @@ static void note_symbol(void *context, const char *name, const GElf_Sym *symbol)
 
 static bool detect(struct elf_file *file, struct runtime_file *found)
 {
-    if (file->header.e_machine != EM_X86_64)
-        snprintf(found->unknown, sizeof found->unknown, "for arm64");
     stackring_elf_symbols(file, note_symbol, found);
     if (count_probes(found, "sr_on_object") != 2) {
         drop_probes(found, "alloc");
@@ -132,20 +129,28 @@ static bool detect(struct elf_file *file, struct runtime_file *found)
     return true;
 }
 
-/* The C library keeps the thread's specific data near the thread pointer, and its stack below. */
-static uint16_t find_thread_slot(const struct hotspot_objects *objects, uint64_t pointer,
-                                 struct memory *memory)
+/*
+ * The C library keeps the thread's specific data just above the thread pointer, or on arm64 just below
+ * it; and the thread's stack below both.
+ */
+static int16_t find_thread_slot(const struct hotspot_objects *objects, uint64_t pointer,
+                                struct memory *memory)
 {
     const uint64_t most_local_storage = 1 << 20;
     uint64_t words[256], top;
+    int64_t first = ARCH.has_link_register ? -(int64_t)sizeof words : 0;
 
-    if (!pointer || !memory_read(memory, pointer, words, sizeof words))
+    if (!pointer || !memory_read(memory, pointer + (uint64_t)first, words, sizeof words))
         return 0;
-    for (size_t i = 1; i < ARRAY_SIZE(words); i++)
+    /* On arm64 the first of these words may be on the stack. */
+    for (size_t n = 1; n < ARRAY_SIZE(words); n++) {
+        size_t i = first ? ARRAY_SIZE(words) - n : n;
+
         if (words[i] && words[i] != pointer &&
             memory_read(memory, words[i] + objects->thread_stack_base, &top, sizeof top) &&
             top > pointer && top - pointer < most_local_storage && top % SR_BLOCK == 0)
-            return (uint16_t)(i * sizeof *words);
+            return (int16_t)(first + (int64_t)(i * sizeof *words));
+    }
     return 0;
 }
 

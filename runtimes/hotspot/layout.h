@@ -18,7 +18,7 @@ struct hotspot_objects {
     uint64_t
         blocker_field; /* this and other `_field`s: where the JVM keeps a Java field's offset */
     uint64_t id_field, waiter_field;
-    uint16_t thread_slot; /* where the thread pointer leads to the Thread; 0 until it is known */
+    int16_t thread_slot; /* where the thread pointer leads to the Thread; 0 until it is known */
     uint16_t thread_stack_base, thread_stack_size, thread_last_sp;
     uint16_t thread_monitor, thread_object, thread_virtual, thread_environment;
     uint16_t class_name, symbol_length, symbol_text;
@@ -50,7 +50,8 @@ struct hotspot_layout {
     uint16_t wrapper_anchor, anchor_sp, anchor_pc, anchor_fp;
     uint16_t environment_task, task_method;
     int16_t frame_wrapper, frame_bytecode; /* in bytes, from the frame pointer */
-    uint16_t shows_compiled_method;
+    uint8_t caller_sp_register;             /* on arm64, as the interpreter is entered */
+    uint8_t shows_compiled_method;
 };
 
 _Static_assert(sizeof(struct hotspot_layout) <= 8 * SR_LAYOUT_WORDS, "it must fit a runtime");

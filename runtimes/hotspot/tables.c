@@ -1,4 +1,5 @@
 /* Reads a JVM's layout from the tables that it exports for debuggers: see its vmStructs.cpp. */
+#include "bpf/walk/compiler.h"
 #include "runtimes/hotspot/jvm.h"
 
 #include <stdio.h>
@@ -241,9 +242,10 @@ static void read_layout(struct vm_tables *tables, unsigned version, struct hotsp
     layout->anchor_fp = AT("JavaFrameAnchor::_last_Java_fp");
     layout->environment_task = IF_ANY("ciEnv::_task");
     layout->task_method = IF_ANY("CompileTask::_method");
-    /* The tables do not have this one. JDK 9 gave the frame one more slot. */
-    layout->frame_bytecode = (int16_t)((version > 8 ? -8 : -7) * word);
-    layout->frame_wrapper = -6 * word;
+    /* The tables do not have these. JDK 9 gave the frame one more slot, and on arm64 two. */
+    layout->frame_bytecode = (int16_t)((version <= 8 ? -7 : ARCH.has_link_register ? -9 : -8) * word);
+    layout->frame_wrapper = (int16_t)((ARCH.has_link_register ? -8 : -6) * word);
+    layout->caller_sp_register = version < 20 ? 13 : 19;
     layout->continuation_return = address_of(tables, HOTSPOT_CONTINUATION_RETURN);
     layout->continuation_field = address_of(tables, HOTSPOT_CONTINUATION);
     layout->tail_field = address_of(tables, HOTSPOT_TAIL);

@@ -1,14 +1,8 @@
 /* HotSpot. Its frames are on the native stack, and its list only says what a thread is busy with.
  */
 #include "bpf/runtime.h"
-#include "runtimes/hotspot/locks.h"
-#include "runtimes/hotspot/methods.h"
-
-#if defined(__TARGET_ARCH_arm64) || defined(__aarch64__)
-#define hotspot_step(handle) STACKRING_END_UNSUPPORTED_RULE
-#else
 #include "runtimes/hotspot/frames.h"
-#endif
+#include "runtimes/hotspot/locks.h"
 
 /* The class of an allocation is the leaf. */
 UNWIND_INLINE void list_allocated(sr_handle handle, struct sr_walk *walk)

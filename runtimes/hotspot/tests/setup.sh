@@ -19,3 +19,5 @@ install_version() {
     *) from_conda "$1" "${2/-/=}" ;;
     esac
 }
+slow_guest_packages=(openjdk-17-jre-headless)
+slow_guest_files=('usr/lib/jvm/java-17-*/'{bin/java,conf/security/java.security,lib/{'*.so',modules,jvm.cfg,tzdb.dat,'server/*'}})

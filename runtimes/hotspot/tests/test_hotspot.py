@@ -76,6 +76,32 @@ def test_stacks_are_the_jvms_own(host, jdk, tier, frames):
             assert sample.names[sample.names.index("Tour.across") - 1] == "Java_Tour_across"
 
 
+def java_in(guest):
+    """Debian's, with the classes that this machine has compiled."""
+    classes = java(JDKS[0]).split()[-1]
+    guest.copy_in(classes)
+    return f"/usr/lib/jvm/*/bin/java -Xmx256m -XX:-UsePerfData -XX:+UseSerialGC -cp {classes}"
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("tier", ["interpreter", "described"])
+def test_so_they_are_in_a_guest(guest, tier):
+    flags = TIERS.get(tier, "-XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints")
+    stream = guest.record(f"--burst-size 64M -- {java_in(guest)} {flags} Tour 2 {NATIVES} >oracle")
+    samples = [sample for sample in stream.samples if names(sample)[:1] == ["Tour.leaf"]]
+    seen = Counter(from_leaf(calls(sample)) for sample in samples if sample.end == "complete")
+    expected = printed(guest)
+    assert all(seen[stack] for stack in expected)
+    assert sum(seen[stack] for stack in expected) > 0.95 * len(samples)
+    assert share(list(filter(managed, stream.samples)), lambda s: s.end == "complete") > 0.99
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("tier", TIERS)
+def test_tiny_methods_keep_their_caller_in_a_guest(guest, tier):
+    check_tiny(guest.record(f"-F 499 -- {java_in(guest)} {TIERS[tier]} -XX:-Inline Tiny 8"))
+
+
 @X86_ONLY
 @pytest.mark.parametrize(
     "jdk, tier", [(JDKS[0], "interpreter"), *((jdk, "c1") for jdk in JDKS[1:])]
@@ -157,10 +183,7 @@ def test_locks_of_a_running_jvm_need_no_other_event(host, jdk):
     assert kinds["monitor"] >= 5 and kinds["lock"] >= 5
 
 
-@pytest.mark.parametrize("tier", TIERS)
-@pytest.mark.parametrize("jdk", JDKS)
-def test_tiny_methods_keep_their_caller(host, jdk, tier):
-    stream = host.record(f"-F 2999 -- {java(jdk)} {TIERS[tier]} -XX:-Inline Tiny 1")
+def check_tiny(stream):
     times = [(s.time, s.tid) for s in stream.samples if "Tiny.tiny" in names(s)]
     samples = [
         s
@@ -169,6 +192,12 @@ def test_tiny_methods_keep_their_caller(host, jdk, tier):
     ]
     assert len(samples) > 300
     assert share(samples, lambda s: s.end == "complete" and names(s)[-1:] == ["Tiny.main"]) > 0.995
+
+
+@pytest.mark.parametrize("tier", TIERS)
+@pytest.mark.parametrize("jdk", JDKS)
+def test_tiny_methods_keep_their_caller(host, jdk, tier):
+    check_tiny(host.record(f"-F 2999 -- {java(jdk)} {TIERS[tier]} -XX:-Inline Tiny 1"))
 
 
 @pytest.mark.parametrize("jdk", JDKS)
