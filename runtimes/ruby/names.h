@@ -24,19 +24,14 @@ GLOBAL uint64_t sr_ruby_item(sr_handle handle, uint64_t array, uint64_t index)
 /* An ID is a number for a name. Its string is in an array of arrays, next to its symbol: see
  * symbol.c.
  */
-GLOBAL uint64_t sr_ruby_string_of_id(sr_handle handle, uint64_t id)
+UNWIND_INLINE uint64_t string_of_id(struct sr_walk *walk, uint64_t id)
 {
     const uint64_t per_array = 512;
-    struct sr_walk *walk = walk_of(handle);
-
-    if (!walk)
-        return 0;
     RUBY(walk);
-
     uint64_t serial = id > layout->last_operator ? id >> layout->scope_bits % 64 : id;
     uint64_t arrays = peek(walk, managed->runtime.root + layout->symbols_ids);
 
-    return sr_ruby_item(handle, sr_ruby_item(handle, arrays, serial / per_array),
+    return sr_ruby_item(walk->handle, sr_ruby_item(walk->handle, arrays, serial / per_array),
                         serial % per_array * 2);
 }
 
@@ -87,7 +82,7 @@ GLOBAL int sr_ruby_is_id(sr_handle handle, uint64_t id, uint64_t wanted)
     if ((wanted = wanted ?: recall_in_process(walk, 0, FACT_NAME_ID)))
         return id == wanted;
 
-    struct sr_text text = text_of(walk, sr_ruby_string_of_id(handle, id));
+    struct sr_text text = text_of(walk, string_of_id(walk, id));
 
     if (text.size != size || peek(walk, text.address) != start)
         return false;
@@ -222,11 +217,9 @@ GLOBAL uint64_t sr_ruby_owner(sr_handle handle, uint64_t owner)
     return found;
 }
 
-/* Begins a function with its owner. */
-UNWIND_INLINE void begin_method(struct sr_walk *walk, uint64_t owner, uint32_t line)
+/* Begins a function with what sr_ruby_owner() has given. */
+UNWIND_INLINE void begin_method(struct sr_walk *walk, uint64_t name, uint32_t line)
 {
-    uint64_t name = sr_ruby_owner(walk->handle, owner);
-
     begin_function(walk, walk->managed.runtime.kind, SR_SHARED, line_block(line), name % 2);
     if (name)
         sr_ruby_add_string(walk->handle, RUBY_OWNER, name - name % 2);

@@ -96,7 +96,7 @@ GLOBAL uint64_t sr_ruby_c_function(sr_handle handle, uint64_t owner, uint64_t id
     if (!walk)
         return 0;
     begin_method(walk, owner, 0);
-    return sr_ruby_add_string(handle, RUBY_LABEL, sr_ruby_string_of_id(handle, id))
+    return sr_ruby_add_string(handle, RUBY_LABEL, string_of_id(walk, id))
                ? sr_frame_at(sr_find_function(handle), SR_NO_POSITION)
                : 0;
 }
@@ -163,7 +163,7 @@ GLOBAL uint64_t sr_ruby_frame(sr_handle handle, uint64_t iseq, uint64_t pc)
     if (own->method)
         sr_ruby_read_method(handle, own->entry);
 
-    uint64_t owner = own->method ? own->owner : 0;
+    uint64_t owner = own->method ? sr_ruby_owner(handle, own->owner) : 0;
 
     frame =
         iseq ? sr_ruby_code(handle, owner, iseq, pc)

@@ -70,6 +70,8 @@ GLOBAL int sr_v8_is_in_prologue(sr_handle handle, uint64_t offset, uint64_t left
 {
     struct sr_walk *walk = walk_of(handle);
 
+    /* Before Linux 6.8 the verifier wants even an argument that is not used to be passed. */
+    OPAQUE(is_baseline);
     left = AT_MOST(left, LONGEST_PROLOGUE);
     if (!walk || offset >= LONGEST_PROLOGUE || !walk->state.frame.interrupted ||
         !read_bytes(walk, walk->managed.head, REGISTER(walk, UNWIND_PC), (uint32_t)left))

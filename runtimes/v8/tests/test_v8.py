@@ -132,25 +132,35 @@ def without_maglev(runtime):
     return f"{node(runtime)} {'--no-maglev' * (major(runtime) >= 20)}"
 
 
-@pytest.mark.parametrize("flags", FLAGS.values(), ids=FLAGS)
-@pytest.mark.parametrize("runtime", NODES)
-def test_tiny_functions_keep_their_callers(host, runtime, flags):
+def check_tiny(machine, command, seconds):
     """Most ticks come where a frame is missing or half made."""
     script = """
         function tiny(item, index) { return item.x + index; }
         function middle(item) { return tiny(item, 1) + tiny(item, 2, 3); }
         function outer(items) {
-            for (const end = Date.now() + 600; Date.now() < end; )
+            for (const end = Date.now() + 1000 * process.argv[2]; Date.now() < end; )
                 for (let i = 0; i < 9999; i++) middle(items[i % 6]);
         }
         setImmediate(outer, [..."abcdef"].map((key) => ({ [key]: 0, x: 1 })));"""
-    put(host, "tiny.js", script)
-    samples = host.record(f"-F 4999 -- {without_maglev(runtime)} {flags} tiny.js").samples
+    put(machine, "tiny.js", script)
+    samples = machine.record(f"-F {5 * machine.frequency} -- {command} tiny.js {seconds}").samples
     samples = [s for s in samples if {"tiny", "middle"} & set(names(s)) and s.end != "stack_switch"]
     assert len(samples) > 1000
     stacks = Counter((s.end, *(call[::2] for call in calls(s)[:-1])) for s in samples)
     outer, middle = ("outer", 6), ("middle", 3)
     assert stacks.keys() == {("complete", middle, outer), ("complete", ("tiny", 2), middle, outer)}
+
+
+@pytest.mark.parametrize("flags", FLAGS.values(), ids=FLAGS)
+@pytest.mark.parametrize("runtime", NODES)
+def test_tiny_functions_keep_their_callers(host, runtime, flags):
+    check_tiny(host, f"{without_maglev(runtime)} {flags}", 0.6)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("flags", FLAGS.values(), ids=FLAGS)
+def test_so_they_do_in_a_guest(guest, flags):
+    check_tiny(guest, f"/usr/bin/node {flags}", 8)
 
 
 @pytest.mark.parametrize("runtime", NODES)
