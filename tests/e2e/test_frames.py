@@ -289,7 +289,7 @@ def test_jit_code_is_guessed_through_and_rules_resume(host, need):
         function outer(depth) { return depth ? outer(depth - 1) + 1 : inner(2e6); }
         for (const end = Date.now() + 1500; Date.now() < end; ) outer(30);
     """)
-    stream = host.record("-- node --perf-basic-prof --no-turbo-inlining hot.js")
+    stream = host.record("--frames native -- node --perf-basic-prof --no-turbo-inlining hot.js")
     pid = stream.samples[-1].process.pid
     lines = host.sh(f"cat /tmp/perf-{pid}.map; rm /tmp/perf-{pid}.map").stdout.splitlines()
     code = [(int(a, 16), int(b, 16), name) for a, b, name in (x.split(" ", 2) for x in lines)]

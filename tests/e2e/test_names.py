@@ -276,7 +276,7 @@ def test_node_s_functions_are_named(host, need):
     script = "function hot() { let s = 0; for (let i = 0; i < 1e5; i++) s ^= i; return s }"
     script += "for (const end = Date.now() + 2000; Date.now() < end; ) hot()"
     (host.folder / "hot.js").write_text(script)
-    host.sh("""stackring record -o out -- unshare -mpf sh -c '
+    host.sh("""stackring record --frames native -o out -- unshare -mpf sh -c '
         exec <hot.js; cd /; mount -t tmpfs none /tmp; cd /tmp; exec node --perf-basic-prof'""")
     frames = [f for sample in report(host)[0] for f in sample["frames"] if f["kind"] == "jit"]
     assert sum(f["function"] is not None for f in frames) > 0.95 * len(frames)
