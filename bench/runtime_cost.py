@@ -164,7 +164,9 @@ def beside_rbspy(work: str) -> None:
     theirs = leaves(re.sub(r" - (?:[^;\n]*/)?([^;/:\n]*):\d+", r" \1", stacks))
     ours: Counter[str] = Counter()
     for line in sh(f"{STACKRING} report capture --format jsonl").splitlines():
-        for leaf in [f for f in json.loads(line)["frames"] if f["kind"] == "ruby" and f["file"]][:1]:
+        for leaf in [f for f in json.loads(line)["frames"] if f["kind"] == "ruby" and f["file"]][
+            :1
+        ]:
             method = re.sub(r"(^| in )[A-Z][\w:]*[#.]", r"\1", leaf["function"])
             ours[f"{method} {Path(leaf['file']).name}"] += 1
     compare(ours, theirs, "rbspy")

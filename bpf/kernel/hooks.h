@@ -45,8 +45,8 @@ UNWIND_INLINE void after_mremap(void *context, const struct saved_registers *cal
 
 /*
  * A JIT compiler may take away and give back the right to run its code for each function that it
- * writes. Within what is known as generated code, that makes no difference to a walk. Only a process
- * with a runtime is trusted not to have put a file there meanwhile.
+ * writes. Within what is known as generated code, that makes no difference to a walk. Only a
+ * process with a runtime is trusted not to have put a file there meanwhile.
  */
 UNWIND_INLINE bool restores_generated_code(const struct saved_registers *call)
 {

@@ -23,7 +23,8 @@ enum {
 
 UNWIND_INLINE bool read_code(struct sr_walk *walk, uint64_t pc)
 {
-    return read_bytes(walk, walk->managed.head, pc - 4 * CODE_BEFORE, 4 * (CODE_BEFORE + CODE_AFTER));
+    return read_bytes(walk, walk->managed.head, pc - 4 * CODE_BEFORE,
+                      4 * (CODE_BEFORE + CODE_AFTER));
 }
 
 /* The instruction that is `count` after the pc. */
@@ -80,7 +81,8 @@ GLOBAL int sr_hotspot_shape(sr_handle handle, int64_t in_prologue)
 
     uint32_t next = code_at_pc(walk, 0), before = code_at_pc(walk, -1);
 
-    if (next == POP_FRAME || (before == PUSH_FRAME && (sets_frame_pointer(next) || allocates(next))))
+    if (next == POP_FRAME ||
+        (before == PUSH_FRAME && (sets_frame_pointer(next) || allocates(next))))
         return SHAPE_FP_PUSHED;
     if (frees(next) && moves_frame_record(before) && before != POP_FRAME)
         return SHAPE_FP_UNSAVED;
@@ -127,8 +129,8 @@ UNWIND_INLINE int return_by_shape(sr_handle handle, struct sr_walk *walk, int sh
 }
 
 /*
- * For the instruction that is `count` after the pc, when branches have `reached` so far ahead. Returns how
- * far they reach after it; or 0 if it leaves for certain.
+ * For the instruction that is `count` after the pc, when branches have `reached` so far ahead.
+ * Returns how far they reach after it; or 0 if it leaves for certain.
  */
 GLOBAL uint64_t sr_hotspot_follow_branches(uint64_t code, uint64_t count, uint64_t reached)
 {
@@ -141,7 +143,8 @@ GLOBAL uint64_t sr_hotspot_follow_branches(uint64_t code, uint64_t count, uint64
     return target > reached ? target : reached;
 }
 
-/* Whether the code gets to setting the frame pointer. It has jumps and calls that it branches around.
+/* Whether the code gets to setting the frame pointer. It has jumps and calls that it branches
+ * around.
  */
 GLOBAL int sr_hotspot_is_before_frame(sr_handle handle)
 {
@@ -161,8 +164,8 @@ GLOBAL int sr_hotspot_is_before_frame(sr_handle handle)
 }
 
 /*
- * Until its frame is whole, a method and its caller's stack pointer are in registers. Returns WALK_DEFER
- * past that.
+ * Until its frame is whole, a method and its caller's stack pointer are in registers. Returns
+ * WALK_DEFER past that.
  */
 UNWIND_INLINE int leave_method_entry(sr_handle handle, struct sr_walk *walk)
 {
@@ -174,7 +177,8 @@ UNWIND_INLINE int leave_method_entry(sr_handle handle, struct sr_walk *walk)
     uint64_t fp = REGISTER(walk, ARCH.fp);
     uint64_t caller_sp = *unwind_register(&walk->state.frame.registers, layout->caller_sp_register);
     /* The caller's stack pointer is among the last things that it stores. */
-    bool has_fp = sets_frame_pointer(code_at_pc(walk, -1)) || sets_frame_pointer(code_at_pc(walk, -2));
+    bool has_fp =
+        sets_frame_pointer(code_at_pc(walk, -1)) || sets_frame_pointer(code_at_pc(walk, -2));
 
     if (!has_fp && !sr_hotspot_is_before_frame(handle))
         return WALK_DEFER;
@@ -183,7 +187,8 @@ UNWIND_INLINE int leave_method_entry(sr_handle handle, struct sr_walk *walk)
     return arrive(walk, link_register(walk), caller_sp, has_fp ? on_stack(walk, fp) : fp);
 }
 
-/* Once it has popped its frame, a bytecode takes the caller's stack pointer from x20, and returns. */
+/* Once it has popped its frame, a bytecode takes the caller's stack pointer from x20, and returns.
+ */
 GLOBAL int sr_hotspot_method_exit(sr_handle handle)
 {
     struct sr_walk *walk = walk_of(handle);
@@ -199,8 +204,8 @@ GLOBAL int sr_hotspot_method_exit(sr_handle handle)
 }
 
 /*
- * A stub that makes a frame has its return address in that. Until it makes a call, the link register has
- * it too; and afterwards, an address in the same blob.
+ * A stub that makes a frame has its return address in that. Until it makes a call, the link
+ * register has it too; and afterwards, an address in the same blob.
  */
 GLOBAL int sr_hotspot_leave_stub(sr_handle handle)
 {
@@ -217,7 +222,8 @@ GLOBAL int sr_hotspot_leave_stub(sr_handle handle)
         link - REGISTER(walk, UNWIND_PC) + near_call >= 2 * near_call)
         return arrive(walk, link, sp, fp);
     /* The interpreter loads its return addresses itself. */
-    return is_java_code(walk, saved) || (saved && leaves_for_certain((uint32_t)peek(walk, saved - 4)))
+    return is_java_code(walk, saved) ||
+                   (saved && leaves_for_certain((uint32_t)peek(walk, saved - 4)))
                ? arrive(walk, saved, fp + 16, on_stack(walk, fp))
                : STACKRING_END_NO_UNWIND_INFO;
 }

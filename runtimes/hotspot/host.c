@@ -130,8 +130,8 @@ static bool detect(struct elf_file *file, struct runtime_file *found)
 }
 
 /*
- * The C library keeps the thread's specific data just above the thread pointer, or on arm64 just below
- * it; and the thread's stack below both.
+ * The C library keeps the thread's specific data just above the thread pointer, or on arm64 just
+ * below it; and the thread's stack below both.
  */
 static int16_t find_thread_slot(const struct hotspot_objects *objects, uint64_t pointer,
                                 struct memory *memory)

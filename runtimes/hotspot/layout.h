@@ -50,7 +50,7 @@ struct hotspot_layout {
     uint16_t wrapper_anchor, anchor_sp, anchor_pc, anchor_fp;
     uint16_t environment_task, task_method;
     int16_t frame_wrapper, frame_bytecode; /* in bytes, from the frame pointer */
-    uint8_t caller_sp_register;             /* on arm64, as the interpreter is entered */
+    uint8_t caller_sp_register;            /* on arm64, as the interpreter is entered */
     uint8_t shows_compiled_method;
 };
 

@@ -12,7 +12,8 @@ UNWIND_INLINE uint64_t java_field(struct sr_walk *walk, uint64_t object, uint64_
 
 /*
  * On x86-64, ZGC shifts an address up past the one of bits 12 to 15 that is set: see its
- * zAddress_x86.hpp. On arm64 it is always past all of them. If the object has moved since, its old bytes last until the page is reused.
+ * zAddress_x86.hpp. On arm64 it is always past all of them. If the object has moved since, its old
+ * bytes last until the page is reused.
  */
 UNWIND_INLINE uint64_t object_at(const struct hotspot_objects *objects, uint64_t pointer)
 {

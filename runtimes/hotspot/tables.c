@@ -243,7 +243,10 @@ static void read_layout(struct vm_tables *tables, unsigned version, struct hotsp
     layout->environment_task = IF_ANY("ciEnv::_task");
     layout->task_method = IF_ANY("CompileTask::_method");
     /* The tables do not have these. JDK 9 gave the frame one more slot, and on arm64 two. */
-    layout->frame_bytecode = (int16_t)((version <= 8 ? -7 : ARCH.has_link_register ? -9 : -8) * word);
+    layout->frame_bytecode = (int16_t)((version <= 8             ? -7
+                                        : ARCH.has_link_register ? -9
+                                                                 : -8) *
+                                       word);
     layout->frame_wrapper = (int16_t)((ARCH.has_link_register ? -8 : -6) * word);
     layout->caller_sp_register = version < 20 ? 13 : 19;
     layout->continuation_return = address_of(tables, HOTSPOT_CONTINUATION_RETURN);

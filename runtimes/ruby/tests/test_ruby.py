@@ -25,7 +25,9 @@ def ruby(runtime):
 def with_jit(runtime):
     """The command that compiles at once; or the plain one, if it has been built without YJIT."""
     command = f"{ruby(runtime)} --yjit --yjit-call-threshold=2"
-    check = subprocess.run([*command.split(), "-e", "exit RubyVM::YJIT.enabled?"], capture_output=True)
+    check = subprocess.run(
+        [*command.split(), "-e", "exit RubyVM::YJIT.enabled?"], capture_output=True
+    )
     return ruby(runtime) if check.returncode else command
 
 
@@ -50,7 +52,9 @@ def check_stacks(machine, found, depths):
     assert [len(stack) for stack in printed[: len(depths)]] == depths
     has_owners = printed[0][0][0] == "Object#leaf"
     in_leaf = (stack for stack in found if any(call[0] == "Object#leaf" for call in stack))
-    assert {from_leaf(s, has_owners) for s in in_leaf} == {from_leaf(s, has_owners) for s in printed}
+    assert {from_leaf(s, has_owners) for s in in_leaf} == {
+        from_leaf(s, has_owners) for s in printed
+    }
 
 
 def tour(command, seconds, depths):
@@ -58,7 +62,9 @@ def tour(command, seconds, depths):
 
 
 def check_tour(machine, command, frames, seconds, depths):
-    stream = machine.record(f"--frames {frames} --ring-size 64M -- {tour(command, seconds, depths)}")
+    stream = machine.record(
+        f"--frames {frames} --ring-size 64M -- {tour(command, seconds, depths)}"
+    )
     check_stacks(machine, map(interpreters.calls_of, stream.samples), depths)
     samples = stream.under("Object#leaf")
     assert share(samples, lambda sample: sample.end == "complete") > 0.99
@@ -83,7 +89,9 @@ def test_stacks_are_the_interpreters_own(host, runtime, frames, command):
 
 
 @X86_ONLY
-@pytest.mark.parametrize("runtime, frames", [(RUBIES[0], "managed"), *((r, "mixed") for r in RUBIES[1:])])
+@pytest.mark.parametrize(
+    "runtime, frames", [(RUBIES[0], "managed"), *((r, "mixed") for r in RUBIES[1:])]
+)
 def test_so_they_are_in_a_replay(shell, runtime, frames):
     samples = replay(shell, tour(with_jit(runtime), 0.06, [10, 2000]), frames)
     check_stacks(shell, map(interpreters.calls_of, samples), [10, 2000])
@@ -174,8 +182,12 @@ def test_one_path_has_the_same_frames_under_every_event(host):
         def outer = 100.times { leaf }
         outer"""
     put(host, "events.rb", script)
-    stream = host.record(f"--frames managed -e cpu -e offcpu -e alloc -- {ruby(RUBIES[-1])} events.rb")
-    events = Counter(s.event for s in stream.samples if {"Object#leaf", "Object#outer"} <= set(s.names))
+    stream = host.record(
+        f"--frames managed -e cpu -e offcpu -e alloc -- {ruby(RUBIES[-1])} events.rb"
+    )
+    events = Counter(
+        s.event for s in stream.samples if {"Object#leaf", "Object#outer"} <= set(s.names)
+    )
     assert events.keys() == {"cpu", "offcpu", "alloc"} and min(events.values()) > 20
 
 

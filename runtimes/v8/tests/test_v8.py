@@ -40,7 +40,10 @@ def from_leaf(stack):
     """V8's own account has no class in a name, and before V8 12 no frame for an add-on's function."""
     stack = [((name or "").split(".")[-1], file, line) for name, file, line in stack]
     stack = stack[[name for name, _, _ in stack].index("leaf") :]
-    return (stack[0][:2], *(call for call in stack[1:] if call[1:] != (None, None) or call[0] != "across"))
+    return (
+        stack[0][:2],
+        *(call for call in stack[1:] if call[1:] != (None, None) or call[0] != "across"),
+    )
 
 
 def printed(machine, depths):
@@ -55,13 +58,17 @@ def tour(runtime, seconds, depths):
 
 
 def check_tour(machine, runtime, frames, seconds, depths):
-    stream = machine.record(f"--frames {frames} --ring-size 64M -- {tour(runtime, seconds, depths)}")
+    stream = machine.record(
+        f"--frames {frames} --ring-size 64M -- {tour(runtime, seconds, depths)}"
+    )
     expected = printed(machine, depths)
     samples = [sample for sample in stream.samples if "leaf" in names(sample)]
     whole = [s for s in samples if s.end == "complete" and None not in names(s)]
     assert len(whole) > 0.98 * len(samples)
     assert {from_leaf(calls(sample)) for sample in whole} == expected
-    assert {"sparkplug", "turbofan", "turbofan-deoptimized"} <= set(machine.sh("cat tiers").stdout.split())
+    assert {"sparkplug", "turbofan", "turbofan-deoptimized"} <= set(
+        machine.sh("cat tiers").stdout.split()
+    )
     assert stream.is_lossless and not stream.warnings
     return whole
 
@@ -86,10 +93,14 @@ def test_stacks_are_v8s_own(host, runtime, frames):
 
 
 @X86_ONLY
-@pytest.mark.parametrize("runtime, frames", [(NODES[0], "mixed"), *((r, "managed") for r in NODES[1:])])
+@pytest.mark.parametrize(
+    "runtime, frames", [(NODES[0], "mixed"), *((r, "managed") for r in NODES[1:])]
+)
 def test_so_they_are_in_a_replay(shell, runtime, frames):
     samples = replay(shell, tour(node(runtime), 0.1, [10, 2000]), frames)
-    stacks = [(s.end, [call[1:] for call in s.frames if call.kind == "javascript"]) for s in samples]
+    stacks = [
+        (s.end, [call[1:] for call in s.frames if call.kind == "javascript"]) for s in samples
+    ]
     stacks = {(end, from_leaf(stack)) for end, stack in stacks if stack and stack[0][0] == "leaf"}
     assert len(stacks) > 15
     assert stacks <= {("complete", stack) for stack in printed(shell, [10, 2000])}
@@ -175,7 +186,9 @@ def test_regular_expressions_and_webassembly_are_frames(host, runtime):
         search("ab".repeat(99));
         count(wasm(["first", "second"], () => {}));"""
     put(host, "other.js", COMMON + script)
-    stream = host.record(f"-- {node(runtime)} {'--no-wasm-inlining' * (major(runtime) >= 24)} other.js")
+    stream = host.record(
+        f"-- {node(runtime)} {'--no-wasm-inlining' * (major(runtime) >= 24)} other.js"
+    )
     stacks = Counter((s.end, *names(s)[:3]) for s in stream.samples)
     regexp = [s for s in stream.samples if names(s)[:1] == [r"RegExp: (a|b)*c\d"]]
     assert len(regexp) > 100 and all(s.end == "complete" and "search" in names(s) for s in regexp)
@@ -191,7 +204,9 @@ def test_code_that_another_compiler_has_generated_is_not_taken_for_v8s(host):
     samples = host.record(f"-- {node(NODES[-1])} foreign.js").samples
     samples = [sample for sample in samples if sample.user and sample.user[0].kind == "jit"]
     assert len(samples) > 100
-    assert share(samples, lambda s: s.user[1].function == "generated" and "caller" in names(s)) > 0.97
+    assert (
+        share(samples, lambda s: s.user[1].function == "generated" and "caller" in names(s)) > 0.97
+    )
 
 
 CLASSES = r"""
@@ -254,7 +269,11 @@ def test_lines_map_back_through_a_source_map(host, where):
     url = {"named": "the.map", "inline": "data:application/json;base64,"}.get(where, "")
     url += base64.b64encode(json.dumps(MAP).encode()).decode() * (where == "inline")
     host.sh("mkdir built")
-    put(host, "built/bundle.js.map" if where == "beside" else "built/the.map", json.dumps(MAP, indent=1))
+    put(
+        host,
+        "built/bundle.js.map" if where == "beside" else "built/the.map",
+        json.dumps(MAP, indent=1),
+    )
     assert sampled_bundle(host, url and f"//# sourceMappingURL={url}") == [
         ("my src/a.ts", 100),
         ("my src/b.ts", 12),
@@ -266,7 +285,11 @@ def test_lines_map_back_through_a_source_map(host, where):
 def test_a_source_map_that_does_not_fit_or_is_not_the_users_is_left_alone(host, fault):
     host.sh("mkdir built")
     put(host, "built/bundle.js.map", json.dumps(MAP)[: -9 if fault == "damaged" else None])
-    host.sh({"forbidden": "chmod 600 built/*", "fifo": "rm built/*; mkfifo built/bundle.js.map"}.get(fault, ":"))
+    host.sh(
+        {"forbidden": "chmod 600 built/*", "fifo": "rm built/*; mkfifo built/bundle.js.map"}.get(
+            fault, ":"
+        )
+    )
     # The script that runs is not the one in the file.
     rebuild = """const load = module.constructor.prototype._compile;
         module.constructor.prototype._compile = function (text, ...rest) {
@@ -292,7 +315,9 @@ def check_churn(stream):
 
 @pytest.mark.parametrize("runtime", NODES)
 def test_code_that_is_moved_or_dropped_lends_its_name_to_none(host, runtime):
-    check_churn(host.record(f"-- {node(runtime)} --expose-gc --stress-compaction {HERE}/churn.js 2"))
+    check_churn(
+        host.record(f"-- {node(runtime)} --expose-gc --stress-compaction {HERE}/churn.js 2")
+    )
 
 
 @pytest.mark.parametrize("runtime", NODES)
@@ -308,7 +333,9 @@ def test_one_path_has_the_same_frames_under_every_event(host):
         function outer() { for (let i = 0; i < 150; i++) leaf(); }
         outer();"""
     put(host, "events.js", COMMON + script)
-    stream = host.record(f"--frames managed -e cpu -e offcpu -e alloc -- {node(NODES[-1])} events.js")
+    stream = host.record(
+        f"--frames managed -e cpu -e offcpu -e alloc -- {node(NODES[-1])} events.js"
+    )
     events = Counter(s.event for s in stream.samples if {"leaf", "outer"} <= set(names(s)))
     assert events.keys() == {"cpu", "offcpu", "alloc"} and min(events.values()) > 30
 
