@@ -4,10 +4,18 @@
  */
 #pragma once
 
+#include "unwind/arm64.h"
 #include "unwind/frame.h"
+#include "unwind/x86_64.h"
 
 #include <stackring/format.h>
 #include <stddef.h>
+
+#if defined(__TARGET_ARCH_arm64) || defined(__aarch64__)
+#define ARCH UNWIND_ARM64
+#else
+#define ARCH UNWIND_X86_64
+#endif
 
 enum {
     SR_STEPS_PER_PASS = 512, /* a pass is one run of a BPF program; each tail call starts another */

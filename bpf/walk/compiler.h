@@ -4,14 +4,7 @@
  */
 #pragma once
 
-#include "unwind/arm64.h"
-#include "unwind/x86_64.h"
-
-#if defined(__TARGET_ARCH_arm64) || defined(__aarch64__)
-#define ARCH UNWIND_ARM64
-#else
-#define ARCH UNWIND_X86_64
-#endif
+#include "bpf/contract/basics.h"
 
 #ifdef __bpf__
 /*
