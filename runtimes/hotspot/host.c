@@ -1,6 +1,5 @@
 /* HotSpot: finds it and the functions to probe, and waits for it to start. */
 #include "base/text.h"
-#include "bpf/walk/compiler.h"
 #include "runtimes/hotspot/jvm.h"
 
 static const char *const symbol_names[HOTSPOT_SYMBOLS] = {

@@ -1,5 +1,4 @@
 /* Reads a JVM's layout from the tables that it exports for debuggers: see its vmStructs.cpp. */
-#include "bpf/walk/compiler.h"
 #include "runtimes/hotspot/jvm.h"
 
 #include <stdio.h>

@@ -33,8 +33,8 @@ def with_jit(runtime):
 
 def from_leaf(stack, has_owners):
     """
-    Ruby gives a C function the place of its caller, and from 3.4 some of its own that are written in
-    Ruby. Before 3.4 its labels have no class.
+    Ruby gives a C function the place of its caller, and from 3.4 some of its own that are written
+    in Ruby. Before 3.4 its labels have no class.
     """
     calls = []
     for name, file, line in reversed(stack):

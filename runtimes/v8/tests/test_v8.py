@@ -37,7 +37,7 @@ def names(sample):
 
 
 def from_leaf(stack):
-    """V8's own account has no class in a name, and before V8 12 no frame for an add-on's function."""
+    """V8's own account has no classes, and before V8 12 no frame for an add-on's function."""
     stack = [((name or "").split(".")[-1], file, line) for name, file, line in stack]
     stack = stack[[name for name, _, _ in stack].index("leaf") :]
     return (
