@@ -2,7 +2,7 @@
  * All that a runtime's walk.bpf.c includes. That file is compiled twice, like the frame loop: into
  * a BPF program of its own, and into the sampler. docs/adding-a-runtime.md shows how to write one.
  *
- * A walker has up to three functions, each of which takes the walk's handle.
+ * A walker has up to four functions, each of which takes the walk's handle.
  *
  * - The list step takes one step along an interpreter's list of frames, and returns WALK_ON or how
  *   the list ends. It keeps its place in `managed.cursor` and own_state(), and calls add_to_list()
@@ -11,6 +11,8 @@
  *   `managed.frame`, or 0; moves `state.frame` to the caller; and returns WALK_ON or how the walk
  *   ends. For a frame that is not in its code it returns WALK_HAND_OVER.
  * - The third returns the address of the runtime's own lock that the thread waits for, or 0.
+ * - The fourth returns the witness of the stack, from `start.frame`; 0 if it finds no function. A
+ *   runtime that has one names no frame while `managed.heap` is SR_HEAP_CHANGED.
  *
  * They read memory with read_frame(), and with read_bytes(), peek() and stack_word() from
  * walk/platform.h. They make frames with walk/functions.h. All that they read is untrusted, and may
@@ -46,6 +48,6 @@
 #include "bpf/walk/jobs.h"
 
 /* Ends the file. `name` is that of the folder; a function that the runtime lacks is NO_STEP. */
-#define RUNTIME_WALKER(name, list_step, code_step, awaited_lock)                                   \
-    DEFINE_JOBS(list_step, code_step, awaited_lock)                                                \
+#define RUNTIME_WALKER(name, list_step, code_step, awaited_lock, witness)                          \
+    DEFINE_JOBS(list_step, code_step, awaited_lock, witness)                                       \
     WALKER_ENTRY(name)

@@ -135,6 +135,7 @@ struct sr_deferred {
     uint64_t copied_start, copied_end; /* a block that is missing in between was unreadable */
     uint64_t copied_code;              /* where SR_COPIED_CODE bytes of JIT code start, or 0 */
     uint64_t blocked_at;               /* where the walk met what only the sampler knows, or 0 */
+    uint64_t witness;                  /* of the first runtime that has one, or 0 */
     /* Otherwise these lists have that many frames, which are attached, and so are their anchors. */
     struct sr_list lists[SR_RUNTIMES];
     uint64_t listed;

@@ -14,6 +14,10 @@
  * each function a range of addresses in a module of the stream, and defines the lines of all of
  * them at once. The kernel finds the range in the table of answers, and adds the position. For a
  * function that it does not find, it sends the sampler a request, and writes a placeholder.
+ *
+ * When the sampler walks a copy of a stack, a collector may have put other functions where its
+ * frames point. So a runtime can have a witness: a hash of the functions on a stack, which the
+ * kernel takes as it defers the sample. The sampler takes it again, and compares the two.
  */
 #pragma once
 
@@ -36,6 +40,7 @@ enum sr_runtime_flags {
     SR_RUNTIME_INTERPRETS = 2, /* its list has all of its frames */
     SR_RUNTIME_HAS_LOCKS = 4, /* its threads wait for those in the same code as for anything else */
     SR_RUNTIME_IS_READY = 8,  /* the sampler has nothing more to learn of it */
+    SR_RUNTIME_HAS_WITNESS = 16,
 };
 
 /* A runtime, as one process has it. */

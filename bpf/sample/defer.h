@@ -65,6 +65,7 @@ UNWIND_INLINE void describe_deferred(uint32_t slot_id, struct sr_slot *slot,
     record->sample = slot->walk.sample;
     locate_stacks(current_task(), &slot->walk.state.thread);
     record->thread = slot->walk.state.thread;
+    record->witness = 0;
     record->copied_start = record->copied_end = record->copied_code = record->cgroup_path_size =
         record->supposed_labels.words = 0;
     describe_task(current_task(), &record->task);
@@ -109,6 +110,8 @@ UNWIND_INLINE bool send_stack(uint32_t slot_id, struct sr_slot *slot)
     walk->start.thread_pointer = arch_thread_pointer(current_task());
     record->start = walk->start;
     record->blocked_at = walk->blocked_at;
+    if (slot->stage == STAGE_WITNESS)
+        record->witness = walk->managed.answer;
     record->listed = walk->listed;
     if (walk->runtimes.count)
         __builtin_memcpy(record->lists, walk->lists, sizeof record->lists);

@@ -110,9 +110,9 @@ GLOBAL int sr_find_runtime_lock(uint32_t slot_id)
 
     struct sr_deferred *record = &slot->record;
 
-    if (slot->next_runtime && slot->walk.managed.lock) {
+    if (slot->next_runtime && slot->walk.managed.answer) {
         record->attributes[AT_MOST(slot->address_word, SR_SMALL_ATTRIBUTE_WORDS)] =
-            slot->walk.managed.lock;
+            slot->walk.managed.answer;
         record->wait_kind = SR_WAIT_CONTENDED;
         return WALK_ON;
     }
@@ -187,6 +187,8 @@ UNWIND_INLINE int advance(void *context, struct sr_slot *slot)
 {
     int outcome = WALK_ON;
 
+    if (slot->stage == STAGE_WITNESS)
+        return WALK_DEFER;
     if (slot->stage == STAGE_NEW) {
         take_kernel_frames(context, slot);
         outcome = capture(slot);
@@ -211,6 +213,32 @@ UNWIND_INLINE int advance(void *context, struct sr_slot *slot)
     return sr_walk(slot->id);
 }
 
+/* For a sample whose stack the sampler will walk. False if no runtime has a witness. */
+GLOBAL int sr_ask_for_witness(uint32_t slot_id)
+{
+    struct sr_slot *slot = array_at(&sr_slots, slot_id);
+
+    if (!slot || slot->stage != STAGE_FRAMES)
+        return false;
+    slot->next_runtime = 0;
+    if (!sr_give_job(slot_id, SR_JOB_WITNESS, SR_RUNTIME_HAS_WITNESS))
+        return false;
+    slot->stage = STAGE_WITNESS;
+    slot->walk.managed.answer = 0;
+    return true;
+}
+
+/* There has to be a tail call left for the way back, and two for a witness that may be needed. */
+UNWIND_INLINE void hand_over(void *context, struct sr_slot *slot)
+{
+    const struct sr_runtime *runtime =
+        &slot->walk.runtimes.each[slot->walk.managed.current % SR_RUNTIMES];
+    bool may_witness = (runtime->flags & SR_RUNTIME_HAS_WITNESS) && slot->stage != STAGE_WITNESS;
+
+    if (slot->tail_calls + (may_witness ? 4 : 2) <= SR_TAIL_CALLS)
+        pass_on(context, slot, runtime->walker);
+}
+
 /*
  * `has_tail_calls` must be a literal: where tail calls are refused, later kernels refuse even one
  * that is never reached.
@@ -221,9 +249,8 @@ UNWIND_INLINE void run_pass(void *context, struct sr_slot *slot, bool has_tail_c
     struct sr_walk *walk = &slot->walk;
 
     if (outcome == WALK_HAND_OVER) {
-        /* There has to be a tail call left for the way back. */
-        if (has_tail_calls && slot->tail_calls + 2 <= SR_TAIL_CALLS)
-            pass_on(context, slot, walk->runtimes.each[walk->managed.current % SR_RUNTIMES].walker);
+        if (has_tail_calls)
+            hand_over(context, slot);
         outcome = WALK_DEFER;
     } else if (outcome == WALK_ON) {
         bool may_go_on = has_tail_calls && slot->passes++ < config.max_tail_calls;
@@ -237,5 +264,7 @@ UNWIND_INLINE void run_pass(void *context, struct sr_slot *slot, bool has_tail_c
             outcome =
                 may_go_on && walk->runtimes.count ? WALK_DEFER : STACKRING_END_TAIL_CALL_LIMIT;
     }
+    if (has_tail_calls && outcome == WALK_DEFER && sr_ask_for_witness(slot->id))
+        hand_over(context, slot);
     sr_conclude(slot->id, (uint32_t)outcome);
 }

@@ -14,6 +14,7 @@ enum stage {
     STAGE_LOCKS,
     STAGE_LISTS,
     STAGE_FRAMES,
+    STAGE_WITNESS, /* only on the way to a deferral */
 };
 
 /* While `epoch` is the control's, all of this is as the last sample found it. */

@@ -6,7 +6,7 @@
 
 #include "bpf/walk/functions.h"
 
-/* SR_OWN_WORDS for the runtime's own use. They start as zeros, for a list and for a walk. */
+/* SR_OWN_WORDS for the runtime's own use. They start as zeros for a list, a witness and a walk. */
 UNWIND_INLINE void *own_state(struct sr_walk *walk)
 {
     return walk->managed.own[walk->managed.current % SR_RUNTIMES];
@@ -251,8 +251,9 @@ GLOBAL int sr_begin_job(sr_handle handle)
         managed->list = (struct sr_list){managed->runtime.root, (uint32_t)walk->listed};
         managed->cursor = managed->lap = managed->laps = 0;
         managed->grouped = managed->has_switched_stacks = 0;
-        __builtin_memset(__builtin_assume_aligned(own_state(walk), 8), 0, sizeof managed->own[0]);
     }
+    if (managed->job == SR_JOB_LIST || managed->job == SR_JOB_WITNESS)
+        __builtin_memset(__builtin_assume_aligned(own_state(walk), 8), 0, sizeof managed->own[0]);
     return 0;
 }
 
@@ -273,7 +274,7 @@ GLOBAL int sr_end_list(sr_handle handle, uint64_t outcome)
 #define NO_STEP(handle) STACKRING_END_COMPLETE
 
 /* Defines sr_do_job() from a runtime's steps. It leaves the outcome for the native walker. */
-#define DEFINE_JOBS(list_step, code_step, awaited_lock)                                            \
+#define DEFINE_JOBS(list_step, code_step, awaited_lock, witness)                                   \
     GLOBAL int sr_list_a_while(sr_handle handle)                                                   \
     {                                                                                              \
         return UNTIL_OUTCOME(list_step(handle));                                                   \
@@ -299,7 +300,9 @@ GLOBAL int sr_end_list(sr_handle handle, uint64_t outcome)
                                                                                                    \
         sr_begin_job(handle);                                                                      \
         if (walk->managed.job == SR_JOB_LOCK)                                                      \
-            walk->managed.lock = awaited_lock(handle);                                             \
+            walk->managed.answer = awaited_lock(handle);                                           \
+        else if (walk->managed.job == SR_JOB_WITNESS)                                              \
+            walk->managed.answer = witness(handle);                                                \
         else if (walk->managed.job == SR_JOB_LIST)                                                 \
             sr_end_list(handle, (uint64_t)UNTIL_OUTCOME(sr_list_a_while(handle)));                 \
         else                                                                                       \

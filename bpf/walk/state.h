@@ -35,9 +35,17 @@ enum {
 
 /* What a runtime's walker is to do. */
 enum sr_job {
-    SR_JOB_LOCK,   /* say which of the runtime's locks the thread waits for */
-    SR_JOB_LIST,   /* copy its list */
-    SR_JOB_FRAMES, /* walk on, for as long as the frames are in its code */
+    SR_JOB_LOCK,    /* say which of the runtime's locks the thread waits for */
+    SR_JOB_LIST,    /* copy its list */
+    SR_JOB_FRAMES,  /* walk on, for as long as the frames are in its code */
+    SR_JOB_WITNESS, /* hash the functions on the stack: see contract/runtime.h */
+};
+
+/* How the process's memory stands to the stack that is walked. */
+enum sr_heap {
+    SR_HEAP_AS_SAMPLED,
+    SR_HEAP_LATER,
+    SR_HEAP_CHANGED, /* it may have other functions where the frames point */
 };
 
 /* The part of the stack that was read last. One read serves dozens of frames. */
@@ -103,7 +111,8 @@ struct sr_managed {
     uint32_t current, job; /* the index of a runtime, and an enum sr_job */
     uint32_t outcome;
     uint32_t steps;                 /* in the code of all runtimes */
-    uint64_t lock;                  /* the answer of SR_JOB_LOCK */
+    uint32_t heap;                  /* an enum sr_heap */
+    uint64_t answer;                /* of SR_JOB_LOCK or SR_JOB_WITNESS */
     uint64_t declined;              /* the address at which a step has last said WALK_DECLINED */
     struct sr_own_code own_code[2]; /* the last that this job has found without a file, and with */
     uint64_t salts[2];

@@ -63,4 +63,4 @@ GLOBAL uint64_t sr_hotspot_lock(sr_handle handle)
     return hotspot_answer(walk, &layout->objects, walk->start.thread_pointer, HOTSPOT_LOCK);
 }
 
-RUNTIME_WALKER(hotspot, sr_hotspot_list, hotspot_step, sr_hotspot_lock)
+RUNTIME_WALKER(hotspot, sr_hotspot_list, hotspot_step, sr_hotspot_lock, NO_STEP)

@@ -253,4 +253,4 @@ GLOBAL int sr_perl_step(sr_handle handle)
     }
 }
 
-RUNTIME_WALKER(perl, sr_perl_step, NO_STEP, NO_STEP)
+RUNTIME_WALKER(perl, sr_perl_step, NO_STEP, NO_STEP, NO_STEP)

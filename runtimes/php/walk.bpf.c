@@ -274,4 +274,4 @@ GLOBAL int sr_php_step(sr_handle handle)
     return add_to_list(walk, managed->frame) ? WALK_ON : STACKRING_END_DEPTH_LIMIT;
 }
 
-RUNTIME_WALKER(php, sr_php_step, NO_STEP, NO_STEP)
+RUNTIME_WALKER(php, sr_php_step, NO_STEP, NO_STEP, NO_STEP)

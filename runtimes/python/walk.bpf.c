@@ -289,4 +289,4 @@ GLOBAL int sr_python_step(sr_handle handle)
     return WALK_ON;
 }
 
-RUNTIME_WALKER(python, sr_python_step, NO_STEP, NO_STEP)
+RUNTIME_WALKER(python, sr_python_step, NO_STEP, NO_STEP, NO_STEP)

@@ -227,4 +227,4 @@ GLOBAL int sr_ruby_step(sr_handle handle)
     return outcome;
 }
 
-RUNTIME_WALKER(ruby, sr_ruby_step, NO_STEP, NO_STEP)
+RUNTIME_WALKER(ruby, sr_ruby_step, NO_STEP, NO_STEP, NO_STEP)

@@ -262,4 +262,4 @@ UNWIND_INLINE int v8_step(sr_handle handle)
     return sr_v8_in_wasm(handle, context);
 }
 
-RUNTIME_WALKER(v8, NO_STEP, v8_step, NO_STEP)
+RUNTIME_WALKER(v8, NO_STEP, v8_step, NO_STEP, NO_STEP)

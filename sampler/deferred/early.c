@@ -70,6 +70,7 @@ int stackring_early_hand_over(struct walk_source *base, struct host_walk *host)
 {
     struct sample_source *source = (struct sample_source *)base;
     const uint64_t *registers = host->walk.state.frame.registers.value;
+    const struct sr_runtime *runtime = &host->walk.runtimes.each[host->walk.managed.current];
     const word_vector *early = &source->sample->early;
 
     for (size_t at = 0; at < early->count;) {
@@ -79,8 +80,9 @@ int stackring_early_hand_over(struct walk_source *base, struct host_walk *host)
             return repeat(host, stretch);
         at += STRETCH_WORDS + stretch->frames;
     }
-    if (!is_code_current(source, &host->walk.runtimes.each[host->walk.managed.current]))
+    if (!is_code_current(source, runtime))
         return STACKRING_END_RUNTIME_NOT_READY;
+    source->has_read_heap |= (runtime->flags & SR_RUNTIME_HAS_WITNESS) != 0;
     return source->is_early ? walk_and_keep(source, host) : stackring_walk_code(host);
 }
 
@@ -96,6 +98,6 @@ void stackring_deferred_walk_early(struct deferred *deferred, struct deferred_sa
         return;
     stackring_source_open(&source, deferred, sample);
     source.is_early = true;
-    stackring_walk_frames(deferred->host, 0);
+    stackring_source_walk(&source, 0);
     stackring_source_close(&source);
 }

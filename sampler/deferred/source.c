@@ -90,11 +90,29 @@ static void set_list(struct host_walk *host, const struct deferred_sample *sampl
                             frames ? frames + sample->record.listed : NULL);
 }
 
+static void start_walk(struct sample_source *source, enum sr_heap heap)
+{
+    struct deferred *deferred = source->deferred;
+    const struct deferred_sample *sample = source->sample;
+    const struct process *process = sample->process;
+
+    stackring_walk_start(deferred->host, &source->source, &sample->record);
+    deferred->host->walk.managed.heap = heap;
+    for (size_t i = 0; i < process->runtime_count; i++) {
+        const struct attached_runtime *runtime = process->runtimes[i];
+
+        stackring_walk_add_runtime(deferred->host, &runtime->shared, runtime->layout,
+                                   plugin_of(&runtime->shared)->host_walker);
+    }
+    for (size_t i = 0; i < SR_RUNTIMES; i++)
+        if (sample->record.lists[i].root)
+            set_list(deferred->host, sample, &sample->record.lists[i]);
+}
+
 void stackring_source_open(struct sample_source *source, struct deferred *deferred,
                            struct deferred_sample *sample)
 {
     const struct chunks *tables = &deferred->modules->tables.memory;
-    const struct process *process = sample->process;
 
     *source = (struct sample_source){{.stack = sample->live ?: &source->stack.memory,
                                       .memory = &source->memory.memory,
@@ -110,19 +128,40 @@ void stackring_source_open(struct sample_source *source, struct deferred *deferr
                                      sample,
                                      {{read_copy}, sample},
                                      stackring_memory_of(deferred->processes, sample->process)};
-    stackring_walk_start(deferred->host, &source->source, &sample->record);
-    for (size_t i = 0; i < process->runtime_count; i++) {
-        const struct attached_runtime *runtime = process->runtimes[i];
-
-        stackring_walk_add_runtime(deferred->host, &runtime->shared, runtime->layout,
-                                   plugin_of(&runtime->shared)->host_walker);
-    }
-    for (size_t i = 0; i < SR_RUNTIMES; i++)
-        if (sample->record.lists[i].root)
-            set_list(deferred->host, sample, &sample->record.lists[i]);
+    start_walk(source, sample->live ? SR_HEAP_AS_SAMPLED : SR_HEAP_LATER);
 }
 
 void stackring_source_close(struct sample_source *source)
 {
     stackring_memory_close(&source->memory);
+}
+
+/* Without a witness from the kernel, only the sample's age speaks for the heap. */
+static bool has_heap_changed(struct sample_source *source, uint64_t began_ns)
+{
+    const uint64_t oldest_ns = 20000000;
+    const struct sr_deferred *record = &source->sample->record;
+    struct host_walk *host = source->deferred->host;
+
+    for (size_t i = 0; i < host->walk.runtimes.count && record->witness; i++) {
+        if (host->walk.runtimes.each[i].flags & SR_RUNTIME_HAS_WITNESS) {
+            stackring_walk_job(host, i, SR_JOB_WITNESS);
+            return host->walk.managed.answer != record->witness;
+        }
+    }
+    return began_ns > record->sample.time_ns + oldest_ns;
+}
+
+uint8_t stackring_source_walk(struct sample_source *source, uint32_t kernel_frames)
+{
+    struct host_walk *host = source->deferred->host;
+    uint64_t began_ns = stackring_programs_now(source->deferred->programs);
+    uint8_t end = stackring_walk_frames(host, kernel_frames);
+
+    if (!source->has_read_heap || source->sample->live || !has_heap_changed(source, began_ns))
+        return end;
+    if (source->is_early)
+        source->sample->early.count = 0;
+    start_walk(source, SR_HEAP_CHANGED);
+    return stackring_walk_frames(host, kernel_frames);
 }

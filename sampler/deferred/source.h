@@ -19,13 +19,18 @@ struct sample_source {
     struct deferred_sample *sample;
     struct stack_reader stack;
     struct process_memory memory;
-    bool is_early; /* see early.c */
+    bool is_early;      /* see early.c */
+    bool has_read_heap; /* of a runtime that has a witness */
 };
 
 /* Starts the host's walk on the sample, with its process's runtimes and the lists that it has. */
 void stackring_source_open(struct sample_source *source, struct deferred *deferred,
                            struct deferred_sample *sample);
 void stackring_source_close(struct sample_source *source);
+
+/* As stackring_walk_frames(). If the heap has changed meanwhile, it walks again without its names.
+ */
+uint8_t stackring_source_walk(struct sample_source *source, uint32_t kernel_frames);
 
 /*
  * learn.c answers what a walk asks about a process's machine code: see enum sr_question. Each

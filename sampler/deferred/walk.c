@@ -46,7 +46,7 @@ uint64_t stackring_deferred_awaited_lock(struct deferred *deferred, struct defer
     for (size_t i = 0; i < walk->runtimes.count && !lock; i++) {
         if (walk->runtimes.each[i].flags & SR_RUNTIME_HAS_LOCKS) {
             stackring_walk_job(deferred->host, i, SR_JOB_LOCK);
-            lock = walk->managed.lock;
+            lock = walk->managed.answer;
         }
     }
     stackring_source_close(&source);
@@ -97,7 +97,7 @@ static uint8_t walk_user_stack(struct deferred *deferred, struct deferred_sample
 
     stackring_source_open(&source, deferred, sample);
 
-    uint8_t end = stackring_walk_frames(deferred->host, record->kernel_frames);
+    uint8_t end = stackring_source_walk(&source, record->kernel_frames);
 
     if (end == STACKRING_END_READ_FAULT && source.stack.ran_out) {
         end = STACKRING_END_SNAPSHOT_LIMIT;
