@@ -22,6 +22,23 @@ enum code_search {
 
 #define CODE_FIELD(type, walk, offset) SR_FIELD(type, (walk)->managed.large_object, offset)
 
+/* These two are for the code that has been found last. Only optimized code has such items. */
+UNWIND_INLINE uint64_t code_kind(struct sr_walk *walk)
+{
+    const uint32_t kind_mask = 15;
+    V8(walk);
+
+    return CODE_FIELD(uint32_t, walk, layout->code_flags) & kind_mask;
+}
+
+UNWIND_INLINE uint64_t deopt_item(struct sr_walk *walk, uint64_t index)
+{
+    V8(walk);
+
+    return field(walk, CODE_FIELD(uint64_t, walk, layout->code_data),
+                 layout->array_items + 8 * index);
+}
+
 /* Tries whether a code object starts at `stream`, and if so, whether it holds the address. */
 GLOBAL int sr_v8_try_code(sr_handle handle, uint64_t stream, uint64_t address)
 {

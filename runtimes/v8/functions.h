@@ -17,6 +17,11 @@ UNWIND_INLINE void begin_v8_function(struct sr_walk *walk, enum v8_function what
 {
     struct sr_function *function = &walk->managed.function;
 
+    /* No function has this identity. WebAssembly's code is outside the heap. */
+    if (walk->managed.heap == SR_HEAP_CHANGED && what != V8_STUB && what != V8_WASM) {
+        what = V8_INTERPRETED;
+        identity = address = 0;
+    }
     begin_function(walk, what == V8_STUB ? STACKRING_FRAME_JIT : walk->managed.runtime.kind,
                    SR_IN_PROCESS, what | (uint64_t)walk->sample.tid << 8, identity);
     function->numbers[V8_ADDRESS] = address;
@@ -173,10 +178,7 @@ GLOBAL uint64_t sr_v8_compiled_frame(sr_handle handle, uint64_t kind, uint64_t f
             return unknown_frame(walk);
         range = script_function(walk, V8_BASELINE, script);
     } else {
-        uint64_t id = field(walk, CODE_FIELD(uint64_t, walk, layout->code_data),
-                            layout->array_items + 8ULL * layout->deopt_id);
-
-        begin_v8_function(walk, V8_OPTIMIZED, id, own->code);
+        begin_v8_function(walk, V8_OPTIMIZED, deopt_item(walk, layout->deopt_id), own->code);
         range = sr_find_function(handle);
     }
     return sr_frame_at(range, position);

@@ -230,6 +230,7 @@ const struct runtime stackring_runtime_v8 = {
     .language = "javascript",
     .frame_type = "v8js",
     .signature = "v8dbg_SmiTag",
+    .flags = SR_RUNTIME_HAS_WITNESS,
     .detect = detect,
     .describe = stackring_v8_describe,
     .treat_code = treat_code,

@@ -16,6 +16,8 @@
 #include "runtimes/v8/leaf_x86_64.h"
 #endif
 
+#include "runtimes/v8/witness.h"
+
 UNWIND_INLINE int arrive(struct sr_walk *walk, uint64_t pc, uint64_t sp, uint64_t fp)
 {
     walk->state.frame.guessed = false;
@@ -196,9 +198,23 @@ GLOBAL int sr_v8_in_wasm(sr_handle handle, uint64_t context)
     return sr_v8_leave(handle, 16);
 }
 
+/* The witness vouches for a frame's function, but other optimized code may have taken its place. */
+UNWIND_INLINE bool is_replaced(struct sr_walk *walk, uint64_t kind, uint64_t function)
+{
+    V8(walk);
+
+    if (managed->heap != SR_HEAP_LATER || kind == layout->baseline_kind || !function)
+        return false;
+
+    uint64_t shared = deopt_item(walk, layout->deopt_shared);
+    uint64_t wanted = field(walk, function, layout->function_shared);
+
+    /* It may be in a wrapper. */
+    return shared != wanted && field(walk, shared, 8) != wanted;
+}
+
 GLOBAL int sr_v8_in_code_object(sr_handle handle)
 {
-    const uint32_t kind_mask = 15;
     struct sr_walk *walk = walk_of(handle);
 
     if (!walk)
@@ -206,7 +222,7 @@ GLOBAL int sr_v8_in_code_object(sr_handle handle)
     V8(walk);
 
     uint64_t address = frame_address(walk), offset = address - own->code_start;
-    uint64_t kind = CODE_FIELD(uint32_t, walk, layout->code_flags) & kind_mask;
+    uint64_t kind = code_kind(walk);
     bool is_bare =
         (walk->state.frame.interrupted && sr_v8_is_at_edge(handle)) ||
         sr_v8_is_in_prologue(handle, offset, CODE_FIELD(uint32_t, walk, layout->code_size) - offset,
@@ -214,8 +230,11 @@ GLOBAL int sr_v8_in_code_object(sr_handle handle)
     uint64_t function = is_bare ? 0 : frame_slot(walk, FRAME_FUNCTION);
 
     if (kind >= layout->baseline_kind) {
-        managed->frame = sr_v8_compiled_frame(
-            handle, kind, function ?: REGISTER(walk, FUNCTION_REGISTER), offset);
+        managed->frame =
+            is_replaced(walk, kind, function)
+                ? unknown_frame(walk)
+                : sr_v8_compiled_frame(handle, kind, function ?: REGISTER(walk, FUNCTION_REGISTER),
+                                       offset);
         if (!is_bare && !walk->state.frame.interrupted)
             remember(walk, address, 1, managed->frame);
     } else if (kind == layout->regexp_kind) {
@@ -262,4 +281,4 @@ UNWIND_INLINE int v8_step(sr_handle handle)
     return sr_v8_in_wasm(handle, context);
 }
 
-RUNTIME_WALKER(v8, NO_STEP, v8_step, NO_STEP, NO_STEP)
+RUNTIME_WALKER(v8, NO_STEP, v8_step, NO_STEP, sr_v8_witness)

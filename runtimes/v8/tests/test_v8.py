@@ -321,6 +321,20 @@ def test_code_that_is_moved_or_dropped_lends_its_name_to_none(host, runtime):
 
 
 @pytest.mark.parametrize("runtime", NODES)
+def test_nor_does_it_when_the_sampler_is_late(host, runtime):
+    """Each new module of WebAssembly is a new mapping, so the sampler has to walk these stacks."""
+    host.sh(f"""stackring record -o out --frames managed -- \\
+            {node(runtime)} --expose-gc {HERE}/churn.js 1.5 &
+        sleep 0.3
+        for _ in 1 2 3 4 5 6; do kill -STOP $!; sleep 0.15; kill -CONT $!; sleep 0.05; done
+        wait $!""")
+    samples = [sample for sample in host.stream().samples if sample.comm.isdigit()]
+    assert sum(sample.late for sample in samples) > 100
+    for sample in samples:
+        assert set(re.findall(r"\d{7}", repr(calls(sample)))) <= {sample.comm}, sample
+
+
+@pytest.mark.parametrize("runtime", NODES)
 def test_a_script_that_ends_before_its_table_is_built_has_names(host, runtime):
     put(host, "short.js", "(function work(end) { while (Date.now() < end); })(Date.now() + 100)")
     samples = host.record(f"-- {node(runtime)} short.js").samples
