@@ -42,6 +42,16 @@ def managed(sample):
     return [frame for frame in sample.frames if frame.kind not in UNMANAGED]
 
 
+def calls(sample):
+    """Each managed function, inlined or not."""
+    locations = [(*f.inlined, (f.function, f.file, f.line)) for f in managed(sample)]
+    return [call for location in locations for call in location]
+
+
+def names(sample):
+    return [name for name, _, _ in calls(sample)]
+
+
 def managed_names(sample):
     return [frame.function for frame in managed(sample)]
 

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 
 import pytest
-from managed import managed, program, put, replay, share
+from managed import calls, managed, names, program, put, replay, share
 from oracle import X86_ONLY, check_times, of_event, said, weights
 
 from runtimes.hotspot.tests.commands import JDKS, feature, java
@@ -13,16 +13,6 @@ from runtimes.hotspot.tests.commands import JDKS, feature, java
 NATIVES = "$PROGRAMS/libnatives.so"
 TIERS = {"interpreter": "-Xint", "c1": "-XX:TieredStopAtLevel=1", "tiered": ""}
 ORACLE = "-XX:+UnlockDiagnosticVMOptions -XX:+ShowHiddenFrames -XX:MaxJavaStackTraceDepth=9999"
-
-
-def calls(sample):
-    """Each Java method, inlined or not."""
-    locations = [(*f.inlined, (f.function, f.file, f.line)) for f in managed(sample)]
-    return [call for location in locations for call in location]
-
-
-def names(sample):
-    return [name for name, _, _ in calls(sample)]
 
 
 def from_leaf(stack):

@@ -9,7 +9,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from managed import managed, managed_names, program, put, replay, share, versions
+from managed import calls, managed, managed_names, names, program, put, replay, share, versions
 from oracle import X86_ONLY
 
 NODES = versions("v8")
@@ -24,16 +24,6 @@ def node(runtime):
 @functools.cache
 def major(runtime):
     return int(subprocess.check_output([node(runtime), "--version"])[1:].split(b".")[0])
-
-
-def calls(sample):
-    """Each function, inlined or not."""
-    locations = [(*f.inlined, (f.function, f.file, f.line)) for f in managed(sample)]
-    return [call for location in locations for call in location]
-
-
-def names(sample):
-    return [name for name, _, _ in calls(sample)]
 
 
 def from_leaf(stack):
