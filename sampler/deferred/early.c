@@ -82,7 +82,8 @@ int stackring_early_hand_over(struct walk_source *base, struct host_walk *host)
     }
     if (!is_code_current(source, runtime))
         return STACKRING_END_RUNTIME_NOT_READY;
-    source->has_read_heap |= (runtime->flags & SR_RUNTIME_HAS_WITNESS) != 0;
+    if (runtime->flags & SR_RUNTIME_HAS_WITNESS)
+        stackring_source_enter_heap(source);
     return source->is_early ? walk_and_keep(source, host) : stackring_walk_code(host);
 }
 

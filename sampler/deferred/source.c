@@ -136,29 +136,45 @@ void stackring_source_close(struct sample_source *source)
     stackring_memory_close(&source->memory);
 }
 
+static bool contradicts_witness(struct sample_source *source)
+{
+    uint64_t witness = source->sample->record.witness;
+    struct host_walk *host = source->deferred->host;
+
+    for (size_t i = 0; i < host->walk.runtimes.count && witness; i++) {
+        if (host->walk.runtimes.each[i].flags & SR_RUNTIME_HAS_WITNESS) {
+            stackring_walk_job(host, i, SR_JOB_WITNESS);
+            return host->walk.managed.answer != witness;
+        }
+    }
+    return false;
+}
+
 /* Without a witness from the kernel, only the sample's age speaks for the heap. */
-static bool has_heap_changed(struct sample_source *source, uint64_t began_ns)
+void stackring_source_enter_heap(struct sample_source *source)
 {
     const uint64_t oldest_ns = 20000000;
     const struct sr_deferred *record = &source->sample->record;
-    struct host_walk *host = source->deferred->host;
+    uint32_t *heap = &source->deferred->host->walk.managed.heap;
 
-    for (size_t i = 0; i < host->walk.runtimes.count && record->witness; i++) {
-        if (host->walk.runtimes.each[i].flags & SR_RUNTIME_HAS_WITNESS) {
-            stackring_walk_job(host, i, SR_JOB_WITNESS);
-            return host->walk.managed.answer != record->witness;
-        }
-    }
-    return began_ns > record->sample.time_ns + oldest_ns;
+    if (*heap != SR_HEAP_LATER || source->has_read_heap)
+        return;
+    source->has_read_heap = true;
+    if (record->witness ? contradicts_witness(source)
+                        : stackring_programs_now(source->deferred->programs) >
+                              record->sample.time_ns + oldest_ns)
+        *heap = SR_HEAP_CHANGED;
 }
 
 uint8_t stackring_source_walk(struct sample_source *source, uint32_t kernel_frames)
 {
     struct host_walk *host = source->deferred->host;
-    uint64_t began_ns = stackring_programs_now(source->deferred->programs);
     uint8_t end = stackring_walk_frames(host, kernel_frames);
 
-    if (!source->has_read_heap || source->sample->live || !has_heap_changed(source, began_ns))
+    if (!source->has_read_heap || host->walk.managed.heap != SR_HEAP_LATER)
+        return end;
+    memory_refresh(source->source.memory, 0, SIZE_MAX);
+    if (!contradicts_witness(source))
         return end;
     if (source->is_early)
         source->sample->early.count = 0;

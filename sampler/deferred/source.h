@@ -28,6 +28,9 @@ void stackring_source_open(struct sample_source *source, struct deferred *deferr
                            struct deferred_sample *sample);
 void stackring_source_close(struct sample_source *source);
 
+/* To be called before each walk through the code of a runtime that has a witness. */
+void stackring_source_enter_heap(struct sample_source *source);
+
 /* As stackring_walk_frames(). If the heap has changed meanwhile, it walks again without its names.
  */
 uint8_t stackring_source_walk(struct sample_source *source, uint32_t kernel_frames);
