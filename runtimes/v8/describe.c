@@ -227,6 +227,37 @@ static bool describe_by_string(const struct heap *heap, const char *prefix, uint
     return true;
 }
 
+/* A hash of what leads from a function's object to its name and lines, as that is by now. */
+static uint64_t links_of(const struct heap *heap, uint8_t what, uint64_t object)
+{
+    const struct v8_layout *layout = heap->layout;
+    uint64_t links[4] = {heap_field_now(heap, object, 0)};
+
+    if (what == V8_OPTIMIZED) {
+        links[1] = heap_field_now(heap, object, layout->code_data);
+        links[2] = heap_field_now(heap, links[1], layout->array_items + 8ULL * layout->deopt_id);
+        links[3] = heap_item(heap, links[1], layout->deopt_shared);
+    } else if (what == V8_INTERPRETED || what == V8_BASELINE) {
+        links[1] = heap_field(heap, object, layout->shared_script);
+        links[2] = heap_field_now(heap, links[1], layout->script_id);
+        links[3] = heap_field(heap, object, layout->shared_name);
+    } else {
+        links[1] = heap_field(heap, object, layout->string_length - 4U);
+    }
+    return stackring_map_hash(links, sizeof links);
+}
+
+static bool describe_object(const struct heap *heap, uint8_t what, uint64_t object,
+                            uint64_t identity, struct description *description)
+{
+    if (what == V8_OPTIMIZED)
+        return describe_optimized(heap, object, identity, description);
+    if (what == V8_BUILTIN || what == V8_REGEXP)
+        return describe_by_string(heap, what == V8_REGEXP ? "RegExp: " : "", object, identity,
+                                  description);
+    return describe_unoptimized(heap, object, identity, what == V8_BASELINE, description);
+}
+
 bool stackring_v8_describe(const struct attached_runtime *runtime,
                            const struct sr_function *function, struct memory *memory,
                            struct description *description)
@@ -241,16 +272,12 @@ bool stackring_v8_describe(const struct attached_runtime *runtime,
         stackring_describe_function(description, what == V8_STUB ? "(stub)" : "RegExp", "", 0);
         return true;
     }
-    switch (what) {
-    case V8_OPTIMIZED:
-        return describe_optimized(&heap, address, identity, description);
-    case V8_BUILTIN:
-    case V8_REGEXP:
-        return describe_by_string(&heap, what == V8_REGEXP ? "RegExp: " : "", address, identity,
-                                  description);
-    case V8_WASM:
+    if (what == V8_WASM)
         return stackring_v8_describe_wasm(&heap, address, identity, description);
-    default:
-        return describe_unoptimized(&heap, address, identity, what == V8_BASELINE, description);
-    }
+
+    /* The collector may run between any two reads. */
+    uint64_t links = links_of(&heap, what, address);
+
+    return describe_object(&heap, what, address, identity, description) &&
+           links_of(&heap, what, address) == links;
 }

@@ -38,6 +38,13 @@ static inline uint64_t heap_field(const struct heap *heap, uint64_t object, uint
     return heap_number(heap, object, offset, 8);
 }
 
+/* The same, but not from a page that has been read before. */
+static inline uint64_t heap_field_now(const struct heap *heap, uint64_t object, uint64_t offset)
+{
+    memory_refresh(heap->memory, object - 1 + offset, 8);
+    return heap_field(heap, object, offset);
+}
+
 /* UINT16_MAX for what is no object, or has been moved. */
 static inline uint16_t heap_type(const struct heap *heap, uint64_t object)
 {

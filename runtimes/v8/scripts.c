@@ -220,8 +220,8 @@ static struct script *find_by_contents(const struct heap *heap, uint64_t object,
 const struct script *stackring_v8_script(const struct heap *heap, uint64_t object)
 {
     const struct v8_layout *layout = heap->layout;
-    uint64_t parts[] = {heap->process, heap->thread, object,
-                        heap_field(heap, object, layout->script_id)};
+    uint64_t id = heap_field(heap, object, layout->script_id);
+    uint64_t parts[] = {heap->process, heap->thread, object, id};
     uint64_t key = stackring_map_hash(parts, sizeof parts);
     struct script *script = map_get(&heap->file->script_ids, key);
 
@@ -246,6 +246,9 @@ const struct script *stackring_v8_script(const struct heap *heap, uint64_t objec
         reader.text = (struct sr_text){.width = 1};
     reader.length = reader.text.size / reader.text.width;
     script = find_by_contents(heap, object, &reader, path);
+    if (heap_field_now(heap, object, layout->script_id) != id ||
+        heap_field(heap, object, layout->script_name) != name)
+        return NULL;
     if (script && map_put(&heap->file->script_ids, key, script))
         heap->file->script_bytes += BYTES_PER_ENTRY;
     return script;

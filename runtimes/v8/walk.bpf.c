@@ -272,11 +272,12 @@ UNWIND_INLINE int v8_step(sr_handle handle)
         return sr_v8_leave(handle, 16);
 
     uint64_t context = frame_slot(walk, FRAME_CONTEXT);
+    /* A long search is not worth its time for a frame that can have no name. */
+    bool may_be_function = (context % 2 || is_interrupted) && managed->heap != SR_HEAP_CHANGED;
 
     if (!is_type(context, layout->frames.wasm) &&
         (is_interrupted || !is_type(context, layout->frames.wasm_to_js)) &&
-        sr_v8_find_code(handle, address,
-                        context % 2 || is_interrupted ? LARGEST_FUNCTION : LARGEST_STUB))
+        sr_v8_find_code(handle, address, may_be_function ? LARGEST_FUNCTION : LARGEST_STUB))
         return sr_v8_in_code_object(handle);
     return sr_v8_in_wasm(handle, context);
 }

@@ -214,6 +214,19 @@ static void name_code(const struct native_module *module, uint64_t code, char na
     }
 }
 
+/*
+ * A module that is freed leaves its fields behind, and the next one's bytes may take the place of
+ * its own. But its code is unmapped. The kernel has sent a copy of the line itself, so this tries
+ * another.
+ */
+static bool is_still_mapped(struct memory *memory, uint64_t line)
+{
+    const uint64_t neighbour = line ^ 64;
+
+    memory_refresh(memory, neighbour, 1);
+    return memory_read(memory, neighbour, &(uint8_t){0}, 1);
+}
+
 bool stackring_v8_describe_wasm(const struct heap *heap, uint64_t instance, uint64_t address,
                                 struct description *description)
 {
@@ -233,7 +246,7 @@ bool stackring_v8_describe_wasm(const struct heap *heap, uint64_t instance, uint
         if (code) {
             name_code(&module, code, name);
             stackring_describe_function(description, name, "", 0);
-            return true;
+            return is_still_mapped(heap->memory, address);
         }
     }
     return false;
