@@ -296,16 +296,17 @@ GLOBAL int sr_end_list(sr_handle handle, uint64_t outcome)
     UNWIND_INLINE void sr_do_job(struct sr_walk *walk)                                             \
     {                                                                                              \
         sr_handle handle = walk->handle;                                                           \
+        uint32_t job = walk->managed.job;                                                          \
         int outcome = WALK_ON;                                                                     \
                                                                                                    \
         sr_begin_job(handle);                                                                      \
-        if (walk->managed.job == SR_JOB_LOCK)                                                      \
+        if (job == SR_JOB_LOCK)                                                                    \
             walk->managed.answer = awaited_lock(handle);                                           \
-        else if (walk->managed.job == SR_JOB_WITNESS)                                              \
+        if (job == SR_JOB_WITNESS)                                                                 \
             walk->managed.answer = witness(handle);                                                \
-        else if (walk->managed.job == SR_JOB_LIST)                                                 \
+        if (job == SR_JOB_LIST)                                                                    \
             sr_end_list(handle, (uint64_t)UNTIL_OUTCOME(sr_list_a_while(handle)));                 \
-        else                                                                                       \
+        if (job == SR_JOB_FRAMES)                                                                  \
             outcome = UNTIL_OUTCOME(sr_walk_a_while(handle));                                      \
         walk->managed.outcome = outcome == WALK_HAND_OVER ? WALK_ON : (uint32_t)outcome;           \
     }
