@@ -273,7 +273,8 @@ bool stackring_v8_describe(const struct attached_runtime *runtime,
         return true;
     }
     if (what == V8_WASM)
-        return stackring_v8_describe_wasm(&heap, address, identity, description);
+        return stackring_v8_describe_wasm(&heap, address, identity, function->texts[0].address,
+                                          description);
 
     /* The collector may run between any two reads. */
     uint64_t links = links_of(&heap, what, address);

@@ -17,8 +17,8 @@ UNWIND_INLINE void begin_v8_function(struct sr_walk *walk, enum v8_function what
 {
     struct sr_function *function = &walk->managed.function;
 
-    /* No function has this identity. WebAssembly's code is outside the heap. */
-    if (walk->managed.heap == SR_HEAP_CHANGED && what != V8_STUB && what != V8_WASM) {
+    /* No function has this identity. */
+    if (walk->managed.heap == SR_HEAP_CHANGED && what != V8_STUB) {
         what = V8_INTERPRETED;
         identity = address = 0;
     }
@@ -202,10 +202,66 @@ GLOBAL uint64_t sr_v8_regexp_frame(sr_handle handle, uint64_t regexp)
     return sr_frame_at(sr_find_function(handle), SR_NO_POSITION);
 }
 
+GLOBAL uint64_t sr_v8_type_of(sr_handle handle, uint64_t object)
+{
+    struct sr_walk *walk = walk_of(handle);
+
+    return walk ? type_of(walk, object) : UINT16_MAX;
+}
+
+/* The first field of an object that is of a type; 0 if it has none. Where it was is only a hint. */
+GLOBAL uint64_t sr_v8_field_of_type(sr_handle handle, uint64_t object, uint64_t type)
+{
+    struct sr_walk *walk = walk_of(handle);
+
+    if (!walk || !v8_is_pointer(object) || !type)
+        return 0;
+
+    uint64_t hint = recall_in_process(walk, type, 1);
+
+    NO_UNROLL
+    for (uint64_t i = 0; i < WASM_INSTANCE_WORDS; i++) {
+        uint64_t offset = i ? 8 * i : hint, held = field(walk, object, offset);
+
+        if (sr_v8_type_of(handle, held) == type) {
+            if (i)
+                remember_in_process(walk, type, 1, offset);
+            return held;
+        }
+    }
+    return 0;
+}
+
+/* The id of the script that stands for an instance's module; 0 if it is no instance. */
+GLOBAL uint64_t sr_v8_wasm_script(sr_handle handle, uint64_t instance)
+{
+    const uint64_t of_instance = 2;
+    struct sr_walk *walk = walk_of(handle);
+    uint64_t id;
+
+    if (!walk)
+        return 0;
+    V8(walk);
+
+    if (recall(walk, instance, of_instance, &id))
+        return id;
+
+    /* From V8 12.2 a frame has an instance's trusted data, and not the instance itself. */
+    uint64_t object = sr_v8_type_of(handle, instance) == layout->types.wasm_instance
+                          ? instance
+                          : sr_v8_field_of_type(handle, instance, layout->types.wasm_instance);
+
+    object = sr_v8_field_of_type(handle, object ?: instance, layout->types.wasm_module);
+    object = sr_v8_field_of_type(handle, object, layout->types.script);
+    id = object ? (uint32_t)v8_smi(field(walk, object, layout->script_id)) : 0;
+    remember(walk, instance, of_instance, id);
+    return id;
+}
+
 /*
  * No object in the heap knows where a function of WebAssembly starts, so the sampler names each
- * aligned line of code. The key has its bytes, and not the instance, which is only a way to the
- * module.
+ * aligned line of code. The key has its module and its bytes, as V8 reuses addresses. The instance
+ * is only a way to the module.
  */
 GLOBAL uint64_t sr_v8_wasm_frame(sr_handle handle, uint64_t instance)
 {
@@ -215,8 +271,11 @@ GLOBAL uint64_t sr_v8_wasm_frame(sr_handle handle, uint64_t instance)
         return 0;
 
     uint64_t line = frame_address(walk) - frame_address(walk) % CODE_ALIGNMENT;
+    uint64_t script = sr_v8_wasm_script(handle, instance);
 
-    begin_v8_function(walk, V8_WASM, line, 0);
+    if (!script || walk->managed.heap == SR_HEAP_CHANGED)
+        return unknown_frame(walk);
+    begin_v8_function(walk, V8_WASM, script, line);
     walk->managed.function.numbers[V8_ADDRESS] = instance;
     add_table(walk, 0, line, line, CODE_ALIGNMENT);
     return sr_frame_at(sr_find_function(handle), SR_NO_POSITION);

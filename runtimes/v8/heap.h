@@ -15,7 +15,7 @@ struct v8_file {
     struct map script_ids; /* the same, by where each process has them */
     size_t script_bytes;
     struct {
-        uint64_t process, address;
+        uint64_t script, address;
     } wasm_modules[16]; /* that have been seen last */
     size_t wasm_module_count;
 };
@@ -86,6 +86,6 @@ bool stackring_v8_describe(const struct attached_runtime *runtime,
                            const struct sr_function *function, struct memory *memory,
                            struct description *description);
 
-/* wasm.c. `instance` is tried first, and then the modules that the process is known to have. */
-bool stackring_v8_describe_wasm(const struct heap *heap, uint64_t instance, uint64_t address,
-                                struct description *description);
+/* wasm.c. `instance` leads to the script with that id, unless the collector has moved it. */
+bool stackring_v8_describe_wasm(const struct heap *heap, uint64_t instance, uint64_t script_id,
+                                uint64_t address, struct description *description);

@@ -50,6 +50,10 @@ struct v8_layout {
 
 _Static_assert(sizeof(struct v8_layout) <= 8 * SR_LAYOUT_WORDS, "it must fit a runtime");
 
+enum {
+    WASM_INSTANCE_WORDS = 48 /* that are searched for the way to its module */
+};
+
 /* What a function is. */
 enum v8_function {
     V8_INTERPRETED, /* at a SharedFunctionInfo. A position is an offset in its bytecode. */
@@ -57,7 +61,7 @@ enum v8_function {
     V8_OPTIMIZED,   /* at a Code, in whose machine code a position is an offset */
     V8_BUILTIN,     /* at a name */
     V8_REGEXP,      /* at a pattern, or at 0 */
-    V8_WASM,        /* at an instance; its identity is an address in its machine code */
+    V8_WASM,        /* at an instance; its identity is its script's id, and its text is code */
     V8_STUB,
 };
 

@@ -16,7 +16,6 @@
 
 enum {
     MODULE_WORDS = 96,
-    INSTANCE_WORDS = 48,
     MOST_NEW_CODE = 1 << 16,
     LARGEST_NAMES = 16 << 20,
 };
@@ -111,7 +110,7 @@ static uint64_t find_code(const struct native_module *module, uint64_t address)
 /* The first field of an object that is of a type; 0 if it has none. */
 static uint64_t field_of_type(const struct heap *heap, uint64_t object, uint16_t type)
 {
-    for (uint64_t i = 1; i < INSTANCE_WORDS && type; i++)
+    for (uint64_t i = 1; i < WASM_INSTANCE_WORDS && type; i++)
         if (heap_type(heap, heap_field(heap, object, 8 * i)) == type)
             return heap_field(heap, object, 8 * i);
     return 0;
@@ -129,25 +128,39 @@ static uint64_t script_of(const struct heap *heap, uint64_t instance)
 }
 
 /* A script has it by way of a Managed, whose destructor has the address of a std::shared_ptr. */
-static void note_module(const struct heap *heap, uint64_t script)
+static uint64_t module_of(const struct heap *heap, uint64_t script)
 {
     const uint64_t destructor_words = 8;
     uint64_t destructor = heap_field(heap, heap_field(heap, script, heap->layout->script_wasm), 8);
-    struct v8_file *file = heap->file;
     struct native_module module;
-    size_t i = 0;
 
-    while (!open_module(heap->memory,
+    for (size_t i = 0; i < destructor_words; i++)
+        if (open_module(heap->memory,
                         word_at(heap->memory, word_at(heap->memory, destructor + 8 * i)), &module))
-        if (++i == destructor_words)
-            return;
-    for (i = 0; i < ARRAY_SIZE(file->wasm_modules); i++)
-        if (file->wasm_modules[i].process == heap->process &&
-            file->wasm_modules[i].address == module.address)
-            return;
-    i = file->wasm_module_count++ % ARRAY_SIZE(file->wasm_modules);
-    file->wasm_modules[i].process = heap->process;
-    file->wasm_modules[i].address = module.address;
+            return module.address;
+    return 0;
+}
+
+/* The latest modules are remembered by their scripts' ids, since the collector moves instances. */
+static uint64_t find_module(const struct heap *heap, uint64_t instance, uint64_t id)
+{
+    struct v8_file *file = heap->file;
+    uint64_t parts[] = {heap->process, heap->thread, id};
+    uint64_t key = stackring_map_hash(parts, sizeof parts);
+
+    for (size_t i = 0; i < ARRAY_SIZE(file->wasm_modules); i++)
+        if (file->wasm_modules[i].script == key)
+            return file->wasm_modules[i].address;
+
+    uint64_t script = script_of(heap, instance), module = module_of(heap, script);
+
+    if (!module || (uint32_t)v8_smi(heap_field_now(heap, script, heap->layout->script_id)) != id)
+        return 0;
+
+    size_t i = file->wasm_module_count++ % ARRAY_SIZE(file->wasm_modules);
+
+    file->wasm_modules[i].script = key;
+    return file->wasm_modules[i].address = module;
 }
 
 /* Subsection 1 of the custom section "name" has the functions' names, in order of their indexes. */
@@ -227,27 +240,18 @@ static bool is_still_mapped(struct memory *memory, uint64_t line)
     return memory_read(memory, neighbour, &(uint8_t){0}, 1);
 }
 
-bool stackring_v8_describe_wasm(const struct heap *heap, uint64_t instance, uint64_t address,
-                                struct description *description)
+bool stackring_v8_describe_wasm(const struct heap *heap, uint64_t instance, uint64_t script_id,
+                                uint64_t address, struct description *description)
 {
-    const struct v8_file *file = heap->file;
     char name[SR_MAX_NAME];
     struct native_module module;
+    uint64_t code = open_module(heap->memory, find_module(heap, instance, script_id), &module)
+                        ? find_code(&module, address)
+                        : 0;
 
-    note_module(heap, script_of(heap, instance));
-    for (size_t age = 1; age <= MIN(file->wasm_module_count, ARRAY_SIZE(file->wasm_modules));
-         age++) {
-        size_t i = (file->wasm_module_count - age) % ARRAY_SIZE(file->wasm_modules);
-        uint64_t code = file->wasm_modules[i].process == heap->process &&
-                                open_module(heap->memory, file->wasm_modules[i].address, &module)
-                            ? find_code(&module, address)
-                            : 0;
-
-        if (code) {
-            name_code(&module, code, name);
-            stackring_describe_function(description, name, "", 0);
-            return is_still_mapped(heap->memory, address);
-        }
-    }
-    return false;
+    if (!code)
+        return false;
+    name_code(&module, code, name);
+    stackring_describe_function(description, name, "", 0);
+    return is_still_mapped(heap->memory, address);
 }

@@ -64,8 +64,8 @@ GLOBAL int sr_v8_witness_frame(sr_handle handle)
 
     if (!walk)
         return STACKRING_END_READ_FAULT;
+    V8(walk);
 
-    struct sr_managed *managed = &walk->managed;
     uint64_t sp = walk->start.frame.registers.value[ARCH.sp], fp = managed->cursor;
 
     if (fp - sp >= WITNESS_REACH || fp % 8) {
@@ -73,8 +73,13 @@ GLOBAL int sr_v8_witness_frame(sr_handle handle)
         return managed->answer ? STACKRING_END_COMPLETE : WALK_ON;
     }
 
-    if (fp - sp >= -FRAME_FUNCTION && on_stack(walk, fp + FRAME_CONTEXT) % 2)
+    uint64_t context = fp - sp >= -FRAME_FUNCTION ? on_stack(walk, fp + FRAME_CONTEXT) : 0;
+
+    if (context % 2)
         sr_v8_witness_function(handle, on_stack(walk, fp + FRAME_FUNCTION));
+    else if (context && is_type(context, layout->frames.wasm))
+        managed->answer =
+            sr_mix(managed->answer, sr_v8_wasm_script(handle, on_stack(walk, fp + FRAME_FUNCTION)));
 
     uint64_t caller = on_stack(walk, fp);
 
