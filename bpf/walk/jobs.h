@@ -277,6 +277,7 @@ GLOBAL int sr_end_list(sr_handle handle, uint64_t outcome)
 #define DEFINE_JOBS(list_step, code_step, awaited_lock, witness)                                   \
     GLOBAL int sr_list_a_while(sr_handle handle)                                                   \
     {                                                                                              \
+        OPAQUE(handle); /* The verifier wants even an unused argument to be passed. */             \
         return UNTIL_OUTCOME(list_step(handle));                                                   \
     }                                                                                              \
                                                                                                    \
