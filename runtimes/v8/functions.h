@@ -202,13 +202,6 @@ GLOBAL uint64_t sr_v8_regexp_frame(sr_handle handle, uint64_t regexp)
     return sr_frame_at(sr_find_function(handle), SR_NO_POSITION);
 }
 
-GLOBAL uint64_t sr_v8_type_of(sr_handle handle, uint64_t object)
-{
-    struct sr_walk *walk = walk_of(handle);
-
-    return walk ? type_of(walk, object) : UINT16_MAX;
-}
-
 /* The first field of an object that is of a type; 0 if it has none. Where it was is only a hint. */
 GLOBAL uint64_t sr_v8_field_of_type(sr_handle handle, uint64_t object, uint64_t type)
 {
@@ -223,7 +216,7 @@ GLOBAL uint64_t sr_v8_field_of_type(sr_handle handle, uint64_t object, uint64_t 
     for (uint64_t i = 0; i < WASM_INSTANCE_WORDS; i++) {
         uint64_t offset = i ? 8 * i : hint, held = field(walk, object, offset);
 
-        if (sr_v8_type_of(handle, held) == type) {
+        if (type_of(walk, held) == type) {
             if (i)
                 remember_in_process(walk, type, 1, offset);
             return held;
@@ -247,7 +240,7 @@ GLOBAL uint64_t sr_v8_wasm_script(sr_handle handle, uint64_t instance)
         return id;
 
     /* From V8 12.2 a frame has an instance's trusted data, and not the instance itself. */
-    uint64_t object = sr_v8_type_of(handle, instance) == layout->types.wasm_instance
+    uint64_t object = type_of(walk, instance) == layout->types.wasm_instance
                           ? instance
                           : sr_v8_field_of_type(handle, instance, layout->types.wasm_instance);
 

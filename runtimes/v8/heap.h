@@ -18,6 +18,7 @@ struct v8_file {
         uint64_t script, address;
     } wasm_modules[16]; /* that have been seen last */
     size_t wasm_module_count;
+    size_t wasm_bytes_word; /* in a NativeModule, once it is known */
 };
 
 struct heap {

@@ -210,21 +210,40 @@ static void find_name(struct memory *memory, uint64_t bytes, uint64_t size, uint
     }
 }
 
-static void name_code(const struct native_module *module, uint64_t code, char name[SR_MAX_NAME])
+/*
+ * Which of a module's words leads to its bytes, or 0. A word that it has never set may lead to
+ * those of another module. So this is learnt from a module that has only one such word.
+ */
+static size_t find_bytes(struct v8_file *file, const struct native_module *module)
 {
     const uint64_t magic = 0x000000016d736100; /* "\0asm", and version 1 */
+    size_t found = 0;
+    bool is_alone = true, has_usual = false;
+
+    for (size_t i = 1; i < MODULE_WORDS; i++) {
+        uint64_t next = word_at(module->memory, module->words[i]);
+
+        if (word_at(module->memory, next) != magic)
+            continue;
+        has_usual |= i == file->wasm_bytes_word;
+        is_alone &= !found;
+        found = i;
+    }
+    if (has_usual)
+        return file->wasm_bytes_word;
+    return found && is_alone ? (file->wasm_bytes_word = found) : 0;
+}
+
+static void name_code(struct v8_file *file, const struct native_module *module, uint64_t code,
+                      char name[SR_MAX_NAME])
+{
     uint32_t index = (uint32_t)memory_number(module->memory, code + module->index_at, 4);
+    size_t word = index == UINT32_MAX ? 0 : find_bytes(file, module);
 
     snprintf(name, SR_MAX_NAME, index == UINT32_MAX ? "(jump table)" : "wasm-function[%u]", index);
-    for (size_t i = 0; i < MODULE_WORDS && index != UINT32_MAX; i++) {
-        uint64_t bytes = word_at(module->memory, module->words[i]);
-
-        if (word_at(module->memory, bytes) == magic) {
-            find_name(module->memory, bytes, word_at(module->memory, module->words[i] + 8), index,
-                      name);
-            return;
-        }
-    }
+    if (word)
+        find_name(module->memory, word_at(module->memory, module->words[word]),
+                  word_at(module->memory, module->words[word] + 8), index, name);
 }
 
 /*
@@ -251,7 +270,7 @@ bool stackring_v8_describe_wasm(const struct heap *heap, uint64_t instance, uint
 
     if (!code)
         return false;
-    name_code(&module, code, name);
+    name_code(heap->file, &module, code, name);
     stackring_describe_function(description, name, "", 0);
     return is_still_mapped(heap->memory, address);
 }
