@@ -292,10 +292,16 @@ def test_a_source_map_that_does_not_fit_or_is_not_the_users_is_left_alone(host, 
     assert stack == [("built/bundle.js", line) for line in (1, 1, 3)]
 
 
-def check_churn(stream):
+def checked_turns(stream):
+    """The samples from within a turn of churn.js, each of which has only that turn's names."""
     samples = [sample for sample in stream.samples if sample.comm.isdigit()]
     for sample in samples:
         assert set(re.findall(r"\d{7}", repr(calls(sample)))) <= {sample.comm}, sample
+    return samples
+
+
+def check_churn(stream):
+    samples = checked_turns(stream)
     for name in "Class{0}.inner{0}", "second{0}":
         assert len({s.comm for s in samples if name.format(s.comm) in names(s)}) > 20
     assert share(samples, lambda sample: sample.end == "complete") > 0.98
@@ -318,10 +324,7 @@ def test_nor_does_it_when_the_sampler_is_late(host, runtime):
         sleep 0.3
         for _ in 1 2 3 4 5 6; do kill -STOP $!; sleep 0.15; kill -CONT $!; sleep 0.05; done
         wait $!""")
-    samples = [sample for sample in host.stream().samples if sample.comm.isdigit()]
-    assert sum(sample.late for sample in samples) > 100
-    for sample in samples:
-        assert set(re.findall(r"\d{7}", repr(calls(sample)))) <= {sample.comm}, sample
+    assert sum(sample.late for sample in checked_turns(host.stream())) > 100
 
 
 @pytest.mark.parametrize("runtime", NODES)
