@@ -1,11 +1,9 @@
-import inspect
 import os
 import shutil
 import signal
-import warnings
 
 import pytest
-from guest import REFUSED, VM, EmulatorFault, Guest
+from guest import REFUSED, VM, Guest
 from machines import Host
 
 pytest.register_assert_rewrite("interpreters")
@@ -37,23 +35,6 @@ def pytest_collection_modifyitems(config, items):
             items[:] = [item for item in items if is_short_in(guest, item)]
     else:
         items[:] = [item for item in items if not {"guest", "arm64_root"} & set(item.fixturenames)]
-
-
-@pytest.hookimpl(tryfirst=True)
-def pytest_pyfunc_call(pyfuncitem):
-    """A test in which the emulator has tripped the kernel gets one more try, in a new guest."""
-    guest = pyfuncitem.funcargs.get("guest") or pyfuncitem.funcargs.get("machine")
-    if not isinstance(guest, Guest):
-        return None
-    names = inspect.signature(pyfuncitem.obj).parameters
-    arguments = {name: pyfuncitem.funcargs[name] for name in names}
-    try:
-        pyfuncitem.obj(**arguments)
-    except EmulatorFault as fault:
-        warnings.warn(f"running again, since {fault}", stacklevel=1)
-        guest.begin_test()
-        pyfuncitem.obj(**arguments)
-    return True
 
 
 def cannot_run(reason):

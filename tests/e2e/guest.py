@@ -9,18 +9,15 @@ import select
 import shutil
 import subprocess
 import time
-import warnings
 from pathlib import Path
 
 import pytest
 from machines import BUILD, ROOT, RUNTIMES, TOOL_FOLDERS, Machine, setting
 
 VM = ROOT / "build/vm"
+BACKPORT = VM / "qemu/usr"  # of QEMU, where scripts/fetch-guests needs one
 REFUSED = ["5.10-rt"]
 KERNEL_TROUBLE = re.compile(r"WARNING: .* at |BUG:|Oops|Call [Tt]race|rcu.*stall|panic - ")
-# QEMU can run an int3 that the kernel, patching itself, has already replaced. At a kprobe's address
-# the kernel then jumps to 0.
-EMULATOR_FAULT = re.compile(rb"Oops: int3|int3: 0000|RIP: 0010:0x0\b")
 QEMU = {
     "amd64": "qemu-system-x86_64 -cpu max",
     # The implementation-defined signature is far quicker to emulate.
@@ -97,10 +94,6 @@ def make_initramfs(arch, build, folder, extras):
     return folder / "initramfs"
 
 
-class EmulatorFault(Exception):
-    pass
-
-
 class Guest(Machine):
     is_guest = True
     frequency = 149
@@ -117,14 +110,6 @@ class Guest(Machine):
         self.tests = 0
 
     def boot(self):
-        """QEMU now and then trips a kernel that is patching itself, before any test's code runs."""
-        try:
-            self.boot_once()
-        except (pytest.fail.Exception, EmulatorFault) as failure:
-            warnings.warn(f"booting again, since {failure}", stacklevel=1)
-            self.boot_once()
-
-    def boot_once(self):
         console = "ttyAMA0" if self.arch == "arm64" else "ttyS0"
         command = f"""{QEMU[self.arch]} -accel tcg {self.hardware} -nic none -no-reboot
             -display none -monitor none -serial stdio""".split()
@@ -133,8 +118,10 @@ class Guest(Machine):
         # With PREEMPT_RT, the emulated console interrupts so fast that it is taken for broken.
         checks = "panic=-1 panic_on_warn=1 softlockup_panic=1 noirqdebug"
         command += [f"console={console} loglevel=2 {checks}"]
+        command += ["-L", BACKPORT / "share/qemu", "-L", BACKPORT / "share/seabios"]
+        search = {"PATH": f"{BACKPORT}/bin:{os.environ['PATH']}"}
         self.qemu = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0, env=search
         )
         self.answer()
 
@@ -153,9 +140,6 @@ class Guest(Machine):
                 self.stop()
                 pytest.fail(f"the guest hung or died:\n{output[-4000:].decode(errors='replace')}")
             output += more
-            if b"end trace" in output[-len(more) - 9 :] and EMULATOR_FAULT.search(output):
-                self.stop()
-                raise EmulatorFault(output[-4000:].decode(errors="replace"))
         return found[1].split()
 
     def run(self, script):
