@@ -45,17 +45,18 @@ int sr_on_mmap_lock(uint64_t *arguments)
     return 0;
 }
 
-/* These two calls make no code, and give the lock up without that tracepoint. */
+/* What makes no code, and may give the lock up without that tracepoint. */
 SEC("raw_tp/mmap_lock_acquire_returned")
 int sr_on_unmapping(const uint64_t *arguments)
 {
-    if (!counts_changes() || !(uint8_t)arguments[1] || !(uint8_t)arguments[2] ||
-        arguments[0] != (uint64_t)OF_CURRENT(mm))
+    if (!counts_changes() || !(uint8_t)arguments[1] || !(uint8_t)arguments[2])
         return 0;
 
     uint64_t number = SAVED(current_call(), SYSCALL_NUMBER);
 
-    if (number == SYS_MUNMAP || number == SYS_BRK)
+    if (arguments[0] != (uint64_t)OF_CURRENT(mm))
+        see_foreign_change((struct mm_struct *)arguments[0]);
+    else if (number == SYS_MUNMAP || number == SYS_BRK)
         check_changes(true);
     return 0;
 }

@@ -21,18 +21,19 @@ UNWIND_INLINE bool counts_changes(void)
            bpf_core_field_exists(((struct mm_struct *)NULL)->mm_lock_seq.sequence);
 }
 
-/* `sees_this_one` is for a hook that runs while the lock is held, and deals with that change. */
-UNWIND_INLINE void check_changes(bool sees_this_one)
-{
-    if (!counts_changes())
-        return;
+/* A process, as far as its count goes. */
+struct changing {
+    uint32_t slot, count;
+    uint64_t start_time, exec_id;
+};
 
-    uint32_t slot = generation_slot(), count = OF_CURRENT(mm, mm_lock_seq.sequence);
+/* `sees_this_one` is for a hook that runs while the lock is held, and deals with that change. */
+UNWIND_INLINE void check_count(struct changing process, bool sees_this_one)
+{
     /* Processes that share a slot must not vouch for each other. */
-    uint32_t owner =
-        (uint32_t)sr_mix(OF_CURRENT(group_leader, start_time), OF_CURRENT(self_exec_id));
+    uint32_t owner = (uint32_t)sr_mix(process.start_time, process.exec_id), slot = process.slot;
     uint32_t seen = READ_ONCE(control.code[slot].seen_changes) ^ owner;
-    uint32_t before = count & ~1U, after = count + count % 2;
+    uint32_t before = process.count & ~1U, after = process.count + process.count % 2;
 
     if (seen != before && seen != after) {
         __sync_fetch_and_add(&control.code[slot].generation, SR_UNSEEN_CHANGE);
@@ -40,4 +41,32 @@ UNWIND_INLINE void check_changes(bool sees_this_one)
     }
     if (sees_this_one)
         WRITE_ONCE(control.code[slot].seen_changes, after ^ owner);
+}
+
+UNWIND_INLINE void check_changes(bool sees_this_one)
+{
+    if (counts_changes())
+        check_count((struct changing){generation_slot(), OF_CURRENT(mm, mm_lock_seq.sequence),
+                                      OF_CURRENT(group_leader, start_time),
+                                      OF_CURRENT(self_exec_id)},
+                    sees_this_one);
+}
+
+/*
+ * The current task has taken the lock of another's memory, which never makes code there. A read of
+ * an unmapped address through /proc does that, in case a stack has to grow. A deferred walk makes
+ * such reads, so if they counted as new code, each deferred sample would cause the next.
+ */
+UNWIND_INLINE void see_foreign_change(struct mm_struct *memory)
+{
+    struct task_struct *task =
+        bpf_core_field_exists(memory->owner) ? BPF_CORE_READ(memory, owner) : NULL;
+
+    /* During fork and exec, the memory is not yet its owner's. */
+    if (task && BPF_CORE_READ(task, mm) == memory)
+        check_count((struct changing){(uint32_t)BPF_CORE_READ(task, tgid) % SR_GENERATIONS,
+                                      BPF_CORE_READ(memory, mm_lock_seq.sequence),
+                                      BPF_CORE_READ(task, group_leader, start_time),
+                                      BPF_CORE_READ(task, self_exec_id)},
+                    true);
 }

@@ -107,6 +107,7 @@ struct mm_struct {
     struct uprobes_state uprobes_state;
     unsigned long start_code, end_code, start_stack;
     struct file *exe_file;
+    struct task_struct *owner; /* one of its users, with CONFIG_MEMCG */
     struct seqcount {
         unsigned sequence;
     } RELOCATED mm_lock_seq; /* in this form, from 6.14 */

@@ -1,5 +1,7 @@
 """Code that replaces other code at the same address never gets the other's rule or name."""
 
+import sys
+
 import pytest
 from machines import STOP
 from oracle import below_main
@@ -121,3 +123,18 @@ def test_a_sample_on_the_way_out_of_exec_is_whole(host):
     samples = host.record("-F 19999 -- sh again 1500").samples
     assert len(samples) > 2000
     assert not [s for s in samples if s.end == "unmapped" and len(s.user) == 1]
+
+
+def test_a_failed_read_of_a_process_is_not_taken_for_new_code(host):
+    """It takes the mmap lock for writing. Deferred walks make such reads, so would cause more."""
+    (host.folder / "read.py").write_text("""if True:
+        import contextlib, os, subprocess, time
+        target = subprocess.Popen(["deep", "5", "0.7"])
+        time.sleep(0.1)
+        memory = os.open(f"/proc/{target.pid}/mem", os.O_RDONLY)
+        while target.poll() is None:
+            time.sleep(0.0005)
+            with contextlib.suppress(OSError):
+                os.pread(memory, 8, 1 << 16)""")
+    samples = host.record(f"-- {sys.executable} read.py").where("leaf")
+    assert len(samples) > 300 and sum(sample.late for sample in samples[-200:]) < 20
