@@ -16,14 +16,15 @@ from meters import stats_of, watch
 from workloads import LOADS, MANAGED, ROOT, STACKRING
 
 ANSWER_NS = 10_000_000  # for which a function counts as new
+OUTSIDE_SCRIPTS = "CollectGarbage|node::profiler"
 
 
 def sh(command: str) -> str:
     return subprocess.run(["bash", "-c", command], text=True, capture_output=True).stdout
 
 
-def record(frames: str) -> str:
-    return f"{STACKRING} record -o capture --frames {frames} -F 999 --"
+def record(frames: str, events: str = "") -> str:
+    return f"{STACKRING} record -o capture --frames {frames} -F 999 {events} --"
 
 
 def under_load(name: str) -> subprocess.Popen[bytes]:
@@ -130,10 +131,15 @@ def beside_async_profiler(work: str) -> None:
 
 
 def beside_cpu_prof(name: str) -> None:
-    """Both watch one run. V8 has no stack while it collects, and few builtins."""
+    """
+    Both watch one run. V8 has no stack while it collects, and few builtins. It samples when its own
+    thread gets a CPU and sends a signal, so stackring also takes a stack at each of those.
+    """
+    events = ["cpu", "tracepoint:signal:signal_deliver"]
     with under_load(name):
         options = "/node --cpu-prof --cpu-prof-name theirs --cpu-prof-interval 1100 "
-        sh(f"{record('mixed')} {MANAGED[name].replace('/node ', options, 1)}")
+        work = MANAGED[name].replace("/node ", options, 1)
+        sh(f"{record('mixed', ' '.join(f'-e {event}' for event in events))} {work}")
     profile = json.loads(Path("theirs").read_text())
     nodes = {node["id"]: node["callFrame"] for node in profile["nodes"]}
     callers = {child: node["id"] for node in profile["nodes"] for child in node.get("children", [])}
@@ -147,13 +153,14 @@ def beside_cpu_prof(name: str) -> None:
             node = callers[node]
         if nodes[node]["url"]:
             theirs[key(nodes[node]["functionName"], nodes[node]["url"])] += 1
-    ours: Counter[str] = Counter()
-    for line in sh(f"{STACKRING} report capture --format jsonl").splitlines():
-        frames = json.loads(line)["frames"]
-        if not any(re.search("CollectGarbage|node::profiler", f["function"] or "") for f in frames):
-            scripts = [f for f in frames if f["kind"] == "javascript" and f["file"]]
-            ours.update(key(f["function"], f["file"]) for f in scripts[:1])
-    compare(ours, theirs, f"--cpu-prof on {name}")
+    for event in events:
+        ours: Counter[str] = Counter()
+        for line in sh(f"{STACKRING} report capture -e {event} --format jsonl").splitlines():
+            frames = json.loads(line)["frames"]
+            if not any(re.search(OUTSIDE_SCRIPTS, f["function"] or "") for f in frames):
+                scripts = [f for f in frames if f["kind"] == "javascript" and f["file"]]
+                ours.update(key(f["function"], f["file"]) for f in scripts[:1])
+        compare(ours, theirs, f"--cpu-prof on {name}, against {event}")
 
 
 def beside_rbspy(work: str) -> None:
