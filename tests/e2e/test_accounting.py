@@ -102,7 +102,7 @@ def test_ticks_inside_calls_on_a_map_are_counted(host):
     assert stream.lost == stream.lost_as["skipped"] > 100
 
 
-@pytest.mark.short("5.10", "6.12-rt")
+@pytest.mark.short("6.12-rt")
 def test_only_a_target_s_skipped_ticks_are_counted(machine):
     assert machine.record("-- storm maps=1000").lost_as["skipped"] > machine.frequency / 50
     machine.sh(f"""storm maps=60000 & sleep 0.2
@@ -111,7 +111,7 @@ def test_only_a_target_s_skipped_ticks_are_counted(machine):
 
 
 @pytest.mark.parametrize(
-    "seed", [*range(3), *(pytest.param(seed, marks=pytest.mark.long) for seed in range(3, 6))]
+    "seed", [*range(2), *(pytest.param(seed, marks=pytest.mark.long) for seed in range(2, 6))]
 )
 def test_samples_add_up_to_cpu_time_under_storms_stalls_and_small_limits(host, seed):
     draw = random.Random(seed)
@@ -155,8 +155,8 @@ def attach_to_leaderless(machine, event, mode, pause_ms, waiting="wait $target")
 
 PROBES = {"uprobe": "uprobe:$PROGRAMS/leaderless:probed", "alloc": "alloc"}
 SHORT = {
-    ("uprobe", "before"): [pytest.mark.short("6.1", "6.12")],
-    ("uprobe", "after"): [pytest.mark.short("5.10", "6.12")],
+    ("uprobe", "before"): [pytest.mark.short("6.12")],
+    ("uprobe", "after"): [pytest.mark.short("5.10")],
 }
 
 

@@ -18,9 +18,10 @@ def test_two_samplers_keep_apart(host):
     assert sum(sample.time > early.watermarks[-1] for sample in late.samples) > 100
 
 
-@pytest.mark.parametrize("count", [100, pytest.param(1000, marks=pytest.mark.long)])
+@pytest.mark.parametrize("count", [40, pytest.param(1000, marks=pytest.mark.long)])
 def test_many_samplers_leave_nothing_open(host, count):
-    host.sh(f"nice -n 19 deep 5 300 & host cycles $! {count}; {SANITIZED}/host cycles $! 40")
+    sanitized = f"{SANITIZED}/host cycles $! {min(count // 2, 40)}"
+    host.sh(f"nice -n 19 deep 5 300 & host cycles $! {count}; {sanitized}")
 
 
 def test_forked_children_close_their_handles_and_the_parent_goes_on(host):

@@ -42,7 +42,7 @@ def check_one_path(stream, hits):
     )
 
 
-@pytest.mark.short("5.10", "6.12", "6.1-arm64")
+@pytest.mark.short("5.10", "6.1-arm64")
 def test_one_call_path_has_the_same_frames_under_every_event(machine):
     stream = machine.record(f"{EVERY} -- everything 40 3")
     check_one_path(stream, 120)
@@ -215,7 +215,7 @@ def test_a_probe_hit_10000_times_gives_10000_samples(host, event, is_stopped):
     assert not any(TRACING.search(f.function or "") for s in stream.samples for f in s.kernel)
 
 
-@pytest.mark.short("5.10", "6.12", "6.1-arm64")
+@pytest.mark.short("6.12", "6.1-arm64")
 def test_probes_in_the_kernel_start_at_their_site(guest):
     kprobe = f"kprobe:__{guest.arch.replace('amd', 'x')}_sys_pwrite64"
     stream = guest.record(f"-e {kprobe} -e tracepoint:syscalls:sys_exit_pwrite64 -- known probe 50")

@@ -20,7 +20,6 @@ def test_a_real_time_kernel_whose_ring_lock_sleeps_is_refused(refused_guest):
         assert_one_line(result, "PREEMPT_RT")
 
 
-@pytest.mark.short("6.12-rt")
 def test_the_whole_machine_bears_the_clock_the_scheduler_and_a_tracepoint(guest):
     events = "-e cpu -e offcpu -e tracepoint:sched:sched_waking"
     guest.sh(f"{BUSY}; stackring record -o out -a -F 99 {events} --duration 3")

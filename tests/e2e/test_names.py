@@ -296,7 +296,7 @@ def test_a_retpoline_is_on_its_way_to_the_function_that_it_enters(host):
     assert any(frame.function == "read_zero" for s in stream.samples for frame in s.kernel)
 
 
-@pytest.mark.short("5.10", "6.1-arm64")
+@pytest.mark.short("5.10")
 def test_kernel_functions_are_those_of_kallsyms(machine):
     """The kernel names each address from 5.13, and before that its list is read."""
     stream = machine.record("--duration 1 -- sh -c 'while :; do ls /proc/self/ >/dev/null; done'")

@@ -6,7 +6,7 @@ from oracle import below_main
 
 @pytest.mark.parametrize(
     "mode",
-    [pytest.param("plain", marks=pytest.mark.short("6.1", "6.1-arm64")), "nested", "altstack"],
+    [pytest.param("plain", marks=pytest.mark.short("6.1-arm64")), "nested", "altstack"],
 )
 def test_a_handler_leads_to_the_interrupted_code(machine, mode):
     for sample in machine.spin("handler", mode):

@@ -31,7 +31,9 @@ def twins_of(sample):
 
 
 @pytest.mark.parametrize(
-    "pause", [":", pytest.param(STOP, marks=pytest.mark.short)], ids=["running", "stopped"]
+    "pause",
+    [":", pytest.param(STOP, marks=pytest.mark.short("5.10", "6.1"))],
+    ids=["running", "stopped"],
 )
 def test_two_libraries_at_one_address(machine, pause):
     libraries = "$PROGRAMS/libtwin-a.so $PROGRAMS/libtwin-b.so"

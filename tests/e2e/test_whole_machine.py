@@ -11,7 +11,7 @@ CPUS = "/sys/devices/system/cpu"
 GROUPS = "/sys/fs/cgroup"
 
 
-@pytest.mark.short("5.10", "6.12")
+@pytest.mark.short("6.12")
 def test_all_covers_processes_kernel_threads_and_hotplugged_cpus(guest):
     # CPU 1 is offline at the start, so the numbers are sparse. CPU 2 goes and comes back.
     times = guest.sh(f"""

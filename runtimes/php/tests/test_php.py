@@ -114,7 +114,7 @@ def test_one_that_is_asleep_already_has_its_own_frames(host, runtime, frames):
     interpreters.check_asleep(host, f"{php(runtime)} script", frames, ["sleep", "inner", "outer"])
 
 
-@pytest.mark.short("5.10", "6.12", "6.1-arm64")
+@pytest.mark.short("6.12", "6.1-arm64")
 def test_php_on_any_kernel(machine):
     script = """
         function leaf($end) { while (cpu_time() < $end) for ($i = 0; $i < 9999; $i++); }

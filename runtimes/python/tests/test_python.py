@@ -92,7 +92,7 @@ def test_one_that_is_asleep_already_has_its_own_frames(host, runtime, frames):
     interpreters.check_asleep(host, f"{python(runtime)} script", frames, wanted)
 
 
-@pytest.mark.short("5.10", "6.12", "6.1-arm64")
+@pytest.mark.short("5.10", "6.1-arm64")
 def test_python_on_any_kernel(machine):
     script = """import sys, time
 def leaf(end):
