@@ -61,6 +61,18 @@ def share(samples, test):
     return sum(map(test, samples)) / len(samples)
 
 
+def checked_turns(stream):
+    """
+    A churning program names its thread for the turn, whose number is also in the names of its code.
+    These are the samples from within a turn, each of which has only that turn's names.
+    """
+    samples = [sample for sample in stream.samples if sample.comm.isdigit()]
+    for sample in samples:
+        texts = [text for name, file, _ in calls(sample) for text in (name, Path(file or "").name)]
+        assert set(re.findall(r"\d{7}", repr(texts))) <= {sample.comm}, sample
+    return samples
+
+
 Call = namedtuple("Call", "kind function file line")
 Replayed = namedtuple("Replayed", "end frames")
 

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 
 import pytest
-from managed import calls, managed, names, program, put, replay, share
+from managed import calls, checked_turns, managed, names, program, put, replay, share
 from oracle import X86_ONLY, check_times, of_event, said, weights
 
 from runtimes.hotspot.tests.commands import JDKS, feature, java
@@ -217,9 +217,7 @@ def test_a_compiler_says_what_it_compiles(host, jdk):
 def test_unloaded_code_lends_its_name_to_none(host, jdk):
     classes = java(jdk).split()[-1]
     churn = f"{java(jdk)} -XX:ReservedCodeCacheSize=3m -Xbatch Churn 2 {classes}"
-    samples = [s for s in host.record(f"--frames managed -- {churn}").samples if s.comm.isdigit()]
-    for sample in samples:
-        assert set(re.findall(r"\d{7}", " ".join(filter(None, names(sample))))) <= {sample.comm}
+    samples = checked_turns(host.record(f"--frames managed -- {churn}"))
     named = [sample for sample in samples if f"Copy{sample.comm}.run" in names(sample)]
     assert len({sample.comm for sample in named}) > 20
     assert share(samples, lambda s: s.end == "complete" and None not in names(s)) > 0.97

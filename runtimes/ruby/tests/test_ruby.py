@@ -9,7 +9,7 @@ from pathlib import Path
 
 import interpreters
 import pytest
-from managed import managed, managed_names, program, put, replay, share, versions
+from managed import checked_turns, managed, managed_names, program, put, replay, share, versions
 from oracle import X86_ONLY
 
 RUBIES = versions("ruby")
@@ -145,9 +145,7 @@ def test_a_script_of_100_ms_has_names(host, runtime):
 
 
 def check_churn(stream):
-    samples = [sample for sample in stream.samples if sample.comm.isdigit()]
-    for sample in samples:
-        assert set(re.findall(r"\d{7}", repr(interpreters.calls_of(sample)))) <= {sample.comm}
+    samples = checked_turns(stream)
     assert len({s.comm for s in samples if f"Class{s.comm}#inner{s.comm}" in s.names}) > 20
     assert share(samples, lambda s: s.end == "complete" and None not in managed_names(s)) > 0.98
 

@@ -3,13 +3,23 @@
 import base64
 import functools
 import json
-import re
 import subprocess
 from collections import Counter
 from pathlib import Path
 
 import pytest
-from managed import calls, managed, managed_names, names, program, put, replay, share, versions
+from managed import (
+    calls,
+    checked_turns,
+    managed,
+    managed_names,
+    names,
+    program,
+    put,
+    replay,
+    share,
+    versions,
+)
 from oracle import X86_ONLY
 
 NODES = versions("v8")
@@ -290,14 +300,6 @@ def test_a_source_map_that_does_not_fit_or_is_not_the_users_is_left_alone(host, 
     user *= fault == "forbidden"
     stack = sampled_bundle(host, prepare=rebuild * (fault == "rebuilt"), user=user)
     assert stack == [("built/bundle.js", line) for line in (1, 1, 3)]
-
-
-def checked_turns(stream):
-    """The samples from within a turn of churn.js, each of which has only that turn's names."""
-    samples = [sample for sample in stream.samples if sample.comm.isdigit()]
-    for sample in samples:
-        assert set(re.findall(r"\d{7}", repr(calls(sample)))) <= {sample.comm}, sample
-    return samples
 
 
 def check_churn(stream):
