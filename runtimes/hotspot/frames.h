@@ -72,6 +72,12 @@ GLOBAL int sr_hotspot_interpreted(sr_handle handle)
         caller_sp = fp + 8 * on_stack(walk, fp + FRAME_LOCALS) + 8 >= OWN(walk)->chunk_end
                         ? OWN(walk)->chunk_end
                         : fp + 8 * caller_sp;
+    /*
+     * On arm64 an interpreted frame keeps its stack pointer below its deepest operand stack, and an
+     * interpreted callee builds its frame in the part that is not in use: generate_normal_entry().
+     */
+    if (ARCH.has_link_register && caller_sp < fp + 16)
+        caller_sp = fp + 16;
     return sr_hotspot_return(handle, fp + 8, caller_sp, true);
 }
 

@@ -34,7 +34,11 @@ public class Tour {
         return depth == 0 ? outer() : descend(depth - 1) + 2;
     }
 
-    static synchronized int locked() { return outer(); }
+    /** Its operand stack is larger than its callee's frame, which on arm64 then lies within it. */
+    static synchronized int locked() {
+        long n = sink;
+        return outer() + (int) (n + (n + (n + (n + (n + (n + (n + (n + (n + (n + (n + (n + (n + (n + (n + n)))))))))))))));
+    }
 
     /** Calls back descend(), by way of a native function. */
     static native int across(int depth);
