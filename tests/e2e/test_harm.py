@@ -111,8 +111,8 @@ def test_a_command_that_runs_on_can_still_be_ended(host, ending):
     option, kill = (ending, ":") if ending != "kill" else ("", "kill $!")
     result = host.sh(
         f"""stackring record -o /dev/full {option} -- sh -c '
-            trap "echo asked; exit 0" TERM; while :; do deep 1 0.1; done' 2>errors &
-        until [ -s errors ]; do sleep 0.05; done; {kill}; wait $!""",
+            trap "echo asked; exit 0" TERM; : >ready; while :; do deep 1 0.1; done' 2>errors &
+        until [ -s errors ] && [ -e ready ]; do sleep 0.05; done; {kill}; wait $!""",
         check=False,
     )
     assert (result.returncode, result.stdout) == (1, "asked\n")
