@@ -68,8 +68,7 @@ def checked_turns(stream):
     """
     samples = [sample for sample in stream.samples if sample.comm.isdigit()]
     for sample in samples:
-        texts = [text for name, file, _ in calls(sample) for text in (name, Path(file or "").name)]
-        assert set(re.findall(r"\d{7}", repr(texts))) <= {sample.comm}, sample
+        assert set(re.findall(r"\d{7}", repr(calls(sample)))) <= {sample.comm}, sample
     return samples
 
 

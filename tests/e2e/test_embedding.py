@@ -20,8 +20,7 @@ def test_two_samplers_keep_apart(host):
 
 @pytest.mark.parametrize("count", [40, pytest.param(1000, marks=pytest.mark.long)])
 def test_many_samplers_leave_nothing_open(host, count):
-    sanitized = f"{SANITIZED}/host cycles $! {min(count // 2, 40)}"
-    host.sh(f"nice -n 19 deep 5 300 & host cycles $! {count}; {sanitized}")
+    host.sh(f"nice -n 19 deep 5 300 & host cycles $! {count}; {SANITIZED}/host cycles $! 40")
 
 
 def test_forked_children_close_their_handles_and_the_parent_goes_on(host):
