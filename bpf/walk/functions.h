@@ -248,6 +248,14 @@ UNWIND_INLINE void remember_in_process(struct sr_walk *walk, uint64_t first, uin
     enter_shortcut(walk, salted(walk, SR_IN_PROCESS, first, second), value);
 }
 
+/* Whether the function that has been begun has an answer, so that no request will be sent. */
+UNWIND_INLINE bool is_function_known(struct sr_walk *walk)
+{
+    uint64_t key = walk->managed.function.key;
+
+    return find_answer(walk, sr_answer_index(key), key) != 0;
+}
+
 /* The range of the function that has been begun, for sr_frame_at(). */
 GLOBAL uint64_t sr_find_function(sr_handle handle)
 {

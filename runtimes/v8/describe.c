@@ -1,4 +1,5 @@
 /* Names V8's functions, and gives each position its line and its inlined calls. */
+#include "runtimes/v8/fingerprint.h"
 #include "runtimes/v8/positions.h"
 #include "runtimes/v8/scripts.h"
 
@@ -18,35 +19,20 @@ struct inlining {
     uint32_t start, name, caller;
 };
 
-/* The parts of a ScopeInfo that may be missing follow its variables: see V8's scope-info.tq. */
-static uint32_t read_scope(const struct heap *heap, uint64_t scope, char name[SR_MAX_NAME],
-                           char inferred[SR_MAX_NAME])
+static uint64_t read_for_heap(void *heap, uint64_t object, uint64_t offset)
 {
-    const uint64_t class_variable = 1 << 10, function_name = 3 << 12, inferred_name = 1 << 14;
-    const uint64_t most_listed = 75, fixed_slots = 3;
-    bool has_early_position = heap->layout->scope_variables > fixed_slots;
-    uint64_t flags = heap_field(heap, scope, 8) >> (heap->layout->has_plain_scope_flags ? 0 : 32);
-    uint64_t variables = (uint32_t)v8_smi(heap_field(heap, scope, 8 * fixed_slots));
-    uint64_t slot = 1U + heap->layout->scope_variables + (variables < most_listed ? variables : 1) +
-                    variables + !!(flags & class_variable);
-
-    if (flags & function_name)
-        stackring_v8_text(heap, heap_field(heap, scope, 8 * slot), name);
-    slot += flags & function_name ? 2 : 0;
-    if (flags & inferred_name)
-        stackring_v8_text(heap, heap_field(heap, scope, 8 * slot++), inferred);
-
-    int32_t start =
-        v8_smi(heap_field(heap, scope, 8 * (has_early_position ? 1 + fixed_slots : slot)));
-
-    return start < 0 ? 0 : (uint32_t)start;
+    return heap_field(heap, object, offset);
 }
 
-/* Where V8 keeps a SharedFunctionInfo out of reach of the heap, it has a wrapper in its place. */
-static bool read_function(const struct heap *heap, uint64_t shared, struct function *function)
+/*
+ * Adds the function to `fingerprint`. Where V8 keeps a SharedFunctionInfo out of reach of the heap,
+ * it has a wrapper in its place.
+ */
+static bool read_function(const struct heap *heap, uint64_t shared, struct function *function,
+                          uint32_t *fingerprint)
 {
     const struct v8_layout *layout = heap->layout;
-    char name[SR_MAX_NAME] = "", inferred[SR_MAX_NAME] = "";
+    char name[SR_MAX_NAME], inferred[SR_MAX_NAME];
 
     if (heap_type(heap, shared) != layout->types.shared)
         shared = heap_field(heap, shared, 8);
@@ -62,9 +48,18 @@ static bool read_function(const struct heap *heap, uint64_t shared, struct funct
         return false;
     function->identity =
         v8_identity((uint32_t)v8_smi(heap_field(heap, script, layout->script_id)), number);
+
     /* The first is the script's top level. */
-    function->start = number ? read_scope(heap, scope, name, inferred) : 0;
-    function->script = stackring_v8_script(heap, script);
+    struct v8_scope found =
+        number ? v8_read_scope(read_for_heap, (void *)heap, layout, scope) : (struct v8_scope){0};
+    uint64_t scope_hash = v8_hash_scope(read_for_heap, (void *)heap, layout, scope);
+    uint64_t script_hash = v8_hash_script(read_for_heap, (void *)heap, layout, script);
+
+    *fingerprint = v8_add_to_fingerprint(*fingerprint, script_hash, scope_hash, number);
+    stackring_v8_text(heap, found.name, name);
+    stackring_v8_text(heap, found.inferred_name, inferred);
+    function->start = found.start;
+    function->script = stackring_v8_script(heap, script, script_hash);
     if (!function->script)
         return false;
 
@@ -118,7 +113,8 @@ static struct inlining begin(struct description *description, const struct funct
 }
 
 static bool describe_unoptimized(const struct heap *heap, uint64_t shared, uint64_t identity,
-                                 bool is_baseline, struct description *description)
+                                 bool is_baseline, struct description *description,
+                                 uint32_t *fingerprint)
 {
     const struct v8_layout *layout = heap->layout;
     uint64_t code = heap_field(heap, shared, layout->shared_data), bytecode = code;
@@ -139,7 +135,7 @@ static bool describe_unoptimized(const struct heap *heap, uint64_t shared, uint6
         heap_type(heap, bytecode) == layout->types.bytecode &&
         (is_baseline ? has_code && stackring_v8_baseline_positions(heap, code, bytecode, &positions)
                      : stackring_v8_bytecode_positions(heap, bytecode, &positions)) &&
-        read_function(heap, shared, &function) && function.identity == identity;
+        read_function(heap, shared, &function, fingerprint) && function.identity == identity;
 
     if (is_read) {
         struct inlining itself = begin(description, &function);
@@ -152,12 +148,10 @@ static bool describe_unoptimized(const struct heap *heap, uint64_t shared, uint6
 
 /* Each entry has the position of a call, which is in an earlier entry, and the callee's literal. */
 static bool read_inlinings(const struct heap *heap, uint64_t data, const byte_vector *entries,
-                           struct description *description, struct inlining *inlinings)
+                           struct description *description, struct inlining *inlinings,
+                           uint32_t *fingerprint)
 {
-    struct {
-        uint64_t call;
-        int32_t literal;
-    } entry;
+    struct v8_inlining entry;
     uint64_t literals = heap_item(heap, data, heap->layout->deopt_literals);
     struct function function;
 
@@ -169,7 +163,7 @@ static bool read_inlinings(const struct heap *heap, uint64_t data, const byte_ve
         uint64_t shared = entry.literal < 0 ? heap_item(heap, data, heap->layout->deopt_shared)
                                             : heap_item(heap, literals, (uint64_t)entry.literal);
 
-        if ((size_t)call.inlining + 1 > i || !read_function(heap, shared, &function))
+        if ((size_t)call.inlining + 1 > i || !read_function(heap, shared, &function, fingerprint))
             return false;
         inlinings[i + 1] = (struct inlining){
             function.script, function.start, stackring_description_text(description, function.name),
@@ -179,9 +173,9 @@ static bool read_inlinings(const struct heap *heap, uint64_t data, const byte_ve
 }
 
 static bool describe_optimized(const struct heap *heap, uint64_t code, uint64_t identity,
-                               struct description *description)
+                               struct description *description, uint32_t *fingerprint)
 {
-    const size_t entry_size = 16, most_inlinings = UINT16_MAX;
+    const size_t entry_size = sizeof(struct v8_inlining);
     const struct v8_layout *layout = heap->layout;
     uint64_t data = heap_field(heap, code, layout->code_data);
     uint64_t size = heap_number(heap, code, layout->code_size, 4);
@@ -190,19 +184,20 @@ static bool describe_optimized(const struct heap *heap, uint64_t code, uint64_t 
     struct inlining *inlinings = NULL;
     struct function function;
     bool has_only_calls = false;
-    bool is_read = heap_type(heap, code) == layout->types.code &&
-                   heap_item(heap, data, layout->deopt_id) == identity &&
-                   stackring_v8_optimized_positions(heap, code, &positions, &has_only_calls) &&
-                   stackring_v8_bytes(heap, heap_item(heap, data, layout->deopt_inlinings),
-                                      layout->array_items, &entries) &&
-                   entries.count / entry_size <= most_inlinings &&
-                   read_function(heap, heap_item(heap, data, layout->deopt_shared), &function) &&
-                   (inlinings = calloc(1 + entries.count / entry_size, sizeof *inlinings));
+    bool is_read =
+        heap_type(heap, code) == layout->types.code &&
+        heap_item(heap, data, layout->deopt_id) == identity &&
+        stackring_v8_optimized_positions(heap, code, &positions, &has_only_calls) &&
+        stackring_v8_bytes(heap, heap_item(heap, data, layout->deopt_inlinings),
+                           layout->array_items, &entries) &&
+        entries.count / entry_size <= MOST_INLININGS &&
+        read_function(heap, heap_item(heap, data, layout->deopt_shared), &function, fingerprint) &&
+        (inlinings = calloc(1 + entries.count / entry_size, sizeof *inlinings));
 
     if (is_read) {
         *inlinings = begin(description, &function);
         description->flags = has_only_calls ? STACKRING_LINE_TABLE_APPROXIMATE : 0;
-        is_read = read_inlinings(heap, data, &entries, description, inlinings);
+        is_read = read_inlinings(heap, data, &entries, description, inlinings, fingerprint);
     }
     if (is_read)
         describe_positions(description, &positions, inlinings, 1 + entries.count / entry_size,
@@ -248,14 +243,16 @@ static uint64_t links_of(const struct heap *heap, uint8_t what, uint64_t object)
 }
 
 static bool describe_object(const struct heap *heap, uint8_t what, uint64_t object,
-                            uint64_t identity, struct description *description)
+                            uint64_t identity, struct description *description,
+                            uint32_t *fingerprint)
 {
     if (what == V8_OPTIMIZED)
-        return describe_optimized(heap, object, identity, description);
+        return describe_optimized(heap, object, identity, description, fingerprint);
     if (what == V8_BUILTIN || what == V8_REGEXP)
         return describe_by_string(heap, what == V8_REGEXP ? "RegExp: " : "", object, identity,
                                   description);
-    return describe_unoptimized(heap, object, identity, what == V8_BASELINE, description);
+    return describe_unoptimized(heap, object, identity, what == V8_BASELINE, description,
+                                fingerprint);
 }
 
 bool stackring_v8_describe(const struct attached_runtime *runtime,
@@ -263,7 +260,7 @@ bool stackring_v8_describe(const struct attached_runtime *runtime,
                            struct description *description)
 {
     const struct heap heap = {(const void *)runtime->layout, memory, runtime->file->own,
-                              runtime->serial, function->numbers[V8_WHAT] >> 8};
+                              runtime->serial, (uint32_t)function->numbers[V8_WHAT] >> 8};
     uint64_t identity = function->numbers[V8_IDENTITY], address = function->numbers[V8_ADDRESS];
     uint8_t what = (uint8_t)function->numbers[V8_WHAT];
 
@@ -278,7 +275,9 @@ bool stackring_v8_describe(const struct attached_runtime *runtime,
 
     /* The collector may run between any two reads. */
     uint64_t links = links_of(&heap, what, address);
+    uint32_t fingerprint = 0;
 
-    return describe_object(&heap, what, address, identity, description) &&
+    return describe_object(&heap, what, address, identity, description, &fingerprint) &&
+           fingerprint == function->numbers[V8_WHAT] >> 32 &&
            links_of(&heap, what, address) == links;
 }

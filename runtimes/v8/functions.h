@@ -1,7 +1,7 @@
 /* Makes frames of V8's functions. */
 #pragma once
 
-#include "runtimes/v8/code.h"
+#include "runtimes/v8/take_fingerprint.h"
 
 /* What sr_v8_read_function() returns, unless it is a script's id plus IN_SCRIPT. */
 enum {
@@ -26,6 +26,12 @@ UNWIND_INLINE void begin_v8_function(struct sr_walk *walk, enum v8_function what
                    SR_IN_PROCESS, what | (uint64_t)walk->sample.tid << 8, identity);
     function->numbers[V8_ADDRESS] = address;
     function->key = sr_mix(function->key, address);
+}
+
+/* Only a request needs one, and it is no part of the key. */
+UNWIND_INLINE bool needs_fingerprint(struct sr_walk *walk)
+{
+    return walk->managed.heap != SR_HEAP_CHANGED && !is_function_known(walk);
 }
 
 /* The frame of a function that cannot be told any more. */
@@ -84,6 +90,8 @@ UNWIND_INLINE uint64_t script_function(struct sr_walk *walk, enum v8_function wh
                       v8_identity((uint32_t)(script - IN_SCRIPT),
                                   SHARED_FIELD(uint32_t, walk, layout->shared_number)),
                       own->shared);
+    if (needs_fingerprint(walk))
+        managed->function.numbers[V8_WHAT] |= add_to_fingerprint(walk, 0, own->shared) << 32;
     return sr_find_function(walk->handle);
 }
 
@@ -179,6 +187,8 @@ GLOBAL uint64_t sr_v8_compiled_frame(sr_handle handle, uint64_t kind, uint64_t f
         range = script_function(walk, V8_BASELINE, script);
     } else {
         begin_v8_function(walk, V8_OPTIMIZED, deopt_item(walk, layout->deopt_id), own->code);
+        if (needs_fingerprint(walk))
+            managed->function.numbers[V8_WHAT] |= sr_v8_code_fingerprint(handle) << 32;
         range = sr_find_function(handle);
     }
     return sr_frame_at(range, position);

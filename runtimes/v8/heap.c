@@ -2,20 +2,6 @@
 
 #include <stdio.h>
 
-/* The bits of a string's type, and the fields that follow its length: see V8's objects/string.h. */
-enum {
-    SHAPE = 7,
-    SEQUENTIAL = 0,
-    CONS = 1,
-    EXTERNAL = 2,
-    SLICED = 3,
-    THIN = 5,
-    ONE_BYTE = 8,
-    UNCACHED = 16,
-    FIRST = 0,
-    SECOND = 8,
-};
-
 enum {
     MOST_PIECES = 64,
     LARGEST_ARRAY = 4 << 20,

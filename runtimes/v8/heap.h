@@ -64,13 +64,12 @@ static inline bool heap_is_string(const struct heap *heap, uint64_t object)
  */
 static inline uint64_t heap_item(const struct heap *heap, uint64_t array, uint64_t index)
 {
-    const uint64_t weak = 2;
     int32_t length = v8_smi(heap_field(heap, array, heap->layout->array_length));
     uint64_t item = length > 0 && index < (uint64_t)length
                         ? heap_field(heap, array, heap->layout->array_items + 8 * index)
                         : 0;
 
-    return item % 2 ? item & ~weak : item;
+    return item % 2 ? item & ~(uint64_t)V8_WEAK : item;
 }
 
 /* heap.c. Where the characters of a string are. False unless it is one, and is in one piece. */

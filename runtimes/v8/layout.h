@@ -51,7 +51,29 @@ struct v8_layout {
 _Static_assert(sizeof(struct v8_layout) <= 8 * SR_LAYOUT_WORDS, "it must fit a runtime");
 
 enum {
-    WASM_INSTANCE_WORDS = 48 /* that are searched for the way to its module */
+    V8_WEAK = 2,              /* the bit that makes a pointer a weak one */
+    WASM_INSTANCE_WORDS = 48, /* that are searched for the way to its module */
+    MOST_INLININGS = 2048,    /* in one piece of code: V8 inlines about 5 KB of bytecode at most */
+};
+
+/* The bits of a string's type, and the fields that follow its length: see V8's objects/string.h. */
+enum {
+    SHAPE = 7,
+    SEQUENTIAL = 0,
+    CONS = 1,
+    EXTERNAL = 2,
+    SLICED = 3,
+    THIN = 5,
+    ONE_BYTE = 8,
+    UNCACHED = 16,
+    FIRST = 0,
+    SECOND = 8,
+};
+
+/* An InliningPosition: one call that optimized code has inlined. */
+struct v8_inlining {
+    uint64_t call;   /* its source position */
+    int32_t literal; /* the callee's index among the literals; negative for a call of itself */
 };
 
 /* What a function is. */
@@ -71,7 +93,7 @@ enum v8_function {
  * scripts and its optimized code from the start.
  */
 enum {
-    V8_WHAT, /* in its low byte, above which is the thread's id */
+    V8_WHAT, /* in its low byte. Then come the thread's id, and from bit 32 a fingerprint. */
     V8_IDENTITY,
     V8_ADDRESS,
 };

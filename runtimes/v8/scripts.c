@@ -217,11 +217,11 @@ static struct script *find_by_contents(const struct heap *heap, uint64_t object,
     return script;
 }
 
-const struct script *stackring_v8_script(const struct heap *heap, uint64_t object)
+const struct script *stackring_v8_script(const struct heap *heap, uint64_t object, uint64_t hash)
 {
     const struct v8_layout *layout = heap->layout;
     uint64_t id = heap_field(heap, object, layout->script_id);
-    uint64_t parts[] = {heap->process, heap->thread, object, id};
+    uint64_t parts[] = {heap->process, heap->thread, object, hash};
     uint64_t key = stackring_map_hash(parts, sizeof parts);
     struct script *script = map_get(&heap->file->script_ids, key);
 

@@ -46,8 +46,11 @@ enum {
     END_OF_SOURCE = UINT16_MAX + 1
 };
 
-/* scripts.c. NULL if it cannot be read. The result lasts until stackring_v8_scripts_trim(). */
-const struct script *stackring_v8_script(const struct heap *heap, uint64_t object);
+/*
+ * scripts.c. `hash` is from v8_hash_script(). NULL if the script cannot be read. The result lasts
+ * until stackring_v8_scripts_trim().
+ */
+const struct script *stackring_v8_script(const struct heap *heap, uint64_t object, uint64_t hash);
 void stackring_v8_scripts_trim(struct v8_file *file);
 void stackring_v8_scripts_free(struct v8_file *file);
 

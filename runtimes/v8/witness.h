@@ -1,6 +1,6 @@
 /*
- * V8's witness: see bpf/contract/runtime.h. It hashes the ids of the functions along the frame
- * pointers. It asks nothing of the mappings, which may be what the sample is deferred for.
+ * V8's witness: see bpf/contract/runtime.h. It hashes the fingerprints of the functions along the
+ * frame pointers. It asks nothing of the mappings, which may be what the sample is deferred for.
  */
 #pragma once
 
@@ -20,8 +20,12 @@ GLOBAL int sr_v8_witness_function(sr_handle handle, uint64_t function)
         return 0;
     V8(walk);
 
-    managed->answer = sr_mix(sr_mix(managed->answer, script),
-                             SHARED_FIELD(uint32_t, walk, layout->shared_number));
+    managed->answer = sr_mix(
+        managed->answer,
+        v8_add_to_fingerprint(
+            0, sr_v8_hash_script(handle, SHARED_FIELD(uint64_t, walk, layout->shared_script)),
+            sr_v8_hash_scope(handle, SHARED_FIELD(uint64_t, walk, layout->shared_name)),
+            SHARED_FIELD(uint32_t, walk, layout->shared_number)));
     return 0;
 }
 
@@ -48,7 +52,8 @@ GLOBAL int sr_v8_witness_leaf(sr_handle handle)
         return 0;
     managed->answer = sr_mix(managed->answer, own->code_start);
     if (code_kind(walk) > layout->baseline_kind)
-        managed->answer = sr_mix(managed->answer, deopt_item(walk, layout->deopt_id));
+        managed->answer = sr_mix(managed->answer, deopt_item(walk, layout->deopt_id) |
+                                                      sr_v8_code_fingerprint(handle));
     else
         sr_v8_witness_function(handle, walk->start.frame.registers.value[FUNCTION_REGISTER]);
     return 0;

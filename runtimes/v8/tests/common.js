@@ -31,3 +31,16 @@ exports.wasm = (names, callback) => {
   const module = new WebAssembly.Module(Uint8Array.from(bytes));
   return new WebAssembly.Instance(module, { js: { callback } }).exports.outer;
 };
+
+// A class in a script of its own. The number is in the names of both, and of its methods.
+exports.numberedClass = (number) => {
+  const source = `(class Class${number} {
+    static inner${number}(i) { return i % 7 ? i : -i; }
+    static outer${number}(count) {
+      let sum = 0;
+      for (let i = 0; i < count; i++) sum += this.inner${number}(i);
+      return sum;
+    }
+  })`;
+  return require("vm").runInThisContext(source, { filename: `script${number}.js` });
+};

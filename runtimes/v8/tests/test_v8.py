@@ -324,9 +324,22 @@ def test_nor_does_it_when_the_sampler_is_late(host, runtime):
     host.sh(f"""stackring record -o out --frames managed -- \\
             {node(runtime)} --expose-gc {HERE}/churn.js 1.5 &
         sleep 0.3
-        for _ in 1 2 3 4 5 6; do kill -STOP $!; sleep 0.15; kill -CONT $!; sleep 0.05; done
+        while kill -STOP $!; do sleep 0.15; kill -CONT $! || break; sleep 0.05; done
         wait $!""")
     assert sum(sample.late for sample in checked_turns(host.stream())) > 100
+
+
+@pytest.mark.parametrize("runtime", NODES)
+def test_a_dropped_function_borrows_no_name_from_those_that_follow_it(host, runtime):
+    """The kernel walks these stacks, and the sampler reads their functions once those are dead."""
+    host.sh(f"""stackring record -o out --frames managed -- \\
+            {node(runtime)} --expose-gc --no-compilation-cache {HERE}/dropped.js 3 &
+        sleep 0.5
+        while kill -STOP $!; do sleep 0.15; kill -CONT $! || break; sleep 0.05; done
+        wait $!""")
+    samples = checked_turns(host.stream())
+    assert sum(sample.late for sample in samples) > 100
+    assert len({s.comm for s in samples if f"Class{s.comm}.outer{s.comm}" in names(s)}) > 10
 
 
 @pytest.mark.parametrize("runtime", NODES)
