@@ -185,7 +185,7 @@ def test_operator_new_is_the_leaf_once(host, way):
 
 def test_a_running_process_s_allocator_is_probed(host):
     """The clock's samples inside malloc are whole too, although a uretprobe hides its caller."""
-    amount = 4 << 20
+    amount = 32 << 20  # for over 1,000 ticks, as the share below is a measured one
     host.sh(f"""mkfifo go; known alloc {amount} wait <go & target=$!; exec 3>go; sleep 0.2
         stackring record -o out -e alloc -e cpu --alloc-period 4K -p $target &
         until [ -s out ]; do sleep 0.05; done; echo >&3; wait""")

@@ -37,9 +37,13 @@ def test_a_probe_inside_the_ring_s_lock_is_counted_and_does_not_deadlock(guest):
         assert guest.arch == "arm64", "only there is it inlined"
         return
     events = f"-e tracepoint:syscalls:sys_enter_pwrite64 -e kprobe:{function}"
-    stream = guest.record(f"{events} -- known probe 50")
+    # It has started already, or the kprobe's samples of its start could fill the rings.
+    guest.sh(f"""mkfifo go; known probe 50 wait <go & target=$!; exec 3>go
+        until grep -q '(known) S' /proc/$target/stat; do sleep 0.05; done
+        stackring record -o out {events} -p $target &
+        until [ -s out ]; do sleep 0.05; done; echo >&3; wait""")
+    stream = guest.stream()
     calls = [sample for sample in stream.samples if sample.event.startswith("tracepoint")]
-    # The kprobe has up to 80,000 samples, which share the rings with these.
     taken, _, lost, _ = stream.counts[calls[0].event_id]
     assert taken == 50 == len(calls) + lost and lost <= 2, stream.counts
     assert stream.lost_as["nested"] >= 50

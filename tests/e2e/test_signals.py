@@ -20,7 +20,7 @@ def test_a_handler_leads_to_the_interrupted_code(machine, mode):
 
 @pytest.mark.short("6.1-arm64")
 def test_registers_that_are_half_replaced_for_a_signal_give_no_stack(machine):
-    stream = machine.record(f"-F {5 * machine.frequency} -- raises {1 + machine.is_guest}")
+    stream = machine.record(f"-F {5 * machine.frequency} -- raises {1 + 3 * machine.is_guest}")
     samples = [s for s in stream.samples if {"kill", "handler"} & set(s.names) and not s.late]
     assert len(samples) > 1000
     for sample in samples:

@@ -4,7 +4,7 @@ import java.util.concurrent.locks.ReentrantLock;
 
 /** As locks/primitives.c, for platform threads and for virtual ones. */
 public class Waiters {
-    static final ReentrantLock LOCK = new ReentrantLock(), GUARD = new ReentrantLock();
+    static final ReentrantLock LOCK = new ReentrantLock();
     static final Semaphore SEMAPHORE = new Semaphore(0);
     static final Object MONITOR = new Object();
 
@@ -28,15 +28,16 @@ public class Waiters {
         say(name, start, 1);
     }
 
-    static void condition(String name) {
-        GUARD.lock();
+    /** Its threads must not contend for anything: a lock, a class that is being linked, or the output. */
+    static void condition(long milliseconds) {
+        ReentrantLock guard = new ReentrantLock();
+        guard.lock();
         try {
-            GUARD.newCondition().await(200, TimeUnit.MILLISECONDS);
+            guard.newCondition().await(milliseconds, TimeUnit.MILLISECONDS);
         } catch (InterruptedException unexpected) {
             throw new IllegalStateException(unexpected);
         }
-        GUARD.unlock();
-        say(name, 0, 0);
+        guard.unlock();
     }
 
     static void platformSemaphore() {
@@ -49,8 +50,8 @@ public class Waiters {
     static void virtualLock() { lock("virtualLock"); }
     static void platformMonitor() { monitor("platformMonitor"); }
     static void virtualMonitor() { monitor("virtualMonitor"); }
-    static void platformCondition() { condition("platformCondition"); }
-    static void virtualCondition() { condition("virtualCondition"); }
+    static void platformCondition() { condition(200); }
+    static void virtualCondition() { condition(200); }
 
     /** A virtual thread cannot leave its carrier while it initializes a class. */
     static class Pinned {
@@ -63,6 +64,9 @@ public class Waiters {
 
     public static void main(String[] arguments) throws Exception {
         Thread.ofVirtual().start(Thread::yield).join();
+        Thread.ofVirtual().start(() -> condition(1)).join();
+        say("platformCondition", 0, 0);
+        say("virtualCondition", 0, 0);
         Thread.sleep(400);
 
         Thread[] threads;
