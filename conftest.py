@@ -3,6 +3,7 @@ import shutil
 import signal
 
 import pytest
+from cgroups import own_cgroup
 from guest import REFUSED, VM, Guest
 from machines import Host
 
@@ -10,6 +11,12 @@ pytest.register_assert_rewrite("interpreters")
 
 for variable in [name for name in os.environ if name.startswith(("OTEL_", "DEBUGINFOD_"))]:
     del os.environ[variable]
+
+# Under nohup, or in a script's background, the tests' programs would inherit these signals ignored.
+# A handler does not survive exec, so one that does nothing leaves the programs with the default.
+for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+    if signal.getsignal(number) == signal.SIG_IGN:
+        signal.signal(number, lambda *_: None)
 
 
 def pytest_addoption(parser):
@@ -71,6 +78,12 @@ def host(shell):
     if os.geteuid() != 0:
         cannot_run("sampling needs root")
     return shell
+
+
+@pytest.fixture
+def cgroup(host):
+    with own_cgroup() as folder:
+        yield folder
 
 
 @pytest.fixture(scope="session")

@@ -83,7 +83,7 @@ bool stackring_pclntab_function(const struct pclntab *table, uint64_t index,
     uint64_t value_tables = cursor_unsigned(&entry, 4);
 
     function->unit = (uint32_t)cursor_unsigned(&entry, 4);
-    cursor_take(&entry, table->has_start_lines ? 4 : 0);
+    function->start_line = table->has_start_lines ? (uint32_t)cursor_unsigned(&entry, 4) : 0;
     function->id = cursor_byte(&entry);
     function->flags = cursor_byte(&entry);
     is_sound &= !pair.failed && !entry.failed;

@@ -31,6 +31,7 @@ struct go_function {
     uint8_t id, flags;
     /* Offsets of more tables of values, or 0. */
     uint32_t files, lines, inlined_calls;
+    uint32_t start_line;  /* 0 before Go 1.20 */
     uint32_t unit;        /* where its files start in the table of units */
     uint32_t inline_tree; /* from the runtime's `gofunc`; GO_NO_DATA if nothing is inlined */
 };

@@ -121,7 +121,7 @@ def packed(values: list[Any]) -> Iterator[int]:
 
 
 def stacks_in(export: bytes, program: str) -> Iterator[Stack]:
-    """The field numbers are those of libring/report/otlp.proto; 5 is a sample's times."""
+    """The field numbers are those of libring/report/otlp/otlp.proto; 5 is a sample's times."""
     request = message(gzip.decompress(export))
     tables = message(one(request, 2) or b"")
     strings = [text.decode(errors="replace") for text in tables[5]]

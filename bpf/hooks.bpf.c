@@ -9,7 +9,7 @@ UNWIND_INLINE const struct saved_registers *current_call(void)
     return (const void *)((char *)OF_CURRENT(stack) + control.registers_offset);
 }
 
-/* The two fexit programs come first, so that a kernel refuses them before it checks the rest. */
+/* The fexit programs come first, so that a kernel refuses them before it checks the rest. */
 
 /* The kernel calls this for every new mapping and change of protection, with the mmap lock held. */
 SEC("fexit/perf_event_mmap")
@@ -33,7 +33,18 @@ int sr_on_mremap(uint64_t *arguments)
     return 0;
 }
 
-/* Later kernels get this instead of the two above. The lock is still held. */
+#ifdef __TARGET_ARCH_arm64
+SEC("fexit/__arm64_sys_prctl")
+#else
+SEC("fexit/__x64_sys_prctl")
+#endif
+int sr_on_prctl(uint64_t *arguments)
+{
+    after_prctl(arguments, (const struct saved_registers *)arguments[0]);
+    return 0;
+}
+
+/* Later kernels get this instead of those above. The lock is still held. */
 SEC("raw_tp/mmap_lock_released")
 int sr_on_mmap_lock(uint64_t *arguments)
 {

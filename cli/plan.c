@@ -13,6 +13,9 @@ static const char shared_help[] =
     "  -p, --pid PID           all threads of a process; may be repeated\n"
     "      --descendants       and all processes below it, now and later\n"
     "      --cgroup PATH       a cgroup v2 directory and all below it; may be repeated\n"
+    "                          With * or ?, all that match, in cgroup v1 too, as they come and go\n"
+    "      --unit PATTERN      the systemd units that match, now and later; may be repeated\n"
+    "      --executable PATTERN  the same for processes, by their executable's name or path\n"
     "  -a, --all               everything on the machine\n"
     "      --exclude-pid PID   but not this process; 0 is the idle task\n"
     "      --label KEY=VALUE   give the targets a label, which reaches every export; may be "
@@ -29,6 +32,7 @@ static const char shared_help[] =
     "native\n"
     "                          ones (the default), managed for them alone, or native for none\n"
     "      --no-compiled-method  leave out the method that a JVM's compiler is working on\n"
+    "      --variable NAME     note this variable of each process's environment; may be repeated\n"
     "      --duration SECONDS  stop after this long, and end the command\n"
     "      --max-depth N       user frames in a sample, up to 16384 (2048)\n"
     "      --max-tail-calls N  the kernel walks 512 frames, and 512 more for each of these (32)\n"
@@ -49,6 +53,9 @@ static const char shared_help[] =
 enum {
     DESCENDANTS = FIRST_PLAN_OPTION,
     CGROUP,
+    UNIT,
+    EXECUTABLE,
+    VARIABLE,
     EXCLUDE_PID,
     LABEL,
     ALLOC_PERIOD,
@@ -73,6 +80,9 @@ static const struct option shared_options[] = {
     {"pid", required_argument, NULL, 'p'},
     {"descendants", no_argument, NULL, DESCENDANTS},
     {"cgroup", required_argument, NULL, CGROUP},
+    {"unit", required_argument, NULL, UNIT},
+    {"executable", required_argument, NULL, EXECUTABLE},
+    {"variable", required_argument, NULL, VARIABLE},
     {"all", no_argument, NULL, 'a'},
     {"exclude-pid", required_argument, NULL, EXCLUDE_PID},
     {"label", required_argument, NULL, LABEL},
@@ -113,6 +123,21 @@ static void add_pid(struct plan *plan, const char *option, uint64_t least, uint3
                          .kind = STACKRING_TARGET_PID,
                          .flags = flags,
                          .pid = (int32_t)number_argument(option, least, INT32_MAX)});
+}
+
+static void add_pattern(struct plan *plan, uint32_t kind)
+{
+    add_target(plan, (struct stackring_target_options){.kind = kind, .pattern = optarg});
+}
+
+/* A cgroup's own name may have those characters in it. */
+static void add_cgroup(struct plan *plan)
+{
+    if (strpbrk(optarg, "*?[") && access(optarg, F_OK) != 0)
+        add_pattern(plan, STACKRING_TARGET_CGROUP_PATTERN);
+    else
+        add_target(plan, (struct stackring_target_options){.kind = STACKRING_TARGET_CGROUP,
+                                                           .cgroup = optarg});
 }
 
 static uint64_t frames_argument(void)
@@ -159,8 +184,18 @@ static bool take_option(struct plan *plan, int option)
         add_pid(plan, "--exclude-pid", 0, STACKRING_TARGET_EXCLUDE);
         break;
     case CGROUP:
-        add_target(plan, (struct stackring_target_options){.kind = STACKRING_TARGET_CGROUP,
-                                                           .cgroup = optarg});
+        add_cgroup(plan);
+        break;
+    case UNIT:
+        add_pattern(plan, STACKRING_TARGET_UNIT);
+        break;
+    case EXECUTABLE:
+        add_pattern(plan, STACKRING_TARGET_EXECUTABLE);
+        break;
+    case VARIABLE:
+        plan->variables[next_place(&sampler->variable_count, COUNT(plan->variables), "variables")] =
+            optarg;
+        sampler->variables = plan->variables;
         break;
     case 'a':
         add_target(plan, (struct stackring_target_options){.kind = STACKRING_TARGET_ALL});
@@ -286,7 +321,8 @@ void plan_parse(struct plan *plan, const struct plan_extension *own, int argc, c
             plan->targets[i].flags |= STACKRING_TARGET_DESCENDANTS;
     }
     if (!has_target && !plan->command && !own->may_have_no_target)
-        usage_error("there is nothing to sample; give -p PID, --cgroup PATH, -a or -- COMMAND");
+        usage_error("there is nothing to sample; give -p PID, --cgroup PATH, --unit PATTERN, "
+                    "--executable PATTERN, -a or -- COMMAND");
     if (has_target && plan->command)
         usage_error("'%s' is a command, and there is another target too; give only one, "
                     "and --duration to limit the time",

@@ -24,6 +24,7 @@ struct plan {
     size_t target_count;
     const char *labels[STACKRING_MAX_LABELS]; /* of each target */
     size_t label_count;
+    const char *variables[32];
     char **command;         /* or NULL */
     char program[PATH_MAX]; /* the file that it runs; empty if there is none */
     struct shim shim;

@@ -30,9 +30,10 @@ static const char help[] =
     "\n"
     "Filters:\n"
     "  -p, --pid PID           this process; may be repeated\n"
+    "      --service NAME      services of this name, which may have * and ?\n"
     "      --container ID      the container whose id starts so\n"
     "      --cgroup PATH       this cgroup and all below it, such as /system.slice\n"
-    "      --label KEY=VALUE   samples or targets with this label; if repeated, with all of them\n"
+    "      --label KEY=VALUE   samples, targets or processes with this label; may be repeated\n"
     "      --tag N             the targets that an agent has given this tag; may be repeated\n"
     "      --thread NAME       threads of this name, which may have * and ?\n"
     "  -e, --event EVENT       this event\n"
@@ -64,6 +65,7 @@ enum {
     IN_USE,
     TITLE,
     STACK_MEMORY,
+    SERVICE,
     CONTAINER,
     CGROUP,
     LABEL,
@@ -84,6 +86,7 @@ static const struct option options[] = {
     {"stack-memory", required_argument, NULL, STACK_MEMORY},
     {"quiet", no_argument, NULL, 'q'},
     {"pid", required_argument, NULL, 'p'},
+    {"service", required_argument, NULL, SERVICE},
     {"container", required_argument, NULL, CONTAINER},
     {"cgroup", required_argument, NULL, CGROUP},
     {"label", required_argument, NULL, LABEL},
@@ -139,6 +142,9 @@ static void take_option(struct request *request, int option)
         break;
     case STACK_MEMORY:
         report->max_memory = size_argument("--stack-memory", 64 << 10, 1ULL << 40);
+        break;
+    case SERVICE:
+        report->service = optarg;
         break;
     case CONTAINER:
         report->container = optarg;

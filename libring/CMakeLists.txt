@@ -31,11 +31,15 @@ add_library(stackring_ring_internal STATIC
   report/interval.c
   report/jsonl.c
   report/labels.c
-  report/otlp.c
+  report/otlp/dictionary.c
+  report/otlp/frame_type.c
+  report/otlp/requests.c
+  report/otlp/resource.c
   report/parts.c
   report/perf_script.c
   report/pprof.c
   report/profile.c
+  report/profile_process.c
   report/protobuf.c
   report/report.c
   report/spool.c
@@ -55,6 +59,7 @@ add_library(stackring_ring_internal STATIC
   stream/reader.c
   stream/record.c
   stream/ring.c
+  stream/service.c
   stream/warnings.c
   symbolize/debuginfod.c
   symbolize/demangle.c
@@ -84,7 +89,7 @@ add_library(stackring_ring_internal STATIC
   writer/sums.c
   writer/writer.c)
 stackring_configure(stackring_ring_internal)
-stackring_add_proto(stackring_ring_internal report/otlp.proto)
+stackring_add_proto(stackring_ring_internal report/otlp/otlp.proto)
 stackring_add_proto(stackring_ring_internal report/pprof.proto)
 stackring_add_text(stackring_ring_internal report/flamegraph.html)
 stackring_add_text(stackring_ring_internal report/flamegraph.js)

@@ -37,6 +37,13 @@ add_library(stackring_sampler_internal STATIC
   event/settings.c
   event/tracing_code.c
   event/uprobe.c
+  identity/environment.c
+  identity/identity.c
+  identity/payload.c
+  identity/process_context.c
+  identity/resource.c
+  identity/thread_context.c
+  identity/tls.c
   kernel/answers.c
   kernel/arena.c
   kernel/chunks.c
@@ -86,11 +93,13 @@ add_library(stackring_sampler_internal STATIC
   sampler.c
   snapshot/describe.c
   snapshot/snapshots.c
+  stream/cgroup_paths.c
   stream/cgroups.c
   stream/output.c
   stream/timeline.c
   target/exits.c
   target/listing.c
+  target/patterns.c
   target/targets.c
   turns.c
   wait/adopt.c

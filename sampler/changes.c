@@ -45,7 +45,8 @@ static int copy_target(struct stackring_change *change, struct stackring_error *
 
     target->cgroup = target->kind == STACKRING_TARGET_CGROUP ? target->cgroup : NULL;
 
-    bool fits = labels && copy_text(change, &target->cgroup) && copy_text(change, &target->program);
+    bool fits = labels && copy_text(change, &target->cgroup) &&
+                copy_text(change, &target->pattern) && copy_text(change, &target->program);
 
     for (size_t i = 0; fits && i < count; i++) {
         labels[i] = target->labels[i];

@@ -70,6 +70,11 @@ static void classify(void *events, struct deferred_sample *sample, const word_ve
     stackring_wait_classify(events, sample, frames);
 }
 
+static bool is_waiting(void *events, const struct sr_deferred *record)
+{
+    return stackring_wait_is_going_on(events, record);
+}
+
 static void on_notice(void *events, const void *notice)
 {
     stackring_events_on_notice(events, notice);
@@ -88,6 +93,8 @@ void stackring_sampler_connect_parts(struct stackring_sampler *sampler)
     sampler->processes =
         (struct processes){USES(common),  USES(programs), USES(output), USES(timeline),
                            USES(cgroups), USES(cpus),     USES(modules)};
+    sampler->identities =
+        (struct identities){USES(common), USES(programs), USES(output), USES(processes)};
     sampler->functions = (struct functions){USES(common), USES(programs), USES(output),
                                             USES(timeline), USES(modules)};
     sampler->runtimes = (struct runtimes){USES(common),   USES(programs), USES(output),
@@ -97,9 +104,10 @@ void stackring_sampler_connect_parts(struct stackring_sampler *sampler)
     sampler->snapshots =
         (struct snapshots){USES(common),  USES(programs), USES(output),    USES(timeline),
                            USES(cgroups), USES(modules),  USES(processes), USES(targets)};
-    sampler->deferred = (struct deferred){
-        USES(common),  USES(programs),  USES(output),    USES(timeline), USES(cgroups),
-        USES(modules), USES(processes), USES(functions), USES(runtimes), USES(targets)};
+    sampler->deferred =
+        (struct deferred){USES(common),    USES(programs), USES(output),    USES(timeline),
+                          USES(cgroups),   USES(modules),  USES(processes), USES(identities),
+                          USES(functions), USES(runtimes), USES(targets)};
     sampler->events = (struct events){
         USES(common),  USES(programs),  USES(workers),  USES(output),  USES(timeline), USES(cpus),
         USES(modules), USES(processes), USES(runtimes), USES(targets), USES(deferred)};
@@ -113,5 +121,5 @@ void stackring_sampler_connect_parts(struct stackring_sampler *sampler)
                                                             on_process_free, on_loss};
     sampler->runtimes.observer = (struct runtime_observer){sampler, follow_process, leave_runtime};
     sampler->deferred.observer =
-        (struct deferred_observer){&sampler->events, counts_of, classify, on_notice};
+        (struct deferred_observer){&sampler->events, counts_of, classify, is_waiting, on_notice};
 }

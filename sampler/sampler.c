@@ -84,6 +84,8 @@ int stackring_sampler_open(const struct stackring_sampler_options *options,
     if (result == 0)
         result = stackring_options_settle(&sampler->common.options, &sampler->common.shares, error);
     if (result == 0)
+        result = stackring_identities_open(&sampler->identities, error);
+    if (result == 0)
         result = WITH_LIBBPF_LOG(logger_of(&sampler->common.options), start(sampler, error));
     if (result < 0)
         stackring_sampler_close(sampler);
@@ -101,7 +103,7 @@ static void free_state(struct stackring_sampler *sampler)
     stackring_functions_free(&sampler->functions);
     stackring_runtimes_free(&sampler->runtimes);
     stackring_modules_free(&sampler->modules);
-    stackring_map_free(&sampler->cgroups.by_kernel_id, free);
+    stackring_map_free(&sampler->cgroups.by_key, free);
     stackring_targets_free(&sampler->targets);
     stackring_output_free(&sampler->output);
     vector_free(&sampler->timeline.frees);

@@ -38,6 +38,7 @@ struct stackring_sampler {
     struct cpus cpus;
     struct modules modules;
     struct processes processes;
+    struct identities identities;
     struct functions functions;
     struct runtimes runtimes;
     struct targets targets;

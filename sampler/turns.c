@@ -11,6 +11,7 @@
 
 static void follow_targets(struct stackring_sampler *sampler)
 {
+    sampler->targets.patterns.has_new_matches = false;
     stackring_snapshots_publish(&sampler->snapshots);
     stackring_events_retarget(&sampler->events);
 }
@@ -91,6 +92,8 @@ static void work(struct stackring_sampler *sampler)
     stackring_progress_aim(&sampler->progress);
     if (stackring_deferred_work(&sampler->deferred))
         wake_sampler(&sampler->common);
+    if (sampler->targets.patterns.has_new_matches)
+        follow_targets(sampler);
     sampler->next_look_ns = stackring_runtimes_tend(&sampler->runtimes);
     stackring_placements_tend(&sampler->events);
     stackring_events_publish(&sampler->events);

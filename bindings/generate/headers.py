@@ -14,7 +14,7 @@ NOTICE = "Code generated from the C headers by scripts/generate. DO NOT EDIT."
 
 # C gives every constant one type. A binding gives it the width of the field that holds it.
 WIDTHS = {
-    8: "end frame_kind module_flags module_kind sample_flags",
+    8: "end frame_kind label_type module_flags module_kind sample_flags",
     16: "attribute_type line_table_flags message_type operation record_type unit warning_code "
     "FORMAT_VERSION",
     64: "frames_mode relay_flags sampler_flags FRAME_ADDRESS_MASK FRAME_EXACT FRAME_GUESSED "
@@ -124,6 +124,7 @@ def item_of(node: dict[str, Any], header: str) -> Item:
 def read() -> Interface:
     interface, source = Interface(), ""
     sources = {path.stem: path.read_text() for path in sorted(HEADERS.glob("*.h"))}
+    del sources["context"]  # It is for the programs that are sampled, and is no part of a library.
     for header, text in sources.items():
         source += f"#include <stackring/{header}.h>\n"
         for name, value in re.findall(r"^#define STACKRING_(\w+) (.+)", text, re.M):

@@ -78,6 +78,7 @@ func (c *Client) AddTarget(ctx context.Context, target TargetSpec) (TargetID, er
 		return 0, err
 	}
 	r := request{operation: opAddTarget, kind: uint32(kind), id: uint32(target.PID), amount: target.Tag, labels: target.Labels}
+	r.pattern = target.Pattern.Text()
 	if kind == TargetCgroup {
 		if r.path, err = filepath.Abs(target.Cgroup); err != nil {
 			return 0, err

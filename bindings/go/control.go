@@ -1,6 +1,7 @@
 package stackring
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"os"
@@ -8,13 +9,14 @@ import (
 	"time"
 )
 
-// A TargetSpec selects threads. Set one of PID, PIDFD, Cgroup and All. Adding the same one again gives
+// A TargetSpec selects threads. Set one of PID, PIDFD, Cgroup, All and Pattern. Adding the same one again gives
 // the same id.
 type TargetSpec struct {
-	PID    int      // in the sampler's pid namespace
-	PIDFD  *os.File // a pidfd, which stays the caller's
-	Cgroup string   // a directory of the v2 hierarchy; those below it are included
-	All    bool     // the whole machine
+	PID     int      // in the sampler's pid namespace
+	PIDFD   *os.File // a pidfd, which stays the caller's
+	Cgroup  string   // a directory of the v2 hierarchy; those below it are included
+	All     bool     // the whole machine
+	Pattern Pattern
 
 	Tag             uint64 // the caller's own number, which samples carry in Target.Tag
 	Labels          Labels // which samples carry in Target.Labels
@@ -23,6 +25,23 @@ type TargetSpec struct {
 	AfterExec       bool   // with PID: start at its next exec
 	UntilDisconnect bool   // through a Client: remove it when that connection ends
 }
+
+// A Pattern selects whatever matches it, now and later. Set one of its fields, as for fnmatch(3).
+type Pattern struct {
+	Cgroup     string // a path from the root of either hierarchy, such as "/machine.slice/libpod-*"
+	Unit       string // of systemd, with or without ".service"
+	Executable string // its name, or with a slash its path
+}
+
+// NewPattern makes the pattern that has this [Pattern.Text] for a kind of target.
+func NewPattern(kind TargetKind, text string) Pattern {
+	return map[TargetKind]Pattern{
+		TargetCgroupPattern: {Cgroup: text}, TargetUnit: {Unit: text}, TargetExecutable: {Executable: text},
+	}[kind]
+}
+
+// Text gives the field that is set.
+func (p Pattern) Text() string { return cmp.Or(p.Cgroup, p.Unit, p.Executable) }
 
 // Kind says which selector is set. It fails unless there is exactly one, so that a mistake never
 // widens a target.
@@ -33,6 +52,12 @@ func (t TargetSpec) Kind() (TargetKind, error) {
 	case t.Labels.isInvalid:
 		return 0, invalid(`a label's key is empty or holds "=", or a label holds a zero byte`)
 	case t.PID != 0 && t.PIDFD != nil:
+	case t.Pattern != Pattern{}:
+		for kind := TargetCgroupPattern; kind <= TargetExecutable && !pid && !cgroup && !t.All; kind++ {
+			if t.Pattern == NewPattern(kind, t.Pattern.Text()) {
+				return kind, nil
+			}
+		}
 	case (pid || t.Exclude) && !cgroup && !t.All:
 		return TargetPID, nil
 	case !pid && cgroup && !t.All:
@@ -40,7 +65,7 @@ func (t TargetSpec) Kind() (TargetKind, error) {
 	case !pid && !cgroup && t.All:
 		return TargetAll, nil
 	}
-	return 0, invalid("a target needs exactly one of PID, PIDFD, Cgroup and All")
+	return 0, invalid("a target needs exactly one of PID, PIDFD, Cgroup, All and the fields of Pattern")
 }
 
 func invalid(message string) error { return &Error{Errno: syscall.EINVAL, Message: message} }

@@ -22,16 +22,17 @@ type Event struct {
 
 // A Target is something that the sampler's owner asked to have sampled.
 type Target struct {
-	ID     TargetID
-	Tag    uint64 // from TargetSpec.Tag
-	Kind   TargetKind
-	PID    int    // of a TargetPID
-	Path   string // of a TargetCgroup
-	Labels Labels // from TargetSpec.Labels
+	ID      TargetID
+	Tag     uint64 // from TargetSpec.Tag
+	Kind    TargetKind
+	PID     int    // of a TargetPID
+	Path    string // of a TargetCgroup
+	Labels  Labels // from TargetSpec.Labels
+	Pattern Pattern
 }
 
-// A Process is one program image of one process. It is defined anew when its program becomes known,
-// so compare keys and not pointers.
+// A Process is one program image of one process. It is defined anew when its program becomes known
+// or its labels change, so compare keys and not pointers.
 type Process struct {
 	Key       uint64 // never reused; exec gives a pid a new one
 	PID       int    // in the sampler's pid namespace
@@ -41,13 +42,17 @@ type Process struct {
 	Name      string        // of its main thread, when it was first sampled
 	Start     time.Duration // when it was forked
 	Program   *Module       // nil if it is not known
+	Labels    Labels        // what it says of itself: OpenTelemetry's resource attributes
 }
 
-// A Cgroup belongs to the v2 hierarchy.
+// A Cgroup is where a thread is in the v2 hierarchy, and in any others.
 type Cgroup struct {
 	KernelID    uint64 // the inode number of its directory
 	Path        string // from the root of the hierarchy
 	ContainerID string
+	PodUID      string // of Kubernetes
+	Service     string // of systemd, without its instance and its suffix
+	V1          string // a v1 cgroup, as a line of /proc/PID/cgroup
 }
 
 // A Module holds code. The stream reuses ids, so a module has none here: its pointer identifies it.
@@ -149,6 +154,7 @@ func (d *definitions) defineTarget(w wireTarget, attrs attributes) {
 	d.targets.define(uint64(w.id()), &Target{
 		ID: TargetID(w.id()), Tag: w.tag(), Kind: TargetKind(w.kind()), PID: int(w.pid()),
 		Path: attrs.text(attrPath), Labels: Labels{packed: string(attrs.find(attrLabels))},
+		Pattern: NewPattern(TargetKind(w.kind()), attrs.text(attrPattern)),
 	})
 }
 
@@ -156,13 +162,14 @@ func (d *definitions) defineProcess(w wireProcess, attrs attributes) {
 	d.processes.define(w.key(), &Process{
 		PID: int(w.pid()), Key: w.key(), Start: time.Duration(w.startNs()), InnerPID: int(w.innerPID()),
 		ParentPID: int(w.parentPID()), Program: d.module(w.mainModule()), UID: w.uid(),
-		Name: attrs.text(attrName),
+		Name: attrs.text(attrName), Labels: Labels{packed: string(attrs.find(attrLabels))},
 	})
 }
 
 func (d *definitions) defineCgroup(w wireCgroup, attrs attributes) {
 	d.cgroups.define(uint64(w.id()), &Cgroup{
 		KernelID: w.kernelID(), Path: attrs.text(attrPath), ContainerID: attrs.text(attrContainerID),
+		PodUID: attrs.text(attrPodUID), Service: attrs.text(attrService), V1: attrs.text(attrV1Cgroup),
 	})
 }
 

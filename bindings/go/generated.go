@@ -27,15 +27,21 @@ func (u Unit) String() string { return nameOf(u, unitNames) }
 type TargetKind uint32
 
 const (
-	TargetPID    TargetKind = 1 // A process.
-	TargetCgroup TargetKind = 2 // A cgroup, with all below it.
-	TargetAll    TargetKind = 3 // Everything on the machine.
+	TargetPID           TargetKind = 1 // A process.
+	TargetCgroup        TargetKind = 2 // A cgroup, with all below it.
+	TargetAll           TargetKind = 3 // Everything on the machine.
+	TargetCgroupPattern TargetKind = 4 // The cgroups whose paths match a pattern, with all below them.
+	TargetUnit          TargetKind = 5 // The systemd units whose names match a pattern.
+	TargetExecutable    TargetKind = 6 // The processes whose executables match a pattern.
 )
 
 var targetKindNames = []string{
-	TargetPID:    "pid",
-	TargetCgroup: "cgroup",
-	TargetAll:    "all",
+	TargetPID:           "pid",
+	TargetCgroup:        "cgroup",
+	TargetAll:           "all",
+	TargetCgroupPattern: "cgroup_pattern",
+	TargetUnit:          "unit",
+	TargetExecutable:    "executable",
 }
 
 // String gives the name in SPEC.md, or "unknown" for a later version's value.
@@ -162,6 +168,7 @@ const (
 	WarningHitsMissed         WarningCode = 13 // An event has missed hits or been throttled, at a cost to targets that is not known.
 	WarningDefinitionsDropped WarningCode = 14 // A reader is at its memory cap, and drops names or definitions.
 	WarningFileForbidden      WarningCode = 15 // A reader may not open a module's file, so its frames have no lines.
+	WarningContextUnavailable WarningCode = 16 // What a process says of itself, or of its threads' traces, cannot be read or used.
 )
 
 var warningCodeNames = []string{
@@ -180,6 +187,7 @@ var warningCodeNames = []string{
 	WarningHitsMissed:         "hits_missed",
 	WarningDefinitionsDropped: "definitions_dropped",
 	WarningFileForbidden:      "file_forbidden",
+	WarningContextUnavailable: "context_unavailable",
 }
 
 // String gives the name in SPEC.md, or "unknown" for a later version's value.
@@ -311,6 +319,12 @@ const (
 	attrRows          = 29
 	attrTarget        = 30
 	attrSchedule      = 31
+	attrLabelTypes    = 32
+	attrService       = 33
+	attrPodUID        = 34
+	attrV1Cgroup      = 35
+	attrStartLines    = 36
+	attrPattern       = 37
 
 	opAttach             = 1
 	opAddTarget          = 2

@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// Labels are the keys and values that the sampler's owner gives a target. Every export has them.
+// Labels are the keys and values that the sampler's owner gives a target, or a process gives itself.
 // They never change, and can be compared. The zero value has none.
 type Labels struct {
 	packed    string // as in the stream: each key and each value ends with a zero byte

@@ -15,7 +15,7 @@ type request struct {
 	operation                  uint16
 	amount                     uint64
 	id, kind, flags, frequency uint32
-	name, path                 string
+	name, path, pattern        string
 	labels                     Labels
 	schedule                   wireSchedule
 	fds                        []int // go beside the packet, and stay the caller's
@@ -23,8 +23,8 @@ type request struct {
 
 func (r request) encode() ([]byte, error) {
 	// The server would stop at the zero byte, and so act on something else.
-	if strings.ContainsRune(r.name+r.path, 0) {
-		return nil, invalid("a name or path holds a zero byte")
+	if strings.ContainsRune(r.name+r.path+r.pattern, 0) {
+		return nil, invalid("a name, path or pattern holds a zero byte")
 	}
 	w := make(wireRequest, wireRequestSize)
 	w.setVersion(formatVersion)
@@ -35,6 +35,7 @@ func (r request) encode() ([]byte, error) {
 	w.setFlags(r.flags)
 	w.setFrequency(r.frequency)
 	var packet wireRecord = appendText(appendText(w, attrName, r.name), attrPath, r.path)
+	packet = appendText(packet, attrPattern, r.pattern)
 	packet = appendAttribute(appendAttribute(packet, attrLabels, []byte(r.labels.packed)), attrSchedule, r.schedule)
 	if len(packet) > maxMessage {
 		return nil, &Error{Errno: syscall.ENAMETOOLONG, Message: "a name, a path or the labels are too long for a request"}
@@ -87,5 +88,6 @@ func (r reply) target() (TargetInfo, error) {
 		PID: int(w.pid()), Cgroup: r.attrs.text(attrPath), All: TargetKind(w.kind()) == TargetAll, Tag: w.tag(),
 		Labels: Labels{packed: string(r.attrs.find(attrLabels))}, Exclude: has(targetExclude),
 		Descendants: has(targetDescendants), AfterExec: has(targetAfterExec), UntilDisconnect: has(targetUntilDisconnect),
+		Pattern: NewPattern(TargetKind(w.kind()), r.attrs.text(attrPattern)),
 	}}, nil
 }

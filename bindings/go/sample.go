@@ -1,7 +1,9 @@
 package stackring
 
 import (
+	"cmp"
 	"iter"
+	"strings"
 	"time"
 )
 
@@ -27,6 +29,17 @@ type Sample struct {
 	Flags  SampleFlags
 
 	loan loan
+}
+
+// Service gives the name of the sample's service. It is the first that there is of: the label
+// "service.name" of its target and of its process, its cgroup's systemd service, the name of its
+// executable, and that of its process.
+func (s Sample) Service() string {
+	const key = "service.name"
+
+	executable := cmp.Or(s.Process.Program, &Module{}).Path
+	return cmp.Or(s.Target.Labels.Get(key), s.Process.Labels.Get(key), s.Cgroup.Service,
+		executable[strings.LastIndex(executable, "/")+1:], s.Process.Name)
 }
 
 // PairKey gives the key that the [Release] of a held sample will have.

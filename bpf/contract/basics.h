@@ -27,13 +27,14 @@ enum {
     SR_COPIED_CODE = 3 * SR_BLOCK,
     SR_NAME_SIZE = 16, /* of a thread's name */
     SR_CGROUP_LEVELS = 32,
+    SR_CGROUP_HIERARCHIES = 20, /* one for each controller, a few named ones, and v2 */
     SR_CGROUP_NAME_SIZE = 256,
     SR_CGROUP_PATH_SIZE = 1024,
     SR_LOSS_CAUSES = STACKRING_LOSS_UNFOLLOWED + 1,
     SR_LABELS = 8,
     SR_LABEL_TEXT = 63,            /* bytes of a key or a value */
     SR_SMALL_ATTRIBUTE_WORDS = 12, /* all but the labels */
-    SR_ATTRIBUTE_WORDS = 72,
+    SR_ATTRIBUTE_WORDS = 144,
     SR_PROBED = 256,
     SR_CHUNK_WORDS = 1 << 18, /* the memory of the unwind tables grows by this much at a time */
 };

@@ -21,6 +21,7 @@ struct sr_config {
     uint32_t last_word;   /* of a walk's array */
     uint32_t staging_size;
     uint32_t hides_native; /* in a stack that has managed frames */
+    uint32_t finds_runtimes;
 
     /* Each event loads programs of its own, and these are theirs. */
     uint32_t slots_per_cpu;

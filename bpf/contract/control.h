@@ -19,6 +19,7 @@ enum {
     SR_WRITERS_PER_CPU = 16,
     SR_PLAIN_PROGRAMS = 1024,
     SR_WITHDRAWN = 4096,
+    SR_CANDIDATES = 256,
 };
 
 enum sr_target_flags {
@@ -63,6 +64,7 @@ struct sr_control {
     union sr_target only_tree; /* as inherited; SR_TREE_UNKNOWN once there has been a second */
     uint32_t cgroup_targets;
     uint32_t has_traces;
+    uint32_t has_patterns, has_executable_patterns;
     uint64_t answers_salt;    /* a new one empties the table of answers */
     uint64_t retired_modules; /* their ids can come back, so this is in the keys of sr_wait_kinds */
     uint64_t kernel_mappings, tracing_code; /* each a union sr_span of mappings */
@@ -84,6 +86,11 @@ struct sr_control {
     /* By their keys: the programs that have been seen to start without a runtime. */
     uint64_t plain_programs[SR_PLAIN_PROGRAMS];
     uint64_t introduced_ns[SR_INTRODUCED]; /* by pid: when the sampler was last told of it */
+
+    /* By a hash of a candidate's pid and keys: the recent proposals, and the last one's hash. */
+    struct sr_proposals {
+        uint64_t since_ns, count, last;
+    } proposals[SR_CANDIDATES];
 
     _Alignas(64) uint64_t answer; /* of the last request */
     uint64_t unfollowed_forks;
@@ -111,8 +118,9 @@ enum sr_request {
     SR_CLOCK_TIMER,   /* (fd): answers with the address of that perf event's timer */
     SR_IDENTIFY,      /* (fd): stages `start_time` and `exec_id` of a struct sr_exec for that one of
                          /proc */
-    SR_EMIT_RECORD,   /* (size, wake): copies the staged record to the ring, headroom included */
-    SR_EMIT_SAMPLE,   /* (size): the same for a sample; returns its cause of loss plus one */
+    SR_DESCRIBE_CANDIDATE, /* (fd): stages its two keys, and its cgroups, in a struct sr_sleeper */
+    SR_EMIT_RECORD, /* (size, wake): copies the staged record to the ring, headroom included */
+    SR_EMIT_SAMPLE, /* (size): the same for a sample; returns its cause of loss plus one */
 };
 
 /* What the kernel's types say of it. */

@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "bpf/contract/context.h"
 #include "bpf/contract/runtime.h"
 
 enum sr_private_type {
@@ -20,6 +21,12 @@ enum sr_private_type {
     SR_PRIVATE_SECOND_HALF,
     SR_PRIVATE_EXEC,
     SR_PRIVATE_TARGET_EXIT,
+    SR_PRIVATE_CANDIDATE,
+};
+
+/* It is not yet known whether a pattern matches this thread: see kernel/patterns.h. */
+struct sr_candidate {
+    uint32_t type, pid, tid, unused;
 };
 
 /* The last thread of a pid target's process is exiting. It may be sent more than once. */
@@ -73,6 +80,7 @@ enum sr_attachment_kind {
     SR_ATTACHED_FUNCTION, /* a struct sr_function, which follows its texts; `at` is its number */
     SR_ATTACHED_MEMORY,   /* of the process; `at` is its address */
     SR_ATTACHED_WORDS,    /* of the walk's array; `at` is an index */
+    SR_ATTACHED_CONTEXT,  /* a struct sr_thread_record; `at` is the place that has led to it */
 };
 
 struct sr_attachment {
@@ -83,11 +91,18 @@ struct sr_attachment {
     uint8_t bytes[SR_BLOCK];
 };
 
+enum sr_task_flags {
+    SR_TASK_IS_KERNELS = 1,
+    SR_TASK_IS_FORKED = 2, /* and has not called exec */
+    SR_TASK_IS_IN_PARENTS_CGROUPS = 4,
+};
+
 struct sr_task {
     uint64_t start_time, exec_id, cgroup;
     uint32_t pid, generation_slot, generation;
     /* Only a deferred sample has the rest, apart from the thread's name. */
-    uint32_t inner_pid, parent_pid, mount_namespace, uid;
+    uint32_t inner_pid, parent_pid, mount_namespace, uid, flags;
+    uint64_t cgroups_key;          /* see kernel/cgroups.h */
     uint64_t code_start, code_end; /* of the main program */
     uint64_t program;              /* the key of its file: see `plain_programs` */
     uint64_t thread_name[SR_NAME_SIZE / 8], process_name[SR_NAME_SIZE / 8];
@@ -117,6 +132,7 @@ struct sr_deferred {
     uint32_t type, sender;
     struct stackring_sample sample; /* an `end` other than complete rules out a user walk */
     struct sr_task task;
+    uint64_t waiter;                      /* in sr_threads, if its thread begins a wait; or 0 */
     uint64_t wait_key;                    /* in sr_wait_kinds, if that lacks it; or 0 */
     uint16_t wait_kind, futex;            /* an enum sr_wait_kind, and enum sr_futex_facts */
     uint16_t is_allocation, is_uncounted; /* the second: not yet as taken */
@@ -124,7 +140,10 @@ struct sr_deferred {
     /* If the kernel has finished the walk, `sample` has its end, and its words are attached. */
     uint32_t is_walked, user_words;
     uint32_t is_known; /* so the process needs no new snapshot */
-    uint32_t kernel_frames, cgroup_path_size, attribute_words;
+    uint32_t kernel_frames, attribute_words;
+    uint16_t has_labels; /* from its event */
+    uint16_t cgroup_path_size;
+    uint16_t v1_path_start, v1_hierarchy; /* a second path within that size, which may be empty */
     uint16_t kernel_is_cut, exact_kernel_frames;
     /* The last attribute has Go's labels from an offset that only looks right; 0 words if none. */
     struct {
@@ -140,7 +159,10 @@ struct sr_deferred {
     struct sr_list lists[SR_RUNTIMES];
     uint64_t listed;
     uint64_t attributes[SR_ATTRIBUTE_WORDS];
-    /* The kernel's addresses; then the names of the cgroup and its ancestors, each terminated. */
+    /*
+     * The kernel's addresses; then the names of the cgroup and its ancestors, each terminated. In
+     * the private ring, these follow the last word of attributes that is in use.
+     */
     uint64_t data[SR_KERNEL_FRAMES + (SR_CGROUP_PATH_SIZE + SR_CGROUP_NAME_SIZE) / 8];
 };
 
@@ -151,12 +173,15 @@ struct sr_sleeper {
     struct sr_deferred record;
 };
 
-/*
- * Perf logs no mremap, so the hook adds this to the same ring as perf's own records. `new_start` is
- * 0 if the hook runs too early to know it.
- */
+/* `new_start` is 0 if the hook runs too early to know it. */
 struct sr_remap {
     uint64_t old_start, old_size, new_start, new_size;
+};
+
+/* Perf logs no mremap, and no mapping of data. The hooks add these to the ring of its records. */
+struct sr_logged {
+    uint64_t is_context; /* the process is publishing a process context, and there is no `remap` */
+    struct sr_remap remap;
 };
 
 UNWIND_INLINE void sr_set_end(struct stackring_sample *sample, uint8_t end, bool kernel_is_cut)

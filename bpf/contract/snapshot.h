@@ -57,6 +57,7 @@ union sr_snapshot {
         uint32_t go_labels;            /* their offset in a goroutine, or 0 */
         uint32_t go_labels_are_listed; /* and not in a map */
         uint32_t runtimes;             /* where its struct sr_runtimes is in the arena, or 0 */
+        uint32_t context;              /* the same for its struct sr_context */
     };
     uint64_t words[SR_SNAPSHOT_WORDS];
 };

@@ -3,7 +3,7 @@
  *
  * Each switch puts its thread a period into debt, which time pays off. A thread that is more than
  * a burst in debt leaves without a sample, and its wait is chosen by its length instead: see
- * state.h.
+ * contract/waits.h.
  */
 #pragma once
 
@@ -108,6 +108,7 @@ UNWIND_INLINE void on_switch(void *context, bool is_preempted, struct task_struc
     }
     slot->walk.sample.flags |=
         STACKRING_SAMPLE_OPEN | (wait->is_preempted ? STACKRING_SAMPLE_PREEMPTED : 0);
+    slot->record.waiter = tid;
     wait->pair_key = add_pair_key(slot);
     pass_to_native(context, slot);
 }

@@ -21,13 +21,6 @@ UNWIND_INLINE const struct saved_registers *registers_of(struct task_struct *tas
     return (const void *)((const char *)BPF_CORE_READ(task, stack) + control.registers_offset);
 }
 
-GLOBAL int sr_add_sleepers_cgroup(uint64_t name)
-{
-    struct sr_sleeper *sleeper = array_at(&sr_staging, 0);
-
-    return sleeper && add_cgroup_name(&sleeper->record, name);
-}
-
 /* Returns an enum stackring_end, which is complete unless there is no walking the user's stack. */
 GLOBAL int sr_read_sleepers_registers(uint64_t address)
 {
@@ -61,7 +54,6 @@ UNWIND_INLINE void describe_sleeper(struct task_struct *task, struct cgroup *cgr
     record->sample.end = (uint8_t)sr_read_sleepers_registers((uint64_t)task);
     record->task.start_time = BPF_CORE_READ(task, group_leader, start_time);
     record->task.exec_id = BPF_CORE_READ(task, self_exec_id);
-    record->task.cgroup = BPF_CORE_READ(cgroup, kn, id);
 
     uint64_t slot = (uint32_t)BPF_CORE_READ(task, tgid) % SR_GENERATIONS;
 
@@ -76,11 +68,8 @@ UNWIND_INLINE void describe_sleeper(struct task_struct *task, struct cgroup *cgr
     record->start.thread_pointer = arch_thread_pointer(task);
     if (control.has_traces)
         add_trace(record, (uint32_t)BPF_CORE_READ(task, pid));
-    for (int i = 0; i < SR_CGROUP_LEVELS && cgroup; i++) {
-        if (!sr_add_sleepers_cgroup((uint64_t)BPF_CORE_READ(cgroup, kn, name)))
-            break;
-        cgroup = parent_cgroup(cgroup);
-    }
+    describe_cgroups(record, cgroup, (uint64_t)BPF_CORE_READ(task, cgroups), sr_stage_cgroup_name,
+                     0);
 }
 
 /* If the thread wakes meanwhile, its next wait or the sampler puts the entry right. */

@@ -12,6 +12,7 @@ enum {
     SYS_FUTEX = 98,
     SYS_RESTART = 128,
     SYS_SIGRETURN = 139,
+    SYS_PRCTL = 167,
     SYS_SHMAT = 196,
     SYS_BRK = 214,
     SYS_MUNMAP = 215,

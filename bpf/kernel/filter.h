@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bpf/kernel/descendants.h"
+#include "bpf/kernel/patterns.h"
 
 /* The filter's answer for a process that is in one of several trees, if it is not known which. */
 #define UNKNOWN_TARGET (SR_TREE_UNKNOWN.id)
@@ -26,7 +27,7 @@ UNWIND_INLINE const union sr_target *innermost_cgroup_target(struct cgroup *cgro
 /* The task can be moved at any time, so a sample reads its cgroup once. NULL if that can wait. */
 UNWIND_INLINE struct cgroup *cgroup_for_filter(void)
 {
-    return control.cgroup_targets ? current_cgroup() : NULL;
+    return control.cgroup_targets | control.has_patterns ? current_cgroup() : NULL;
 }
 
 /* The id of the target that selects a task, UNKNOWN_TARGET or 0. */
@@ -40,8 +41,12 @@ GLOBAL int sr_filter(uint32_t pid, uint64_t cgroup, uint64_t task)
     if (!is_in_force(target.id)) {
         const union sr_target *found = innermost_cgroup_target((struct cgroup *)cgroup);
 
-        target.word = found ? READ_ONCE(found->word) : READ_ONCE(control.everything.word);
+        target.word = found ? READ_ONCE(found->word) : 0;
     }
+    if (!is_in_force(target.id) && control.has_patterns)
+        target.word = (uint32_t)sr_match(pid, cgroup, task);
+    if (!is_in_force(target.id))
+        target.word = READ_ONCE(control.everything.word);
     if (!is_in_force(target.id) || (target.flags & SR_TARGET_EXCLUDE))
         return 0;
     if (target.flags & SR_TARGET_AFTER_EXEC) {

@@ -1,4 +1,4 @@
-/* Notices what would make the sampler's knowledge stale: new code, and exits. */
+/* Notices what would make the sampler's knowledge stale: new code, a process context, and exits. */
 #pragma once
 
 #include "bpf/kernel/changes.h"
@@ -7,6 +7,13 @@
 UNWIND_INLINE void raise_generation(void)
 {
     __sync_fetch_and_add(&control.code[generation_slot()].generation, 1);
+}
+
+/* The process's next sample is deferred, and by then the sampler has read this. */
+UNWIND_INLINE void log_change(void *context, struct sr_logged *change)
+{
+    bpf_perf_event_output(context, &sr_sideband, BPF_F_CURRENT_CPU, change, sizeof *change);
+    raise_generation();
 }
 
 UNWIND_INLINE bool overlaps_code(union sr_span mappings, uint64_t start, uint64_t size)
@@ -39,8 +46,30 @@ UNWIND_INLINE void after_mremap(void *context, const struct saved_registers *cal
         !overlaps_code(snapshot.mappings, remap.old_start, remap.old_size | 1) &&
         !(remap.new_start && overlaps_code(snapshot.mappings, remap.new_start, remap.new_size)))
         return;
-    bpf_perf_event_output(context, &sr_sideband, BPF_F_CURRENT_CPU, &remap, sizeof remap);
-    raise_generation();
+    log_change(context, &(struct sr_logged){.remap = remap});
+}
+
+/* Whoever publishes a process context has to try to name its mapping: see contract/context.h. */
+UNWIND_INLINE void after_prctl(void *context, const struct saved_registers *call)
+{
+    if ((uint32_t)SAVED(call, SYSCALL_ARGUMENT_0) == PR_SET_VMA &&
+        user_word(SAVED(call, SYSCALL_ARGUMENT_4)) == SR_CONTEXT_SIGNATURE)
+        log_change(context, &(struct sr_logged){.is_context = true});
+}
+
+/* Where a kernel cannot name mappings, that takes no lock. The context is then in a memfd. */
+UNWIND_INLINE void after_mapping_data(void *context, const struct saved_registers *call)
+{
+    if (SAVED(call, SYSCALL_ARGUMENT_3) & (MAP_ANONYMOUS | MAP_FIXED))
+        return;
+
+    struct file *file = file_at((uint32_t)SAVED(call, SYSCALL_ARGUMENT_4));
+    uint64_t name;
+
+    bpf_probe_read_kernel(&name, sizeof name,
+                          BPF_CORE_READ(file, f_path.dentry, d_name.name) + sizeof "memfd:" - 1);
+    if (name == SR_CONTEXT_SIGNATURE)
+        log_change(context, &(struct sr_logged){.is_context = true});
 }
 
 /*
@@ -70,6 +99,14 @@ UNWIND_INLINE void after_syscall(void *context, const struct saved_registers *ca
 {
     switch (SAVED(call, SYSCALL_NUMBER)) {
     case SYS_MMAP:
+        if (SAVED(call, SYSCALL_ARGUMENT_2) & PROT_EXEC)
+            raise_generation();
+        else if (has_lock_hook())
+            after_mapping_data(context, call);
+        break;
+    case SYS_PRCTL:
+        after_prctl(context, call);
+        break;
     case SYS_MPROTECT:
     case SYS_PKEY_MPROTECT:
         if ((SAVED(call, SYSCALL_ARGUMENT_2) & PROT_EXEC) && !restores_generated_code(call))
@@ -91,10 +128,11 @@ UNWIND_INLINE void after_syscall(void *context, const struct saved_registers *ca
 /*
  * An interpreter's frames can be copied only while the sample is taken, so the kernel has to know
  * of the interpreter by its first sample. The sampler finds it while it is still starting.
+ * Asking the filter also has a new program or container held against the targets' patterns.
  */
 UNWIND_INLINE void announce_exec(void)
 {
-    if (!current_target())
+    if (!current_target() || !config.finds_runtimes)
         return;
 
     struct sr_exec notice = {SR_PRIVATE_EXEC,          current_pid(),

@@ -56,7 +56,8 @@ ARRAY_MAP(sr_spilled, sizeof(uint64_t)); /* a bit for each pid: see descendants.
 HASH_MAP(sr_pid_targets, union sr_target);
 HASH_MAP(sr_cg_targets, union sr_target);
 HASH_MAP(sr_snapshots, uint32_t); /* pid to the snapshot's index in the arena */
-HASH_MAP(sr_cgroups, uint32_t);   /* the kernel's id to the stream's */
+HASH_MAP(sr_cgroups, uint32_t);   /* the key of a task's cgroups to the stream's id */
+HASH_MAP(sr_matches, uint32_t);   /* see patterns.h */
 
 struct {
     __uint(type, BPF_MAP_TYPE_PERF_EVENT_ARRAY);

@@ -67,6 +67,23 @@ UNWIND_INLINE bool identify_process(uint64_t fd)
     return true;
 }
 
+GLOBAL int sr_describe_candidate(uint64_t fd)
+{
+    struct sr_sleeper *staged = array_at(&sr_staging, 0);
+    struct task_struct *task = task_of(fd);
+
+    if (!staged || !task)
+        return false;
+
+    struct css_set *set = BPF_CORE_READ(task, cgroups);
+    struct sr_deferred *record = &staged->record;
+
+    record->kernel_frames = 0;
+    describe_cgroups(record, BPF_CORE_READ(set, dfl_cgrp), (uint64_t)set, sr_stage_cgroup_name, 0);
+    record->task.program = executable_key(task, record->task.cgroups_key);
+    return true;
+}
+
 UNWIND_INLINE int serve_request(uint64_t request, uint64_t first, uint64_t second)
 {
     struct task_struct *task = current_task();
@@ -88,6 +105,8 @@ UNWIND_INLINE int serve_request(uint64_t request, uint64_t first, uint64_t secon
         return 0;
     case SR_IDENTIFY:
         return identify_process(first);
+    case SR_DESCRIBE_CANDIDATE:
+        return sr_describe_candidate(first);
     default:
         return emit_staged(request, first, second);
     }

@@ -1,4 +1,4 @@
-/* Who is running: pids as the sampler sees them, cgroups, and the published snapshot. */
+/* Who is running: pids as the sampler sees them, and the published snapshot. */
 #pragma once
 
 #include "bpf/kernel/maps.h"
@@ -80,18 +80,6 @@ UNWIND_INLINE uint32_t generation_slot(void)
     return (bpf_get_current_pid_tgid() >> 32) % SR_GENERATIONS;
 }
 
-UNWIND_INLINE struct cgroup *current_cgroup(void)
-{
-    struct task_struct *task = current_task();
-
-    return BPF_CORE_READ(task, cgroups, dfl_cgrp);
-}
-
-UNWIND_INLINE struct cgroup *parent_cgroup(struct cgroup *cgroup)
-{
-    return BPF_CORE_READ(cgroup, self.parent, cgroup);
-}
-
 /* Fills in as much of `facts` as tells whether a snapshot still describes the current task. */
 UNWIND_INLINE void identify_task(struct sr_task *facts, uint32_t pid)
 {
@@ -110,7 +98,7 @@ UNWIND_INLINE bool is_snapshot_of(const union sr_snapshot *snapshot, const struc
            snapshot->exec_id == facts->exec_id;
 }
 
-/* False if the process is not published as it is now. `go_labels` and `runtimes` still hold. */
+/* False if the process is not published as it is now. All but its mappings still hold. */
 UNWIND_INLINE bool load_snapshot(const struct sr_task *facts, union sr_snapshot *snapshot)
 {
     const uint32_t *published = hash_at(&sr_snapshots, facts->pid);
@@ -120,7 +108,7 @@ UNWIND_INLINE bool load_snapshot(const struct sr_task *facts, union sr_snapshot 
         if (is_snapshot_of(snapshot, facts))
             return snapshot->generation == facts->generation;
     }
-    snapshot->go_labels = snapshot->runtimes = 0;
+    snapshot->go_labels = snapshot->runtimes = snapshot->context = 0;
     return false;
 }
 

@@ -17,7 +17,10 @@ enum {
     TASK_DEAD = 0x80,
     VM_EXEC = 4,
     PROT_EXEC = 4,
+    MAP_FIXED = 0x10,
+    MAP_ANONYMOUS = 0x20,
     MREMAP_FIXED = 2,
+    PR_SET_VMA = 0x53564d41,
     MAX_ERRNO = 4095,
     ERESTARTSYS =
         512, /* from this to the next, the call is made again once a signal is dealt with */
@@ -55,13 +58,30 @@ struct cgroup_subsys_state {
     struct cgroup *cgroup;
 } RELOCATED;
 
+struct cgroup_root {
+    int hierarchy_id; /* 0 for v2 */
+} RELOCATED;
+
 struct cgroup {
     struct cgroup_subsys_state self;
     struct kernfs_node *kn;
+    struct cgroup_root *root;
+    int level;
 } RELOCATED;
 
+struct list_head {
+    struct list_head *next;
+} RELOCATED;
+
+/* A task's cgroups, one in each hierarchy. */
 struct css_set {
     struct cgroup *dfl_cgrp;
+    struct list_head cgrp_links;
+} RELOCATED;
+
+struct cgrp_cset_link {
+    struct cgroup *cgrp;
+    struct list_head cgrp_link;
 } RELOCATED;
 
 struct ns_common {
@@ -142,7 +162,16 @@ struct proc_inode {
     struct inode vfs_inode;
 } RELOCATED;
 
+struct dentry {
+    struct qstr {
+        const unsigned char *name;
+    } RELOCATED d_name;
+} RELOCATED;
+
 struct file {
+    struct path {
+        struct dentry *dentry;
+    } RELOCATED f_path;
     struct inode *f_inode;
     void *private_data;
 } RELOCATED;
@@ -230,10 +259,6 @@ struct bpf_tramp_image {
 
 struct bpf_uprobe_multi_link {
     __u32 cnt;
-} RELOCATED;
-
-struct list_head {
-    struct list_head *next;
 } RELOCATED;
 
 struct uprobe_consumer {

@@ -17,6 +17,7 @@ enum {
     SYS_MREMAP = 25,
     SYS_SHMAT = 30,
     SYS_EXECVE = 59,
+    SYS_PRCTL = 157,
     SYS_FUTEX = 202,
     SYS_RESTART = 219,
     SYS_BPF = 321,

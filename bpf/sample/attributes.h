@@ -20,6 +20,8 @@ UNWIND_INLINE void add_attribute(struct sr_deferred *record, uint16_t type, cons
     attribute[1] = ((const uint64_t *)value)[0];
     attribute[2] = size > 8 ? ((const uint64_t *)value)[1] : 0;
     record->attribute_words += 1 + size / 8;
+    if (type == STACKRING_ATTRIBUTE_LABELS)
+        record->has_labels = true;
 }
 
 UNWIND_INLINE void add_word(struct sr_slot *slot, uint16_t type, uint64_t word)
@@ -43,14 +45,19 @@ UNWIND_INLINE const uint64_t *trace_in(void *outer, uint32_t tid)
     return map ? bpf_map_lookup_elem(map, &tid) : NULL;
 }
 
-UNWIND_INLINE void add_trace(struct sr_deferred *record, uint32_t tid)
+/* `trace` is a struct stackring_trace. False if it is none. */
+UNWIND_INLINE bool add_trace_ids(struct sr_deferred *record, const uint64_t *trace)
 {
-    const uint64_t *trace = trace_in(&sr_hash_traces, tid) ?: trace_in(&sr_lru_traces, tid);
-
     if (!trace || !(trace[0] | trace[1]))
-        return;
+        return false;
     add_attribute(record, STACKRING_ATTRIBUTE_TRACE_ID, trace, 16);
     add_attribute(record, STACKRING_ATTRIBUTE_SPAN_ID, trace + 2, 8);
+    return true;
+}
+
+UNWIND_INLINE void add_trace(struct sr_deferred *record, uint32_t tid)
+{
+    add_trace_ids(record, trace_in(&sr_hash_traces, tid) ?: trace_in(&sr_lru_traces, tid));
 }
 
 GLOBAL int sr_add_trace(uint32_t slot_id)

@@ -157,6 +157,26 @@ UNWIND_INLINE void take_kernel_frames(void *context, struct sr_slot *slot)
         sr_drop_tracing_frames(slot->id);
 }
 
+/* The SDK's own account of a thread's trace counts for more than the host's map. */
+GLOBAL int sr_add_context(uint32_t slot_id, uint32_t has_user_context)
+{
+    struct sr_slot *slot = array_at(&sr_slots, slot_id);
+    bool has_trace = false;
+
+    if (!slot)
+        return 0;
+    slot->context.state =
+        has_user_context && !slot->record.is_known ? CONTEXT_UNREAD : CONTEXT_DONE;
+    if (has_user_context && slot->record.is_known && slot->known.snapshot.context)
+        has_trace = sr_read_thread_context(slot_id);
+    if (!has_trace && control.has_traces)
+        sr_add_trace(slot_id);
+    if (slot->context.state == CONTEXT_HAS_ENTRIES)
+        sr_add_context_labels(slot_id);
+    slot->record.is_known &= slot->context.state != CONTEXT_UNREAD;
+    return 0;
+}
+
 /* Follows take_kernel_frames(). Returns WALK_ON, or says why there is no user stack to walk. */
 UNWIND_INLINE int capture(struct sr_slot *slot)
 {
@@ -175,8 +195,7 @@ UNWIND_INLINE int capture(struct sr_slot *slot)
     record->is_known = (uint32_t)sr_identify(slot_id);
     walk->serial = slot->known.snapshot.serial;
     walk->fallback_rule = slot->known.snapshot.fallback_rule;
-    if (control.has_traces)
-        sr_add_trace(slot_id);
+    sr_add_context(slot_id, outcome == WALK_ON || outcome == STACKRING_END_STACK_SWITCH);
     if (outcome != WALK_ON) {
         walk->sample.end = (uint8_t)outcome;
         if (record->wait_kind == SR_WAIT_UNKNOWN)

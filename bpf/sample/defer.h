@@ -1,41 +1,28 @@
 /* Hands a sample to the sampler, with all that it needs once the thread has moved on. */
 #pragma once
 
+#include "bpf/kernel/cgroups.h"
 #include "bpf/sample/go_labels.h"
 #include "bpf/sample/stack_copy.h"
+#include "bpf/sample/thread_context.h"
 
-/* The path comes from the kernel: by the time that the sampler looks, the cgroup may be gone. */
-UNWIND_INLINE bool add_cgroup_name(struct sr_deferred *record, uint64_t name)
-{
-    uint64_t at = (uint64_t)record->kernel_frames * 8 + record->cgroup_path_size;
-
-    OPAQUE(at);
-    if (at > sizeof record->data - SR_CGROUP_NAME_SIZE)
-        return false;
-
-    long size =
-        bpf_probe_read_kernel_str((char *)record->data + at, SR_CGROUP_NAME_SIZE, (void *)name);
-
-    if (size <= 0)
-        return false;
-    record->cgroup_path_size += (uint32_t)size;
-    return true;
-}
-
-GLOBAL int sr_add_cgroup_name(uint32_t slot_id, uint64_t name)
+GLOBAL uint64_t sr_add_cgroup_name(uint32_t slot_id, uint64_t cgroup)
 {
     struct sr_slot *slot = array_at(&sr_slots, slot_id);
 
-    return slot && add_cgroup_name(&slot->record, name);
+    return slot ? add_cgroup_name(&slot->record, (struct cgroup *)cgroup) : 0;
 }
 
-UNWIND_INLINE void add_cgroup_path(uint32_t slot_id, struct cgroup *cgroup)
+GLOBAL int sr_task_flags(uint64_t address)
 {
-    for (int i = 0; i < SR_CGROUP_LEVELS && cgroup; i++) {
-        if (!sr_add_cgroup_name(slot_id, (uint64_t)BPF_CORE_READ(cgroup, kn, name)))
-            break;
-        cgroup = parent_cgroup(cgroup);
-    }
+    struct task_struct *leader = BPF_CORE_READ((struct task_struct *)address, group_leader);
+    unsigned flags = BPF_CORE_READ(leader, flags);
+
+    return (flags & PF_KTHREAD ? SR_TASK_IS_KERNELS : 0) |
+           (flags & PF_FORKNOEXEC ? SR_TASK_IS_FORKED : 0) |
+           (BPF_CORE_READ(leader, cgroups) == BPF_CORE_READ(leader, real_parent, cgroups)
+                ? SR_TASK_IS_IN_PARENTS_CGROUPS
+                : 0);
 }
 
 UNWIND_INLINE void describe_task(struct task_struct *task, struct sr_task *facts)
@@ -48,6 +35,7 @@ UNWIND_INLINE void describe_task(struct task_struct *task, struct sr_task *facts
     facts->parent_pid = parent == NOT_IN_VIEW ? 0 : parent;
     facts->mount_namespace = BPF_CORE_READ(task, nsproxy, mnt_ns, ns.inum);
     facts->uid = BPF_CORE_READ(task, cred, uid.val);
+    facts->flags = (uint32_t)sr_task_flags((uint64_t)task);
     facts->code_start = BPF_CORE_READ(task, mm, start_code);
     facts->code_end = BPF_CORE_READ(task, mm, end_code);
     facts->program = program_key(task);
@@ -66,20 +54,25 @@ UNWIND_INLINE void describe_deferred(uint32_t slot_id, struct sr_slot *slot,
     locate_stacks(current_task(), &slot->walk.state.thread);
     record->thread = slot->walk.state.thread;
     record->witness = 0;
-    record->copied_start = record->copied_end = record->copied_code = record->cgroup_path_size =
-        record->supposed_labels.words = 0;
+    record->copied_start = record->copied_end = record->copied_code = 0;
+    record->supposed_labels.words = 0;
     describe_task(current_task(), &record->task);
-    add_cgroup_path(slot_id, (struct cgroup *)slot->cgroup);
+    describe_cgroups(record, (struct cgroup *)slot->cgroup, slot->cgroup_set, sr_add_cgroup_name,
+                     slot_id);
 }
 
+/* This spoils the record's data. Its move is downwards, in which direction the helper is safe. */
 UNWIND_INLINE bool send_deferred(struct sr_deferred *record, bool is_urgent)
 {
-    uint64_t size = __builtin_offsetof(struct sr_deferred, data) + record->kernel_frames * 8ULL +
-                    record->cgroup_path_size;
+    uint64_t words = AT_MOST(record->attribute_words, SR_ATTRIBUTE_WORDS);
+    uint64_t data_size =
+        AT_MOST(record->kernel_frames * 8ULL + record->cgroup_path_size, sizeof record->data);
+    uint64_t size = __builtin_offsetof(struct sr_deferred, attributes) + 8 * words + data_size;
     bool wakes =
         (is_urgent && bpf_ktime_get_ns() >= READ_ONCE(control.next_look_ns)) ||
         bpf_ringbuf_query(&sr_private_ring, BPF_RB_AVAIL_DATA) > config.private_ring_size / 8;
 
+    bpf_probe_read_kernel(record->attributes + words, (uint32_t)data_size, record->data);
     OPAQUE(size);
     return size <= sizeof *record &&
            ring_output(&sr_private_ring, record, size,
@@ -122,7 +115,8 @@ UNWIND_INLINE bool send_stack(uint32_t slot_id, struct sr_slot *slot)
     bool serves_goroutine = sr_find_goroutine(slot_id);
 
     record->thread.goroutine = walk->state.thread.goroutine;
-    if (!slot->known.snapshot.go_labels && record->thread.goroutine > UNWIND_NO_GOROUTINE)
+    if (!slot->known.snapshot.go_labels && slot->context.state != CONTEXT_HAS_LABELS &&
+        record->thread.goroutine > UNWIND_NO_GOROUTINE)
         sr_suppose_go_labels(slot_id);
     copy_stacks(slot_id, slot, serves_goroutine);
     sr_copy_code(slot_id);
@@ -140,6 +134,8 @@ GLOBAL int sr_defer(uint32_t slot_id)
     struct sr_deferred *record = &slot->record;
 
     describe_deferred(slot_id, slot, SR_PRIVATE_SAMPLE);
+    if (slot->context.state == CONTEXT_UNREAD)
+        sr_attach_thread_context(slot_id);
     record->listed = 0;
     for (int i = 0; i < SR_RUNTIMES; i++)
         record->lists[i].root = 0;

@@ -165,7 +165,7 @@ UNWIND_INLINE int begin_frames(struct sr_slot *slot)
 
     const union sr_snapshot *snapshot = &slot->known.snapshot;
 
-    if (snapshot->go_labels) {
+    if (snapshot->go_labels && slot->context.state != CONTEXT_HAS_LABELS) {
         sr_find_goroutine(slot_id);
         sr_add_go_labels(slot_id, snapshot->go_labels, snapshot->go_labels_are_listed);
     }

@@ -134,7 +134,7 @@ GLOBAL int sr_attach(uint32_t slot_id, uint32_t kind, uint64_t at, uint64_t from
     attachment->size = (uint32_t)size;
 
     long result =
-        kind == SR_ATTACHED_MEMORY
+        kind == SR_ATTACHED_MEMORY || kind == SR_ATTACHED_CONTEXT
             ? bpf_probe_read_user(attachment->bytes, (uint32_t)size, (const void *)from)
             : bpf_probe_read_kernel(attachment->bytes, (uint32_t)size, (const void *)from);
 

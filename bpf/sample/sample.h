@@ -35,15 +35,18 @@ GLOBAL int sr_identify(uint32_t slot_id)
     identify_task(task, task->pid);
     bpf_get_current_comm(task->thread_name, sizeof task->thread_name);
     if (slot->known.epoch != epoch || slot->known.cgroup != task->cgroup ||
+        slot->known.cgroup_set != slot->cgroup_set ||
         !is_snapshot_of(&slot->known.snapshot, task) ||
         slot->known.snapshot.generation != task->generation) {
-        const uint32_t *cgroup = hash_at(&sr_cgroups, task->cgroup);
+        const uint32_t *cgroup =
+            hash_at(&sr_cgroups, sr_cgroups_key(task->cgroup, slot->cgroup_set));
 
         slot->known.epoch = 0;
         if (!load_snapshot(task, &slot->known.snapshot) || !cgroup)
             return false;
         slot->known.epoch = epoch;
         slot->known.cgroup = task->cgroup;
+        slot->known.cgroup_set = slot->cgroup_set;
         slot->known.cgroup_id = *cgroup;
     }
     slot->walk.sample.cgroup = (uint32_t)slot->known.cgroup_id;
@@ -75,7 +78,8 @@ UNWIND_INLINE uint32_t filter(uint32_t *pid, struct cgroup *cgroup)
 {
     struct sr_status *status = NEVER_OVERLAPS ? array_at(&sr_statuses, first_slot()) : NULL;
 
-    if (status)
+    /* A candidate for a pattern has to be proposed until the sampler has answered. */
+    if (status && !control.has_patterns)
         return filter_again(&status->filtered, pid, cgroup);
     *pid = current_pid();
     return (uint32_t)sr_filter(*pid, (uint64_t)cgroup, CURRENT);
@@ -84,13 +88,18 @@ UNWIND_INLINE uint32_t filter(uint32_t *pid, struct cgroup *cgroup)
 UNWIND_INLINE void note_cgroup(struct sr_slot *slot, struct cgroup *filtered)
 {
     if (!filtered && HAS_TYPED_TASK) {
-        struct cgroup *cgroup = bpf_get_current_task_btf()->cgroups->dfl_cgrp;
+        struct css_set *set = bpf_get_current_task_btf()->cgroups;
+        struct cgroup *cgroup = set->dfl_cgrp;
 
+        slot->cgroup_set = (uint64_t)set;
         slot->cgroup = (uint64_t)cgroup;
         slot->record.task.cgroup = cgroup->kn->id;
     } else {
-        struct cgroup *cgroup = filtered ?: current_cgroup();
+        struct task_struct *task = current_task();
+        struct css_set *set = BPF_CORE_READ(task, cgroups);
+        struct cgroup *cgroup = filtered ?: BPF_CORE_READ(set, dfl_cgrp);
 
+        slot->cgroup_set = (uint64_t)set;
         slot->cgroup = (uint64_t)cgroup;
         slot->record.task.cgroup = BPF_CORE_READ(cgroup, kn, id);
     }
@@ -141,8 +150,8 @@ GLOBAL int sr_begin(uint64_t weight, uint32_t origin)
     slot->stage = STAGE_NEW;
     slot->leaf = slot->tail_calls = slot->record.attribute_words = 0;
     slot->walk.start.returned_to = slot->walk.start.subject = 0;
-    slot->record.wait_key = slot->record.wait_kind = 0;
-    slot->record.is_allocation = false;
+    slot->record.waiter = slot->record.wait_key = slot->record.wait_kind = 0;
+    slot->record.is_allocation = slot->record.has_labels = false;
     slot->record.is_uncounted = (uint16_t)config.classifies_waits;
     return slot_id;
 }

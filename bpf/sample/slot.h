@@ -20,7 +20,30 @@ enum stage {
 /* While `epoch` is the control's, all of this is as the last sample found it. */
 struct known_process {
     union sr_snapshot snapshot;
-    uint64_t epoch, cgroup, cgroup_id;
+    uint64_t epoch, cgroup, cgroup_set, cgroup_id;
+};
+
+/* How far a sample has got with its thread context: see thread_context.h. */
+enum context_state {
+    CONTEXT_DONE,        /* there is none, or it has no labels */
+    CONTEXT_HAS_ENTRIES, /* which have been read, and are to become labels */
+    CONTEXT_HAS_LABELS,  /* which take the place of a goroutine's */
+    CONTEXT_UNREAD,      /* only the sampler can make sense of it */
+};
+
+enum {
+    CONTEXT_ENTRY_BYTES = 1024
+};
+
+struct context_scratch {
+    uint32_t state;
+    uint32_t keys, key_count; /* where they are in the arena */
+    uint32_t labels;          /* that have been added */
+    struct sr_thread_record record;
+    /* A read of a value may start at the last entry. */
+    uint8_t entries[CONTEXT_ENTRY_BYTES + 2 + UINT8_MAX + 1];
+    uint16_t last_entries[SR_CONTEXT_KEYS]; /* for each key that the record has */
+    uint64_t words[32];                     /* of thread-local storage */
 };
 
 struct sr_slot {
@@ -38,7 +61,7 @@ struct sr_slot {
     uint32_t address_word;   /* of lock: the index of the attribute word with the lock's address */
     uint64_t passing_thread; /* whose tail call is under way, plus one */
     uint64_t leaf;           /* in place of the pc, if not 0 */
-    uint64_t cgroup;         /* the kernel's pointer */
+    uint64_t cgroup, cgroup_set; /* the kernel's pointers */
     uint64_t pairs, label_end;
     uint64_t number; /* see as_number() */
     struct known_process known;
@@ -46,6 +69,7 @@ struct sr_slot {
         uint64_t at, end, holes_below;
     } copy;
     struct saved_registers saved;
+    struct context_scratch context;
     struct sr_deferred record; /* any sample keeps its attributes and kernel frames here */
     struct sr_walk walk;
 };

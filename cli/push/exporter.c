@@ -12,7 +12,6 @@
 enum {
     FIRST_BACKOFF_MS = 500,
     LONGEST_BACKOFF_MS = 30000,
-    MAX_REQUEST = 64 << 20,
 };
 
 #define ALL_PROFILES UINT64_MAX
@@ -193,51 +192,66 @@ static int compare_descending(const void *left, const void *right)
     return (a < b) - (a > b);
 }
 
-/* NULL when out of memory. */
-static struct export *describe(char *body, size_t size, const struct stackring_report *report)
+/* `first` is the index of its first profile in the report. NULL when out of memory. */
+static struct export *describe(const struct stackring_report *report,
+                               const struct stackring_report_part *request, size_t first)
 {
-    size_t profiles = 0;
-
-    while (stackring_report_profile_samples(report, profiles))
-        profiles++;
-
+    size_t profiles = request->profiles;
     struct export *export = malloc(sizeof *export + profiles * sizeof *export->profile_samples);
+    char *body = export ? malloc(request->size) : NULL;
 
-    if (!export)
+    if (!body) {
+        free(export);
         return NULL;
-    *export = (struct export){.body = body,
-                              .size = size,
-                              .samples = stackring_report_samples(report),
+    }
+    *export = (struct export){.body = memcpy(body, request->bytes, request->size),
+                              .size = request->size,
+                              .samples = request->samples,
                               .profiles = profiles};
     for (size_t i = 0; i < profiles; i++)
-        export->profile_samples[i] = stackring_report_profile_samples(report, i);
+        export->profile_samples[i] = stackring_report_profile_samples(report, first + i);
     qsort(export->profile_samples, profiles, sizeof *export->profile_samples, compare_descending);
     return export;
 }
 
-struct export_counts exporter_add(struct exporter *exporter, char *body, size_t size,
-                                  const struct stackring_report *report)
+static bool may_send(const struct exporter *exporter, const struct stackring_report_part *request,
+                     size_t most)
 {
-    bool fits = size <= MIN(exporter->limit, MAX_REQUEST);
-    struct export *export = fits ? describe(body, size, report) : NULL;
+    if (request->request_size > most)
+        say("warning: one stack takes a request of %zu bytes, and is dropped; raise --request-size",
+            request->request_size);
+    else if (request->size > exporter->limit)
+        say("warning: a request of %zu bytes is too large to wait, and is dropped; "
+            "lower --request-size, or raise --queue-size",
+            request->size);
+    return request->request_size <= most && request->size <= exporter->limit;
+}
 
-    if (!fits)
-        say("warning: a profile of %zu bytes is too large to send, and is dropped; "
-            "lower --interval, or raise --queue-size",
-            size);
-    pthread_mutex_lock(&exporter->lock);
-    if (export) {
-        STAILQ_INSERT_TAIL(&exporter->queue, export, link);
-        exporter->queued += size;
-        trim(exporter, exporter->limit);
-    } else {
-        exporter->counts.dropped += stackring_report_samples(report);
-        free(body);
+struct export_counts exporter_add(struct exporter *exporter, const struct stackring_report *report,
+                                  size_t most)
+{
+    const struct stackring_report_part *request;
+
+    for (size_t i = 0, first = 0; (request = stackring_report_part(report, i)); i++) {
+        struct export *export =
+            may_send(exporter, request, most) ? describe(report, request, first) : NULL;
+
+        first += request->profiles;
+        pthread_mutex_lock(&exporter->lock);
+        if (export) {
+            STAILQ_INSERT_TAIL(&exporter->queue, export, link);
+            exporter->queued += export->size;
+            trim(exporter, exporter->limit);
+        } else {
+            exporter->counts.dropped += request->samples;
+        }
+        pthread_cond_signal(&exporter->changed);
+        pthread_mutex_unlock(&exporter->lock);
     }
+    pthread_mutex_lock(&exporter->lock);
 
     struct export_counts counts = exporter->counts;
 
-    pthread_cond_signal(&exporter->changed);
     pthread_mutex_unlock(&exporter->lock);
     return counts;
 }

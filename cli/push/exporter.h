@@ -42,9 +42,9 @@ struct exporter {
 /* Says what went wrong. */
 bool exporter_start(struct exporter *exporter, const struct settings *settings, size_t limit);
 
-/* Takes over `body`, which the finished report has written. Returns the counts so far. */
-struct export_counts exporter_add(struct exporter *exporter, char *body, size_t size,
-                                  const struct stackring_report *report);
+/* Copies a finished report's requests, but none of over `most` bytes. Returns the counts so far. */
+struct export_counts exporter_add(struct exporter *exporter, const struct stackring_report *report,
+                                  size_t most);
 
 /* Gives what is queued this much more time, and drops the rest. May be called again. */
 struct export_counts exporter_finish(struct exporter *exporter, int64_t patience_ms);

@@ -14,6 +14,7 @@ static const char help[] =
     "      --otlp URL          the collector; without a path, /v1development/profiles is added\n"
     "      --interval SECONDS  between profiles (10)\n"
     "      --queue-size BYTES  profiles that may wait; past it the oldest are dropped (32M)\n"
+    "      --request-size BYTES  the most in one request, before it is compressed (4M)\n"
     "      --no-inline         functions only: no files, lines or inlined calls\n"
     "It also reads OTEL_SERVICE_NAME, OTEL_RESOURCE_ATTRIBUTES, and OTEL_EXPORTER_OTLP_ followed "
     "by\n"
@@ -25,7 +26,7 @@ static const char examples[] =
 
 struct pushing {
     const char *url;
-    uint64_t interval_ns, queue_size;
+    uint64_t interval_ns, queue_size, request_size;
     bool has_no_lines;
     struct settings settings;
     struct exporter exporter;
@@ -35,9 +36,6 @@ struct pushing {
 
     /* The profile of this interval. */
     struct stackring_report *report;
-    FILE *out;
-    char *body;
-    size_t size;
     uint64_t due_ns;
 };
 
@@ -45,6 +43,7 @@ enum {
     OTLP = FIRST_OWN_OPTION,
     INTERVAL,
     QUEUE_SIZE,
+    REQUEST_SIZE,
     NO_INLINE
 };
 
@@ -58,6 +57,8 @@ static void take_option(void *context, int option)
         pushing->interval_ns = nanoseconds_argument("--interval", false);
     else if (option == QUEUE_SIZE)
         pushing->queue_size = size_argument("--queue-size", 1024, 1ULL << 40);
+    else if (option == REQUEST_SIZE)
+        pushing->request_size = size_argument("--request-size", 4096, 1 << 30);
     else
         pushing->has_no_lines = true;
 }
@@ -66,22 +67,15 @@ static bool start_profile(struct pushing *pushing)
 {
     struct stackring_error error;
 
-    pushing->out = open_memstream(&pushing->body, &pushing->size);
-    if (!pushing->out)
-        say("cannot start a profile: %m; free some memory");
-    return pushing->out &&
-           succeeded(stackring_report_open(pushing->reader, pushing->out, &pushing->options,
-                                           &pushing->report, &error),
-                     &error);
+    return succeeded(
+        stackring_report_open(pushing->reader, NULL, &pushing->options, &pushing->report, &error),
+        &error);
 }
 
 static void close_profile(struct pushing *pushing)
 {
     stackring_report_close(pushing->report);
-    if (pushing->out)
-        fclose(pushing->out);
     pushing->report = NULL;
-    pushing->out = NULL;
 }
 
 static bool send_profile(struct pushing *pushing)
@@ -91,16 +85,8 @@ static bool send_profile(struct pushing *pushing)
 
     if (!succeeded(stackring_report_finish(pushing->report, &error), &error))
         return false;
-    /* Only closing the stream settles where its bytes are. */
-    fclose(pushing->out);
-    pushing->out = NULL;
-    if (stackring_report_samples(pushing->report))
-        pushing->counts =
-            exporter_add(&pushing->exporter, pushing->body, pushing->size, pushing->report);
-    else
-        free(pushing->body);
+    pushing->counts = exporter_add(&pushing->exporter, pushing->report, pushing->request_size);
     close_profile(pushing);
-    pushing->body = NULL;
     if (pushing->counts.dropped != dropped)
         say("warning: %" PRIu64 " samples have been dropped so far", pushing->counts.dropped);
     return true;
@@ -118,6 +104,7 @@ static bool begin(void *context, const struct session_streams *streams, int *fd)
         .symbolizer = streams->symbolizer,
         .attributes = (const char *const *)pushing->settings.attributes,
         .attribute_count = pushing->settings.attribute_count,
+        .max_request_size = pushing->request_size,
     };
     return exporter_start(&pushing->exporter, &pushing->settings, pushing->queue_size) &&
            start_profile(pushing);
@@ -174,13 +161,13 @@ static void close_pushing(void *context)
 
     exporter_finish(&pushing->exporter, 0);
     close_profile(pushing);
-    free(pushing->body);
     settings_free(&pushing->settings);
 }
 
 int run_push(int argc, char **argv)
 {
-    struct pushing pushing = {.interval_ns = 10000000000};
+    /* That is the least that receivers take by default, as gRPC does. */
+    struct pushing pushing = {.interval_ns = 10000000000, .request_size = 4 << 20};
     struct plan_extension own = {
         help,
         examples,
@@ -189,6 +176,7 @@ int run_push(int argc, char **argv)
                 {"otlp", required_argument, NULL, OTLP},
                 {"interval", required_argument, NULL, INTERVAL},
                 {"queue-size", required_argument, NULL, QUEUE_SIZE},
+                {"request-size", required_argument, NULL, REQUEST_SIZE},
                 {"no-inline", no_argument, NULL, NO_INLINE},
             },
         take_option,

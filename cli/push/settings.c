@@ -34,8 +34,6 @@ static const char *variable(const char *name)
     return value && *value ? value : NULL;
 }
 
-#define SETTING(name) (variable(PREFIX "PROFILES_" name) ?: variable(PREFIX name))
-
 static char *trimmed(char *text)
 {
     size_t length = strlen(text += strspn(text, " \t"));
@@ -45,50 +43,88 @@ static char *trimmed(char *text)
     return text;
 }
 
-/* "KEY=VALUE,KEY=VALUE", each percent-encoded. The message leaves them out: they may be secret. */
-static void read_pairs(struct settings *settings, const char *name, const char *list,
-                       void (*take)(struct settings *settings, const char *key, const char *value))
+/* A bad value gets a warning, and counts as unset: so says OpenTelemetry's specification. */
+static const char *checked(const char *name, const char *(*fault_in)(const char *value))
+{
+    const char *value = variable(name), *fault = value ? fault_in(value) : NULL;
+
+    if (fault)
+        say("warning: %s is ignored, as %s", name, fault);
+    return fault ? NULL : value;
+}
+
+#define SETTING(name, fault_in)                                                                    \
+    (checked(PREFIX "PROFILES_" name, fault_in) ?: checked(PREFIX name, fault_in))
+
+/* NULL if an escape in it is malformed. */
+static char *unescaped(char *text)
+{
+    for (const char *at = text; (at = strchr(at, '%')); at++)
+        if (!isxdigit((unsigned char)at[1]) || !isxdigit((unsigned char)at[2]))
+            return NULL;
+    return needed(libcurl.easy_unescape(NULL, trimmed(text), 0, NULL));
+}
+
+/* Returns what is wrong with the pair, or NULL. Without `settings`, it only checks that. */
+typedef const char *pair_taker(struct settings *settings, const char *key, const char *value);
+
+/* "KEY=VALUE,KEY=VALUE", each percent-encoded. No message shows them: they may be secret. */
+static const char *read_pairs(struct settings *settings, const char *list, pair_taker *take)
 {
     char *copy = needed(strdup(list ?: "")), *rest = copy;
+    const char *fault = NULL;
 
-    for (int position = 1; rest; position++) {
-        char *value = trimmed(strsep(&rest, ","));
+    for (size_t count = 0; rest && !fault;) {
+        char *entry = trimmed(strsep(&rest, ","));
 
-        if (!*value)
+        if (!*entry)
             continue;
 
-        char *key = trimmed(strsep(&value, "="));
+        char *key = unescaped(strsep(&entry, "=")), *value = entry ? unescaped(entry) : NULL;
 
-        if (!value || !*key)
-            usage_error("entry %d of %s is not KEY=VALUE; write a comma in a value as %%2C",
-                        position, name);
-        key = needed(libcurl.easy_unescape(NULL, key, 0, NULL));
-        value = needed(libcurl.easy_unescape(NULL, trimmed(value), 0, NULL));
-        take(settings, key, value);
+        if (!key || !*key || !value)
+            fault = "an entry is not KEY=VALUE; write ',' and '%' in a value as %2C and %25";
+        else if (++count == MAX_ATTRIBUTES)
+            fault = "it has too many entries; give up to 255";
+        else
+            fault = take(settings, key, value);
         libcurl.free(key);
         libcurl.free(value);
     }
     free(copy);
+    return fault;
 }
 
-static void add_header(struct settings *settings, const char *key, const char *value)
+static const char *add_header(struct settings *settings, const char *key, const char *value)
 {
     if (strpbrk(key, ": \r\n") || strpbrk(value, "\r\n"))
-        usage_error("the header '%s' has a character that HTTP forbids; mend " PREFIX "HEADERS",
-                    key);
+        return "a header has a character that HTTP forbids; mend it";
+    if (settings) {
+        char *line = joined(key, *value ? ": " : ";", value);
 
-    char *line = joined(key, *value ? ": " : ";", value);
-
-    settings->headers = needed(libcurl.slist_append(settings->headers, line));
-    free(line);
+        settings->headers = needed(libcurl.slist_append(settings->headers, line));
+        free(line);
+    }
+    return NULL;
 }
 
-static void add_attribute(struct settings *settings, const char *key, const char *value)
+static const char *add_attribute(struct settings *settings, const char *key, const char *value)
 {
-    if (settings->attribute_count == MAX_ATTRIBUTES)
-        usage_error("OTEL_RESOURCE_ATTRIBUTES has more than %d entries; give fewer",
-                    MAX_ATTRIBUTES);
-    settings->attributes[settings->attribute_count++] = joined(key, "=", value);
+    if (strchr(key, '='))
+        return "a key has '=' in it; choose another";
+    if (settings)
+        settings->attributes[settings->attribute_count++] = joined(key, "=", value);
+    return NULL;
+}
+
+static const char *fault_in_headers(const char *list)
+{
+    return read_pairs(NULL, list, add_header);
+}
+
+static const char *fault_in_attributes(const char *list)
+{
+    return read_pairs(NULL, list, add_attribute);
 }
 
 static char *part_of(CURLU *url, CURLUPart part)
@@ -131,30 +167,51 @@ static void read_url(struct settings *settings, const char *given)
     libcurl.url_cleanup(url);
 }
 
-static const char *readable(const char *path)
+/* To go on without it would trust other servers than the user means to, or get no access. */
+static const char *must_be_readable(const char *path)
 {
-    if (path && access(path, R_OK) != 0)
+    if (access(path, R_OK) != 0)
         usage_error("cannot read %s: %m; mend the " PREFIX "* variable that names it", path);
-    return path;
+    return NULL;
+}
+
+static bool is_word(const char *text, const char *word)
+{
+    char *copy = needed(strdup(text));
+    bool is_same = strcasecmp(trimmed(copy), word) == 0;
+
+    free(copy);
+    return is_same;
+}
+
+static const char *fault_in_timeout(const char *text)
+{
+    char *end;
+    long milliseconds = strtol(text, &end, 10);
+
+    return end == text || !is_word(end, "") || milliseconds < 0 || milliseconds > INT32_MAX
+               ? "it is not a number of milliseconds; give one such as 10000"
+               : NULL;
+}
+
+static const char *fault_in_compression(const char *text)
+{
+    return is_word(text, "gzip") || is_word(text, "none") ? NULL : "it is neither gzip nor none";
+}
+
+static const char *fault_in_protocol(const char *text)
+{
+    return is_word(text, "http/protobuf") ? NULL : "push speaks only http/protobuf";
 }
 
 static void read_transport(struct settings *settings)
 {
-    const char *timeout = SETTING("TIMEOUT") ?: "10000", *compression = SETTING("COMPRESSION");
-    const char *protocol = SETTING("PROTOCOL") ?: "http/protobuf";
-    char *end;
-
-    settings->timeout_ms = strtol(timeout, &end, 10);
-    if (*end || settings->timeout_ms < 0 || settings->timeout_ms > INT32_MAX)
-        usage_error(PREFIX "TIMEOUT cannot be '%s'; give a number of milliseconds", timeout);
-    settings->gzip = !compression || strcasecmp(compression, "gzip") == 0;
-    if (!settings->gzip && strcasecmp(compression, "none") != 0)
-        usage_error(PREFIX "COMPRESSION cannot be '%s'; give gzip or none", compression);
-    if (strcasecmp(protocol, "http/protobuf") != 0)
-        say("warning: " PREFIX "PROTOCOL is %s, but push speaks only http/protobuf", protocol);
-    settings->certificate = readable(SETTING("CERTIFICATE"));
-    settings->client_certificate = readable(SETTING("CLIENT_CERTIFICATE"));
-    settings->client_key = readable(SETTING("CLIENT_KEY"));
+    settings->timeout_ms = strtol(SETTING("TIMEOUT", fault_in_timeout) ?: "10000", NULL, 10);
+    settings->gzip = is_word(SETTING("COMPRESSION", fault_in_compression) ?: "gzip", "gzip");
+    (void)SETTING("PROTOCOL", fault_in_protocol);
+    settings->certificate = SETTING("CERTIFICATE", must_be_readable);
+    settings->client_certificate = SETTING("CLIENT_CERTIFICATE", must_be_readable);
+    settings->client_key = SETTING("CLIENT_KEY", must_be_readable);
 }
 
 void settings_read(struct settings *settings, const char *url)
@@ -167,9 +224,8 @@ void settings_read(struct settings *settings, const char *url)
         add_header(settings, "Content-Encoding", "gzip");
     /* This tells libcurl not to wait for leave to send a large body. */
     settings->headers = needed(libcurl.slist_append(settings->headers, "Expect:"));
-    read_pairs(settings, PREFIX "HEADERS", SETTING("HEADERS"), add_header);
-    read_pairs(settings, "OTEL_RESOURCE_ATTRIBUTES", getenv("OTEL_RESOURCE_ATTRIBUTES"),
-               add_attribute);
+    read_pairs(settings, SETTING("HEADERS", fault_in_headers), add_header);
+    read_pairs(settings, checked("OTEL_RESOURCE_ATTRIBUTES", fault_in_attributes), add_attribute);
     if (variable("OTEL_SERVICE_NAME"))
         add_attribute(settings, "service.name", variable("OTEL_SERVICE_NAME"));
 }

@@ -85,6 +85,12 @@ enum stackring_attribute_type {
     STACKRING_ATTRIBUTE_ROWS = 29,
     STACKRING_ATTRIBUTE_TARGET = 30,
     STACKRING_ATTRIBUTE_SCHEDULE = 31,
+    STACKRING_ATTRIBUTE_LABEL_TYPES = 32,
+    STACKRING_ATTRIBUTE_SERVICE = 33,
+    STACKRING_ATTRIBUTE_POD_UID = 34,
+    STACKRING_ATTRIBUTE_V1_CGROUP = 35,
+    STACKRING_ATTRIBUTE_START_LINES = 36,
+    STACKRING_ATTRIBUTE_PATTERN = 37,
 };
 
 /* Followed by `size` bytes and padding. Text ends with a zero byte, which `size` counts. */
@@ -129,6 +135,12 @@ enum stackring_target_kind {
     STACKRING_TARGET_CGROUP = 2,
     /* Everything on the machine. */
     STACKRING_TARGET_ALL = 3,
+    /* The cgroups whose paths match a pattern, with all below them. */
+    STACKRING_TARGET_CGROUP_PATTERN = 4,
+    /* The systemd units whose names match a pattern. */
+    STACKRING_TARGET_UNIT = 5,
+    /* The processes whose executables match a pattern. */
+    STACKRING_TARGET_EXECUTABLE = 6,
 };
 
 struct stackring_target {
@@ -157,6 +169,18 @@ struct stackring_process {
     uint16_t main_module;
     uint16_t reserved;
     uint32_t uid; /* the real one, in the initial user namespace */
+};
+
+/* An element of STACKRING_ATTRIBUTE_LABEL_TYPES: what the text of a process's label stands for. */
+enum stackring_label_type {
+    /* Itself. */
+    STACKRING_LABEL_TEXT = 0,
+    /* A signed number of 64 bits, in decimal. */
+    STACKRING_LABEL_INTEGER = 1,
+    /* It is "true" or "false". */
+    STACKRING_LABEL_BOOLEAN = 2,
+    /* A floating-point number, in decimal. */
+    STACKRING_LABEL_DOUBLE = 3,
 };
 
 struct stackring_cgroup {
@@ -298,6 +322,8 @@ enum stackring_warning_code {
     STACKRING_WARNING_DEFINITIONS_DROPPED = 14,
     /* A reader may not open a module's file, so its frames have no lines. */
     STACKRING_WARNING_FILE_FORBIDDEN = 15,
+    /* What a process says of itself, or of its threads' traces, cannot be read or used. */
+    STACKRING_WARNING_CONTEXT_UNAVAILABLE = 16,
 };
 
 struct stackring_warning {

@@ -113,6 +113,14 @@ const char *stackring_reader_thread_name(const struct stackring_reader *reader,
                                          const struct stackring_sample *sample);
 
 /*
+ * The name of the service that a sample is of. It is the first that there is of: the label
+ * "service.name" of its target and of its process, its cgroup's systemd service, the name of its
+ * executable, and that of its process. Never NULL.
+ */
+const char *stackring_reader_service(const struct stackring_reader *reader,
+                                     const struct stackring_sample *sample);
+
+/*
  * Lists the distinct warnings read so far, up to 16 of each code; NULL past the last. A warning's
  * module or process may have been retired since.
  */
@@ -209,6 +217,9 @@ bool stackring_labels_next(struct stackring_labels *labels, const char **key, co
 
 /* The labels that the sampler's owner has given a target. `target` may be NULL. */
 struct stackring_labels stackring_target_labels(const struct stackring_target *target);
+
+/* What a process says of itself: OpenTelemetry's resource attributes. `process` may be NULL. */
+struct stackring_labels stackring_process_labels(const struct stackring_process *process);
 
 /* The address to name a frame by. A return address may lie just past its function. */
 static inline uint64_t stackring_frame_lookup_address(const struct stackring_frame *frame)

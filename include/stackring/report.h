@@ -26,8 +26,11 @@ struct stackring_report_options {
     uint32_t flags;     /* enum stackring_report_flags */
     struct stackring_symbolizer *symbolizer; /* on the same reader; by default, one of its own */
     const char *title;                       /* of a "flamegraph" */
-    const char *const
-        *attributes; /* each "KEY=VALUE": the resources' in "otlp", labels in "pprof" */
+    /*
+     * Each "KEY=VALUE": the resources' in "otlp", and labels in "pprof". What a target's labels or
+     * a process itself says of a key counts for more.
+     */
+    const char *const *attributes;
     size_t attribute_count;
 
     /* A sample counts if it passes each of these filters that is set. */
@@ -53,6 +56,13 @@ struct stackring_report_options {
      * weight, under the one frame "[over the memory cap]", and the profile warns of how many did.
      */
     uint64_t max_memory;
+    const char *service; /* a filter: a pattern for stackring_reader_service(), in either case */
+    /*
+     * For "otlp" without a file: makes as many requests as it takes for each to have no more bytes
+     * than this before it is compressed. They are the report's parts. Only a request with a single
+     * stack can be larger.
+     */
+    uint64_t max_request_size;
 };
 
 /* The formats by index; NULL past the last. */
@@ -91,16 +101,21 @@ int stackring_report_finish(struct stackring_report *report, struct stackring_er
  */
 const void *stackring_report_output(struct stackring_report *report, size_t *size);
 
-/* One profile of a report that is split by a label. The library may add fields at the end. */
+/*
+ * One profile of a report that is split by a label, or one request of a report that is split by
+ * size. The library may add fields at the end.
+ */
 struct stackring_report_part {
     const char *value; /* of the label; empty for the samples without it, and past 1,024 values */
     const void *bytes;
     size_t size;
     uint64_t samples;
-    uint64_t start_ns; /* of the time that it covers, on the stream's clock */
+    uint64_t start_ns;   /* of the time that it covers, on the stream's clock */
+    size_t request_size; /* of a request: its bytes before they were compressed, */
+    size_t profiles;     /* and how many of stackring_report_profile_samples() are its own */
 };
 
-/* Lists the profiles of such a report once it is finished; NULL past the last. */
+/* Lists the parts of such a report once it is finished; NULL past the last. */
 const struct stackring_report_part *stackring_report_part(const struct stackring_report *report,
                                                           size_t index);
 

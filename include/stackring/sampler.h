@@ -55,7 +55,7 @@ struct stackring_sampler_options {
     uint64_t frames;        /* enum stackring_frames_mode */
     /*
      * The least bytes in the ring where deferred samples wait for the sampler, each with its stack
-     * copy and just over 1 KiB. Without it, twice snapshot_size a CPU. Raise it for a frequent
+     * copy and about 1 KiB more. Without it, twice snapshot_size a CPU. Raise it for a frequent
      * probe.
      */
     uint64_t burst_size;
@@ -70,6 +70,12 @@ struct stackring_sampler_options {
      * may then still take effect. Two minutes.
      */
     uint64_t timeout_ms;
+    /*
+     * The names of environment variables to put among each process's labels, up to 32. Otherwise
+     * only OTEL_SERVICE_NAME and OTEL_RESOURCE_ATTRIBUTES are taken. The names are copied.
+     */
+    const char *const *variables;
+    size_t variable_count;
 };
 
 /* What a stack shows of a language runtime. One without managed frames is the same in all modes. */
@@ -179,7 +185,10 @@ enum stackring_target_flags {
     STACKRING_TARGET_EXITED = 32, /* only in a list of targets: the pid's process has exited */
 };
 
-/* The narrowest target decides for a thread: its pid, its innermost cgroup, then everything. */
+/*
+ * The narrowest target decides for a thread: its pid, its innermost cgroup, a pattern for its
+ * executable, one for its cgroup or unit, and then everything. Of two patterns, the older decides.
+ */
 struct stackring_target_options {
     size_t size;        /* of this struct */
     uint32_t kind;      /* enum stackring_target_kind */
@@ -194,6 +203,15 @@ struct stackring_target_options {
     const char *program;
     const char *const *labels; /* each "KEY=VALUE"; every export gives them to its samples */
     size_t label_count;
+    /*
+     * As for fnmatch() with FNM_PATHNAME. Whatever matches is followed, now and later. It cannot
+     * be excluded. By the target's kind, it is for:
+     *
+     *   a cgroup's path   of either hierarchy, from the root: "/machine.slice/libpod-*"
+     *   a unit's name     "php*-fpm.service", or the same without ".service"
+     *   an executable     its name, or with a slash its path as its process sees it: "python3*"
+     */
+    const char *pattern;
 };
 
 /*
@@ -221,6 +239,7 @@ struct stackring_target_info {
     /* For stackring_labels_next(): a key, its value and so on. Each ends with a zero byte. */
     char labels[STACKRING_MAX_LABEL_BYTES];
     uint64_t labels_size;
+    char pattern[4096]; /* or empty */
 };
 
 /* Lists the targets: describes the first whose id is above `after`, and returns that id, or 0. */

@@ -59,6 +59,7 @@ struct stackring_location {
     const char *build_id;
     const char *go_build_id;
     const char *file_hash; /* OpenTelemetry's htlhash */
+    uint32_t start_line;   /* where its function is declared; 0 if unknown */
 };
 
 struct stackring_stack {

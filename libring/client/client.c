@@ -186,6 +186,7 @@ int stackring_client_add_target(struct stackring_client *client,
                                          .kind = options.kind,
                                          .flags = options.flags});
         stackring_encode_text(&client->encoder, STACKRING_ATTRIBUTE_PATH, options.cgroup);
+        stackring_encode_text(&client->encoder, STACKRING_ATTRIBUTE_PATTERN, options.pattern);
         stackring_encode_attribute(&client->encoder, STACKRING_ATTRIBUTE_LABELS, labels.items,
                                    labels.count);
         client->sent = (struct descriptors){{options.pid}, has_pidfd};
@@ -223,6 +224,8 @@ int stackring_client_next_target(struct stackring_client *client, int after,
 
     snprintf(own.cgroup, sizeof own.cgroup, "%s",
              stackring_record_text(reply, STACKRING_ATTRIBUTE_PATH) ?: "");
+    snprintf(own.pattern, sizeof own.pattern, "%s",
+             stackring_record_text(reply, STACKRING_ATTRIBUTE_PATTERN) ?: "");
     memcpy(own.labels, labels.next, own.labels_size);
     stackring_options_write(info, &own, sizeof own);
     return id;

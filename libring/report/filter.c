@@ -35,6 +35,16 @@ static bool is_thread(const char *name, const char *pattern)
     return strcmp(name, pattern) == 0 || fnmatch(pattern, name, 0) == 0;
 }
 
+/* People know a systemd service by its unit's name too. */
+static bool is_service(const char *name, const char *pattern)
+{
+    size_t length = strlen(name);
+
+    return fnmatch(pattern, name, FNM_CASEFOLD) == 0 ||
+           (strncasecmp(pattern, name, length) == 0 &&
+            (!pattern[length] || strcasecmp(pattern + length, ".service") == 0));
+}
+
 /* "uprobe" finds every "uprobe:PATH:SYMBOL". */
 static bool is_event(const void *event, const char *name)
 {
@@ -113,6 +123,8 @@ static bool passes_filters(const struct stackring_report *report,
            (!options->label_count || has_labels(report, sample)) &&
            (!options->cgroup ||
             is_in_cgroup(stackring_reader_cgroup(reader, sample->cgroup), options->cgroup)) &&
+           (!options->service ||
+            is_service(stackring_reader_service(reader, sample), options->service)) &&
            (!options->thread ||
             is_thread(stackring_reader_thread_name(reader, sample), options->thread)) &&
            (!options->event ||

@@ -34,6 +34,12 @@ struct part {
     struct stackring_report *report;
 };
 
+/* A request of "otlp", for `max_request_size`. */
+struct request {
+    struct stackring_report_part public;
+    byte_vector bytes;
+};
+
 struct stackring_report {
     const struct report_format *format;
     struct stackring_report_options options;
@@ -44,12 +50,13 @@ struct stackring_report {
     struct stackring_report *whole; /* that this is a part of; or NULL */
     VECTOR(struct part) parts;      /* with `split_by` */
     struct interner part_values;    /* numbered as those are */
-    size_t bytes;                   /* of its profile, and those of its parts */
-    struct report_totals before;    /* the reader's */
-    uint64_t warnings_left_out;     /* by the reader, before */
-    uint64_t start_ns, end_ns;      /* on the stream's clock */
-    uint64_t samples;               /* that have passed the filters, */
-    uint64_t ends[UINT8_MAX + 1];   /* and those by how their walk ended */
+    VECTOR(struct request) requests;
+    size_t bytes;                 /* of its profile, and those of its parts */
+    struct report_totals before;  /* the reader's */
+    uint64_t warnings_left_out;   /* by the reader, before */
+    uint64_t start_ns, end_ns;    /* on the stream's clock */
+    uint64_t samples;             /* that have passed the filters, */
+    uint64_t ends[UINT8_MAX + 1]; /* and those by how their walk ended */
     VECTOR(const struct stackring_record *) selected;
     VECTOR(struct stackring_sample *) reweighed; /* the copies among them */
     struct profile profile;                      /* for the formats that aggregate */
@@ -67,6 +74,7 @@ struct report_format {
     bool (*add)(struct stackring_report *report, const struct stackring_stack *stack);
     bool (*finish)(struct stackring_report *report);
     enum profile_detail detail;
+    bool has_times; /* of each sample, unless it shows memory in use */
 };
 
 extern const struct report_format stackring_format_top, stackring_format_folded,
@@ -96,7 +104,7 @@ struct report_period stackring_report_period(const struct stackring_report *repo
 /* warnings.c: the next warning that every format has to show, or NULL. Start from all zeros. */
 struct warning_cursor {
     size_t next;
-    bool has_counted_rest, has_told_of_cap, has_told_of_cut;
+    bool has_counted_rest, has_told_of_cap, has_told_of_times, has_told_of_cut;
     char last[192];
 };
 

@@ -47,6 +47,19 @@ static json_object *describe_labels(const struct stackring_reader *reader,
     return labels;
 }
 
+static json_object *describe_resource(const struct stackring_process *process,
+                                      char keys[MAX_PROCESS_LABELS][MAX_KEY])
+{
+    json_object *resource = json_object_new_object();
+    struct stackring_labels labels = stackring_process_labels(process);
+    const char *key, *value;
+
+    for (size_t i = 0; i < MAX_PROCESS_LABELS && stackring_labels_next(&labels, &key, &value); i++)
+        stackring_json_add_text(&resource, stackring_text_escape(key, TEXT_UTF8, keys[i], MAX_KEY),
+                                value);
+    return resource;
+}
+
 static bool add(struct stackring_report *report, const struct stackring_stack *stack)
 {
     const struct stackring_reader *reader = report->reader;
@@ -55,7 +68,7 @@ static bool add(struct stackring_report *report, const struct stackring_stack *s
     const void *cgroup = stackring_reader_cgroup(reader, sample->cgroup);
     const void *event = stackring_reader_event(reader, sample->event);
     json_object *line = json_object_new_object();
-    char keys[MAX_LABELS][MAX_KEY];
+    char keys[MAX_LABELS][MAX_KEY], resource_keys[MAX_PROCESS_LABELS][MAX_KEY];
 
     if (process)
         json_add_number(&line, "pid", process->pid);
@@ -74,6 +87,10 @@ static bool add(struct stackring_report *report, const struct stackring_stack *s
                             stackring_record_text(cgroup, STACKRING_ATTRIBUTE_PATH));
     stackring_json_add_text(&line, "container_id",
                             stackring_record_text(cgroup, STACKRING_ATTRIBUTE_CONTAINER_ID));
+    stackring_json_add_text(&line, "pod_uid",
+                            stackring_record_text(cgroup, STACKRING_ATTRIBUTE_POD_UID));
+    stackring_json_add_text(&line, "service", stackring_reader_service(reader, sample));
+    stackring_json_add(&line, "resource", describe_resource(process, resource_keys));
     stackring_json_add(&line, "labels", describe_labels(reader, sample, keys));
 
     char *head = stackring_json_text(line);

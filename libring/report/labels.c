@@ -1,6 +1,7 @@
 #include "libring/report/labels.h"
 
 #include "base/text.h"
+#include "libring/stream/service.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -43,6 +44,8 @@ void stackring_labels_list(const struct stackring_reader *reader,
         stackring_target_labels(stackring_reader_target(reader, sample->target));
 
     list->count = 0;
+    list->reader = reader;
+    list->sample = sample;
     for (const char *key, *value;
          list->count < STACKRING_MAX_LABELS && stackring_labels_next(&targets, &key, &value);)
         add(list, key, value);
@@ -63,12 +66,24 @@ void stackring_labels_list(const struct stackring_reader *reader,
         add(list, key, value);
 }
 
+static bool is_key(const char *own, const char *key, size_t length)
+{
+    return strncmp(own, key, length) == 0 && !own[length];
+}
+
 const char *stackring_labels_find(const struct label_list *list, const char *key, size_t length)
 {
+    struct stackring_labels processes =
+        stackring_process_labels(stackring_reader_process(list->reader, list->sample->process));
+
     for (size_t i = 0; i < list->count; i++)
-        if (strncmp(list->items[i].key, key, length) == 0 && !list->items[i].key[length])
+        if (is_key(list->items[i].key, key, length))
             return list->items[i].value;
-    return NULL;
+    for (const char *own, *value; stackring_labels_next(&processes, &own, &value);)
+        if (is_key(own, key, length))
+            return value;
+    return is_key(SERVICE_KEY, key, length) ? stackring_reader_service(list->reader, list->sample)
+                                            : NULL;
 }
 
 const char *stackring_labels_frame(const struct stackring_target *target,

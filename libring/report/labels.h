@@ -1,10 +1,12 @@
 /* A sample's attributes, as the keys and values that exports give them. */
 #pragma once
 
+#include "libring/stream/service.h"
+
 #include <stackring/reader.h>
 
 enum {
-    MAX_LABELS = STACKRING_MAX_LABELS + 32 /* a target's, and a sample's own */
+    MAX_LABELS = STACKRING_MAX_LABELS + 40, /* a target's, and a sample's own */
 };
 
 struct label {
@@ -16,6 +18,8 @@ struct label_list {
     struct label items[MAX_LABELS];
     size_t count;
     size_t of_target; /* those come first, so that a process cannot override them */
+    const struct stackring_reader *reader;
+    const struct stackring_sample *sample;
     char trace_id[33], span_id[17], lock[20], cookie[24];
 };
 
@@ -26,7 +30,10 @@ bool stackring_sample_is_of(const struct stackring_reader *reader,
 void stackring_labels_list(const struct stackring_reader *reader,
                            const struct stackring_sample *sample, struct label_list *list);
 
-/* The value that a sample or its target has for the first `length` bytes of `key`, or NULL. */
+/*
+ * The value for the first `length` bytes of `key`, or NULL. Past those in the list, it goes by the
+ * labels of the sample's process, and "service.name" is always there.
+ */
 const char *stackring_labels_find(const struct label_list *list, const char *key, size_t length);
 
 /* The name of the root frame that shows a target's labels, in `buffer`; NULL if it has none. */

@@ -20,7 +20,8 @@ static struct stackring_report *open_part(struct stackring_report *whole)
                                       .before = whole->before,
                                       .warnings_left_out = whole->warnings_left_out,
                                       .start_ns = whole->start_ns,
-                                      .profile.detail = whole->profile.detail};
+                                      .profile.detail = whole->profile.detail,
+                                      .profile.has_times = whole->profile.has_times};
     if (stackring_spool_open(part))
         return part;
     stackring_report_close(part);
@@ -66,6 +67,8 @@ void stackring_report_part_describe(struct stackring_report *whole, struct part 
 const struct stackring_report_part *stackring_report_part(const struct stackring_report *report,
                                                           size_t index)
 {
+    if (index < report->requests.count)
+        return &report->requests.items[index].public;
     return index < report->parts.count && report->parts.items[index].public.value
                ? &report->parts.items[index].public
                : NULL;

@@ -1,6 +1,7 @@
 /* pprof's profile.proto, compressed. Its ids start from 1, and the profile's from 0. */
 #include "libring/report/labels.h"
 #include "libring/report/protobuf.h"
+#include "libring/stream/service.h"
 
 #include "pprof.pb-c.h"
 
@@ -59,7 +60,7 @@ static void add_heading(struct stackring_report *report, byte_vector *out)
 }
 
 enum {
-    OWN_LABELS = 7
+    OWN_LABELS = 9
 };
 
 /* The labels of one sample. There is room for all that it can have. */
@@ -108,24 +109,33 @@ static void fill_labels(struct stackring_report *report, size_t row,
 {
     struct profile *profile = &report->profile;
     const struct profile_context *context = profile_context(profile, row);
+    struct profile_process process = profile_process(profile, row);
     const struct {
         const char *key;
         uint32_t text, number;
     } all[OWN_LABELS] = {
         {"event", profile->events.items[context->event].name},
         {"pid", 0, context->pid},
-        {"process", context->process},
+        {"process", process.name},
         {"tid", 0, context->tid},
         {"thread", context->thread},
-        {"container_id", context->container},
-        {"cgroup", context->cgroup},
+        {"container_id", process.container},
+        {"pod_uid", process.pod},
+        {"cgroup", process.cgroup},
+        {SERVICE_KEY, process.inferred_service},
     };
-    size_t count;
+    size_t count, declared_count;
     const struct profile_label *others = profile_labels(profile, row, &count);
+    const struct profile_label *declared =
+        profile_label_array(profile, process.labels, &declared_count);
+    uint32_t service_key = stackring_profile_string(profile, SERVICE_KEY);
 
     labels->count = 0;
     for (size_t i = 0; i < context->target_labels; i++)
         add_label(labels, others[i].key, others[i].value, 0);
+    for (size_t i = 0; i < declared_count; i++)
+        if (declared[i].key == service_key)
+            add_label(labels, service_key, declared[i].value, 0);
     for (size_t i = 0; i < report->options.attribute_count; i++)
         add_label(labels, attributes[i].key, attributes[i].value, 0);
     for (size_t i = 0; i < OWN_LABELS; i++)
@@ -176,10 +186,11 @@ static void add_samples(struct stackring_report *report, byte_vector *out)
     free(labels.pointers);
 }
 
-/* How much is known of a mapping's locations. pprof looks for its file only if nothing is. */
+/* What a mapping's locations have. pprof looks for its file only if it claims to have nothing. */
 enum {
     HAS_FUNCTIONS = 1,
-    HAS_LINES = 2
+    HAS_LINES = 2,
+    HAS_UNNAMED = 4,
 };
 
 static void add_locations(struct profile *profile, byte_vector *out, uint8_t *known)
@@ -196,6 +207,7 @@ static void add_locations(struct profile *profile, byte_vector *out, uint8_t *kn
             lines[i].line = frame->lines[i].line;
             known[frame->mapping] |= HAS_FUNCTIONS | (lines[i].line ? HAS_LINES : 0);
         }
+        known[frame->mapping] |= location.n_line ? 0 : HAS_UNNAMED;
         location.id = id + 1;
         location.mapping_id = frame->mapping;
         location.address = frame->address;
@@ -204,23 +216,50 @@ static void add_locations(struct profile *profile, byte_vector *out, uint8_t *kn
     }
 }
 
+static void add_mapping(struct profile *profile, byte_vector *out, size_t id, uint8_t known)
+{
+    const struct profile_mapping *own = interned_bytes(&profile->mappings, id - 1);
+    Stackring__Pprof__Mapping mapping = STACKRING__PPROF__MAPPING__INIT;
+
+    mapping.id = id;
+    mapping.memory_start = own->start;
+    mapping.memory_limit = own->limit;
+    mapping.file_offset = own->offset;
+    mapping.filename = own->path;
+    mapping.build_id = own->gnu_build_id;
+    mapping.has_functions = (known & (HAS_FUNCTIONS | HAS_UNNAMED)) == HAS_FUNCTIONS;
+    mapping.has_filenames = mapping.has_line_numbers = mapping.has_inline_frames =
+        mapping.has_functions && (known & HAS_LINES);
+    ADD(mapping, &mapping);
+}
+
+/* The mapping of the program whose processes have the most samples, or 0. */
+static size_t find_main_mapping(struct profile *profile)
+{
+    uint64_t *samples = calloc(profile->mappings.entries.count + 1, sizeof *samples);
+    size_t most = 0;
+
+    profile->out_of_memory |= !samples;
+    for (size_t row = 0; samples && row < profile->counts.count; row++) {
+        uint32_t program = profile_process(profile, row).program;
+
+        samples[program] += program ? profile->counts.items[row] : 0;
+        most = samples[program] > samples[most] ? program : most;
+    }
+    free(samples);
+    return most;
+}
+
+/* pprof takes the first for the main binary, which a file on its command line stands in for. */
 static void add_mappings(struct profile *profile, byte_vector *out, const uint8_t *known)
 {
-    for (size_t id = 1; id <= profile->mappings.entries.count; id++) {
-        const struct profile_mapping *own = interned_bytes(&profile->mappings, id - 1);
-        Stackring__Pprof__Mapping mapping = STACKRING__PPROF__MAPPING__INIT;
+    size_t first = find_main_mapping(profile);
 
-        mapping.id = id;
-        mapping.memory_start = own->start;
-        mapping.memory_limit = own->limit;
-        mapping.file_offset = own->offset;
-        mapping.filename = own->path;
-        mapping.build_id = own->gnu_build_id;
-        mapping.has_functions = known[id] & HAS_FUNCTIONS;
-        mapping.has_filenames = mapping.has_line_numbers = mapping.has_inline_frames =
-            (known[id] & HAS_LINES) != 0;
-        ADD(mapping, &mapping);
-    }
+    if (first)
+        add_mapping(profile, out, first, known[first]);
+    for (size_t id = 1; id <= profile->mappings.entries.count; id++)
+        if (id != first && known[id])
+            add_mapping(profile, out, id, known[id]);
 }
 
 static void add_functions(struct profile *profile, byte_vector *out)
@@ -234,6 +273,7 @@ static void add_functions(struct profile *profile, byte_vector *out)
         /* If the two are equal, pprof cuts whatever looks like C++ arguments out of the name. */
         function.system_name = own->linker_name == own->name ? 0 : own->linker_name;
         function.filename = own->file;
+        function.start_line = own->start_line;
         ADD(function, &function);
     }
 }

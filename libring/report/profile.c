@@ -11,8 +11,8 @@
 #include <stdio.h>
 #include <sys/param.h>
 
-static uint32_t intern(struct profile *profile, struct interner *table, const void *bytes,
-                       size_t size)
+uint32_t stackring_profile_intern(struct profile *profile, struct interner *table,
+                                  const void *bytes, size_t size)
 {
     int id = (profile->is_full ? stackring_interned_id(table, bytes, size)
                                : stackring_intern(table, bytes, size));
@@ -29,26 +29,22 @@ uint32_t stackring_profile_string(struct profile *profile, const char *text)
                                              [PROFILE_ADDRESSES] = TEXT_UTF8};
 
     if (!profile->strings.entries.count)
-        intern(profile, &profile->strings, "", 0);
+        stackring_profile_intern(profile, &profile->strings, "", 0);
     if (!text)
         return 0;
 
     size_t length = stackring_text_plain_length(text);
 
     if (!text[length])
-        return intern(profile, &profile->strings, text, length);
+        return stackring_profile_intern(profile, &profile->strings, text, length);
 
     char *safe = stackring_text_copy(text, styles[profile->detail]);
-    uint32_t id = safe ? intern(profile, &profile->strings, safe, strlen(safe)) : 0;
+    uint32_t id =
+        safe ? stackring_profile_intern(profile, &profile->strings, safe, strlen(safe)) : 0;
 
     profile->out_of_memory |= !safe;
     free(safe);
     return id;
-}
-
-static uint32_t text_of(struct profile *profile, const void *record, uint16_t attribute)
-{
-    return stackring_profile_string(profile, stackring_record_text(record, attribute));
 }
 
 static uint32_t hex_of(struct profile *profile, const void *record, uint16_t attribute)
@@ -70,7 +66,7 @@ static uint32_t add_named(struct profile *profile, const char *name, const char 
         frame.language = stackring_profile_string(profile, language);
         frame.added_kind = added_kind;
     }
-    return intern(profile, &profile->frames, &frame, sizeof frame);
+    return stackring_profile_intern(profile, &profile->frames, &frame, sizeof frame);
 }
 
 static uint32_t name_location(struct profile *profile, const struct stackring_location *location)
@@ -93,12 +89,12 @@ static uint32_t describe_mapping(struct profile *profile, const struct stackring
 {
     struct profile_mapping mapping = {
         .limit = STACKRING_FRAME_ADDRESS_MASK,
-        .path = text_of(profile, module, STACKRING_ATTRIBUTE_PATH),
+        .path = profile_attribute(profile, module, STACKRING_ATTRIBUTE_PATH),
         .gnu_build_id = hex_of(profile, module, STACKRING_ATTRIBUTE_GNU_BUILD_ID),
-        .go_build_id = text_of(profile, module, STACKRING_ATTRIBUTE_GO_BUILD_ID),
+        .go_build_id = profile_attribute(profile, module, STACKRING_ATTRIBUTE_GO_BUILD_ID),
         .file_hash = hex_of(profile, module, STACKRING_ATTRIBUTE_FILE_HASH),
-        .language = text_of(profile, module, STACKRING_ATTRIBUTE_LANGUAGE),
-        .frame_type = text_of(profile, module, STACKRING_ATTRIBUTE_FRAME_TYPE),
+        .language = profile_attribute(profile, module, STACKRING_ATTRIBUTE_LANGUAGE),
+        .frame_type = profile_attribute(profile, module, STACKRING_ATTRIBUTE_FRAME_TYPE),
     };
 
     if (segment) {
@@ -106,11 +102,11 @@ static uint32_t describe_mapping(struct profile *profile, const struct stackring
         mapping.limit = segment->address + segment->size;
         mapping.offset = segment->offset;
     }
-    return intern(profile, &profile->mappings, &mapping, sizeof mapping) + 1;
+    return stackring_profile_intern(profile, &profile->mappings, &mapping, sizeof mapping) + 1;
 }
 
-/* For the caches that go by a definition's serial. Serials never end, so a full one starts anew. */
-static void cache_id(struct profile *profile, struct map *cache, uint64_t key, uintptr_t id)
+/* Serials never end, so a full one starts anew. */
+void stackring_profile_cache(struct profile *profile, struct map *cache, uint64_t key, uintptr_t id)
 {
     const size_t most_ids = 1 << 16;
 
@@ -119,9 +115,8 @@ static void cache_id(struct profile *profile, struct map *cache, uint64_t key, u
     profile->out_of_memory = profile->out_of_memory || !stackring_map_put_number(cache, key, id);
 }
 
-/* The id of the mapping that has an address of a module, plus one; 0 if there is no module. */
-static uint32_t add_mapping(struct profile *profile, const struct stackring_reader *reader,
-                            uint16_t module_id, uint64_t address)
+uint32_t stackring_profile_mapping(struct profile *profile, const struct stackring_reader *reader,
+                                   uint16_t module_id, uint64_t address)
 {
     const struct definition *definition =
         definitions_find(stackring_reader_definitions(reader), STACKRING_RECORD_MODULE, module_id);
@@ -145,7 +140,7 @@ static uint32_t add_mapping(struct profile *profile, const struct stackring_read
         return id;
     id = describe_mapping(profile, module, size < sizeof *segments ? NULL : &segments[index]);
     if (!profile->has_missed)
-        cache_id(profile, &profile->mapping_ids, key, id);
+        stackring_profile_cache(profile, &profile->mapping_ids, key, id);
     return id;
 }
 
@@ -160,20 +155,21 @@ static uint32_t place_frame(struct profile *profile, const struct stackring_read
 
     *placed =
         (struct placed_frame){frame->address ? stackring_frame_lookup_address(frame) : 0, 0, kind};
-    placed->mapping = add_mapping(profile, reader, frame->module, placed->address);
+    placed->mapping = stackring_profile_mapping(profile, reader, frame->module, placed->address);
     if (count == 1 && !locations[0]->function)
         count = 0;
     for (size_t i = 0; i < count; i++) {
         struct profile_function function = {
             stackring_profile_string(profile, locations[i]->function ?: "[unknown]"),
             stackring_profile_string(profile, locations[i]->linker_name),
-            stackring_profile_string(profile, locations[i]->file)};
+            stackring_profile_string(profile, locations[i]->file), locations[i]->start_line};
 
         placed->lines[i] = (struct profile_line){
-            intern(profile, &profile->functions, &function, sizeof function), locations[i]->line};
+            stackring_profile_intern(profile, &profile->functions, &function, sizeof function),
+            locations[i]->line};
     }
-    return intern(profile, &profile->frames, placed,
-                  sizeof *placed + count * sizeof *placed->lines);
+    return stackring_profile_intern(profile, &profile->frames, placed,
+                                    sizeof *placed + count * sizeof *placed->lines);
 }
 
 static void push(struct profile *profile, uint32_t frame)
@@ -260,7 +256,7 @@ static uint32_t add_event(struct profile *profile, const struct stackring_reader
 
     if (!known) {
         known = 1 + find_event(profile, (const void *)definition_record(definition));
-        cache_id(profile, &profile->event_ids, serial, known);
+        stackring_profile_cache(profile, &profile->event_ids, serial, known);
         if (profile->out_of_memory)
             return 0;
     }
@@ -282,7 +278,8 @@ static void add_labels(struct profile *profile, const struct label_list *list, s
     for (size_t i = 0; i < count; i++)
         labels[i] = (struct profile_label){stackring_profile_string(profile, list->items[i].key),
                                            stackring_profile_string(profile, list->items[i].value)};
-    context->labels = intern(profile, &profile->labels, labels, count * sizeof *labels);
+    context->labels =
+        stackring_profile_intern(profile, &profile->labels, labels, count * sizeof *labels);
     context->target_labels = (uint32_t)MIN(list->of_target, count);
 }
 
@@ -298,20 +295,14 @@ static uint32_t add_context(struct profile *profile, const struct stackring_read
             stackring_profile_string(profile, stackring_reader_thread_name(reader, sample));
     }
     if (profile->detail == PROFILE_ADDRESSES) {
-        const struct stackring_cgroup *cgroup = stackring_reader_cgroup(reader, sample->cgroup);
         struct label_list list;
 
         stackring_labels_list(reader, sample, &list);
         add_labels(profile, &list, list.count, &context);
         context.tid = sample->tid;
-        context.process = text_of(profile, process, STACKRING_ATTRIBUTE_NAME);
-        context.container = text_of(profile, cgroup, STACKRING_ATTRIBUTE_CONTAINER_ID);
-        context.cgroup = text_of(profile, cgroup, STACKRING_ATTRIBUTE_PATH);
-        /* pprof takes the first mapping for the program. */
-        if (process && !profile->mappings.entries.count)
-            add_mapping(profile, reader, process->main_module, 0);
+        context.process = stackring_profile_process(profile, reader, sample);
     }
-    return intern(profile, &profile->contexts, &context, sizeof context);
+    return stackring_profile_intern(profile, &profile->contexts, &context, sizeof context);
 }
 
 /* Of the frames that have been pushed. */
@@ -321,11 +312,11 @@ static uint32_t add_row(struct profile *profile, uint32_t context)
 
     if (profile->out_of_memory || profile->has_missed)
         return 0;
-    row.stack = intern(profile, &profile->stacks, profile->scratch.items,
-                       profile->scratch.count * sizeof(uint32_t));
+    row.stack = stackring_profile_intern(profile, &profile->stacks, profile->scratch.items,
+                                         profile->scratch.count * sizeof(uint32_t));
     return profile->out_of_memory || profile->has_missed
                ? 0
-               : intern(profile, &profile->rows, &row, sizeof row);
+               : stackring_profile_intern(profile, &profile->rows, &row, sizeof row);
 }
 
 static uint32_t add_whole(struct profile *profile, const struct stackring_reader *reader,
@@ -360,18 +351,39 @@ static uint32_t add_overflow(struct profile *profile, const struct stackring_rea
     profile->scratch.count = 0;
     add_labels(profile, &(struct label_list){0}, 0, &context);
     push_marker(profile, reader, "[over the memory cap]");
-    return add_row(profile, intern(profile, &profile->contexts, &context, sizeof context));
+    return add_row(profile,
+                   stackring_profile_intern(profile, &profile->contexts, &context, sizeof context));
+}
+
+static bool add_time(struct profile *profile, uint32_t row, const struct stackring_sample *sample,
+                     bool has_room)
+{
+    word_vector *last = &profile->last_observations;
+    struct observation *earlier =
+        row < last->count ? &profile->observations.items[last->items[row]] : NULL;
+
+    if (earlier && !has_room && earlier->samples < UINT32_MAX) {
+        earlier->weight += sample->weight;
+        earlier->samples++;
+        profile->untimed++;
+        return true;
+    }
+    if (!earlier && !vector_push(last, 0))
+        return false;
+    last->items[row] = profile->observations.count;
+    return vector_push(&profile->observations,
+                       (struct observation){sample->time_ns, sample->weight, row, 1});
 }
 
 bool stackring_profile_add(struct profile *profile, const struct stackring_reader *reader,
-                           const struct stackring_stack *stack, bool is_full)
+                           const struct stackring_stack *stack, enum profile_room room)
 {
     uint32_t event = add_event(profile, reader, stack->sample);
 
     if (profile->out_of_memory || !vector_reserve(&profile->counts, 1) ||
         !vector_reserve(&profile->weights, 1))
         return false;
-    profile->is_full = is_full;
+    profile->is_full = room == ROOM_FOR_NOTHING;
 
     uint32_t id = add_whole(profile, reader, stack, event);
     bool has_missed = profile->has_missed;
@@ -388,7 +400,9 @@ bool stackring_profile_add(struct profile *profile, const struct stackring_reade
     profile->last_row = id;
     profile->counts.items[id]++;
     profile->weights.items[id] += stack->sample->weight;
-    return true;
+    profile->out_of_memory =
+        profile->has_times && !add_time(profile, id, stack->sample, room == ROOM_FOR_ALL);
+    return !profile->out_of_memory;
 }
 
 static int compare_counts(const void *left, const void *right, void *context)
@@ -414,13 +428,17 @@ uint32_t *stackring_profile_rank(const uint64_t *counts, size_t count)
 #define TABLES(profile)                                                                            \
     {                                                                                              \
         &(profile)->strings, &(profile)->mappings, &(profile)->functions, &(profile)->frames,      \
-            &(profile)->contexts, &(profile)->stacks, &(profile)->rows, &(profile)->labels         \
+            &(profile)->contexts, &(profile)->stacks, &(profile)->rows, &(profile)->labels,        \
+            &(profile)->processes                                                                  \
     }
 
 size_t stackring_profile_bytes(const struct profile *profile)
 {
     const struct interner *tables[] = TABLES(profile);
-    size_t bytes = (profile->counts.capacity + profile->weights.capacity) * sizeof(uint64_t) +
+    size_t bytes = (profile->counts.capacity + profile->weights.capacity +
+                    profile->last_observations.capacity) *
+                       sizeof(uint64_t) +
+                   profile->observations.capacity * sizeof(struct observation) +
                    profile->frame_ids.capacity * sizeof(struct map_entry);
 
     for (size_t i = 0; i < ARRAY_SIZE(tables); i++)
@@ -436,6 +454,9 @@ void stackring_profile_free(struct profile *profile)
         stackring_interner_free(tables[i]);
     stackring_map_free(&profile->event_ids, NULL);
     stackring_map_free(&profile->mapping_ids, NULL);
+    stackring_map_free(&profile->process_ids, NULL);
+    vector_free(&profile->observations);
+    vector_free(&profile->last_observations);
     vector_free(&profile->counts);
     vector_free(&profile->weights);
     vector_free(&profile->events);

@@ -32,7 +32,7 @@ struct profile_mapping {
 };
 
 struct profile_function {
-    uint32_t name, linker_name, file;
+    uint32_t name, linker_name, file, start_line;
 };
 
 struct placed_frame {
@@ -44,14 +44,37 @@ struct placed_frame {
     } lines[]; /* innermost first */
 };
 
+/* A process, while it is in one cgroup. */
+struct profile_process {
+    uint32_t pid, inner_pid, name, executable;
+    uint32_t program; /* the mapping of its executable, + 1 */
+    uint32_t cgroup, v1_cgroup, container, pod;
+    uint32_t labels;           /* an array of profile_labels */
+    uint32_t inferred_service; /* for want of a label */
+};
+
 struct profile_context {
-    uint32_t event, pid, tid, thread, process, container, cgroup;
+    uint32_t event, pid, tid, thread;
+    uint32_t process;       /* a profile_process, + 1 */
     uint32_t labels;        /* an array of profile_labels */
     uint32_t target_labels; /* how many of those, from the first, are its target's */
 };
 
 struct profile_label {
     uint32_t key, value;
+    uint32_t type; /* enum stackring_label_type */
+};
+
+/* The time of a sample. Where there is no room for its own, it joins the last of its row. */
+struct observation {
+    uint64_t time_ns, weight;
+    uint32_t row, samples;
+};
+
+enum profile_room {
+    ROOM_FOR_ALL,
+    ROOM_FOR_STACKS,
+    ROOM_FOR_NOTHING, /* a sample that needs more memory goes to its event's row for those */
 };
 
 struct profile_row {
@@ -69,10 +92,15 @@ struct profile_event {
 struct profile {
     enum profile_detail detail;
     struct interner strings; /* valid UTF-8; id 0 is empty */
-    struct interner mappings, functions, frames, contexts, labels;
+    struct interner mappings, functions, frames, processes, contexts, labels;
     struct interner stacks; /* arrays of uint32_t frame ids, leaf first */
     struct interner rows;
     word_vector counts, weights; /* by row */
+    bool has_times;
+    VECTOR(struct observation) observations; /* if it has */
+    word_vector last_observations;           /* by row: an index in those */
+    uint64_t untimed;                        /* samples that have joined another's */
+    struct map process_ids; /* from the serials of a process and a cgroup to an id, plus one */
     VECTOR(struct profile_event) events;
     struct map frame_ids; /* location id to frame id + 1 */
     VECTOR(uint32_t) scratch;
@@ -85,15 +113,35 @@ struct profile {
     bool out_of_memory;
 };
 
-/* With `is_full`, a sample that needs more memory goes to its event's row for those. */
 bool stackring_profile_add(struct profile *profile, const struct stackring_reader *reader,
-                           const struct stackring_stack *stack, bool is_full);
+                           const struct stackring_stack *stack, enum profile_room room);
 
 /* About what it takes. */
 size_t stackring_profile_bytes(const struct profile *profile);
 
 /* The id of a string, escaped as the profile's detail needs. A failure sets `out_of_memory`. */
 uint32_t stackring_profile_string(struct profile *profile, const char *text);
+
+/* These four are for the files that make a profile. Each sets its flags if it fails. */
+uint32_t stackring_profile_intern(struct profile *profile, struct interner *table,
+                                  const void *bytes, size_t size);
+
+/* For the caches that go by a definition's serial. */
+void stackring_profile_cache(struct profile *profile, struct map *cache, uint64_t key,
+                             uintptr_t id);
+
+/* The id of the mapping that has an address of a module, plus one; 0 if there is no module. */
+uint32_t stackring_profile_mapping(struct profile *profile, const struct stackring_reader *reader,
+                                   uint16_t module_id, uint64_t address);
+
+/* profile_process.c: the id of a sample's profile_process, plus one. */
+uint32_t stackring_profile_process(struct profile *profile, const struct stackring_reader *reader,
+                                   const struct stackring_sample *sample);
+
+static inline uint32_t profile_attribute(struct profile *profile, const void *record, uint16_t type)
+{
+    return stackring_profile_string(profile, stackring_record_text(record, type));
+}
 
 static inline const char *profile_text(const struct profile *profile, uint32_t id)
 {
@@ -111,13 +159,26 @@ static inline const struct profile_context *profile_context(const struct profile
     return interned_bytes(&profile->contexts, profile_row(profile, row)->context);
 }
 
+/* It is empty for the row that stands for many processes. */
+static inline struct profile_process profile_process(const struct profile *profile, size_t row)
+{
+    uint32_t id = profile_context(profile, row)->process;
+
+    return id ? *(const struct profile_process *)interned_bytes(&profile->processes, id - 1)
+              : (struct profile_process){.labels = profile_context(profile, row)->labels};
+}
+
+static inline const struct profile_label *profile_label_array(const struct profile *profile,
+                                                              uint32_t id, size_t *count)
+{
+    *count = interned_size(&profile->labels, id) / sizeof(struct profile_label);
+    return interned_bytes(&profile->labels, id);
+}
+
 static inline const struct profile_label *profile_labels(const struct profile *profile, size_t row,
                                                          size_t *count)
 {
-    uint32_t id = profile_context(profile, row)->labels;
-
-    *count = interned_size(&profile->labels, id) / sizeof(struct profile_label);
-    return interned_bytes(&profile->labels, id);
+    return profile_label_array(profile, profile_context(profile, row)->labels, count);
 }
 
 static inline const uint32_t *profile_stack(const struct profile *profile, size_t id, size_t *depth)

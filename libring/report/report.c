@@ -69,6 +69,11 @@ static int take_options(struct stackring_report *report,
     if (options->split_by && report->format->add != stackring_report_aggregate)
         return fail(error, EINVAL, "%s cannot be split; use a format that adds samples up",
                     report->format->name);
+    if (options->max_request_size &&
+        (report->format != &stackring_format_otlp || options->split_by || report->out))
+        return fail(
+            error, EINVAL,
+            "only otlp without a file or split_by has requests; leave max_request_size out");
     options->max_memory = options->max_memory ?: 1 << 30;
     result = check_pairs(options->attributes, options->attribute_count, "attribute", error)
                  ?: check_pairs(options->labels, options->label_count, "label", error);
@@ -129,6 +134,7 @@ int stackring_report_open(const struct stackring_reader *reader, FILE *out,
     report->warnings_left_out = stackring_reader_definitions(reader)->warnings.left_out;
     report->start_ns = stackring_reader_watermark(reader);
     report->profile.detail = report->format->detail;
+    report->profile.has_times = report->format->has_times && !reports_in_use(report);
     *opened = report;
     return 0;
 }
@@ -315,6 +321,9 @@ void stackring_report_close(struct stackring_report *report)
     vector_for_each (part, &report->parts)
         stackring_report_close(part->report);
     vector_free(&report->parts);
+    vector_for_each (request, &report->requests)
+        vector_free(&request->bytes);
+    vector_free(&report->requests);
     stackring_interner_free(&report->part_values);
     stackring_spool_close(report);
     stackring_symbolizer_close(report->own_symbolizer);
@@ -336,8 +345,11 @@ bool stackring_report_aggregate(struct stackring_report *report,
 {
     struct stackring_report *whole = report->whole ?: report;
     size_t before = stackring_profile_bytes(&report->profile);
-    bool is_added = stackring_profile_add(&report->profile, report->reader, stack,
-                                          whole->bytes > whole->options.max_memory);
+    uint64_t most = whole->options.max_memory;
+    enum profile_room room = whole->bytes > most       ? ROOM_FOR_NOTHING
+                             : whole->bytes > most / 4 ? ROOM_FOR_STACKS
+                                                       : ROOM_FOR_ALL;
+    bool is_added = stackring_profile_add(&report->profile, report->reader, stack, room);
 
     whole->bytes += stackring_profile_bytes(&report->profile) - before;
     return is_added && (!reports_in_use(report) || stackring_in_use_hold(report, stack->sample));

@@ -32,6 +32,14 @@ const char *stackring_report_warning(const struct stackring_report *report,
                  report->profile.overflowed);
         return cursor->last;
     }
+    if (report->profile.untimed && !cursor->has_told_of_times) {
+        cursor->has_told_of_times = true;
+        snprintf(cursor->last, sizeof cursor->last,
+                 "the times of %" PRIu64 " samples did not fit the report's memory, so their "
+                 "weights are added to earlier ones'; raise the cap, or filter the samples",
+                 report->profile.untimed);
+        return cursor->last;
+    }
     if (!warnings->is_cut || cursor->has_told_of_cut)
         return NULL;
     cursor->has_told_of_cut = true;

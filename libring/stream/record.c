@@ -139,6 +139,11 @@ struct stackring_labels stackring_target_labels(const struct stackring_target *t
     return stackring_record_labels((const void *)target);
 }
 
+struct stackring_labels stackring_process_labels(const struct stackring_process *process)
+{
+    return stackring_record_labels((const void *)process);
+}
+
 bool stackring_labels_next(struct stackring_labels *labels, const char **key, const char **value)
 {
     struct cursor cursor = cursor_over(labels->next, (size_t)(labels->end - labels->next));

@@ -311,7 +311,7 @@ static int index_unit(struct debug_info *info, uint32_t index, struct search *se
 
 /* As dwarf_attr_integrate(), which in libdw 0.188 follows DWARF 5's references in the wrong file.
  */
-static const char *text_of(Dwarf_Die *die, unsigned name)
+static Dwarf_Attribute *inherited(Dwarf_Die *die, unsigned name, Dwarf_Attribute *found)
 {
     const int most_links = 16;
     Dwarf_Attribute attribute;
@@ -326,7 +326,21 @@ static const char *text_of(Dwarf_Die *die, unsigned name)
         if (!dwarf_formref_die(&attribute, &at))
             return NULL;
     }
-    return dwarf_formstring(dwarf_attr(&at, name, &attribute));
+    return dwarf_attr(&at, name, found);
+}
+
+static const char *text_of(Dwarf_Die *die, unsigned name)
+{
+    return dwarf_formstring(inherited(die, name, &(Dwarf_Attribute){0}));
+}
+
+static uint32_t start_line_of(Dwarf_Die *die)
+{
+    Dwarf_Word line;
+
+    return dwarf_formudata(inherited(die, DW_AT_decl_line, &(Dwarf_Attribute){0}), &line) == 0
+               ? (uint32_t)line
+               : 0;
 }
 
 static void set_place(struct source_line *line, Dwarf_Die *unit, const char *file, uint64_t number)
@@ -362,6 +376,7 @@ static void describe(struct debug_info *info, struct scope *unit, const uint32_t
         lines->items[i].function = text_of(die, DW_AT_linkage_name)
                                        ?: text_of(die, DW_AT_MIPS_linkage_name)
                                               ?: text_of(die, DW_AT_name);
+        lines->items[i].start_line = start_line_of(die);
         if (i + 1 < depth)
             set_place(&lines->items[i + 1], &unit->die,
                       file < file_count ? dwarf_filesrc(files, file, NULL, NULL) : NULL,

@@ -16,6 +16,7 @@ struct source_line {
     const char *folder;   /* what `file` is relative to, if it is */
     const char *file;
     uint32_t line;
+    uint32_t start_line; /* of the function */
 };
 
 /* The file's whole path, which may be put together in `buffer`; or NULL. */

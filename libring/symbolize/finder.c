@@ -156,6 +156,12 @@ static void read_source(const struct finder *finder, const struct stackring_sour
 
     if (size <= STACKRING_MAX_LINES * sizeof *kept)
         name_lines(finder, source->module, kept, size / sizeof *kept, lines);
+
+    const uint32_t *starts =
+        stackring_record_attribute(&source->record, STACKRING_ATTRIBUTE_START_LINES, &size);
+
+    for (size_t i = 0; i < MIN(lines->count, size / sizeof *starts); i++)
+        lines->items[i].start_line = starts[i];
 }
 
 /*

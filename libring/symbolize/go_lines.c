@@ -12,6 +12,7 @@ enum {
 struct inlined_call {
     uint32_t name;
     uint32_t call_site; /* an instruction, from the function's start, that has the caller's line */
+    uint32_t start_line;
 };
 
 static size_t call_size(const struct pclntab *table)
@@ -24,6 +25,7 @@ static bool read_call(const struct pclntab *table, struct cursor entry, struct i
     cursor_take(&entry, table->has_start_lines ? 4 : 12);
     call->name = (uint32_t)cursor_unsigned(&entry, 4);
     call->call_site = (uint32_t)cursor_unsigned(&entry, 4);
+    call->start_line = table->has_start_lines ? (uint32_t)cursor_unsigned(&entry, 4) : 0;
     return !entry.failed;
 }
 
@@ -156,12 +158,14 @@ void stackring_go_lines_find(const struct go_lines *go, uint64_t address,
                                      .line = (uint32_t)MAX(line, 0)};
         if (index < 0) {
             item->function = stackring_pclntab_text(table, function.name.at);
+            item->start_line = function.start_line;
             return;
         }
         cursor_seek(&entry, function.inline_tree + (uint64_t)index * call_size(table));
         if (!read_call(table, entry, &call))
             break;
         item->function = stackring_pclntab_text(table, table->names + call.name);
+        item->start_line = call.start_line;
         address = function.start + call.call_site;
     }
     /* The line of an inlined call would seem to be its caller's. */

@@ -127,6 +127,7 @@ static bool tell_lines(struct namer *namer, struct told *told,
                                     .address = stackring_frame_lookup_address(frame)};
     const struct told_symbol *symbol = ranges_at(&told->symbols, head.address);
     struct stackring_line encoded[STACKRING_MAX_LINES];
+    uint32_t starts[STACKRING_MAX_LINES], any_start = 0;
     struct source_lines lines;
     char path[PATH_MAX];
 
@@ -142,6 +143,7 @@ static bool tell_lines(struct namer *namer, struct told *told,
         const struct source_line *line = &lines.items[i];
 
         encoded[i] = (struct stackring_line){.line = line->line};
+        any_start |= starts[i] = line->start_line;
         if (!tell_string(namer, told, frame, line->function, &encoded[i].function) ||
             !tell_string(namer, told, frame, source_path(line, path), &encoded[i].file))
             return false;
@@ -149,6 +151,8 @@ static bool tell_lines(struct namer *namer, struct told *told,
     stackring_encode_head(&namer->encoder, STACKRING_RECORD_SOURCE, &head, sizeof head);
     stackring_encode_attribute(&namer->encoder, STACKRING_ATTRIBUTE_LINES, encoded,
                                lines.count * sizeof *encoded);
+    stackring_encode_attribute(&namer->encoder, STACKRING_ATTRIBUTE_START_LINES, starts,
+                               any_start ? lines.count * sizeof *starts : 0);
     if (lines.is_approximate)
         stackring_encode_attribute(&namer->encoder, STACKRING_ATTRIBUTE_APPROXIMATE, "\1", 1);
     return put(namer);

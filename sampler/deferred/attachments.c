@@ -1,5 +1,5 @@
-/* Takes what the kernel has attached to a sample: its managed frames, and the functions that are
- * new. */
+/* Takes what the kernel has attached to a sample: its managed frames, the functions that are
+ * new, and its thread context. */
 #include "sampler/deferred/deferred.h"
 
 #include <sys/param.h>
@@ -72,7 +72,7 @@ bool stackring_deferred_name(struct deferred *deferred, struct deferred_sample *
             is_whole = allocated(deferred->common, vector_push(&memory.attached, attachment));
         } else if (attachment->kind == SR_ATTACHED_WORDS) {
             words += take_words(&deferred->programs->config, record, attachment, &sample->words);
-        } else if (attachment->at < ranges.count) {
+        } else if (attachment->kind == SR_ATTACHED_FUNCTION && attachment->at < ranges.count) {
             const struct sr_function *function = (const void *)attachment->bytes;
 
             ranges.items[attachment->at] = stackring_function_range(
@@ -88,4 +88,18 @@ bool stackring_deferred_name(struct deferred *deferred, struct deferred_sample *
     stackring_memory_close(&memory);
     vector_free(&ranges);
     return is_whole;
+}
+
+void stackring_deferred_take_context(struct deferred *deferred, struct deferred_sample *sample,
+                                     const byte_vector *attachments)
+{
+    for (size_t at = 0; at < attachments->count && !sample->context.count;) {
+        const struct sr_attachment *attachment = (const void *)(attachments->items + at);
+
+        at += attachment_span(attachment);
+        if (attachment->kind == SR_ATTACHED_CONTEXT)
+            allocated(deferred->common,
+                      stackring_thread_context_take(sample->process, &sample->record, attachment,
+                                                    &sample->context));
+    }
 }

@@ -27,7 +27,8 @@ static void discard_parked(struct deferred *deferred, struct deferred_sample *sa
 {
     stackring_cgroup_release(deferred->cgroups, sample->cgroup);
     stackring_copy_release(&deferred->store, &sample->blocks);
-    deferred->parked_words -= sample->words.count + sample->early.count;
+    deferred->parked_words -= sample->words.count + sample->early.count + sample->context.count;
+    vector_free(&sample->context);
     vector_free(&sample->early);
     vector_free(&sample->words);
     free(sample);
@@ -111,6 +112,8 @@ static void deliver(struct deferred *deferred, const struct deferred_sample *sam
     if (memcmp(record->task.thread_name, sample->process->name, SR_NAME_SIZE) != 0)
         stackring_encode_attribute(encoder, STACKRING_ATTRIBUTE_NAME, record->task.thread_name,
                                    SR_NAME_SIZE);
+    stackring_encode_bytes(encoder, sample->context.items,
+                           sample->context.count * sizeof *sample->context.items);
     stackring_encode_bytes(encoder, record->attributes,
                            attribute_words(sample) * sizeof *record->attributes);
     stackring_output_sample(deferred->output, counts_of(deferred, record));
@@ -130,13 +133,14 @@ static bool park(struct deferred *deferred, const struct deferred_sample *sample
         return false;
     *parked = *sample;
     parked->blocks = (stack_copy){0};
-    parked->words = (word_vector){0};
+    parked->words = parked->context = (word_vector){0};
     parked->live = NULL;
     parked->cgroup->references++;
 
-    bool is_copied = vector_append(&parked->words, sample->words.items, sample->words.count);
+    bool is_copied = vector_append(&parked->words, sample->words.items, sample->words.count) &&
+                     vector_append(&parked->context, sample->context.items, sample->context.count);
 
-    deferred->parked_words += parked->words.count;
+    deferred->parked_words += parked->words.count + parked->context.count;
     if (!allocated(deferred->common,
                    is_copied &&
                        stackring_copy_keep(&deferred->store, sample->record.sample.tid,
@@ -161,6 +165,7 @@ void stackring_deferred_forget(struct deferred *deferred, struct deferred_sample
 {
     stackring_cgroup_release(deferred->cgroups, sample->cgroup);
     vector_free(&sample->words);
+    vector_free(&sample->context);
 }
 
 bool stackring_deferred_identify(struct deferred *deferred, struct deferred_sample *sample)
@@ -176,7 +181,7 @@ bool stackring_deferred_identify(struct deferred *deferred, struct deferred_samp
     stackring_functions_trim(deferred->functions);
     stackring_process_set_cgroup(deferred->processes, sample->process, sample->cgroup);
     stackring_process_prune(deferred->processes, sample->process);
-    stackring_process_define(deferred->processes, sample->process, record);
+    stackring_identity_update(deferred->identities, sample->process, record);
     if (stackring_space_is_pass_due(&sample->process->space,
                                     &sample->process->next_runtime_search_ns,
                                     deferred->timeline->synced_ns))
@@ -218,15 +223,21 @@ static void take_sample(struct deferred *deferred, const struct sr_deferred *rec
     }
 
     struct deferred_sample sample = {.blocks = *view};
+    const uint64_t *data = record->attributes + MIN(record->attribute_words, SR_ATTRIBUTE_WORDS);
+    size_t head_size = (size_t)((const char *)data - (const char *)record);
 
-    memcpy(&sample.record, record, MIN(size, sizeof sample.record));
+    memcpy(&sample.record, record, head_size);
+    memcpy(sample.record.data, data, MIN(size - head_size, sizeof sample.record.data));
     if (record->type == SR_PRIVATE_PROCESS) {
         if (stackring_deferred_identify(deferred, &sample))
             stackring_process_mark_stale(deferred->processes, sample.process);
     } else if (stackring_deferred_identify(deferred, &sample) &&
                stackring_deferred_name(deferred, &sample, &arrivals->attachments)) {
+        stackring_deferred_take_context(deferred, &sample, &arrivals->attachments);
         if (!record->is_walked && record->start.subject)
             stackring_deferred_copy_lists(deferred, &sample);
+        if (!record->is_walked && record->waiter)
+            stackring_deferred_copy_lists_of_waiter(deferred, &sample);
         stackring_deferred_finish(deferred, &sample, stackring_deferred_walk(deferred, &sample));
     } else {
         counts_of(deferred, record)->lost[STACKRING_LOSS_BACKLOG]++;
@@ -286,6 +297,10 @@ static int read_ring(struct deferred *deferred, int budget)
             break;
         case SR_PRIVATE_EXEC:
             stackring_runtimes_on_exec(deferred->runtimes, payload);
+            break;
+        case SR_PRIVATE_CANDIDATE:
+            stackring_patterns_consider(deferred->targets, payload);
+            budget = spend(deferred, budget, start_ns);
             break;
         default:
             deferred->observer.on_notice(deferred->observer.context, payload);

@@ -6,7 +6,7 @@
 
 #include "libring/stream/ring.h"
 #include "sampler/deferred/copy.h"
-#include "sampler/process/memory.h"
+#include "sampler/identity/identity.h"
 #include "sampler/runtime/functions.h"
 #include "sampler/snapshot/snapshots.h"
 
@@ -26,10 +26,11 @@ struct deferred_sample {
     stack_copy blocks;
     word_vector words; /* the finished frames; or else the lists' frames, and then their anchors */
     word_vector early; /* stretches of a runtime's code: see early.c */
+    word_vector context; /* the attributes of a thread context that the kernel has left unread */
     struct process *process;
     struct cgroup *cgroup;       /* held */
     const struct module *awaits; /* whose table is being compiled */
-    struct memory *live;         /* of an adopted wait, while its thread is known to stand still */
+    struct memory *live;         /* of a wait, while its thread is known to stand still */
 };
 
 /* What only the events know. */
@@ -38,6 +39,8 @@ struct deferred_observer {
     struct sr_counts *(*counts)(void *context, unsigned event);
     /* Sets the sample's `wait_kind` by its innermost frames. */
     void (*classify)(void *context, struct deferred_sample *sample, const word_vector *frames);
+    /* Whether the wait that began with the sample is going on. */
+    bool (*is_waiting)(void *context, const struct sr_deferred *record);
     void (*on_notice)(void *context, const void *notice);
 };
 
@@ -49,6 +52,7 @@ struct deferred {
     struct cgroups *cgroups;
     struct modules *modules;
     struct processes *processes;
+    struct identities *identities;
     struct functions *functions;
     struct runtimes *runtimes;
     struct targets *targets;
@@ -94,7 +98,11 @@ void stackring_deferred_forget(struct deferred *deferred, struct deferred_sample
 /* The time of the oldest parked sample, or UINT64_MAX. */
 uint64_t stackring_deferred_oldest(const struct deferred *deferred);
 
-/* attachments.c: fills in `words`, with the functions that they name. False if some are missing. */
+/* attachments.c: fills in `context`. */
+void stackring_deferred_take_context(struct deferred *deferred, struct deferred_sample *sample,
+                                     const byte_vector *attachments);
+
+/* Fills in `words`, with the functions that they name. False if some are missing. */
 bool stackring_deferred_name(struct deferred *deferred, struct deferred_sample *sample,
                              const byte_vector *attachments);
 
@@ -109,6 +117,10 @@ uint8_t stackring_deferred_walk(struct deferred *deferred, struct deferred_sampl
  * and that of the runtime which has given the sample its subject.
  */
 void stackring_deferred_copy_lists(struct deferred *deferred, struct deferred_sample *sample);
+
+/* The same for a wait that began before its runtime was known, if its thread has not run since. */
+void stackring_deferred_copy_lists_of_waiter(struct deferred *deferred,
+                                             struct deferred_sample *sample);
 
 /* The runtime's lock that the thread of an adopted wait waits for, or 0. */
 uint64_t stackring_deferred_awaited_lock(struct deferred *deferred, struct deferred_sample *sample);

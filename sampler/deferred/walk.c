@@ -36,6 +36,49 @@ void stackring_deferred_copy_lists(struct deferred *deferred, struct deferred_sa
     sample->words.count = 2 * walk->listed;
 }
 
+static bool has_all_lists(const struct deferred_sample *sample)
+{
+    for (size_t index = 0; index < sample->process->runtime_count; index++) {
+        const struct sr_runtime *runtime = &sample->process->runtimes[index]->shared;
+        bool is_missing = runtime->flags & SR_RUNTIME_HAS_LIST;
+
+        for (size_t i = 0; i < SR_RUNTIMES; i++)
+            is_missing &= sample->record.lists[i].root != runtime->root;
+        if (is_missing)
+            return false;
+    }
+    return true;
+}
+
+void stackring_deferred_copy_lists_of_waiter(struct deferred *deferred,
+                                             struct deferred_sample *sample)
+{
+    const struct deferred_observer *observer = &deferred->observer;
+
+    if (has_all_lists(sample) || !stackring_runtimes_are_ready(sample->process) ||
+        !observer->is_waiting(observer->context, &sample->record))
+        return;
+
+    struct process_memory memory = stackring_memory_of(deferred->processes, sample->process);
+    struct deferred_sample with_lists = *sample;
+
+    with_lists.live = &memory.memory;
+    with_lists.words = (word_vector){0};
+    if (allocated(deferred->common,
+                  vector_append(&with_lists.words, sample->words.items, sample->words.count)))
+        stackring_deferred_copy_lists(deferred, &with_lists);
+    /* Only now is it known that the lists have stood still while they were read. */
+    if (!deferred->common->out_of_memory &&
+        observer->is_waiting(observer->context, &sample->record)) {
+        vector_free(&sample->words);
+        sample->words = with_lists.words;
+        sample->record = with_lists.record;
+    } else {
+        vector_free(&with_lists.words);
+    }
+    stackring_memory_close(&memory);
+}
+
 uint64_t stackring_deferred_awaited_lock(struct deferred *deferred, struct deferred_sample *sample)
 {
     const struct sr_walk *walk = &deferred->host->walk;

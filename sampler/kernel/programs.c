@@ -33,6 +33,7 @@ static struct sr_config configure(const struct stackring_sampler_options *option
         .stack_copy_size = options->snapshot_size,
         .staging_size = MAX(16 << 10, 8 * sample_words),
         .hides_native = options->frames == STACKRING_FRAMES_MANAGED,
+        .finds_runtimes = options->frames != STACKRING_FRAMES_NATIVE,
     };
 
     sr_set_depth(&config, options->max_depth);
@@ -65,6 +66,7 @@ static void size_maps(const struct programs *programs,
     size_map(hooks->maps.sr_snapshots, programs->max_processes);
     size_map(hooks->maps.sr_cg_targets, 4096);
     size_map(hooks->maps.sr_cgroups, 4096);
+    size_map(hooks->maps.sr_matches, programs_match_room(programs));
 }
 
 /* Opens the hooks, and sizes their maps. */
@@ -101,6 +103,7 @@ static int connect_maps(struct programs *programs)
     programs->cgroup_targets = bpf_map__fd(hooks->maps.sr_cg_targets);
     programs->snapshots = bpf_map__fd(hooks->maps.sr_snapshots);
     programs->cgroups = bpf_map__fd(hooks->maps.sr_cgroups);
+    programs->matches = bpf_map__fd(hooks->maps.sr_matches);
     programs->tables = bpf_map__fd(hooks->maps.sr_tables);
     programs->traces[0] = bpf_map__fd(hooks->maps.sr_hash_traces);
     programs->traces[1] = bpf_map__fd(hooks->maps.sr_lru_traces);
@@ -148,10 +151,11 @@ static bool is_fexit_best(const struct programs *programs)
 static bool attach_mapping_hook(struct programs *programs)
 {
     if (programs->mapping_hook == HOOK_FEXIT && is_fexit_best(programs) && ATTACH(sr_on_mmap) &&
-        ATTACH(sr_on_mremap))
+        ATTACH(sr_on_mremap) && ATTACH(sr_on_prctl))
         return true;
     bpf_link__destroy(programs->skeleton->links.sr_on_mmap);
-    programs->skeleton->links.sr_on_mmap = NULL;
+    bpf_link__destroy(programs->skeleton->links.sr_on_mremap);
+    programs->skeleton->links.sr_on_mmap = programs->skeleton->links.sr_on_mremap = NULL;
     programs->mapping_hook =
         programs->features & SR_HAS_LOCK_HOOK ? HOOK_MMAP_LOCK : HOOK_SYSTEM_CALL;
     return (programs->mapping_hook == HOOK_MMAP_LOCK ? ATTACH(sr_on_mmap_lock)
@@ -159,7 +163,7 @@ static bool attach_mapping_hook(struct programs *programs)
            (!(programs->features & SR_COUNTS_CHANGES) || ATTACH(sr_on_unmapping));
 }
 
-static int attach_hooks(struct programs *programs, bool finds_runtimes)
+static int attach_hooks(struct programs *programs)
 {
     struct bpf_program *program;
 
@@ -167,7 +171,7 @@ static int attach_hooks(struct programs *programs, bool finds_runtimes)
     (void)ATTACH(sr_on_hotplug);
     (void)ATTACH(sr_on_insmod);
     if (!attach_mapping_hook(programs) || !ATTACH(sr_on_fork) || !ATTACH(sr_on_exit) ||
-        (finds_runtimes && !ATTACH(sr_on_program)))
+        !ATTACH(sr_on_program))
         return -errno;
     /* Those that have a link live on. */
     bpf_object__for_each_program (program, programs->hooks.bpf)
@@ -252,7 +256,7 @@ static int start(struct programs *programs, const struct stackring_sampler_optio
     programs->features = (uint32_t)MAX(result, 0);
     programs_raise_epoch(programs);
     compare_clocks(programs);
-    result = attach_hooks(programs, options->frames != STACKRING_FRAMES_NATIVE);
+    result = attach_hooks(programs);
     return result < 0 ? stackring_diagnose("attach to a tracepoint", -result, "", error) : 0;
 }
 

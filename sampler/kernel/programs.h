@@ -36,6 +36,7 @@ struct programs {
     /* The skeleton owns these descriptors. */
     int request_program;
     int ring, private_ring, sideband, pid_targets, cgroup_targets, snapshots, cgroups, tables;
+    int matches;
     int traces[2]; /* for a map that is a plain hash, and for one that is LRU */
 
     struct sr_control *control; /* in `globals` */
@@ -71,6 +72,12 @@ uint64_t stackring_programs_now(const struct programs *programs);
 static inline void programs_raise_epoch(const struct programs *programs)
 {
     __atomic_fetch_add(&programs->control->epoch, 1, __ATOMIC_SEQ_CST);
+}
+
+/* The answers that sr_matches has room for. Processes mostly share theirs. */
+static inline uint32_t programs_match_room(const struct programs *programs)
+{
+    return programs->max_processes / 2 + 256;
 }
 
 /* How many frames the kernel can walk by itself. */

@@ -1,3 +1,4 @@
+#include "base/file.h"
 #include "base/text.h"
 #include "libring/symbolize/kernel.h"
 #include "sampler/module/module.h"
@@ -7,6 +8,30 @@
 enum {
     MAX_RANGES = 4096
 };
+
+/* `name` is that of a loadable module, or NULL for the core. sysfs has their ELF notes. */
+static void encode_build_id(struct encoder *encoder, const char *name)
+{
+    char path[160] = "/sys/kernel/notes", bytes[4096];
+
+    if (name)
+        snprintf(path, sizeof path, "/sys/module/%s/notes/.note.gnu.build-id", name);
+
+    ssize_t size = stackring_read_small(path, bytes, sizeof bytes);
+
+    for (struct cursor notes = cursor_over(bytes, (size_t)MAX(size, 0)); cursor_has_more(&notes);) {
+        uint64_t owner_size = cursor_unsigned(&notes, 4), id_size = cursor_unsigned(&notes, 4);
+        uint64_t type = cursor_unsigned(&notes, 4);
+        const void *owner = cursor_take(&notes, roundup(owner_size, 4));
+        const void *id = cursor_take(&notes, roundup(id_size, 4));
+
+        if (id && type == NT_GNU_BUILD_ID && owner_size == sizeof "GNU" &&
+            memcmp(owner, "GNU", owner_size) == 0) {
+            stackring_encode_attribute(encoder, STACKRING_ATTRIBUTE_GNU_BUILD_ID, id, id_size);
+            return;
+        }
+    }
+}
 
 static bool define(struct modules *modules, const struct kernel_range *range, const char *name,
                    uint8_t flags)
@@ -19,6 +44,8 @@ static bool define(struct modules *modules, const struct kernel_range *range, co
     stackring_encode_head(encoder, STACKRING_RECORD_MODULE, &head, sizeof head);
     stackring_output_path(modules->output, range->module->path);
     stackring_encode_text(encoder, STACKRING_ATTRIBUTE_NAME, name);
+    if (range->kind != STACKRING_MODULE_BPF && !(flags & STACKRING_MODULE_OPAQUE))
+        encode_build_id(encoder, name);
     if (!stackring_output_send(modules->output) || range->kind != STACKRING_MODULE_BPF)
         return !modules->common->out_of_memory;
     stackring_encode_head(encoder, STACKRING_RECORD_SYMBOL, &symbol, sizeof symbol);

@@ -7,6 +7,7 @@
 enum change_kind {
     CHANGE_MAP,
     CHANGE_REMAP,
+    CHANGE_CONTEXT,
     CHANGE_EXEC,
     CHANGE_FORK,
     CHANGE_EXIT,

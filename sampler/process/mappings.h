@@ -26,8 +26,10 @@ struct mapped_file {
      */
     bool is_supposed, is_shared;
     uint64_t seen_address, seen_offset;
-    bool is_searched;      /* for a runtime */
-    struct module *module; /* once resolved; NULL for a file that is not ELF */
+    bool is_searched;                         /* for a runtime */
+    bool lacks_thread_context, lacks_environ; /* these variables, as has been found */
+    uint64_t environ_address;                 /* in the processes that share this; or 0 */
+    struct module *module;                    /* once resolved; NULL for a file that is not ELF */
     char path[];
 };
 

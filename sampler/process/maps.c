@@ -1,4 +1,5 @@
-/* Reads the executable mappings in the text of /proc/PID/maps. */
+/* Reads the executable mappings, and any process context, in the text of /proc/PID/maps. */
+#include "base/text.h"
 #include "sampler/process/process.h"
 
 #include <inttypes.h>
@@ -22,6 +23,7 @@ enum {
 struct reading {
     struct processes *processes;
     mapping_vector *mappings;
+    uint64_t *context;
     struct mapping neighbour; /* the latest line with a file; it ends where memory after it does */
     bool is_last_alone;       /* the last mapping is memory, and has no such neighbour */
 };
@@ -50,6 +52,13 @@ static bool note_memory(struct reading *reading, struct mapping *mapping)
     return !is_near || stackring_mapping_suppose(reading->processes, mapping, &reading->neighbour);
 }
 
+/* The names are those of OTEP 4719. */
+static bool is_context(const char *path)
+{
+    return starts_with(path, "/memfd:OTEL_CTX") || starts_with(path, "[anon:OTEL_CTX]") ||
+           starts_with(path, "[anon_shmem:OTEL_CTX]");
+}
+
 /* False if there is no room. */
 static bool add_line(struct reading *reading, char *line)
 {
@@ -65,6 +74,8 @@ static bool add_line(struct reading *reading, char *line)
                &mapping.end, permissions, &mapping.offset, &major, &minor, &identity.inode,
                &path_at) != 7)
         return true;
+    if (is_context(line + path_at))
+        *reading->context = mapping.start;
     identity.device = makedev(major, minor);
     restore_newlines(line + path_at);
 
@@ -83,10 +94,11 @@ static bool add_line(struct reading *reading, char *line)
     return fits;
 }
 
-bool stackring_maps_read(struct processes *processes, FILE *maps, mapping_vector *mappings)
+bool stackring_maps_read(struct processes *processes, FILE *maps, mapping_vector *mappings,
+                         uint64_t *context)
 {
     size_t most = processes->bytes + processes->common->shares.mappings / LARGEST_PART, size = 0;
-    struct reading reading = {processes, mappings};
+    struct reading reading = {processes, mappings, context};
     char *line = NULL;
     bool fits = true;
 

@@ -39,7 +39,8 @@ static void destroy(struct processes *processes, struct process *process)
     vector_for_each (cgroup, &process->former_cgroups)
         stackring_cgroup_release(processes->cgroups, *cgroup);
     vector_free(&process->former_cgroups);
-    processes->bytes -= sizeof *process;
+    processes->bytes -= sizeof *process + sizeof(uint64_t) * process->context.keys.count;
+    vector_free(&process->context.keys);
     free(process);
 }
 
@@ -225,6 +226,14 @@ void stackring_process_on_remap(struct processes *processes, uint32_t pid, uint6
         doubt(process, time_ns);
     else
         forget(processes, process, time_ns, time_ns);
+}
+
+void stackring_process_on_context(struct processes *processes, uint32_t pid, uint64_t time_ns)
+{
+    struct process *process = stackring_process_at(processes, pid, time_ns);
+
+    if (process)
+        process->context.is_announced = true;
 }
 
 void stackring_process_on_exec(struct processes *processes, uint32_t pid, uint64_t time_ns)

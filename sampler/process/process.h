@@ -9,6 +9,7 @@
 #include "base/map.h"
 #include "sampler/perf/cpus.h"
 #include "sampler/process/changes.h"
+#include "sampler/process/context.h"
 #include "sampler/process/mappings.h"
 #include "sampler/stream/cgroups.h"
 
@@ -50,6 +51,7 @@ struct process {
     uint64_t key; /* 0 until the stream defines it */
     uint64_t name[SR_NAME_SIZE / 8];
     struct module *main_module;
+    struct process_context context;
     struct attached_runtime *runtimes[SR_RUNTIMES]; /* the first `runtime_count` */
     size_t runtime_count;
     uint64_t refused_walkers; /* a bit for each runtime that cannot be walked in this process */
@@ -112,6 +114,7 @@ void stackring_process_on_map(struct processes *processes, uint32_t pid, uint64_
                               struct mapping mapping);
 void stackring_process_on_remap(struct processes *processes, uint32_t pid, uint64_t time_ns,
                                 const struct sr_remap *remap);
+void stackring_process_on_context(struct processes *processes, uint32_t pid, uint64_t time_ns);
 void stackring_process_on_exec(struct processes *processes, uint32_t pid, uint64_t time_ns);
 void stackring_process_on_fork(struct processes *processes, uint32_t pid, uint64_t time_ns,
                                uint32_t parent_pid);
@@ -135,8 +138,12 @@ void stackring_processes_trim(struct processes *processes);
 void stackring_processes_reap(struct processes *processes);
 void stackring_processes_free(struct processes *processes);
 
-/* maps.c: appends what the text lists. False if that is more than one process may have. */
-bool stackring_maps_read(struct processes *processes, FILE *maps, mapping_vector *mappings);
+/*
+ * maps.c: appends the code that the text lists. False if that is more than one process may have.
+ * If the text has a process context, `*context` becomes its address.
+ */
+bool stackring_maps_read(struct processes *processes, FILE *maps, mapping_vector *mappings,
+                         uint64_t *context);
 
 /* scan.c: /proc, for what was mapped before the sideband began. */
 void stackring_scan_init(struct processes *processes);
@@ -201,9 +208,17 @@ bool stackring_list_descendants(const struct processes *processes, uint32_t pid,
 /* The processes in a cgroup and in all below it. */
 bool stackring_list_cgroup(const char *path, pid_vector *pids);
 
-/* publish.c: defines a process in the stream, and its program once that is known. */
+/*
+ * publish.c: finds the program, and says whether that is news. A sample from the middle of exec
+ * comes before the process has one.
+ */
+bool stackring_process_find_program(struct processes *processes, struct process *process,
+                                    const struct sr_deferred *record);
+
+/* Defines a process in the stream, for the first time or again. */
 void stackring_process_define(struct processes *processes, struct process *process,
-                              const struct sr_deferred *record);
+                              const struct sr_deferred *record, const byte_vector *labels,
+                              const byte_vector *label_types);
 
 /* Asks for a new mapping snapshot. */
 void stackring_process_mark_stale(struct processes *processes, struct process *process);
@@ -262,6 +277,11 @@ struct module *stackring_mapping_resolve(struct processes *processes, struct pro
 /* For a mapping that has a module. */
 void stackring_mapping_request_table(struct processes *processes, const struct process *process,
                                      const struct mapping *mapping);
+
+/* Opens the file of a mapping, and finds the mapping's bias. Close the file even if this fails. */
+bool stackring_mapping_open_elf(struct processes *processes, const struct process *process,
+                                const struct mapping *mapping, struct elf_file *file,
+                                uint64_t *bias);
 
 /* What to subtract from an address in the mapping to get the one in the ELF file. */
 bool stackring_mapping_bias(const struct mapping *mapping, const struct module *module,

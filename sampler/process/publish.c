@@ -17,8 +17,18 @@ static struct module *find_main_module(struct processes *processes, struct proce
     return mapping ? stackring_mapping_resolve(processes, process, mapping) : NULL;
 }
 
+bool stackring_process_find_program(struct processes *processes, struct process *process,
+                                    const struct sr_deferred *record)
+{
+    if (process->main_module)
+        return false;
+    process->main_module = stackring_module_hold(find_main_module(processes, process, record));
+    return process->main_module;
+}
+
 void stackring_process_define(struct processes *processes, struct process *process,
-                              const struct sr_deferred *record)
+                              const struct sr_deferred *record, const byte_vector *labels,
+                              const byte_vector *label_types)
 {
     bool is_new = !process->key;
 
@@ -27,13 +37,6 @@ void stackring_process_define(struct processes *processes, struct process *proce
         process->key = ++processes->keys;
         stackring_roots_remember(processes, process);
     }
-    if (process->main_module)
-        return;
-
-    /* A sample from the middle of exec defines the process before it has a program. */
-    process->main_module = stackring_module_hold(find_main_module(processes, process, record));
-    if (!is_new && !process->main_module)
-        return;
 
     struct encoder *encoder = &processes->output->encoder;
     struct stackring_process head = {
@@ -48,10 +51,11 @@ void stackring_process_define(struct processes *processes, struct process *proce
 
     stackring_encode_head(encoder, STACKRING_RECORD_PROCESS, &head, sizeof head);
     stackring_encode_text(encoder, STACKRING_ATTRIBUTE_NAME, (const char *)process->name);
+    stackring_encode_attribute(encoder, STACKRING_ATTRIBUTE_LABELS, labels->items, labels->count);
+    stackring_encode_attribute(encoder, STACKRING_ATTRIBUTE_LABEL_TYPES, label_types->items,
+                               label_types->count);
     if (!stackring_output_send(processes->output) && is_new)
         process->key = 0;
-    if (process->main_module)
-        processes->observer.on_program(processes->observer.context, process);
 }
 
 void stackring_process_mark_stale(struct processes *processes, struct process *process)

@@ -103,14 +103,13 @@ void stackring_mapping_request_table(struct processes *processes, const struct p
     stackring_table_request(processes->modules, module);
 }
 
-bool stackring_mapping_bias(const struct mapping *mapping, const struct module *module,
-                            uint64_t *bias)
+static bool find_bias(const struct mapping *mapping, const segment_vector *segments, uint64_t *bias)
 {
     uint64_t end = mapping->offset + (mapping->end - mapping->start), most = 0;
 
     /* Segments may share a page of the file, so take the one that overlaps most. */
     *bias = mapping->start - mapping->offset;
-    vector_for_each (segment, &module->segments) {
+    vector_for_each (segment, segments) {
         uint64_t from = segment->offset > mapping->offset ? segment->offset : mapping->offset;
         uint64_t to = segment->offset + segment->size < end ? segment->offset + segment->size : end;
 
@@ -119,5 +118,22 @@ bool stackring_mapping_bias(const struct mapping *mapping, const struct module *
             *bias = mapping->start - mapping->offset + segment->offset - segment->address;
         }
     }
-    return most || module->state == MODULE_UNAVAILABLE;
+    return most;
+}
+
+bool stackring_mapping_bias(const struct mapping *mapping, const struct module *module,
+                            uint64_t *bias)
+{
+    return find_bias(mapping, &module->segments, bias) || module->state == MODULE_UNAVAILABLE;
+}
+
+bool stackring_mapping_open_elf(struct processes *processes, const struct process *process,
+                                const struct mapping *mapping, struct elf_file *file,
+                                uint64_t *bias)
+{
+    struct stat status;
+
+    *file = (struct elf_file){.fd = stackring_mapping_open(processes, process, mapping, &status)};
+    return file->fd >= 0 && open_elf(processes->common, file, file->fd, "", NULL) == 0 &&
+           find_bias(mapping, &file->code, bias);
 }

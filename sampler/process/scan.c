@@ -84,9 +84,11 @@ void stackring_process_proc_ids(const struct processes *processes, const struct 
 }
 
 /* False unless the list is whole. */
-static bool read_maps(struct processes *processes, struct space *space, int pid, int tid,
+static bool read_maps(struct processes *processes, struct process *process, int pid, int tid,
                       mapping_vector *mappings)
 {
+    struct space *space = &process->space;
+    uint64_t context = process->context.address;
     char path[64];
 
     /* Through the process, for a stranger may have the thread's number by now. */
@@ -96,7 +98,11 @@ static bool read_maps(struct processes *processes, struct space *space, int pid,
 
     if (!maps)
         return false;
-    space->is_cut |= !stackring_maps_read(processes, maps, mappings);
+    space->is_cut |= !stackring_maps_read(processes, maps, mappings, &context);
+    if (context != process->context.address) {
+        process->context.address = context;
+        process->context.published_ns = UNREAD_CONTEXT;
+    }
 
     /* The list just stops if the process exits meanwhile. Then it has no first line either. */
     bool whole = !space->is_cut && feof(maps) && pread(fileno(maps), path, 1, 0) == 1;
@@ -130,7 +136,7 @@ static bool scan(struct processes *processes, struct process *process)
          i < ARRAY_SIZE(ids) && !whole && !process->space.is_cut && process->died_ns == UINT64_MAX;
          i++) {
         stackring_mappings_free(processes, &mappings);
-        whole = read_maps(processes, &process->space, ids[1], ids[i], &mappings);
+        whole = read_maps(processes, process, ids[1], ids[i], &mappings);
     }
 
     /*
@@ -186,7 +192,7 @@ bool stackring_process_has_moved_code(struct processes *processes, struct proces
     int ids[2];
 
     stackring_process_proc_ids(processes, process, ids);
-    read_maps(processes, &process->space, ids[1], ids[0], &mappings);
+    read_maps(processes, process, ids[1], ids[0], &mappings);
     stackring_sideband_sync(processes);
     vector_for_each (now, &mappings) {
         const struct mapping *known =

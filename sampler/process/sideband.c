@@ -105,13 +105,14 @@ static bool parse_record(struct processes *processes, const struct perf_event_he
             return true;
         break;
     case PERF_RECORD_SAMPLE: {
-        const uint8_t *raw =
-            cursor_take(&body, 12) ? cursor_take(&body, sizeof change.remap) : NULL;
+        struct sr_logged logged;
+        const uint8_t *raw = cursor_take(&body, 12) ? cursor_take(&body, sizeof logged) : NULL;
 
         if (!raw)
             return true;
-        change.kind = CHANGE_REMAP;
-        memcpy(&change.remap, raw, sizeof change.remap);
+        memcpy(&logged, raw, sizeof logged);
+        change.kind = logged.is_context ? CHANGE_CONTEXT : CHANGE_REMAP;
+        change.remap = logged.remap;
         break;
     }
     default:
@@ -170,6 +171,9 @@ static void apply(struct processes *processes, const struct change *change)
         break;
     case CHANGE_REMAP:
         stackring_process_on_remap(processes, change->pid, change->time_ns, &change->remap);
+        break;
+    case CHANGE_CONTEXT:
+        stackring_process_on_context(processes, change->pid, change->time_ns);
         break;
     case CHANGE_EXEC:
         stackring_process_on_exec(processes, change->pid, change->time_ns);

@@ -66,5 +66,8 @@ void stackring_runtimes_study(struct runtimes *runtimes, uint32_t pid);
 
 void stackring_runtimes_on_exec(struct runtimes *runtimes, const struct sr_exec *exec);
 
+/* Both of those, for a process that has become a target and may only just have called exec. */
+void stackring_runtimes_watch(struct runtimes *runtimes, uint32_t pid);
+
 /* Looks at the processes that are starting. Returns how soon it has to be called again, or 0. */
 uint64_t stackring_runtimes_tend(struct runtimes *runtimes);

@@ -70,6 +70,18 @@ void stackring_runtimes_on_exec(struct runtimes *runtimes, const struct sr_exec 
                   vector_push(&runtimes->starting, (struct starting_process){*exec}));
 }
 
+void stackring_runtimes_watch(struct runtimes *runtimes, uint32_t pid)
+{
+    struct sr_exec exec;
+
+    if (!runtimes->programs->config.finds_runtimes || !ask_kernel(runtimes, pid, pid, &exec))
+        return;
+    exec.pid = pid;
+    exec.time_ns = stackring_programs_now(runtimes->programs);
+    stackring_runtimes_study(runtimes, pid);
+    stackring_runtimes_on_exec(runtimes, &exec);
+}
+
 /* False once there is no need to look again. */
 static bool look_at(struct runtimes *runtimes, struct starting_process *starting)
 {

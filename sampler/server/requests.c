@@ -76,7 +76,8 @@ static int begin_target(const struct stackring_server *server, struct connection
         .pid = request->flags & STACKRING_TARGET_PIDFD ? pidfd : (int32_t)request->id,
         .cgroup = stackring_record_text(&request->record, STACKRING_ATTRIBUTE_PATH),
         .tag = request->amount,
-        .labels = pairs};
+        .labels = pairs,
+        .pattern = stackring_record_text(&request->record, STACKRING_ATTRIBUTE_PATTERN)};
 
     for (const char *key, *value;
          target.label_count < ARRAY_SIZE(pairs) && stackring_labels_next(&labels, &key, &value);) {
@@ -231,6 +232,7 @@ static void encode_target(struct encoder *encoder, const struct stackring_target
 
     stackring_encode_attribute(encoder, STACKRING_ATTRIBUTE_TARGET, &summary, sizeof summary);
     stackring_encode_text(encoder, STACKRING_ATTRIBUTE_PATH, target->cgroup);
+    stackring_encode_text(encoder, STACKRING_ATTRIBUTE_PATTERN, target->pattern);
     stackring_encode_attribute(encoder, STACKRING_ATTRIBUTE_LABELS, target->labels,
                                target->labels_size);
 }

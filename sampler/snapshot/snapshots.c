@@ -1,4 +1,5 @@
 #include "sampler/snapshot/snapshots.h"
+#include "sampler/identity/identity.h"
 
 #include <bpf/bpf.h>
 
@@ -6,10 +7,31 @@ enum {
     RUNTIMES_WORDS = sizeof(struct sr_runtimes) / 8
 };
 
-/* In the arena, a snapshot is followed by its mappings, its runtimes, and then their layouts. */
+/* In the arena, a snapshot is followed by its mappings, its runtimes, their layouts, and
+ * its context. */
 static size_t runtime_words(const struct process *process)
 {
     return process->runtime_count ? RUNTIMES_WORDS + process->runtime_count * SR_LAYOUT_WORDS : 0;
+}
+
+static size_t context_words(const struct process *process)
+{
+    return process->context.address ? sizeof(struct sr_context) / 8 + process->context.keys.count
+                                    : 0;
+}
+
+static void write_context(const struct programs *programs, const struct process_context *known,
+                          uint32_t first)
+{
+    struct sr_context *context = arena_at(programs, first);
+
+    *context = (struct sr_context){
+        {{known->address + offsetof(struct sr_context_header, published_ns), known->published_ns},
+         known->got},
+        known->place,
+        known->keys.count / SR_KEY_WORDS};
+    if (known->keys.count)
+        memcpy(context + 1, known->keys.items, known->keys.count * sizeof *known->keys.items);
 }
 
 static void write_runtimes(const struct programs *programs, const struct process *process,
@@ -79,8 +101,8 @@ static void publish(struct snapshots *snapshots, struct process *process, bool i
     struct programs *programs = snapshots->programs;
     uint32_t mappings = is_whole ? (uint32_t)process->space.live.count : 0;
     size_t words = SR_SNAPSHOT_WORDS + (size_t)mappings * SR_MAPPING_WORDS;
-    union sr_span span =
-        stackring_arena_take(&programs->arena_space, words + runtime_words(process));
+    union sr_span span = stackring_arena_take(
+        &programs->arena_space, words + runtime_words(process) + context_words(process));
     union sr_snapshot *snapshot = arena_at(programs, span.first);
 
     if (!span.count) {
@@ -97,11 +119,15 @@ static void publish(struct snapshots *snapshots, struct process *process, bool i
         .serial = ++snapshots->serials,
         .pid = process->pid,
         .runtimes = process->runtime_count ? span.first + (uint32_t)words : 0,
+        .context =
+            context_words(process) ? span.first + (uint32_t)(words + runtime_words(process)) : 0,
     };
     if (is_whole)
         write_mappings(snapshots, process, snapshot);
     if (snapshot->runtimes)
         write_runtimes(programs, process, snapshot->runtimes);
+    if (snapshot->context)
+        write_context(programs, &process->context, snapshot->context);
     if (enter(snapshots, process->pid, span.first)) {
         stackring_process_set_snapshot(snapshots->processes, process, span);
         return;
@@ -130,7 +156,8 @@ void stackring_snapshots_publish(struct snapshots *snapshots)
     vector_for_each (entry, stale) {
         struct process *process = *entry;
         const struct target *target = map_get(&snapshots->targets->by_id, process->target);
-        bool is_whole = process->key && target && !target->is_removed;
+        bool is_whole = process->key && target && !target->is_removed &&
+                        !stackring_identity_is_outdated(process);
 
         process->is_stale = false;
         stackring_cgroup_publish(snapshots->cgroups, process->cgroup);

@@ -7,7 +7,7 @@
 
 struct cgroup {
     uint32_t id;
-    uint64_t kernel_id;
+    uint64_t key;        /* see bpf/kernel/cgroups.h */
     unsigned references; /* from processes and deferred samples */
     uint64_t used_ns;
     bool is_published;
@@ -19,7 +19,7 @@ struct cgroups {
     struct output *output;
     struct timeline *timeline;
 
-    struct map by_kernel_id;
+    struct map by_key;
     uint32_t ids;
 };
 

@@ -49,6 +49,9 @@ void stackring_targets_audit(struct targets *targets)
     if (targets->timeline->synced_ns < targets->audit_ns)
         return;
     targets->audit_ns = targets->timeline->synced_ns + AUDIT_NS;
+    /* A CPU that keeps running a candidate whose notice was lost then proposes it again. */
+    if (targets->patterns.all.count)
+        programs_raise_epoch(targets->programs);
 
     size_t next = vector_rank(&targets->listed, id, targets->audited_id);
 

@@ -50,6 +50,7 @@ static int describe(const struct target *target, struct stackring_target_info *i
     };
 
     snprintf(own.cgroup, sizeof own.cgroup, "%s", target->cgroup ?: "");
+    snprintf(own.pattern, sizeof own.pattern, "%s", target->pattern ?: "");
     if (target->labels.count)
         memcpy(own.labels, target->labels.items, target->labels.count);
     stackring_options_write(info, &own, sizeof own);

@@ -60,7 +60,7 @@ static int check_cgroup(const char *path, uint64_t *key, struct stackring_error 
 static int check(const struct targets *targets, const struct stackring_target_options *options,
                  uint64_t *key, struct stackring_error *error)
 {
-    uint32_t allowed = STACKRING_TARGET_EXCLUDE;
+    uint32_t allowed = is_pattern_kind(options->kind) ? 0 : STACKRING_TARGET_EXCLUDE;
 
     if (options->kind == STACKRING_TARGET_PID)
         allowed |=
@@ -78,6 +78,9 @@ static int check(const struct targets *targets, const struct stackring_target_op
     case STACKRING_TARGET_CGROUP:
         return check_cgroup(options->cgroup, key, error);
     case STACKRING_TARGET_ALL:
+    case STACKRING_TARGET_CGROUP_PATTERN:
+    case STACKRING_TARGET_UNIT:
+    case STACKRING_TARGET_EXECUTABLE:
         return 0;
     default:
         return fail(error, EINVAL, "a target has no kind; set .kind to a STACKRING_TARGET_ value");
@@ -94,6 +97,8 @@ static const struct target *find_rival(const struct targets *targets, const stru
 {
     union sr_target entry = targets->programs->control->everything;
 
+    if (target->pattern)
+        return stackring_patterns_find(targets, target);
     if (target->kind != STACKRING_TARGET_ALL &&
         bpf_map_lookup_elem(filter_map(targets->programs, target), &target->key, &entry) != 0)
         return NULL;
@@ -139,6 +144,7 @@ static bool define(struct targets *targets, const struct target *target, const c
     stackring_encode_head(encoder, STACKRING_RECORD_TARGET, &head, sizeof head);
     if (target->kind == STACKRING_TARGET_CGROUP)
         stackring_output_path(targets->output, cgroup);
+    stackring_encode_text(encoder, STACKRING_ATTRIBUTE_PATTERN, target->pattern);
     stackring_encode_attribute(encoder, STACKRING_ATTRIBUTE_LABELS, target->labels.items,
                                target->labels.count);
     return stackring_output_send(targets->output);
@@ -149,7 +155,8 @@ static bool has_idle_task(const struct target *target)
 {
     const uint64_t root_cgroup = 1;
 
-    return target->key == (target->kind == STACKRING_TARGET_CGROUP ? root_cgroup : 0);
+    return !target->pattern &&
+           target->key == (target->kind == STACKRING_TARGET_CGROUP ? root_cgroup : 0);
 }
 
 /* While there has been one tree, every spilled process is in that: see bpf/kernel/descendants.h. */
@@ -232,11 +239,18 @@ static void add_descendants(struct targets *targets, uint32_t pid, union sr_targ
     vector_free(&pids);
 }
 
-static void study_cgroup(struct targets *targets, const char *path)
+/* For a cgroup, or a pattern that is in force. */
+static void study_members(struct targets *targets, const struct target *target)
 {
     pid_vector pids = {0};
+    struct map only = {0};
 
-    allocated(targets->common, stackring_list_cgroup(path, &pids));
+    allocated(targets->common, target->cgroup
+                                   ? stackring_list_cgroup(target->cgroup, &pids)
+                                   : stackring_map_put_number(&only, target->id, true) &&
+                                         stackring_patterns_list(
+                                             targets, (struct target_choice){.ids = &only}, &pids));
+    stackring_map_free(&only, NULL);
     for (size_t i = 0; i < pids.count && i < MOST_STUDIED; i++)
         stackring_runtimes_study(targets->runtimes, (uint32_t)pids.items[i]);
     vector_free(&pids);
@@ -249,6 +263,8 @@ static void free_target(void *target)
     if (own) {
         free(own->program);
         free(own->cgroup);
+        free(own->pattern);
+        free(own->alternative);
         vector_free(&own->labels);
     }
     free(own);
@@ -258,6 +274,8 @@ void stackring_targets_free(struct targets *targets)
 {
     stackring_map_free(&targets->by_id, free_target);
     vector_free(&targets->listed);
+    vector_free(&targets->patterns.all);
+    stackring_map_free(&targets->patterns.answers, NULL);
 }
 
 /* Fills in all but the id. */
@@ -270,8 +288,10 @@ static int describe(const struct targets *targets, const struct stackring_target
 
     if (result < 0)
         return result;
-    if (target->labels.count > targets->programs->config.ring_size / 8)
-        return fail(error, E2BIG, "the labels take over an eighth of the ring; raise ring_size");
+    if (target->labels.count + strlen(options->pattern ?: "") >
+        targets->programs->config.ring_size / 8)
+        return fail(error, E2BIG,
+                    "the labels and pattern take over an eighth of the ring; raise ring_size");
     target->kind = options->kind;
     target->flags = options->flags & ~(uint32_t)STACKRING_TARGET_PIDFD;
     target->tag = options->tag;
@@ -279,7 +299,9 @@ static int describe(const struct targets *targets, const struct stackring_target
         (options->kind == STACKRING_TARGET_CGROUP &&
          !(target->cgroup = realpath(options->cgroup, NULL))))
         return fail_no_memory(error);
-    return 0;
+    return is_pattern_kind(target->kind)
+               ? stackring_pattern_describe(target, options->pattern, error)
+               : 0;
 }
 
 int stackring_target_open_program(const struct targets *targets, const struct target *target)
@@ -306,15 +328,18 @@ static int start(struct targets *targets, struct target *target, struct stackrin
         !(target->flags & (STACKRING_TARGET_EXCLUDE | STACKRING_TARGET_AFTER_EXEC)))
         stackring_runtimes_study(targets->runtimes, (uint32_t)target->key);
     if (target->cgroup && !(target->flags & STACKRING_TARGET_EXCLUDE))
-        study_cgroup(targets, target->cgroup);
+        study_members(targets, target);
     if (target->flags & STACKRING_TARGET_DESCENDANTS)
         note_tree(targets, entry);
 
-    int result = enter(targets->programs, target, entry);
+    int result = target->pattern ? stackring_patterns_add(targets, target)
+                                 : enter(targets->programs, target, entry);
 
     if (result < 0)
         return fail(error, -result,
                     "cannot add a target: %m; remove some, or raise max_processes for pids");
+    if (target->pattern)
+        study_members(targets, target);
     if ((target->flags & STACKRING_TARGET_DESCENDANTS) && target->key &&
         !(target->flags & STACKRING_TARGET_AFTER_EXEC))
         add_descendants(targets, (uint32_t)target->key, entry);
@@ -399,7 +424,7 @@ static bool list_with_repeats(struct targets *targets, struct target_choice choi
                               pid_vector *pids)
 {
     word_vector filtered = list_filtered_pids(targets);
-    bool fits = true;
+    bool fits = stackring_patterns_list(targets, choice, pids);
 
     vector_for_each (pid, &filtered)
         fits = fits &&
@@ -469,7 +494,9 @@ static void leave_filter(struct targets *targets, const struct target *target)
     struct programs *programs = targets->programs;
     union sr_target entry;
 
-    if (target->kind == STACKRING_TARGET_ALL) {
+    if (target->pattern) {
+        stackring_patterns_remove(targets, target);
+    } else if (target->kind == STACKRING_TARGET_ALL) {
         store_release(&programs->control->everything.word, 0);
     } else if (target->kind == STACKRING_TARGET_CGROUP) {
         programs->control->cgroup_targets -=
@@ -489,7 +516,7 @@ static void leave_filter(struct targets *targets, const struct target *target)
 static void remove_target(struct targets *targets, struct target *target)
 {
     target->is_removed = true;
-    if (targets->idle_selectors[target->kind - 1] == target)
+    if (has_idle_task(target) && targets->idle_selectors[target->kind - 1] == target)
         targets->idle_selectors[target->kind - 1] = NULL;
     leave_filter(targets, target);
     /* A walk that passed the filter just now then goes to the sampler, which checks the id. */

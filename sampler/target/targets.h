@@ -13,6 +13,8 @@ struct target {
     byte_vector labels; /* as the stream has them */
     char *cgroup;       /* its directory */
     char *program;      /* the path of the file that a pid is about to run, or NULL */
+    char *pattern;      /* as the host has given it, or NULL */
+    char *alternative;  /* another that it is taken to mean, or NULL */
     bool is_removed;
     /* These are under `host_lock`. A target is withdrawn by the host, and then removed. */
     bool has_exited, is_withdrawn;
@@ -37,6 +39,14 @@ struct listed_target {
     struct target *target;
 };
 
+/* See bpf/kernel/patterns.h. */
+struct patterns {
+    VECTOR(struct target *) all; /* oldest first */
+    struct map answers;          /* what sr_matches has: by key, the id plus one */
+    uint64_t renewed_ns;
+    bool has_new_matches; /* which the events have yet to follow */
+};
+
 struct targets {
     struct common *common;
     struct programs *programs;
@@ -53,6 +63,7 @@ struct targets {
     uint32_t audited_id; /* the last that has been checked for an exit that went unnoticed */
     uint64_t audit_ns;
     struct target *idle_selectors[3]; /* by kind, less one: the target that has the idle task */
+    struct patterns patterns;
     bool has_had_tree;
     bool warned_of_limit;
 };
@@ -63,6 +74,30 @@ int stackring_target_add(struct targets *targets, const struct stackring_target_
 
 /* Removes the targets that have been withdrawn. Says whether there were any. */
 bool stackring_targets_remove_withdrawn(struct targets *targets);
+
+static inline bool is_pattern_kind(uint32_t kind)
+{
+    return kind >= STACKRING_TARGET_CGROUP_PATTERN && kind <= STACKRING_TARGET_EXECUTABLE;
+}
+
+/* patterns.c: checks a target's pattern, and keeps it. */
+int stackring_pattern_describe(struct target *target, const char *pattern,
+                               struct stackring_error *error);
+
+/* The target that has the same kind and pattern, or NULL. */
+const struct target *stackring_patterns_find(const struct targets *targets,
+                                             const struct target *wanted);
+
+/* Both hold all processes against the patterns anew. The first gives a negative errno value. */
+int stackring_patterns_add(struct targets *targets, struct target *target);
+void stackring_patterns_remove(struct targets *targets, const struct target *target);
+
+/* Gives the kernel the answers that it lacks for a thread. */
+void stackring_patterns_consider(struct targets *targets, const struct sr_candidate *candidate);
+
+/* Appends the processes that the chosen patterns match. False when out of memory. */
+bool stackring_patterns_list(struct targets *targets, struct target_choice choice,
+                             pid_vector *pids);
 
 /* listing.c: these two are for the host's threads. The first stops the target's samples at once. */
 int stackring_target_withdraw(struct targets *targets, int id, struct stackring_error *error);

@@ -135,6 +135,9 @@ static enum adoption take_sample(struct adopting *adopting)
         stackring_deferred_copy_lists(events->deferred, sample);
         lock = record->wait_kind ? stackring_deferred_awaited_lock(events->deferred, sample) : 0;
     }
+    if (has_user_stack(record) && wait->waiter == SR_WAITER_THREAD)
+        allocated(events->common, stackring_thread_context_fetch(sample->process, record,
+                                                                 sample->live, &sample->context));
     if (lock)
         record->wait_kind = SR_WAIT_CONTENDED;
 

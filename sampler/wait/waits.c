@@ -63,6 +63,18 @@ static void remove_stale(const struct event *event, const struct listed_wait *li
         remove_entry(event, listed->key);
 }
 
+bool stackring_wait_is_going_on(struct events *events, const struct sr_deferred *record)
+{
+    const struct event *event = stackring_event_find(events, record->sample.event);
+    union sr_thread now;
+
+    if (bpf_map_lookup_elem(WALKER_MAP(&event->walker, sr_threads), &record->waiter, &now) != 0)
+        return false;
+    /* An event that has been turned off no longer notes that a wait ends. */
+    return now.wait.since_ns && now.wait.since_ns <= record->sample.time_ns &&
+           event->walker.settings->is_on;
+}
+
 static void complete(struct events *events, unsigned event, uint64_t pair_key, uint64_t since_ns,
                      uint64_t end_ns)
 {

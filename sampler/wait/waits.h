@@ -41,6 +41,9 @@ void stackring_waits_close(struct event *event);
 /* Whether the thread that began a wait has exited. */
 bool stackring_waiter_has_gone(const struct sr_wait *wait);
 
+/* Whether the wait that began with that sample has yet to end. */
+bool stackring_wait_is_going_on(struct events *events, const struct sr_deferred *record);
+
 /* adopt.c */
 enum adoption {
     ADOPTION_DONE,

@@ -10,6 +10,7 @@ HEADER, EVENT, TARGET, PROCESS, CGROUP, MODULE, SYMBOL = range(1, 8)
 WARNING, SAMPLE, COMPLETION, COUNTS, WATERMARK, RETIREMENT, FINISH = range(8, 15)
 STRING, SOURCE, RELEASE, LINE_TABLE = 15, 16, 17, 18
 PAIR_KEY, COOKIE, SINCE, APPROXIMATE, LANGUAGE = 14, 19, 23, 25, 26
+TRACE_ID, SPAN_ID, LABELS = 20, 21, 22
 NAME, PATH, MESSAGE, CONTAINER_ID, LOSSES, LINES = 1, 2, 3, 7, 13, 16
 KINDS = {1: "kernel", 2: "native", 3: "jit", 4: "php", 5: "python", 6: "java", 7: "synthetic"}
 ENDS = """complete depth_limit tail_call_limit no_unwind_info unsupported_rule read_fault
@@ -21,7 +22,7 @@ CAUSES = "ring_full too_large ring_busy backlog no_slot skipped nested unfollowe
 Frame = namedtuple(
     "Frame", "kind module address exact guessed function file line inlined approximate"
 )
-Process = namedtuple("Process", "key pid inner_pid parent_pid name main_module")
+Process = namedtuple("Process", "key pid inner_pid parent_pid name main_module labels")
 Cgroup = namedtuple("Cgroup", "path container_id")
 
 
@@ -50,7 +51,25 @@ class Module:
         )
 
 
+class Labels(dict):
+    def __init__(self, attributes):
+        texts = bytes(attributes.get(LABELS, b"")).decode(errors="surrogateescape").split("\0")
+        super().__init__(zip(texts[:-1:2], texts[1::2], strict=True))
+
+    def __hash__(self):
+        return hash(tuple(self.items()))
+
+
 class Sample:
+    @property
+    def labels(self):
+        return Labels(self.attributes)
+
+    @property
+    def trace(self):
+        ids = [self.attributes.get(kind) for kind in (TRACE_ID, SPAN_ID)]
+        return tuple(own.hex() for own in ids) if any(ids) else None
+
     @property
     def user(self):
         return [frame for frame in self.frames if frame.kind != "kernel"]
@@ -151,7 +170,8 @@ class Stream:
         elif kind == PROCESS:
             pid, key, _, inner, parent, main = fields("IQQIIH")
             path = self.live[MODULE][main].path if main else None
-            self.live[PROCESS][key] = Process(key, pid, inner, parent, text(attributes, NAME), path)
+            own = text(attributes, NAME), path, Labels(attributes)
+            self.live[PROCESS][key] = Process(key, pid, inner, parent, *own)
         elif kind == CGROUP:
             cgroup = Cgroup(text(attributes, PATH), text(attributes, CONTAINER_ID))
             self.define(CGROUP, fields("I")[0], cgroup)

@@ -36,17 +36,19 @@ CLOCK = ["sr_on_cpu_clock", "sr_on_timer"]
 @pytest.mark.parametrize(
     "options, entries, runtimes",
     [
-        ("", CLOCK, ["sr_on_program", *WALKERS]),
+        ("", CLOCK, WALKERS),
         ("--frames native", CLOCK, []),
         ("-e offcpu --frames native", ["sr_on_switch", "sr_on_resume", "sr_on_describe"], []),
     ],
 )
 def test_only_the_programs_in_use_are_loaded(host, options, entries, runtimes):
     names = in_kernel(host, options, "deep 3 0.1")
-    hooks = names & {"sr_on_mmap", "sr_on_mremap", "sr_on_mmap_lock", "sr_on_syscall"}
-    assert len(hooks) == 1 or hooks == {"sr_on_mmap", "sr_on_mremap"}
+    fexit = {"sr_on_mmap", "sr_on_mremap", "sr_on_prctl"}
+    hooks = names & {*fexit, "sr_on_mmap_lock", "sr_on_syscall"}
+    assert len(hooks) == 1 or hooks == fexit
     always = {
         "sr_on_fork",
+        "sr_on_program",
         "sr_on_exit",
         "sr_on_hotplug",
         "sr_on_insmod",

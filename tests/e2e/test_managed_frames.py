@@ -45,6 +45,32 @@ while time.process_time() < 0.7: sum(range(9999))
     assert kinds["complete", False] <= 2
 
 
+@pytest.mark.parametrize("seconds, is_followed", [(0.4, True), (0.4, False), (0.09, False)])
+def test_a_wait_that_began_before_the_runtime_was_known_has_its_frames(
+    host, cgroup, seconds, is_followed
+):
+    """The sampler sleeps through the start, or is not told of it."""
+    put(
+        host,
+        "nap.py",
+        f"""import os, signal, time
+def nap(): time.sleep({seconds})
+if {is_followed}: os.system(f"(sleep 0.01; kill -CONT {{os.getppid()}}) &")
+else: os.write(os.open("{cgroup}/cgroup.procs", os.O_WRONLY), b"0")
+nap()
+""",
+    )
+    command = f"{python('python-debian')} nap.py"
+    if is_followed:
+        host.record(f"-e offcpu -- sh -c '{STOP}; exec {command}'")
+    else:
+        host.sh(f"""stackring record -o out -e offcpu --cgroup {cgroup} & recording=$!
+            until [ -s out ]; do sleep 0.01; done
+            {command}; kill -INT $recording; wait $recording""")
+    longest = max(host.stream().under("nap"), key=lambda sample: sample.weight)
+    assert longest.end == "complete" and longest.weight >= seconds * 1e9
+
+
 def test_native_mode_reads_no_runtime(host):
     spin = f"{python('python-debian')} -c 'for _ in range(5000000): pass'"
     stream = host.record(f"--frames native -- {spin}")

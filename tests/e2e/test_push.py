@@ -11,6 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from oracle import assert_one_line, said
+from otlp import Request as Decoded
 from stream import are_stray_ticks
 
 Request = namedtuple("Request", "path headers body time")
@@ -90,7 +91,7 @@ def test_a_busy_collector_is_tried_again_when_it_says(host, collector):
         ((400, {}, b"\x12\x08bad\x1b[2J!"), r"HTTP 400: bad\x1b[2J!"),
         ((500, {}, b"<html>"), "HTTP 500"),
         ((307, {"Location": "/elsewhere"}, b""), "HTTP 307"),
-        ((200, {}, b"\n\x08\x08\x01\x12\x04full"), "rejected 1 profiles: full"),
+        ((200, {}, b"\n\x08\x08\x09\x12\x04full"), "rejected 9 profiles: full"),
         ((200, {"Content-Type": "text/html"}, b"<html>Sign in</html>"), "not from a collector"),
         ((200, {"Content-Type": "Text/HTML; charset=utf-8"}, b""), "not from a collector"),
         ((200, {}, b"<!doctype html>\n<title>Sign in</title>"), "not from a collector"),
@@ -176,37 +177,56 @@ def test_tls_checks_the_server_and_shows_the_client(host, collector, need):
     [
         ("", "", "--otlp"),
         ("", "--otlp file:///dev/null", "URL"),
-        ("OTEL_EXPORTER_OTLP_HEADERS=a=b%0D%0Ac:d", "--otlp http://127.0.0.1:1", "header"),
-        ("OTEL_RESOURCE_ATTRIBUTES=a=b,c", "--otlp http://127.0.0.1:1", "entry 2"),
-        ("OTEL_EXPORTER_OTLP_TIMEOUT=10s", "--otlp http://127.0.0.1:1", "milliseconds"),
+        ("OTEL_EXPORTER_OTLP_CERTIFICATE=absent", "--otlp https://127.0.0.1:1", "absent"),
     ],
 )
-def test_bad_settings_are_refused_before_anything_runs(shell, environment, options, word):
+def test_what_has_no_safe_default_is_refused_before_anything_runs(
+    shell, environment, options, word
+):
     result = shell.sh(f"{environment} stackring push {options} -- echo ran", check=False)
     assert_one_line(result, word)
 
 
-def varint(data):
-    size = next(i for i, byte in enumerate(data) if byte < 128) + 1
-    return sum((byte & 127) << 7 * i for i, byte in enumerate(data[:size])), data[size:]
+def test_a_bad_variable_gets_a_warning_and_its_default(host, collector):
+    collector.start()
+    bad = {
+        "OTEL_EXPORTER_OTLP_HEADERS": "secret=b%0D%0Ac:d",
+        "OTEL_EXPORTER_OTLP_TIMEOUT": "10s",
+        "OTEL_EXPORTER_OTLP_PROFILES_COMPRESSION": "zstd",
+        "OTEL_EXPORTER_OTLP_PROTOCOL": "grpc",
+        "OTEL_RESOURCE_ATTRIBUTES": "secret=b,c",
+    }
+    environment = " ".join(map("=".join, bad.items()))
+    _, dropped, messages = push(host, f"--otlp {collector.url}", environment, 0.1)
+    assert dropped == 0 and "secret" not in messages
+    assert all(f"warning: {name} is ignored" in messages for name in bad)
+    (request,) = collector.requests
+    assert "secret" not in request.headers and b"secret" not in gzip.decompress(request.body)
 
 
-def fields(message, wanted, *below):
-    """The contents of the protobuf fields at a path of numbers."""
-    while message:
-        key, message = varint(message)
-        size, rest = varint(message) if key & 7 in (0, 2) else (8, message)
-        value, message = (message, rest) if key & 7 == 0 else (rest[:size], rest[size:])
-        if key >> 3 == wanted:
-            yield from fields(value, *below) if below else [value]
+def test_a_process_keeps_its_own_name_unless_its_target_has_one(host, collector):
+    collector.start()
+    script = "sh -c 'OTEL_SERVICE_NAME=own deep 3 0.05; env -i $PROGRAMS/deep 3 0.2'"
+    for options, names in ("", {"own", "fleet"}), ("--label service.name=given", {"given"}):
+        host.sh(f"""no_proxy=127.0.0.1 OTEL_SERVICE_NAME=fleet \\
+            stackring push --otlp {collector.url} -F 999 {options} -- {script}""")
+        samples = Decoded(gzip.decompress(collector.requests.pop().body)).under("leaf")
+        assert {sample.resource["service.name"] for sample in samples} == names
+
+
+def test_a_large_profile_is_split_by_its_size_before_gzip(host, collector):
+    collector.start()
+    exported, dropped, _ = push(host, f"--otlp {collector.url} --request-size 4K", seconds=0.8)
+    bodies = [gzip.decompress(request.body) for request in collector.requests]
+    assert len(bodies) > 2 and max(map(len, bodies)) <= 4096
+    assert (sum(Decoded(body).count for body in bodies), dropped) == (exported, 0)
 
 
 def test_a_wait_is_shared_among_the_intervals_that_it_spans(host, collector):
     collector.start()
     host.sh(f"""no_proxy=127.0.0.1 stackring push --otlp {collector.url} -e offcpu --interval 0.3 \\
         -- waits sleeps 1 1200 >said""")
-    bodies = [gzip.decompress(request.body) for request in collector.requests]
-    # A request has resources, which have scopes, profiles, samples and their values.
-    shares = [sum(varint(value)[0] for value in fields(body, 1, 2, 2, 2, 4)) for body in bodies]
+    requests = [Decoded(gzip.decompress(request.body)) for request in collector.requests]
+    shares = [sum(sum(sample.values) for sample in request.samples) for request in requests]
     assert len(shares) >= 4 and max(shares) < 0.45e9
     assert sum(shares) == pytest.approx(said(host)["long_sleep"], rel=0.05)

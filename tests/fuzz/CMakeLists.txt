@@ -7,7 +7,7 @@ function(fuzz_target name)
   target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer ${ARGN})
 endfunction()
 
-foreach(name capture cfi elf go maps perf_map records step)
+foreach(name capture cfi context elf go maps perf_map records step)
   fuzz_target(${name})
 endforeach()
 fuzz_target(handshake sampler_begin_target sampler_remove_target sampler_next_target

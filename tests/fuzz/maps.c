@@ -58,7 +58,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     mapping_vector listed = {0};
     struct space space = {0};
 
-    stackring_maps_read(processes, maps, &listed);
+    stackring_maps_read(processes, maps, &listed, &(uint64_t){0});
     vector_for_each (mapping, &listed)
         stackring_space_fill(processes, &space, *mapping);
     check_order(&space);

@@ -97,6 +97,22 @@ def handshake():
         yield bytes([9]) + reply + reply
 
 
+def context():
+    def field(number, value):
+        return bytes([number << 3 | 2, len(value)]) + value
+
+    def pair(number, key, value):
+        return field(number, field(1, key) + field(2, value))
+
+    values = field(1, b"text"), b"\x10\x01", b"\x18\xff\x01", b"\x21" + bytes(8), field(5, b"")
+    yield (
+        field(1, b"".join(pair(1, bytes([97 + i]), value) for i, value in enumerate(values)))
+        + pair(2, b"threadlocal.schema_version", field(1, b"tls_v1"))
+        + pair(2, b"threadlocal.attribute_key_map", field(5, field(1, field(1, b"route"))))
+    )
+    yield b"service.name=a, zone = b%2Cc ,,zone=d"
+
+
 def maps():
     lines = [
         "00001000-00009000 r-xp 00002000 fe:01 12    /a b\\012c (deleted)",
@@ -148,7 +164,7 @@ def elf():
                 yield from findings_in(Elf(Path(folder, "a")))
 
 
-TARGETS = [capture, cfi, elf, go, handshake, maps, perf_map, records, step, walker]
+TARGETS = [capture, cfi, context, elf, go, handshake, maps, perf_map, records, step, walker]
 
 if __name__ == "__main__":
     by_name = {target.__name__: target for target in TARGETS}

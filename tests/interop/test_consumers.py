@@ -108,7 +108,7 @@ def test_the_collector_takes_a_report(host, samples):
     for sample in through_collector(host):
         assert (sample["type"], sample["period"]) == (["cpu", "nanoseconds"], 10**9 // 999)
         assert sample["resource"]["host.name"] == socket.gethostname()
-        found[sample["attributes"]["process.pid"], names_in(sample)] += sum(sample["values"])
+        found[sample["resource"]["process.pid"], names_in(sample)] += sum(sample["values"])
         for frame in sample["frames"]:
             is_kernel = frame["attributes"]["profile.frame.type"] == "kernel"
             assert (
@@ -149,7 +149,7 @@ def test_odd_names_reach_every_reader_as_text(shell):
 
 
 def test_a_program_that_cilium_loads_gets_its_stacks(host):
-    program = BUILD / "tests/skeleton/asks_at_syscall.o"
+    program = BUILD / "tests/bpf/asks_at_syscall.o"
     check_cookies(lambda socket, _: [TOOLS / "cilium", program, socket], host.folder / "out")
 
 

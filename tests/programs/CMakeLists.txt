@@ -18,9 +18,10 @@ endfunction()
 
 foreach(name brief calls confine copied coroutine corrupt crowd deep everything fibers handler inlined
         known launch leaderless lifetime moved raises reads sockets spawns split storm swap thread_root threads
-        waits)
+        titled waits)
   sampled(${name} ${name}.c)
 endforeach()
+sampled(spans spans.c FLAGS -I${PROJECT_SOURCE_DIR}/include)
 sampled(blocks blocks.c FLAGS -fno-builtin)
 sampled(blocks_static blocks.c FLAGS -fno-builtin LINK -static)
 sampled(twin_a twin.c FLAGS -DTWIN=a -DROOM=200)

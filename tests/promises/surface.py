@@ -40,7 +40,8 @@ def c(shell):
             facts.append((f"constant {name} =", name))
     for node in tree["inner"]:
         name, inner = node.get("name", ""), node.get("inner", [])
-        if not name.startswith("stackring_"):
+        # A header's own helpers end with an underscore.
+        if not name.startswith("stackring_") or name.endswith("_"):
             continue
         members = [member for member in inner if "name" in member]
         if node["kind"] == "FunctionDecl":
@@ -105,7 +106,8 @@ def output(shell):
         yield from (
             f"pprof has {s!r}" for s in strings_of(gzip.decompress(shell.fetch("pprof")), 6)
         )
-        yield from (f"otlp has {s!r}" for s in strings_of(shell.fetch("otlp"), 2, 5))
+        for path in (2, 5), (2, 6, 2, 1):  # its strings, and its attributes' values
+            yield from (f"otlp has {s!r}" for s in strings_of(shell.fetch("otlp"), *path))
         yield from (f"otlp resource has {s}" for s in strings_of(shell.fetch("otlp"), 1, 1, 1, 1))
     refusal = shell.sh("stackring report in --format none", check=False).stderr
     yield from (f"format {name}" for name in refusal.split("one of ")[1].strip().split(", "))

@@ -9,6 +9,7 @@ import (
 	"io"
 	"log/slog"
 	"os"
+	"os/exec"
 	"slices"
 	"strings"
 	"syscall"
@@ -76,6 +77,23 @@ func collect(t *testing.T, o owner, reader *stackring.Reader) {
 		if exit, ok := Must(record, err).Exit(); ok && exit.Target.ID == id {
 			break
 		}
+	}
+}
+
+func TestAPatternFindsAServiceAndItsTraces(t *testing.T) {
+	program, sampler := t.TempDir()+"/spans", startSampler(t, &SamplerOptions{Variables: []string{"TEAM"}})
+	spec := stackring.TargetSpec{Pattern: stackring.Pattern{Executable: program + "*"}}
+	reader := Must(Must(sampler.OpenStream(nil)).Reader())
+	if id := Must(sampler.AddTarget(spec)); !slices.Equal(Must(sampler.Targets()), []stackring.TargetInfo{{ID: id, Spec: spec}}) {
+		t.Errorf("got %+v", Must(sampler.Targets()))
+	}
+	Check(t, os.WriteFile(program, Must(os.ReadFile(Built(t, "tests/programs/spans"))), 0o700))
+	Start(t, exec.Command("env", "TEAM=red", program, "60"))
+	sample := SampleIn(t, reader, "in_first")
+	span, _ := sample.SpanID()
+	team := sample.Process.Labels.Get("process.environment_variable.TEAM")
+	if sample.Service() != "before" || team != "red" || span[0] != 0xaa || sample.Target.Pattern != spec.Pattern {
+		t.Errorf("got the span %x of %+v in %+v", span, sample.Process, sample.Target)
 	}
 }
 

@@ -44,7 +44,8 @@ type ReportOptions struct {
 type Filter struct {
 	PIDs        []int             // any of these
 	Tags        []uint64          // of its target: any of these
-	Labels      map[string]string // of it or its target: all of these
+	Labels      map[string]string // of it, its target or its process: all of these
+	Service     string            // a pattern for the name of its service, as for fnmatch(3)
 	Cgroup      string            // this one or one below it
 	Container   string            // the start of a container id
 	Thread      string            // a pattern for the thread's name, as for fnmatch(3)
@@ -63,7 +64,7 @@ type Report struct {
 	failure error // of output
 }
 
-// A Profile is the report of the samples that have one value of a label.
+// A Profile is the report of the samples that have one value of a label, or is one OTLP request.
 type Profile struct {
 	Value   string // "" for the samples without the label
 	Data    []byte
@@ -76,7 +77,25 @@ type Profile struct {
 func (s *Stream) Profiles(ctx context.Context, label string, options *ReportOptions) (profiles []Profile, err error) {
 	o := *cmp.Or(options, &ReportOptions{})
 	o.Format = cmp.Or(o.Format, "pprof")
-	r, err := s.newReport(io.Discard, &o, label)
+	return s.parts(ctx, &o, split{label: label})
+}
+
+// Requests is like [Stream.Profiles], but makes as many OTLP requests as it takes for each to have no
+// more than maxSize bytes before it is compressed. Only one with a single stack can be larger.
+func (s *Stream) Requests(ctx context.Context, maxSize uint64, options *ReportOptions) ([]Profile, error) {
+	o := *cmp.Or(options, &ReportOptions{})
+	o.Format = cmp.Or(o.Format, "otlp")
+	return s.parts(ctx, &o, split{size: cmp.Or(maxSize, math.MaxUint64)})
+}
+
+// A split says how a report is made into parts, if it is.
+type split struct {
+	label string
+	size  uint64
+}
+
+func (s *Stream) parts(ctx context.Context, o *ReportOptions, by split) (profiles []Profile, err error) {
+	r, err := s.newReport(io.Discard, o, by)
 	if err != nil {
 		return nil, err
 	}
@@ -116,17 +135,17 @@ func (s *Stream) Export(ctx context.Context, w io.Writer, options *ReportOptions
 
 // NewReport starts a report on w, which must not call the methods of the stream or its reports.
 func (s *Stream) NewReport(w io.Writer, options *ReportOptions) (*Report, error) {
-	return s.newReport(w, cmp.Or(options, &ReportOptions{}), "")
+	return s.newReport(w, cmp.Or(options, &ReportOptions{}), split{})
 }
 
-func (s *Stream) newReport(w io.Writer, o *ReportOptions, splitBy string) (*Report, error) {
+func (s *Stream) newReport(w io.Writer, o *ReportOptions, by split) (*Report, error) {
 	if err := s.dedicate(forReports); err != nil {
 		return nil, err
 	}
 	r := &Report{stream: s, output: w, addsUp: !slices.Contains([]string{"jsonl", "perf-script", "stats"}, o.Format)}
 	err := s.use(func() error {
 		s.reports[r] = struct{}{}
-		return r.open(o, splitBy)
+		return r.open(o, by)
 	})
 	if err != nil {
 		r.Close()
@@ -194,15 +213,16 @@ func (r *Report) Close() error {
 	return nil
 }
 
-func (r *Report) open(o *ReportOptions, splitBy string) error {
+func (r *Report) open(o *ReportOptions, by split) error {
 	c := C.struct_stackring_report_options{
-		size:       C.sizeof_struct_stackring_report_options,
-		symbolizer: r.stream.symbolizer,
-		format:     r.memory.optional(o.Format),
-		limit:      C.uint32_t(o.Limit),
-		title:      r.memory.optional(o.Title),
-		split_by:   r.memory.optional(splitBy),
-		max_memory: C.uint64_t(o.MaxMemory),
+		size:             C.sizeof_struct_stackring_report_options,
+		symbolizer:       r.stream.symbolizer,
+		format:           r.memory.optional(o.Format),
+		limit:            C.uint32_t(o.Limit),
+		title:            r.memory.optional(o.Title),
+		split_by:         r.memory.optional(by.label),
+		max_request_size: C.uint64_t(by.size),
+		max_memory:       C.uint64_t(o.MaxMemory),
 		flags: flagIf[C.uint32_t](o.Gzip, C.STACKRING_REPORT_GZIP) |
 			flagIf[C.uint32_t](o.InUse, C.STACKRING_REPORT_IN_USE),
 	}
@@ -224,7 +244,7 @@ func (f *Filter) set(c *C.struct_stackring_report_options, memory *arena) error 
 	c.from_ns, c.until_ns = C.uint64_t(f.From), C.uint64_t(f.Until)
 	c.container, c.thread, c.event = memory.optional(f.Container), memory.optional(f.Thread), memory.optional(f.Event)
 	c.labels, c.label_count = memory.pairs(maps.All(f.Labels))
-	c.cgroup = memory.optional(f.Cgroup)
+	c.cgroup, c.service = memory.optional(f.Cgroup), memory.optional(f.Service)
 	if len(f.Tags) > 0 {
 		tags := allocate[uint64](memory, len(f.Tags))
 		c.tags, c.tag_count = (*C.uint64_t)(&tags[0]), C.size_t(copy(tags, f.Tags))

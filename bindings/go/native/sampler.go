@@ -41,6 +41,7 @@ type SamplerOptions struct {
 	NoCompiledMethod bool          // leave out the method that a JVM's compiler thread is compiling
 	Timeout          time.Duration // for AddTarget, EnableEvent and Connect, which may still take effect; 2 minutes
 	Logger           *slog.Logger  // gets warnings, and at the debug level libbpf's and the verifier's messages; none
+	Variables        []string      // of the environment, to put among each process's labels; none
 }
 
 // A FramesMode says what a stack shows of a language runtime. One without managed frames is the same
@@ -93,6 +94,10 @@ func NewSampler(options *SamplerOptions) (*Sampler, error) {
 			flagIf[C.uint64_t](o.UnsafeKernel, C.STACKRING_SAMPLER_UNSAFE_KERNEL),
 	}
 	s := &Sampler{}
+	if c.variables, c.variable_count = s.memory.strings(o.Variables); s.memory.err != nil {
+		defer s.memory.free()
+		return nil, s.memory.err
+	}
 	if o.Logger != nil {
 		s.logger = &allocate[cgo.Handle](&s.memory, 1)[0]
 		*s.logger = cgo.NewHandle(o.Logger)
@@ -187,7 +192,7 @@ func claimRing[T io.Closer](s *Sampler, open func(*C.struct_stackring_ring) (T, 
 }
 
 // AddTarget starts to sample, or to exclude, some threads. The narrowest target decides for a thread:
-// its pid, its innermost cgroup, then everything.
+// its pid, its innermost cgroup, a pattern, then everything.
 func (s *Sampler) AddTarget(target stackring.TargetSpec) (stackring.TargetID, error) {
 	kind, err := target.Kind()
 	if err != nil {
@@ -196,11 +201,12 @@ func (s *Sampler) AddTarget(target stackring.TargetSpec) (stackring.TargetID, er
 	var memory arena
 	defer memory.free()
 	c := C.struct_stackring_target_options{
-		size:   C.sizeof_struct_stackring_target_options,
-		kind:   C.uint32_t(kind),
-		pid:    C.int32_t(target.PID),
-		cgroup: memory.optional(target.Cgroup),
-		tag:    C.uint64_t(target.Tag),
+		size:    C.sizeof_struct_stackring_target_options,
+		kind:    C.uint32_t(kind),
+		pid:     C.int32_t(target.PID),
+		cgroup:  memory.optional(target.Cgroup),
+		pattern: memory.optional(target.Pattern.Text()),
+		tag:     C.uint64_t(target.Tag),
 		flags: flagIf[C.uint32_t](target.Exclude, C.STACKRING_TARGET_EXCLUDE) |
 			flagIf[C.uint32_t](target.Descendants, C.STACKRING_TARGET_DESCENDANTS) |
 			flagIf[C.uint32_t](target.AfterExec, C.STACKRING_TARGET_AFTER_EXEC) |
@@ -246,6 +252,7 @@ func (s *Sampler) Targets() (targets []stackring.TargetInfo, err error) {
 				PID: int(c.pid), Cgroup: C.GoString(&c.cgroup[0]), All: c.kind == C.STACKRING_TARGET_ALL,
 				Tag: uint64(c.tag), Labels: stackring.NewLabels(labels), Exclude: has(C.STACKRING_TARGET_EXCLUDE),
 				Descendants: has(C.STACKRING_TARGET_DESCENDANTS), AfterExec: has(C.STACKRING_TARGET_AFTER_EXEC),
+				Pattern: stackring.NewPattern(stackring.TargetKind(c.kind), C.GoString(&c.pattern[0])),
 			},
 		})
 	}

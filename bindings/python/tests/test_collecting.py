@@ -3,6 +3,7 @@
 import gzip
 import io
 import os
+import shutil
 
 import pytest
 import stackring
@@ -44,6 +45,19 @@ def test_targets_have_labels_and_rates_of_their_own(control, start):
     out = io.BytesIO()
     assert reader.export(out, "folded", duration=0.5, labels={"service": "slow"})
     assert all(line.startswith(b"[service=slow];") for line in out.getvalue().splitlines())
+
+
+def test_a_pattern_finds_a_service_and_its_traces(control, start, tmp_path):
+    owner, reader = control
+    owner.add_target(executable=f"{tmp_path}/sp*")
+    assert [one.executable for one in owner.targets()] == [f"{tmp_path}/sp*"]
+    owner.enable_event(frequency=999)
+    start(shutil.copy(PROGRAMS / "spans", tmp_path), 60)
+    sample = next(one for one in reader.samples(duration=10) if "in_first" in str(one.frames))
+    assert (sample.service, sample.resource["a"]) == ("before", "b=c")
+    assert (sample.span_id, sample.labels) == ("aa" * 8, {"route": "/first"})
+    for service, is_found in ("bef*", True), ("other", False):
+        assert bool(reader.export(io.BytesIO(), duration=0.15, service=service)) == is_found
 
 
 def test_a_pidfd_a_file_for_upload_and_an_exit(control, deep):

@@ -22,8 +22,9 @@ def test_each_format_is_what_the_command_writes(format, capture, tmp_path):
         assert reader.export(tmp_path / "out", format, title="t") == reader.totals.delivered
     found = (tmp_path / "out").read_bytes()
     wanted = output_of(COMMAND, "report", "--format", format, "--title", "t", capture)
-    if format == "otlp":  # the profile's id, of 16 bytes, is random
-        assert sum(ours != theirs for ours, theirs in zip(found, wanted, strict=True)) <= 16
+    if format == "otlp":  # the id of each process's profile, of 16 bytes, is random
+        ids = 16 * found.count(b"\n\x0bprocess.pid")
+        assert sum(ours != theirs for ours, theirs in zip(found, wanted, strict=True)) <= ids
     else:
         assert found == wanted
 

@@ -80,6 +80,12 @@ class AttributeType(IntEnum):
     ROWS = 29
     TARGET = 30
     SCHEDULE = 31
+    LABEL_TYPES = 32
+    SERVICE = 33
+    POD_UID = 34
+    V1_CGROUP = 35
+    START_LINES = 36
+    PATTERN = 37
 
 class Unit(IntEnum):
     COUNT = 1
@@ -90,6 +96,15 @@ class TargetKind(IntEnum):
     PID = 1
     CGROUP = 2
     ALL = 3
+    CGROUP_PATTERN = 4
+    UNIT = 5
+    EXECUTABLE = 6
+
+class LabelType(IntEnum):
+    TEXT = 0
+    INTEGER = 1
+    BOOLEAN = 2
+    DOUBLE = 3
 
 class ModuleKind(IntEnum):
     FILE = 1
@@ -122,6 +137,7 @@ class WarningCode(IntEnum):
     HITS_MISSED = 13
     DEFINITIONS_DROPPED = 14
     FILE_FORBIDDEN = 15
+    CONTEXT_UNAVAILABLE = 16
 
 class End(IntEnum):
     COMPLETE = 0

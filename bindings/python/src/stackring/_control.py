@@ -8,14 +8,14 @@ import itertools
 import os
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, BinaryIO, ClassVar, Literal, TypeVar
 
 from . import _constants
 from ._constants import FramesMode, LogLevel, SamplerFlags, TargetFlags, TargetKind, Unit
 from ._extension import native, require
 from ._format import decode, labels_in, names_of
-from ._options import code_of, flags_of, milliseconds, pairs_of
+from ._options import code_of, flags_of, milliseconds, pairs_of, pattern_of
 from ._reader import Reader
 from ._records import TargetInfo
 from ._relay import RelaySource
@@ -60,6 +60,9 @@ class _Controller(ABC):
         labels: Mapping[str, str] | None = None,
         pidfd: int | None = None,
         until_disconnect: bool = False,
+        cgroup_pattern: str | None = None,
+        unit: str | None = None,
+        executable: str | None = None,
     ) -> int:
         """Samples a process, a cgroup v2 directory or the whole machine. Returns the target's id.
 
@@ -67,12 +70,25 @@ class _Controller(ABC):
         take in its `descendants`, present and future, or start only `after_exec`. `tag` and
         `labels` come back in `Sample.target`, and the labels reach every export. A client's target
         may last only `until_disconnect`. Adding the same target again returns the same id.
+
+        `cgroup_pattern`, `unit` and `executable` are shell patterns for a cgroup's path, a systemd
+        unit's name, and an executable's name or path. Whatever matches is followed, now and later.
         """
-        if sum([pid is not None, pidfd is not None, cgroup is not None, bool(all)]) != 1:
-            raise TypeError("give exactly one of pid, pidfd, cgroup and all")
+        selectors = {
+            TargetKind.PID: pidfd if pid is None else pid,
+            TargetKind.CGROUP: cgroup,
+            TargetKind.ALL: all or None,
+            TargetKind.CGROUP_PATTERN: cgroup_pattern,
+            TargetKind.UNIT: unit,
+            TargetKind.EXECUTABLE: executable,
+        }
+        kinds = [kind for kind, value in selectors.items() if value is not None]
+        if len(kinds) != 1 or None not in (pid, pidfd):
+            raise TypeError("give exactly one of pid, pidfd, cgroup, all and the three patterns")
         options = native.options(
             native.types.TargetOptions,
-            kind=TargetKind["ALL" if all else "PID" if cgroup is None else "CGROUP"],
+            kind=kinds[0],
+            pattern=cgroup_pattern or unit or executable,
             flags=flags_of(
                 TargetFlags,
                 exclude=exclude,
@@ -104,6 +120,7 @@ class _Controller(ABC):
                     pid=info.pid if info.kind == TargetKind.PID else None,
                     cgroup=os.fsdecode(info.cgroup) or None,
                     labels=labels_in(labels),
+                    **pattern_of(info.kind, decode(info.pattern)),
                     exclude=bool(info.flags & TargetFlags.EXCLUDE),
                     descendants=bool(info.flags & TargetFlags.DESCENDANTS),
                     until_disconnect=bool(info.flags & TargetFlags.UNTIL_DISCONNECT),
@@ -236,8 +253,11 @@ class Sampler(_Controller):
         compiled_method: bool = True,
         timeout: float | None = None,
         log: Callable[[str, str], object] | None = None,
+        variables: Sequence[str] = (),
     ) -> None:
         require("sampling")
+        if isinstance(variables, str):
+            raise TypeError("variables is one string; give a list of names")
         options = native.options(
             native.types.SamplerOptions,
             max_memory=max_memory,
@@ -255,6 +275,8 @@ class Sampler(_Controller):
             ),
             frames=code_of(FramesMode, "frames", frames),
             timeout_ms=milliseconds(timeout),
+            variables=native.array(native.c.c_char_p, variables),
+            variable_count=len(variables),
         )
         if log:
             levels = names_of(LogLevel)

@@ -365,6 +365,7 @@ class Location(c.Structure):
         ("build_id", c.c_char_p),
         ("go_build_id", c.c_char_p),
         ("file_hash", c.c_char_p),
+        ("start_line", c.c_uint32),
     ]
 
 class Stack(c.Structure):
@@ -400,6 +401,8 @@ class SamplerOptions(c.Structure):
         ("log", c.CFUNCTYPE(None, c.c_void_p, c.c_uint32, c.c_char_p)),
         ("log_context", c.c_void_p),
         ("timeout_ms", c.c_uint64),
+        ("variables", c.POINTER(c.c_char_p)),
+        ("variable_count", c.c_size_t),
     ]
 
 class EventOptions(c.Structure):
@@ -434,6 +437,7 @@ class TargetOptions(c.Structure):
         ("program", c.c_char_p),
         ("labels", c.POINTER(c.c_char_p)),
         ("label_count", c.c_size_t),
+        ("pattern", c.c_char_p),
     ]
 
 class TargetInfo(c.Structure):
@@ -447,6 +451,7 @@ class TargetInfo(c.Structure):
         ("cgroup", c.c_char * 4096),
         ("labels", c.c_char * 2048),
         ("labels_size", c.c_uint64),
+        ("pattern", c.c_char * 4096),
     ]
 
 class WriterOptions(c.Structure):
@@ -506,6 +511,8 @@ class ReportOptions(c.Structure):
         ("cgroup", c.c_char_p),
         ("split_by", c.c_char_p),
         ("max_memory", c.c_uint64),
+        ("service", c.c_char_p),
+        ("max_request_size", c.c_uint64),
     ]
 
 class ReportPart(c.Structure):
@@ -515,6 +522,8 @@ class ReportPart(c.Structure):
         ("size", c.c_size_t),
         ("samples", c.c_uint64),
         ("start_ns", c.c_uint64),
+        ("request_size", c.c_size_t),
+        ("profiles", c.c_size_t),
     ]
 
 class ServerOptions(c.Structure):
@@ -562,6 +571,7 @@ FUNCTIONS: dict[str, list[Any]] = {
     "reader_cgroup": [c.POINTER(Cgroup), c.c_void_p, c.c_uint32],
     "reader_module": [c.POINTER(Module), c.c_void_p, c.c_uint16],
     "reader_thread_name": [c.c_char_p, c.c_void_p, c.POINTER(Sample)],
+    "reader_service": [c.c_char_p, c.c_void_p, c.POINTER(Sample)],
     "reader_warning": [c.POINTER(Warning), c.c_void_p, c.c_size_t],
     "reader_watermark": [c.c_uint64, c.c_void_p],
     "reader_wall_time": [c.c_uint64, c.c_void_p, c.c_uint64],
@@ -575,6 +585,7 @@ FUNCTIONS: dict[str, list[Any]] = {
     "sample_labels": [Labels, c.POINTER(Sample)],
     "labels_next": [c.c_bool, c.POINTER(Labels), c.POINTER(c.c_char_p), c.POINTER(c.c_char_p)],
     "target_labels": [Labels, c.POINTER(Target)],
+    "process_labels": [Labels, c.POINTER(Process)],
     "reader_language": [c.c_char_p, c.c_void_p, c.POINTER(Frame)],
     "reader_symbol": [c.POINTER(Symbol), c.c_void_p, c.POINTER(Sample), c.POINTER(Frame)],
     "reader_source": [c.POINTER(Source), c.c_void_p, c.POINTER(Frame)],

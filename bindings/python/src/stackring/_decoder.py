@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from ._constants import TargetKind
 from ._format import ENDS, U64, UNITS, WARNING_CODES, Attribute, Attributes, Type
 from ._names import Namer
+from ._options import pattern_of
 from ._records import (
     Exit,
     Header,
@@ -24,6 +25,8 @@ from ._symbols import Symbols
 
 _FLAGS = [SampleFlags(bits) for bits in range(256)]
 _UNDEFINED = None, None
+_OF_CGROUP = Attribute.PATH, Attribute.CONTAINER_ID, Attribute.POD_UID, Attribute.SERVICE
+_NO_CGROUP = (None,) * len(_OF_CGROUP)
 
 
 class Decoder:
@@ -37,13 +40,13 @@ class Decoder:
         self._events: dict[int, tuple[str | None, str | None]] = {}
         self._targets: dict[int, Target] = {}
         self._processes: dict[int, Process] = {}
-        self._cgroups: dict[int, tuple[str | None, str | None]] = {}
+        self._cgroups: dict[int, tuple[str | None, ...]] = {}
         self._modules: dict[int, str | None] = {}
 
     def sample(self, head: Sequence[int], attributes: Attributes, frames: Stack) -> Sample:
         event_id, end, flags, time_ns, weight, key, tid, cgroup_id, target_id, cpu, _ = head
         event, unit = self._events.get(event_id, _UNDEFINED)
-        cgroup, container_id = self._cgroups.get(cgroup_id, _UNDEFINED)
+        cgroup, container_id, pod_uid, service = self._cgroups.get(cgroup_id, _NO_CGROUP)
         process, target = self._processes.get(key), self._targets.get(target_id)
         sample = Sample(
             time_ns,
@@ -63,7 +66,7 @@ class Decoder:
             frames,
             {},
         )
-        sample.target = target
+        sample.target, sample.pod_uid, sample.systemd_service = target, pod_uid, service
         if attributes:
             _add_attributes(sample, attributes)
         return sample
@@ -101,10 +104,10 @@ class Decoder:
                     pid=pid if selector == TargetKind.PID else None,
                     cgroup=attributes.text(Attribute.PATH),
                     labels=attributes.labels(),
+                    **pattern_of(selector, attributes.text(Attribute.PATTERN)),
                 )
             case Type.CGROUP if head[0]:
-                path, container_id = map(attributes.text, (Attribute.PATH, Attribute.CONTAINER_ID))
-                self._cgroups[head[0]] = path, container_id
+                self._cgroups[head[0]] = tuple(map(attributes.text, _OF_CGROUP))
             case Type.MODULE if head[0]:
                 self._modules[head[0]] = attributes.text(Attribute.PATH)
         return None
@@ -134,6 +137,7 @@ class Decoder:
                 parent_pid=parent_pid,
                 uid=uid,
                 start_ns=start_ns,
+                labels=attributes.labels(),
             )
 
     def _warn(self, head: Sequence[int], attributes: Attributes) -> StreamWarning:

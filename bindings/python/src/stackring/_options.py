@@ -4,7 +4,10 @@ import math
 from collections.abc import Mapping
 from enum import IntEnum
 
+from ._constants import TargetKind
 from ._format import names_of
+
+PATTERN_KINDS = TargetKind.CGROUP_PATTERN, TargetKind.UNIT, TargetKind.EXECUTABLE
 
 
 def code_of(codes: type[IntEnum], option: str, name: str) -> int:
@@ -29,3 +32,8 @@ def pairs_of(labels: Mapping[str, str] | None) -> list[str]:
 def milliseconds(seconds: float | None) -> int | None:
     """Rounds up, because 0 selects a default."""
     return None if seconds is None else max(1, math.ceil(seconds * 1000))
+
+
+def pattern_of(kind: int, pattern: str | None) -> dict[str, str | None]:
+    """The fields of a `Target` that may hold its pattern."""
+    return {own.name.lower(): pattern if own == kind else None for own in PATTERN_KINDS}

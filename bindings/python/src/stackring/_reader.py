@@ -148,6 +148,7 @@ class Reader:
         *,
         duration: float | None = None,
         pids: Iterable[int] | None = None,
+        service: str | None = None,
         container: str | None = None,
         thread: str | bytes | None = None,
         event: str | None = None,
@@ -167,8 +168,8 @@ class Reader:
 
         `format` is one of `formats()`. A sample counts if it passes each filter that is given: any
         of `pids`; any of `tags`; all of `labels`; this `cgroup` or one below it; a `container` id
-        that starts so; a `thread` name that matches this shell pattern; this `event`; and a time
-        from `from_ns` up to `until_ns`, both counted from the header.
+        that starts so; a `service` or `thread` name that matches this shell pattern; this `event`;
+        and a time from `from_ns` up to `until_ns`, both counted from the header.
 
         `limit` is the number of functions in "top", and `title` that of a "flamegraph".
         `attributes` describe the resources in "otlp" and are labels in "pprof", and `gzip`
@@ -183,7 +184,7 @@ class Reader:
             format=format, pids=pids, container=container, thread=thread, event=event,
             from_ns=from_ns, until_ns=until_ns, limit=limit, title=title, attributes=attributes,
             gzip=gzip, in_use=in_use, tags=tags, labels=labels, cgroup=cgroup,
-            max_memory=max_memory,
+            max_memory=max_memory, service=service,
         )
         # fmt: on
         with _output.opened(out, 0o666, self._source.fd, only_whole=True) as file:

@@ -40,17 +40,22 @@ class Process:
     parent_pid: int
     uid: int
     start_ns: int
+    labels: dict[str, str] = field(default_factory=dict, hash=False)
+    """What it says of itself: OpenTelemetry's resource attributes."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Target:
-    """What the sampler's owner has asked to have sampled. Without a pid or a cgroup, everything."""
+    """What the sampler's owner has asked to have sampled. Without a selector, everything."""
 
     id: int
     tag: int
     pid: int | None
     cgroup: str | None
     labels: dict[str, str] = field(hash=False)
+    cgroup_pattern: str | None = None
+    unit: str | None = None
+    executable: str | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -112,6 +117,24 @@ class Sample:
     """The bytes in use that a held sample stands for, if not `weight`."""
     target: Target | None = None
     """That selected it. It has the labels that the sampler's owner has given."""
+    pod_uid: str | None = None
+    """Of Kubernetes."""
+    systemd_service: str | None = None
+    """Without its instance and its suffix."""
+
+    @property
+    def resource(self) -> dict[str, str]:
+        """Its process's labels."""
+        return self.process.labels if self.process else {}
+
+    @property
+    def service(self) -> str:
+        """Its "service.name", or else its systemd service, its executable or its process's name."""
+        given = self.target.labels if self.target else {}
+        labels = given.get("service.name"), self.resource.get("service.name")
+        program, name = (self.process.program, self.process.name) if self.process else (None, None)
+        names = *labels, self.systemd_service, (program or "").rpartition("/")[2], name
+        return next(filter(None, names), "")
 
     @property
     def pid(self) -> int | None:

@@ -56,6 +56,7 @@ _COLUMNS: dict[str, Callable[[Sample], object]] = {
     "pid": lambda sample: sample.pid or 0,
     **{name: attrgetter(name) for name in "tid comm cpu event unit weight end".split()},
     **{name: attrgetter(name) for name in "late user_context cgroup container_id".split()},
+    **{name: attrgetter(name) for name in "service pod_uid".split()},
     "tag": lambda sample: sample.tag or 0,
     "address": lambda sample: sample.address or 0,
     "cookie": lambda sample: sample.cookie or 0,

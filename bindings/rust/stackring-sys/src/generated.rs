@@ -78,6 +78,12 @@ pub const STACKRING_ATTRIBUTE_SCOPES: u16 = 28;
 pub const STACKRING_ATTRIBUTE_ROWS: u16 = 29;
 pub const STACKRING_ATTRIBUTE_TARGET: u16 = 30;
 pub const STACKRING_ATTRIBUTE_SCHEDULE: u16 = 31;
+pub const STACKRING_ATTRIBUTE_LABEL_TYPES: u16 = 32;
+pub const STACKRING_ATTRIBUTE_SERVICE: u16 = 33;
+pub const STACKRING_ATTRIBUTE_POD_UID: u16 = 34;
+pub const STACKRING_ATTRIBUTE_V1_CGROUP: u16 = 35;
+pub const STACKRING_ATTRIBUTE_START_LINES: u16 = 36;
+pub const STACKRING_ATTRIBUTE_PATTERN: u16 = 37;
 
 // enum stackring_unit
 pub const STACKRING_UNIT_COUNT: u16 = 1;
@@ -88,6 +94,15 @@ pub const STACKRING_UNIT_BYTES: u16 = 3;
 pub const STACKRING_TARGET_PID: u32 = 1;
 pub const STACKRING_TARGET_CGROUP: u32 = 2;
 pub const STACKRING_TARGET_ALL: u32 = 3;
+pub const STACKRING_TARGET_CGROUP_PATTERN: u32 = 4;
+pub const STACKRING_TARGET_UNIT: u32 = 5;
+pub const STACKRING_TARGET_EXECUTABLE: u32 = 6;
+
+// enum stackring_label_type
+pub const STACKRING_LABEL_TEXT: u8 = 0;
+pub const STACKRING_LABEL_INTEGER: u8 = 1;
+pub const STACKRING_LABEL_BOOLEAN: u8 = 2;
+pub const STACKRING_LABEL_DOUBLE: u8 = 3;
 
 // enum stackring_module_kind
 pub const STACKRING_MODULE_FILE: u8 = 1;
@@ -120,6 +135,7 @@ pub const STACKRING_WARNING_RUNTIME_UNKNOWN: u16 = 12;
 pub const STACKRING_WARNING_HITS_MISSED: u16 = 13;
 pub const STACKRING_WARNING_DEFINITIONS_DROPPED: u16 = 14;
 pub const STACKRING_WARNING_FILE_FORBIDDEN: u16 = 15;
+pub const STACKRING_WARNING_CONTEXT_UNAVAILABLE: u16 = 16;
 
 // enum stackring_end
 pub const STACKRING_END_COMPLETE: u8 = 0;
@@ -652,6 +668,7 @@ pub struct stackring_location {
     pub build_id: *const c_char,
     pub go_build_id: *const c_char,
     pub file_hash: *const c_char,
+    pub start_line: u32,
 }
 
 #[repr(C)]
@@ -692,6 +709,8 @@ pub struct stackring_sampler_options {
     pub log: Option<unsafe extern "C" fn(*mut c_void, u32, *const c_char)>,
     pub log_context: *mut c_void,
     pub timeout_ms: u64,
+    pub variables: *const *const c_char,
+    pub variable_count: usize,
 }
 
 #[repr(C)]
@@ -729,6 +748,7 @@ pub struct stackring_target_options {
     pub program: *const c_char,
     pub labels: *const *const c_char,
     pub label_count: usize,
+    pub pattern: *const c_char,
 }
 
 #[repr(C)]
@@ -743,6 +763,7 @@ pub struct stackring_target_info {
     pub cgroup: [c_char; 4096],
     pub labels: [c_char; 2048],
     pub labels_size: u64,
+    pub pattern: [c_char; 4096],
 }
 
 opaque!(stackring_change);
@@ -817,6 +838,8 @@ pub struct stackring_report_options {
     pub cgroup: *const c_char,
     pub split_by: *const c_char,
     pub max_memory: u64,
+    pub service: *const c_char,
+    pub max_request_size: u64,
 }
 
 #[repr(C)]
@@ -827,6 +850,8 @@ pub struct stackring_report_part {
     pub size: usize,
     pub samples: u64,
     pub start_ns: u64,
+    pub request_size: usize,
+    pub profiles: usize,
 }
 
 opaque!(stackring_server);
@@ -879,6 +904,7 @@ extern "C" {
     pub fn stackring_reader_cgroup(reader: *const stackring_reader, id: u32) -> *const stackring_cgroup;
     pub fn stackring_reader_module(reader: *const stackring_reader, id: u16) -> *const stackring_module;
     pub fn stackring_reader_thread_name(reader: *const stackring_reader, sample: *const stackring_sample) -> *const c_char;
+    pub fn stackring_reader_service(reader: *const stackring_reader, sample: *const stackring_sample) -> *const c_char;
     pub fn stackring_reader_warning(reader: *const stackring_reader, index: usize) -> *const stackring_warning;
     pub fn stackring_reader_watermark(reader: *const stackring_reader) -> u64;
     pub fn stackring_reader_wall_time(reader: *const stackring_reader, time_ns: u64) -> u64;
@@ -892,6 +918,7 @@ extern "C" {
     pub fn stackring_sample_labels(sample: *const stackring_sample) -> stackring_labels;
     pub fn stackring_labels_next(labels: *mut stackring_labels, key: *mut *const c_char, value: *mut *const c_char) -> bool;
     pub fn stackring_target_labels(target: *const stackring_target) -> stackring_labels;
+    pub fn stackring_process_labels(process: *const stackring_process) -> stackring_labels;
     pub fn stackring_reader_language(reader: *const stackring_reader, frame: *const stackring_frame) -> *const c_char;
     pub fn stackring_reader_symbol(reader: *const stackring_reader, sample: *const stackring_sample, frame: *const stackring_frame) -> *const stackring_symbol;
     pub fn stackring_reader_source(reader: *const stackring_reader, frame: *const stackring_frame) -> *const stackring_source;

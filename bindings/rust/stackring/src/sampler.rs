@@ -278,6 +278,7 @@ pub struct SamplerBuilder {
     unsafe_kernel: bool,
     timeout: Duration,
     log: Option<fn(LogLevel, &Text)>,
+    variables: Vec<String>,
 }
 
 impl SamplerBuilder {
@@ -324,6 +325,12 @@ impl SamplerBuilder {
         Self { log: Some(log), ..self }
     }
 
+    /// Puts a variable of the environment among [each process's labels](crate::record::Process::labels).
+    pub fn variable(mut self, name: impl Into<String>) -> Self {
+        self.variables.push(name.into());
+        self
+    }
+
     /// Has no effect: a sampler always does its work on threads of its own.
     pub fn own_thread(self, own_thread: bool) -> Self {
         let _ = own_thread;
@@ -332,8 +339,9 @@ impl SamplerBuilder {
 
     /// Loads the BPF programs, and opens the reader of their ring.
     pub fn open(&self) -> Result<(Sampler, Reader)> {
-        let options = self.options();
-        // SAFETY: These are the sampler's own calls, and the options point only to functions.
+        let mut strings = Strings::default();
+        let options = self.options(strings.add_all(&self.variables)?);
+        // SAFETY: These are the sampler's own calls, and `strings` outlives the one that opens it.
         let handle = unsafe {
             Handle::open(
                 |sampler, error| sys::stackring_sampler_open(&options, sampler, error),
@@ -353,7 +361,7 @@ impl SamplerBuilder {
         Ok((Sampler(shared), reader))
     }
 
-    fn options(&self) -> sys::stackring_sampler_options {
+    fn options(&self, variables: *const *const c_char) -> sys::stackring_sampler_options {
         sys::stackring_sampler_options {
             size: size_of::<sys::stackring_sampler_options>(),
             max_memory: self.max_memory,
@@ -380,6 +388,8 @@ impl SamplerBuilder {
                 | flag_if(self.unsafe_kernel, sys::STACKRING_SAMPLER_UNSAFE_KERNEL),
             log: self.log.and(Some(forward_to_log)),
             log_context: self.log.map_or(std::ptr::null_mut(), |log| log as *mut c_void),
+            variables,
+            variable_count: self.variables.len(),
             timeout_ms: milliseconds(self.timeout).into(),
         }
     }

@@ -13,7 +13,7 @@ use stackring_sys as sys;
 
 use crate::ffi::{call, each_label, flag_if, milliseconds, Strings};
 use crate::macros::setters;
-use crate::record::Unit;
+use crate::record::{TargetKind, Unit};
 use crate::{Result, Text};
 
 /// Identifies a target in its stream.
@@ -26,8 +26,8 @@ pub struct EventId(pub u16);
 
 /// Threads to sample, or to leave alone.
 ///
-/// The narrowest target decides for a thread: its pid, its innermost cgroup, then everything.
-/// Adding the same target again gives the same id.
+/// The narrowest target decides for a thread: its pid, its innermost cgroup, a pattern, then
+/// everything. Adding the same target again gives the same id.
 ///
 /// ```
 /// # use stackring::Target;
@@ -40,6 +40,7 @@ pub struct Target {
     kind: u32,
     pid: u32,
     cgroup: Option<PathBuf>,
+    pattern: Option<String>,
     tag: u64,
     exclude: bool,
     descendants: bool,
@@ -56,6 +57,7 @@ impl Target {
             kind: sys::STACKRING_TARGET_ALL,
             pid: 0,
             cgroup: None,
+            pattern: None,
             tag: 0,
             exclude: false,
             descendants: false,
@@ -79,6 +81,25 @@ impl Target {
     /// A directory of the cgroup v2 hierarchy, with all below it.
     pub fn cgroup(path: impl Into<PathBuf>) -> Self {
         Self { kind: sys::STACKRING_TARGET_CGROUP, cgroup: Some(path.into()), ..Self::all() }
+    }
+
+    /// The cgroups whose paths match a pattern as for `fnmatch`, with all below them, now and later.
+    pub fn cgroup_pattern(pattern: impl Into<String>) -> Self {
+        Self::matching(sys::STACKRING_TARGET_CGROUP_PATTERN, pattern.into())
+    }
+
+    /// The same for the names of systemd's units, with or without `.service`.
+    pub fn unit(pattern: impl Into<String>) -> Self {
+        Self::matching(sys::STACKRING_TARGET_UNIT, pattern.into())
+    }
+
+    /// The same for the names of executables, or with a slash for their paths.
+    pub fn executable(pattern: impl Into<String>) -> Self {
+        Self::matching(sys::STACKRING_TARGET_EXECUTABLE, pattern.into())
+    }
+
+    fn matching(kind: u32, pattern: String) -> Self {
+        Self { kind, pattern: Some(pattern), ..Self::all() }
     }
 
     /// Adds a label, which every export gives to the target's samples.
@@ -119,16 +140,21 @@ impl Target {
             program: std::ptr::null(),
             labels: strings.add_pairs(&self.labels)?,
             label_count: self.labels.len(),
+            pattern: strings.add_optional(self.pattern.as_ref())?,
         })
     }
 }
 
-/// A target in the list that a sampler has. Without a pid or a cgroup, it is everything.
+/// A target in the list that a sampler has.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct TargetInfo {
     /// Its id.
     pub id: TargetId,
+    /// What it selects by.
+    pub kind: TargetKind,
+    /// Its pattern, if it selects by one.
+    pub pattern: Option<String>,
     /// Its process.
     pub pid: Option<u32>,
     /// Its directory.
@@ -155,17 +181,20 @@ impl TargetInfo {
         info.size = size_of::<sys::stackring_target_info>();
         while call(|error| next(info.id as c_int, &mut info, error))? != 0 {
             let range = info.labels[..info.labels_size as usize].as_ptr_range();
-            // SAFETY: The library has laid out the labels, and terminated the path.
-            let (labels, cgroup) = unsafe {
+            // SAFETY: The library has laid out the labels, and terminated the texts.
+            let (labels, cgroup, pattern) = unsafe {
                 (
                     each_label(sys::stackring_labels { next: range.start, end: range.end }),
                     Text::from_ptr(info.cgroup.as_ptr()),
+                    Text::from_ptr(info.pattern.as_ptr()),
                 )
             };
             let owned = |text: &Text| text.to_string_lossy().into_owned();
 
             all.push(Self {
                 id: TargetId(info.id),
+                kind: TargetKind(info.kind),
+                pattern: pattern.map(owned).filter(|pattern| !pattern.is_empty()),
                 pid: (info.kind == sys::STACKRING_TARGET_PID).then_some(info.pid),
                 cgroup: cgroup
                     .filter(|_| info.kind == sys::STACKRING_TARGET_CGROUP)

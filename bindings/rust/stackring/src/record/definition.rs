@@ -119,6 +119,8 @@ impl<'a> Target<'a> {
         pub fn tag(self) -> u64 = field(tag);
         /// The directory, of a cgroup target.
         pub fn path(self) -> Option<&'a Text> = text(STACKRING_ATTRIBUTE_PATH);
+        /// The pattern, of a target that selects by one.
+        pub fn pattern(self) -> Option<&'a Text> = text(STACKRING_ATTRIBUTE_PATTERN);
     }
 
     /// The process, of a pid target.
@@ -158,11 +160,17 @@ impl<'a> Process<'a> {
         /// Its program, if that is known yet.
         pub fn main_module(self) -> Option<Module<'a>> = definition(module, main_module);
     }
+
+    /// What it says of itself: OpenTelemetry's resource attributes, as keys and values.
+    pub fn labels(self) -> impl Iterator<Item = (&'a Text, &'a Text)> {
+        // SAFETY: The record is a checked process, and lasts during `'a`.
+        unsafe { each_label(sys::stackring_process_labels(self.0.as_ptr())) }
+    }
 }
 
 debug_by!(Process: key, pid, name);
 
-/// A cgroup of the v2 hierarchy.
+/// Where a thread is in the v2 hierarchy of cgroups, and in any others.
 #[derive(Clone, Copy)]
 pub struct Cgroup<'a>(pub(super) View<'a, sys::stackring_cgroup>);
 
@@ -174,8 +182,14 @@ impl<'a> Cgroup<'a> {
         pub fn kernel_id(self) -> u64 = field(kernel_id);
         /// Its path from the hierarchy's root.
         pub fn path(self) -> Option<&'a Text> = text(STACKRING_ATTRIBUTE_PATH);
-        /// The last run of exactly 64 hexadecimal digits in its path.
+        /// The 64 hexadecimal digits of its innermost container.
         pub fn container_id(self) -> Option<&'a Text> = text(STACKRING_ATTRIBUTE_CONTAINER_ID);
+        /// The uid of its Kubernetes pod.
+        pub fn pod_uid(self) -> Option<&'a Text> = text(STACKRING_ATTRIBUTE_POD_UID);
+        /// Its systemd service, without the instance and the suffix.
+        pub fn service(self) -> Option<&'a Text> = text(STACKRING_ATTRIBUTE_SERVICE);
+        /// A v1 cgroup, as a line of `/proc/PID/cgroup`.
+        pub fn v1(self) -> Option<&'a Text> = text(STACKRING_ATTRIBUTE_V1_CGROUP);
     }
 }
 

@@ -115,6 +115,12 @@ codes! {
         CGROUP = STACKRING_TARGET_CGROUP,
         /// Everything on the machine.
         ALL = STACKRING_TARGET_ALL,
+        /// The cgroups whose paths match a pattern, with all below them.
+        CGROUP_PATTERN = STACKRING_TARGET_CGROUP_PATTERN,
+        /// The systemd units whose names match a pattern.
+        UNIT = STACKRING_TARGET_UNIT,
+        /// The processes whose executables match a pattern.
+        EXECUTABLE = STACKRING_TARGET_EXECUTABLE,
     }
 }
 
@@ -163,5 +169,7 @@ codes! {
         DEFINITIONS_DROPPED = STACKRING_WARNING_DEFINITIONS_DROPPED,
         /// A reader may not open a module's file, so its frames have no lines.
         FILE_FORBIDDEN = STACKRING_WARNING_FILE_FORBIDDEN,
+        /// What a process says of itself, or of its threads' traces, cannot be read or used.
+        CONTEXT_UNAVAILABLE = STACKRING_WARNING_CONTEXT_UNAVAILABLE,
     }
 }

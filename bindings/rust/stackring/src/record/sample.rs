@@ -98,6 +98,15 @@ impl<'a> Sample<'a> {
             .unwrap_or_default()
     }
 
+    /// Its `service.name`, or else its systemd service, its executable's name or its process's.
+    pub fn service(self) -> &'a Text {
+        let reader = self.0.definitions.reader;
+
+        // SAFETY: The name is in a definition, or is static.
+        unsafe { Text::from_ptr(sys::stackring_reader_service(reader, self.0.as_ptr())) }
+            .unwrap_or_default()
+    }
+
     /// Its own labels, as keys and values.
     pub fn labels(self) -> impl Iterator<Item = (&'a Text, &'a Text)> {
         // SAFETY: The record is a checked sample, and lasts during `'a`.

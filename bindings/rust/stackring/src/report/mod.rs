@@ -88,6 +88,7 @@ impl Report<'_, ()> {
             title: None,
             attributes: Vec::new(),
             pids: Vec::new(),
+            service: None,
             container: None,
             thread: None,
             event: None,
@@ -182,6 +183,7 @@ pub struct ReportBuilder {
     title: Option<String>,
     attributes: Vec<String>,
     pids: Vec<u32>,
+    service: Option<String>,
     container: Option<String>,
     thread: Option<OsString>,
     event: Option<String>,
@@ -247,6 +249,11 @@ impl ReportBuilder {
     /// Filters by the start of a container's id.
     pub fn container(self, prefix: impl Into<String>) -> Self {
         Self { container: Some(prefix.into()), ..self }
+    }
+
+    /// Filters by the [service's name](crate::record::Sample::service), with a pattern as for `fnmatch`.
+    pub fn service(self, pattern: impl Into<String>) -> Self {
+        Self { service: Some(pattern.into()), ..self }
     }
 
     /// Filters by the thread's name, with a pattern as for `fnmatch`.
@@ -413,6 +420,8 @@ impl ReportBuilder {
             cgroup: strings.add_optional(self.cgroup.as_ref())?,
             split_by: strings.add_optional(self.split_by.as_ref())?,
             max_memory: self.max_memory,
+            service: strings.add_optional(self.service.as_ref())?,
+            max_request_size: 0,
             pids: pids.as_ptr(),
             pid_count: pids.len(),
             container: strings.add_optional(self.container.as_ref())?,

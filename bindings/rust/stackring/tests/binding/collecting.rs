@@ -1,6 +1,7 @@
 //! What a collector needs: labels, a rate for one target, files, and caps that are counted.
 
 use std::io::Read;
+use std::process::Command;
 use std::sync::Mutex;
 use std::time::Duration;
 
@@ -59,6 +60,34 @@ fn a_target_has_labels_a_rate_a_file_and_an_exit() {
     {
     }
     assert!(sampler.targets().unwrap()[0].has_exited && !WARNINGS.lock().unwrap().is_empty());
+}
+
+#[test]
+fn a_pattern_finds_a_service_and_its_traces() {
+    if !testkit::can_sample() {
+        return;
+    }
+    let (sampler, mut reader) = Sampler::builder().variable("TEAM").open().unwrap();
+    let (mut symbolizer, program) = (Symbolizer::open(&reader).unwrap(), testkit::scratch());
+    let pattern = program.to_str().unwrap();
+    let mut copy = Command::new("cp");
+
+    copy.arg(testkit::checkout("build/tests/programs/spans")).arg(pattern).status().unwrap();
+    sampler.add_target(&Target::executable(pattern)).unwrap();
+    sampler.enable_event(&Event::cpu().frequency(999)).unwrap();
+    assert_eq!(sampler.targets().unwrap()[0].pattern.as_deref(), Some(pattern));
+
+    let _process = testkit::Process::start(Command::new(pattern).arg("60").env("TEAM", "red"));
+    let found = find_stack(&mut reader, &mut symbolizer, |stack| {
+        let sample = stack.sample();
+        let (key, value) = sample.process()?.labels().last()?;
+
+        functions(stack)
+            .contains("in_first")
+            .then(|| (format!("{} {key}={value}", sample.service()), sample.trace_id()))
+    });
+
+    assert_eq!(found, ("before process.environment_variable.TEAM=red".into(), Some([0x11; 16])));
 }
 
 #[test]
