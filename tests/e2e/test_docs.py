@@ -27,6 +27,11 @@ ELSEWHERE = [
     (r"cargo add ", "bindings/rust/check", "cargo add"),
     (r"go build \./examples/collector|sudo \./collector",
      "bindings/go/examples/collector/main_test.go", "func Test"),
+    (r"\./scripts/collector$", "scripts/test-collector", "scripts/collector"),
+    (r"sudo install .*collector/|echo STACKRING_STORE=|sudo systemctl enable",
+     "tests/collector/test_deployment.py", "systemctl start stackring-collector"),
+    (r"docker build -f collector/", "tests/collector/images.py", "{DEPLOY}/Containerfile"),
+    (r"kubectl apply ", "tests/collector/test_pipeline.py", "{DEPLOY}/kubernetes.yaml"),
     (r"python3 tests/conformance/check\.py", "bindings/go/check", "tests/conformance/check.py"),
 ]  # fmt: skip
 OTHER_LANGUAGES = {
