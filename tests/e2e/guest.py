@@ -117,7 +117,9 @@ class Guest(Machine):
         command += ["-initrd", self.initramfs, "-append"]
         # With PREEMPT_RT, the emulated console interrupts so fast that it is taken for broken.
         checks = "panic=-1 panic_on_warn=1 softlockup_panic=1 noirqdebug"
-        command += [f"console={console} loglevel=2 {checks}"]
+        # Otherwise a thread's stack may get a huge page, which is split when the thread exits.
+        # Nothing can read the page meanwhile, and emulation makes that long enough for a sample.
+        command += [f"console={console} loglevel=2 transparent_hugepage=madvise {checks}"]
         command += ["-L", BACKPORT / "share/qemu", "-L", BACKPORT / "share/seabios"]
         search = {"PATH": f"{BACKPORT}/bin:{os.environ['PATH']}"}
         self.qemu = subprocess.Popen(

@@ -229,7 +229,7 @@ def test_a_new_thread_has_none_of_its_parent_s_frames(machine):
     )
     new = [sample for sample in stream.samples if sample.tid != sample.process.pid and sample.user]
     assert sum(len(sample.user) == 1 for sample in new) > 3
-    assert all(s.end == "complete" and "spawn" not in s.names for s in new)
+    assert not [s for s in new if s.end != "complete" or "spawn" in s.names]
 
 
 def test_start_up_and_exit(machine):
