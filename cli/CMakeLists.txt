@@ -9,6 +9,7 @@ add_executable(stackring
   naming.c
   output.c
   plan.c
+  progress.c
   push/exporter.c
   push/libcurl.c
   push/push.c
