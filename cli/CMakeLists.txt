@@ -1,9 +1,15 @@
 add_executable(stackring
+  analysis.c
+  arguments.c
+  captures.c
   child.c
   cli.c
+  diff.c
   doctor.c
   draft.c
   family.c
+  filters.c
+  formats.c
   invoker.c
   main.c
   naming.c

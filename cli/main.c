@@ -11,6 +11,7 @@ static const struct {
 } commands[] = {
     {"record", "sample a command, a process, a cgroup or the machine into a capture", run_record},
     {"report", "turn a capture into a profile", run_report},
+    {"diff", "compare two captures, and say what grew beyond the noise", run_diff},
     {"symbolize", "put every name, line and inlined call inside a capture", run_symbolize},
     {"push", "sample, and export profiles to an OpenTelemetry collector", run_push},
     {"serve", "sample, and share the stream among unprivileged readers", run_serve},

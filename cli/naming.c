@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 bool naming_take_option(struct naming *naming, int option)
 {
@@ -28,6 +29,56 @@ bool naming_open(struct naming *naming, const struct stackring_reader *reader,
                      &error);
 }
 
+static void free_failure(const struct stackring_shortfall *failure)
+{
+    free((char *)failure->module);
+    free((char *)failure->build_id);
+    free((char *)failure->message);
+}
+
+/* A failure that there is no memory for is left out. */
+static void keep_failure(struct naming *naming, const struct stackring_shortfall *failure,
+                         size_t earlier)
+{
+    for (struct stackring_shortfall *kept = naming->failures; earlier--; kept++) {
+        if (strcmp(kept->module, failure->module) == 0 &&
+            strcmp(kept->build_id ?: "", failure->build_id ?: "") == 0) {
+            kept->unnamed = MAX(kept->unnamed, failure->unnamed);
+            return;
+        }
+    }
+
+    struct stackring_shortfall copy = *failure;
+    struct stackring_shortfall *all =
+        reallocarray(naming->failures, naming->failure_count + 1, sizeof *all);
+
+    copy.module = strdup(failure->module);
+    copy.build_id = failure->build_id ? strdup(failure->build_id) : NULL;
+    copy.message = strdup(failure->message);
+    naming->failures = all ?: naming->failures;
+    if (all && copy.module && copy.message)
+        all[naming->failure_count++] = copy;
+    else
+        free_failure(&copy);
+}
+
+void naming_keep_failures(struct naming *naming, const struct stackring_symbolizer *symbolizer)
+{
+    const struct stackring_shortfall *failure;
+    size_t earlier = naming->failure_count;
+
+    for (size_t i = 0; (failure = stackring_symbolizer_shortfall(symbolizer, i)); i++)
+        keep_failure(naming, failure, earlier);
+}
+
+void naming_free(struct naming *naming)
+{
+    while (naming->failure_count)
+        free_failure(&naming->failures[--naming->failure_count]);
+    free(naming->failures);
+    naming->failures = NULL;
+}
+
 static int compare(const void *left, const void *right)
 {
     const struct stackring_shortfall *const *a = left, *const *b = right;
@@ -48,19 +99,15 @@ static void say_module(const struct stackring_shortfall *failure)
         failure->build_id ?: "");
 }
 
-void naming_list_failures(const struct stackring_symbolizer *symbolizer)
+void naming_list_failures(struct naming *naming)
 {
-    size_t count = 0;
-
-    while (stackring_symbolizer_shortfall(symbolizer, count))
-        count++;
-
+    size_t count = naming->failure_count;
     const struct stackring_shortfall **all = calloc(count + 1, sizeof *all);
 
     if (!all)
         return;
     for (size_t i = 0; i < count; i++)
-        all[i] = stackring_symbolizer_shortfall(symbolizer, i);
+        all[i] = &naming->failures[i];
     qsort(all, count, sizeof *all, compare);
     /* Modules that have the same remedy are listed together, above it. */
     for (size_t i = 0; i < count; i++) {

@@ -25,6 +25,8 @@ enum {
 struct naming {
     struct stackring_symbolizer_options options;
     const char *folders[64];
+    struct stackring_shortfall *failures; /* copies, from the symbolizers so far */
+    size_t failure_count;
 };
 
 /* False if the option is not one of these. Exits on a mistake. */
@@ -34,5 +36,10 @@ bool naming_take_option(struct naming *naming, int option);
 bool naming_open(struct naming *naming, const struct stackring_reader *reader,
                  struct stackring_symbolizer **symbolizer);
 
-/* Lists the modules whose names fell short, the worst first, and how to supply them. */
-void naming_list_failures(const struct stackring_symbolizer *symbolizer);
+/* Keeps the modules whose names have fallen short in a symbolizer, each of them once. */
+void naming_keep_failures(struct naming *naming, const struct stackring_symbolizer *symbolizer);
+
+/* Lists those, the worst first, and how to supply their names. */
+void naming_list_failures(struct naming *naming);
+
+void naming_free(struct naming *naming);

@@ -46,8 +46,7 @@ bool output_commit(struct output *output)
     return false;
 }
 
-/* A capture that is cut short or damaged is converted as far as it goes. */
-static bool is_whole(int result)
+bool output_is_whole(int result)
 {
     return result >= 0 || result == -ENODATA || result == -EBADMSG;
 }
@@ -69,7 +68,7 @@ bool output_convert(struct output *output, int (*convert)(void *context, int fd)
         return output_commit(output) && convert(context, output->fd) >= 0;
 
     int result = draft_open(&draft, output->path) ? convert(context, draft.fd) : -EIO;
-    bool is_replaced = is_whole(result) && draft_accept(&draft, output->mode, false);
+    bool is_replaced = output_is_whole(result) && draft_accept(&draft, output->mode, false);
 
     draft_close(&draft);
     return is_replaced && result >= 0;

@@ -23,6 +23,9 @@ bool output_commit(struct output *output);
  */
 bool output_convert(struct output *output, int (*convert)(void *context, int fd), void *context);
 
+/* Whether such a result leaves all that the capture holds: one that is damaged holds less. */
+bool output_is_whole(int result);
+
 /* Whether `fd` is open on the same regular file. */
 bool output_is(const struct output *output, int fd);
 

@@ -86,16 +86,3 @@ void status_summarize(const struct status *status, const struct stackring_reader
     if (totals.throttled)
         say("the kernel paused sampling %" PRIu64 " times; lower -F", totals.throttled);
 }
-
-void status_list_gaps(const struct stackring_reader *reader)
-{
-    struct stackring_totals totals = totals_of(reader);
-    const struct stackring_warning *warning;
-
-    for (size_t i = 0; (warning = stackring_reader_warning(reader, i)); i++)
-        say_warning(&warning->record);
-    if (totals.lost)
-        say("warning: %" PRIu64 " of %" PRIu64
-            " samples were lost; --format stats gives the causes",
-            totals.lost, totals.taken);
-}

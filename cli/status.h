@@ -20,6 +20,3 @@ void status_clear(const struct status *status);
 
 void status_summarize(const struct status *status, const struct stackring_reader *reader,
                       const char *where, struct busy_family busy);
-
-/* Says the warnings and losses of a capture that has been read. */
-void status_list_gaps(const struct stackring_reader *reader);

@@ -6,9 +6,9 @@
 #include <stdio.h>
 #include <unistd.h>
 
-static ssize_t write_waiting(void *stream, const char *bytes, size_t size)
+static ssize_t write_waiting(void *fd, const char *bytes, size_t size)
 {
-    struct pollfd room = {fileno(stream), POLLOUT};
+    struct pollfd room = {*(int *)fd, POLLOUT};
     size_t written = 0;
 
     while (written < size) {
@@ -24,10 +24,15 @@ static ssize_t write_waiting(void *stream, const char *bytes, size_t size)
     return (ssize_t)written;
 }
 
-/* stdio drops what a non-blocking pipe has no room for. The flag is shared, so it has to stay. */
+FILE *streams_open(int *fd)
+{
+    return fopencookie(fd, "w", (cookie_io_functions_t){.write = write_waiting});
+}
+
 static FILE *waiting(FILE *stream, int buffering)
 {
-    FILE *wrapper = fopencookie(stream, "w", (cookie_io_functions_t){.write = write_waiting});
+    static int fds[] = {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO};
+    FILE *wrapper = streams_open(&fds[fileno(stream)]);
 
     if (wrapper)
         setvbuf(wrapper, NULL, buffering, BUFSIZ);

@@ -34,7 +34,11 @@ static int copy(void *context, int fd)
     struct stackring_error error;
     int result = stackring_symbolize_capture(input->reader, input->symbolizer, fd, &error);
 
-    naming_list_failures(input->symbolizer);
+    struct naming failed = {0};
+
+    naming_keep_failures(&failed, input->symbolizer);
+    naming_list_failures(&failed);
+    naming_free(&failed);
     succeeded(result, &error);
     return result;
 }

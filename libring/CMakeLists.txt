@@ -23,6 +23,7 @@ add_library(stackring_ring_internal STATIC
   elf/symbols.c
   elf/vdso.c
   report/approximate.c
+  report/coverage.c
   report/filter.c
   report/flamegraph.c
   report/folded.c

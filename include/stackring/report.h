@@ -16,6 +16,14 @@ enum stackring_report_flags {
     STACKRING_REPORT_GZIP = 1, /* compress "otlp", as "pprof" always is */
     /* Only the allocations that were not freed. Not for "jsonl", "perf-script" or "stats". */
     STACKRING_REPORT_IN_USE = 2,
+    /*
+     * Whether a comparison goes by weights, or by shares of each side's total. Without either flag
+     * it goes by weights if a target has run to its end on both sides, as a command does.
+     */
+    STACKRING_REPORT_ABSOLUTE = 4,
+    STACKRING_REPORT_SHARES = 8,
+    /* Source lines in place of functions, in "top", "flamegraph" and "folded". */
+    STACKRING_REPORT_LINES = 16,
 };
 
 /* What the options point to must outlive the report. */
@@ -63,6 +71,18 @@ struct stackring_report_options {
      * stack can be larger.
      */
     uint64_t max_request_size;
+    const char *baseline_title; /* what a comparison calls its baseline; `title` is the rest */
+
+    /*
+     * Filters: a stack must have a function that matches one of `focus`, and none that matches one
+     * of `ignore`. A pattern is a part of a name or an extended regular expression, in either case;
+     * a shell pattern, if * and ? are all that is special in it; or the name of a file or module.
+     */
+    const char *const *focus;
+    size_t focus_count;
+    const char *const *ignore;
+    size_t ignore_count;
+    const char *callers_of, *callees_of; /* "top" lists those of a function, and nothing else */
 };
 
 /* The formats by index; NULL past the last. */
@@ -89,11 +109,37 @@ int stackring_report_add(struct stackring_report *report,
 int stackring_report_read(struct stackring_report *report, struct stackring_reader *reader,
                           uint32_t duration_ms, struct stackring_error *error);
 
+/*
+ * Ends the report's use of its reader and symbolizer, which may then be closed, and goes on with
+ * these. So several captures make one profile; give them from the earliest. `symbolizer` may be
+ * NULL, as in the options.
+ */
+int stackring_report_continue(struct stackring_report *report,
+                              const struct stackring_reader *reader,
+                              struct stackring_symbolizer *symbolizer,
+                              struct stackring_error *error);
+
+/*
+ * The same, but all that has been added so far becomes the baseline, with which the report compares
+ * what follows. Only for "top", "flamegraph" and "folded", and only once.
+ */
+int stackring_report_compare(struct stackring_report *report, const struct stackring_reader *reader,
+                             struct stackring_symbolizer *symbolizer,
+                             struct stackring_error *error);
+
 /* How many samples have passed the filters. */
 uint64_t stackring_report_samples(const struct stackring_report *report);
 
 /* Writes what has not been written yet and flushes `out`. Call it once. */
 int stackring_report_finish(struct stackring_report *report, struct stackring_error *error);
+
+/* Fills in `taken`, `delivered`, `lost`, `late` and `throttled`, over a finished report's streams.
+ */
+void stackring_report_stream_totals(const struct stackring_report *report,
+                                    struct stackring_totals *totals);
+
+/* Lists the warnings of a finished report: its streams', and its own; NULL past the last. */
+const char *stackring_report_warning(const struct stackring_report *report, size_t index);
 
 /*
  * For a report without a file: what it has written since the last call, valid until the report's

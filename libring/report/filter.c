@@ -6,13 +6,6 @@
 #include <fnmatch.h>
 #include <sys/param.h>
 
-static uint64_t origin(const struct stackring_reader *reader)
-{
-    const struct stackring_header *header = stackring_reader_header(reader);
-
-    return header ? header->time_ns : 0;
-}
-
 static bool has_pid(const struct stackring_report_options *options,
                     const struct stackring_process *process)
 {
@@ -104,7 +97,7 @@ static bool suits_report(const struct stackring_report *report,
 {
     bool is_held = sample->flags & STACKRING_SAMPLE_HELD;
 
-    return reports_in_use(report) ? is_held
+    return reports_in_use(report) ? is_held && !report->stream.is_too_late
                                   : !(is_held && (sample->flags & STACKRING_SAMPLE_CARRIED));
 }
 
@@ -138,9 +131,14 @@ static bool is_wait(const struct stackring_reader *reader, const struct stackrin
            stackring_sample_is_of(reader, sample, "offcpu");
 }
 
+uint64_t stackring_report_from(const struct stackring_report *report)
+{
+    return report->options.from_ns ? report->stream.origin_ns + report->options.from_ns : 0;
+}
+
 uint64_t stackring_report_until(const struct stackring_report *report)
 {
-    return report->options.until_ns ? origin(report->reader) + report->options.until_ns
+    return report->options.until_ns ? report->stream.origin_ns + report->options.until_ns
                                     : UINT64_MAX;
 }
 
@@ -151,11 +149,12 @@ static bool is_in_time(const struct stackring_report *report, const struct stack
     if (!report->options.from_ns && !report->options.until_ns)
         return true;
 
-    uint64_t from = report->options.from_ns ? origin(report->reader) + report->options.from_ns : 0;
-    uint64_t until = stackring_report_until(report), since = sample_since(sample);
+    uint64_t from = stackring_report_from(report), until = stackring_report_until(report);
+    uint64_t time = sample->time_ns + report->stream.shift_ns;
+    uint64_t since = sample_since(sample) + report->stream.shift_ns;
 
     if (!*weight || !is_wait(report->reader, sample))
-        return sample->time_ns >= from && sample->time_ns < until;
+        return time >= from && time < until;
     *weight = less_or_zero(MIN(*weight, less_or_zero(until, since)), less_or_zero(from, since));
     return *weight;
 }
@@ -171,16 +170,4 @@ bool stackring_report_selects(const struct stackring_report *report,
         *weight = MAX(*weight, stackring_sample_elapsed(report->reader, sample));
     return suits_report(report, sample) && is_in_time(report, sample, weight) &&
            passes_filters(report, sample);
-}
-
-struct report_period stackring_report_period(const struct stackring_report *report)
-{
-    const struct stackring_reader *reader = report->reader;
-    uint64_t start = MAX(report->start_ns, origin(reader) + report->options.from_ns);
-    uint64_t end = MAX(report->end_ns, stackring_reader_watermark(reader));
-
-    if (report->options.until_ns)
-        end = MIN(end, origin(reader) + report->options.until_ns);
-    return (struct report_period){start, stackring_reader_wall_time(reader, start),
-                                  end > start ? end - start : 0};
 }

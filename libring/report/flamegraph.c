@@ -143,5 +143,5 @@ static bool finish(struct stackring_report *report)
     return printed;
 }
 
-const struct report_format stackring_format_flamegraph = {"flamegraph", stackring_report_aggregate,
-                                                          finish, PROFILE_THREADS};
+const struct report_format stackring_format_flamegraph = {
+    "flamegraph", stackring_report_aggregate, finish, PROFILE_THREADS, .compares = true};

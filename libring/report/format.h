@@ -2,19 +2,10 @@
 #pragma once
 
 #include "base/error.h"
+#include "libring/report/coverage.h"
 #include "libring/report/profile.h"
 
 #include <stackring/report.h>
-
-enum {
-    MAX_REPORTED_CAUSES = 16
-};
-
-/* Since the report was opened, whatever its filters. */
-struct report_totals {
-    uint64_t taken, delivered, lost, late, throttled;
-    uint64_t losses[MAX_REPORTED_CAUSES];
-};
 
 /* The memory of the latest stack that has been given markers. */
 struct marked_stack {
@@ -27,6 +18,13 @@ struct marked_stack {
  * to be its callee. False when out of memory.
  */
 bool stackring_mark_approximate(struct marked_stack *marked, struct stackring_stack *stack);
+
+/* For STACKRING_REPORT_IN_USE. */
+struct in_use {
+    struct map held;    /* by pair */
+    word_vector early;  /* those of its pairs that are releases */
+    struct map earlier; /* by process: a list of what it held when an earlier stream ended */
+};
 
 /* A profile for one value of `split_by`. */
 struct part {
@@ -43,26 +41,27 @@ struct request {
 struct stackring_report {
     const struct report_format *format;
     struct stackring_report_options options;
-    const struct stackring_reader *reader;
+    const struct stackring_reader *reader; /* NULL by the time that a format finishes */
+    struct report_stream stream;
     struct stackring_symbolizer *own_symbolizer;
+    struct report_coverage coverage; /* not of a part, which covers what its whole does */
+    struct report_coverage baseline; /* what `coverage` is compared with */
+    bool has_baseline;
     FILE *out;
     struct spool *spool;            /* behind `out`, unless the caller has given that */
     struct stackring_report *whole; /* that this is a part of; or NULL */
     VECTOR(struct part) parts;      /* with `split_by` */
     struct interner part_values;    /* numbered as those are */
     VECTOR(struct request) requests;
-    size_t bytes;                 /* of its profile, and those of its parts */
-    struct report_totals before;  /* the reader's */
-    uint64_t warnings_left_out;   /* by the reader, before */
-    uint64_t start_ns, end_ns;    /* on the stream's clock */
-    uint64_t samples;             /* that have passed the filters, */
-    uint64_t ends[UINT8_MAX + 1]; /* and those by how their walk ended */
+    size_t bytes;               /* of its profile, and those of its parts */
+    struct interner warnings;   /* their texts */
+    uint64_t warnings_left_out; /* by its readers, or for want of room here */
+    bool is_cut;                /* a stream is cut short or damaged */
     VECTOR(const struct stackring_record *) selected;
     VECTOR(struct stackring_sample *) reweighed; /* the copies among them */
     struct profile profile;                      /* for the formats that aggregate */
-    struct map held;                             /* by pair, for STACKRING_REPORT_IN_USE */
-    word_vector early;                           /* those of its pairs that are releases */
-    struct map cache;                            /* text, by location id */
+    struct in_use in_use;
+    struct map cache; /* text, by location id */
     size_t cached_bytes;
     struct marked_stack marked;
     word_vector profile_samples; /* in each of the profiles that "otlp" has written */
@@ -75,6 +74,7 @@ struct report_format {
     bool (*finish)(struct stackring_report *report);
     enum profile_detail detail;
     bool has_times; /* of each sample, unless it shows memory in use */
+    bool compares;  /* it can show a baseline */
 };
 
 extern const struct report_format stackring_format_top, stackring_format_folded,
@@ -90,30 +90,32 @@ const char *stackring_report_cached(struct stackring_report *report,
                                     const struct stackring_location *location,
                                     char *(*describe)(const struct stackring_location *location));
 
-/* In a stream that has not finished the counts lag, so `taken` is derived. */
-struct report_totals stackring_report_totals(const struct stackring_report *report);
+static inline const struct report_coverage *report_coverage(const struct stackring_report *report)
+{
+    return &(report->whole ?: report)->coverage;
+}
 
-/* The time that the report covers: its start on the stream's clock and the wall's, and its length.
+static inline struct report_totals stackring_report_totals(const struct stackring_report *report)
+{
+    return report_coverage(report)->totals;
+}
+
+static inline struct report_period stackring_report_period(const struct stackring_report *report)
+{
+    return report_coverage(report)->period;
+}
+
+/*
+ * warnings.c: these add a warning that every format has to show, those of the current stream, and
+ * those that sum up the report. False when out of memory.
  */
-struct report_period {
-    uint64_t start_ns, wall_ns, duration_ns;
-};
-
-struct report_period stackring_report_period(const struct stackring_report *report);
-
-/* warnings.c: the next warning that every format has to show, or NULL. Start from all zeros. */
-struct warning_cursor {
-    size_t next;
-    bool has_counted_rest, has_told_of_cap, has_told_of_times, has_told_of_cut;
-    char last[192];
-};
-
-const char *stackring_report_warning(const struct stackring_report *report,
-                                     struct warning_cursor *cursor);
+__attribute__((format(printf, 2, 3))) bool stackring_report_warn(struct stackring_report *report,
+                                                                 const char *format, ...);
+bool stackring_warnings_keep(struct stackring_report *report);
+bool stackring_warnings_conclude(struct stackring_report *report);
 
 #define report_for_each_warning(text, report)                                                      \
-    for (struct warning_cursor cursor_ = {0};                                                      \
-         ((text) = stackring_report_warning(report, &cursor_));)
+    for (size_t index_ = 0; ((text) = stackring_report_warning(report, index_)); index_++)
 
 /* spool.c: gives a report an `out` that writes to memory. False when out of memory. */
 bool stackring_spool_open(struct stackring_report *report);
@@ -130,12 +132,17 @@ void stackring_report_part_describe(struct stackring_report *whole, struct part 
 bool stackring_report_selects(const struct stackring_report *report,
                               const struct stackring_sample *sample, uint64_t *weight);
 
-/* The time at which the report ends, on the stream's clock; UINT64_MAX if that is not set. */
+/* Where the time filter starts and ends, on the report's clock; 0 and UINT64_MAX if not set. */
+uint64_t stackring_report_from(const struct stackring_report *report);
 uint64_t stackring_report_until(const struct stackring_report *report);
 
 /* in_use.c: for the sample that was last added to the profile, and for any other record. */
 bool stackring_in_use_hold(struct stackring_report *report, const struct stackring_sample *sample);
 bool stackring_in_use_note(struct stackring_report *report, const struct stackring_record *record);
+
+/* Blocks that are held stay so, unless a later stream has their process. */
+bool stackring_in_use_end_stream(struct stackring_report *report);
+void stackring_in_use_free(struct in_use *in_use);
 
 static inline bool reports_in_use(const struct stackring_report *report)
 {

@@ -15,11 +15,7 @@ static struct stackring_report *open_part(struct stackring_report *whole)
         return NULL;
     *part = (struct stackring_report){.format = whole->format,
                                       .options = whole->options,
-                                      .reader = whole->reader,
                                       .whole = whole,
-                                      .before = whole->before,
-                                      .warnings_left_out = whole->warnings_left_out,
-                                      .start_ns = whole->start_ns,
                                       .profile.detail = whole->profile.detail,
                                       .profile.has_times = whole->profile.has_times};
     if (stackring_spool_open(part))
@@ -60,7 +56,7 @@ void stackring_report_part_describe(struct stackring_report *whole, struct part 
 {
     part->public.value = interned_bytes(&whole->part_values, (size_t)(part - whole->parts.items));
     part->public.bytes = stackring_report_output(part->report, &part->public.size);
-    part->public.samples = part->report->samples;
+    part->public.samples = part->report->coverage.samples;
     part->public.start_ns = stackring_report_period(part->report).start_ns;
 }
 

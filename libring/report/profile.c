@@ -371,8 +371,9 @@ static bool add_time(struct profile *profile, uint32_t row, const struct stackri
     if (!earlier && !vector_push(last, 0))
         return false;
     last->items[row] = profile->observations.count;
-    return vector_push(&profile->observations,
-                       (struct observation){sample->time_ns, sample->weight, row, 1});
+    return vector_push(
+        &profile->observations,
+        (struct observation){sample->time_ns + profile->shift_ns, sample->weight, row, 1});
 }
 
 bool stackring_profile_add(struct profile *profile, const struct stackring_reader *reader,
@@ -446,20 +447,41 @@ size_t stackring_profile_bytes(const struct profile *profile)
     return bytes;
 }
 
+/* The contexts keep their ids, so the rows need no change. */
+bool stackring_profile_make_baseline(struct profile *profile)
+{
+    struct interner old = profile->contexts;
+
+    profile->contexts = (struct interner){0};
+    for (size_t id = 0; id < old.entries.count; id++) {
+        struct profile_context context = *(const struct profile_context *)interned_bytes(&old, id);
+
+        context.is_baseline = true;
+        stackring_profile_intern(profile, &profile->contexts, &context, sizeof context);
+    }
+    stackring_interner_free(&old);
+    return !profile->out_of_memory;
+}
+
+void stackring_profile_forget_stream(struct profile *profile)
+{
+    stackring_map_free(&profile->event_ids, NULL);
+    stackring_map_free(&profile->mapping_ids, NULL);
+    stackring_map_free(&profile->process_ids, NULL);
+    stackring_map_free(&profile->frame_ids, NULL);
+}
+
 void stackring_profile_free(struct profile *profile)
 {
     struct interner *tables[] = TABLES(profile);
 
     for (size_t i = 0; i < ARRAY_SIZE(tables); i++)
         stackring_interner_free(tables[i]);
-    stackring_map_free(&profile->event_ids, NULL);
-    stackring_map_free(&profile->mapping_ids, NULL);
-    stackring_map_free(&profile->process_ids, NULL);
+    stackring_profile_forget_stream(profile);
     vector_free(&profile->observations);
     vector_free(&profile->last_observations);
     vector_free(&profile->counts);
     vector_free(&profile->weights);
     vector_free(&profile->events);
-    stackring_map_free(&profile->frame_ids, NULL);
     vector_free(&profile->scratch);
 }

@@ -51,6 +51,7 @@ struct profile_process {
     uint32_t cgroup, v1_cgroup, container, pod;
     uint32_t labels;           /* an array of profile_labels */
     uint32_t inferred_service; /* for want of a label */
+    uint32_t host, kernel_release;
 };
 
 struct profile_context {
@@ -58,6 +59,7 @@ struct profile_context {
     uint32_t process;       /* a profile_process, + 1 */
     uint32_t labels;        /* an array of profile_labels */
     uint32_t target_labels; /* how many of those, from the first, are its target's */
+    uint32_t is_baseline;   /* of a comparison */
 };
 
 struct profile_label {
@@ -97,6 +99,7 @@ struct profile {
     struct interner rows;
     word_vector counts, weights; /* by row */
     bool has_times;
+    uint64_t shift_ns; /* from the current stream's clock to that of the observations */
     VECTOR(struct observation) observations; /* if it has */
     word_vector last_observations;           /* by row: an index in those */
     uint64_t untimed;                        /* samples that have joined another's */
@@ -115,6 +118,12 @@ struct profile {
 
 bool stackring_profile_add(struct profile *profile, const struct stackring_reader *reader,
                            const struct stackring_stack *stack, enum profile_room room);
+
+/* Forgets what goes by the ids of one reader and its symbolizer. */
+void stackring_profile_forget_stream(struct profile *profile);
+
+/* Marks all of its rows as a comparison's baseline. False when out of memory. */
+bool stackring_profile_make_baseline(struct profile *profile);
 
 /* About what it takes. */
 size_t stackring_profile_bytes(const struct profile *profile);

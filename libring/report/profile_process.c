@@ -25,6 +25,7 @@ static uint32_t describe(struct profile *profile, const struct stackring_reader 
 {
     const struct stackring_process *process = stackring_reader_process(reader, sample->process);
     const struct stackring_cgroup *cgroup = stackring_reader_cgroup(reader, sample->cgroup);
+    const struct stackring_header *header = stackring_reader_header(reader);
     struct profile_process described = {
         .name = profile_attribute(profile, process, STACKRING_ATTRIBUTE_NAME),
         .executable =
@@ -36,6 +37,8 @@ static uint32_t describe(struct profile *profile, const struct stackring_reader 
         .labels = add_labels(profile, process),
         .inferred_service =
             stackring_profile_string(profile, stackring_inferred_service(reader, sample)),
+        .host = profile_attribute(profile, header, STACKRING_ATTRIBUTE_HOST),
+        .kernel_release = profile_attribute(profile, header, STACKRING_ATTRIBUTE_KERNEL_RELEASE),
     };
 
     if (process) {

@@ -10,6 +10,7 @@
 enum {
     MAX_CACHED = 64 << 20, /* bytes; a long stream retires its locations */
     MAX_EVENTS = 1024,     /* each is a column of every row in some formats */
+    NEWEST_FLAG = STACKRING_REPORT_LINES,
 };
 
 static const struct report_format *const formats[] = {
@@ -56,7 +57,7 @@ static int take_options(struct stackring_report *report,
 
     if (result < 0)
         return result;
-    if (options->flags & ~(uint32_t)(STACKRING_REPORT_GZIP | STACKRING_REPORT_IN_USE))
+    if (options->flags >= 2 * NEWEST_FLAG)
         return fail(error, EINVAL, "a flag is newer than this library; upgrade stackring");
     if (reports_in_use(report) && report->format->add != stackring_report_aggregate)
         return fail(error, EINVAL,
@@ -75,39 +76,24 @@ static int take_options(struct stackring_report *report,
             error, EINVAL,
             "only otlp without a file or split_by has requests; leave max_request_size out");
     options->max_memory = options->max_memory ?: 1 << 30;
-    result = check_pairs(options->attributes, options->attribute_count, "attribute", error)
-                 ?: check_pairs(options->labels, options->label_count, "label", error);
-    if (result == 0 && !options->symbolizer)
-        result = stackring_symbolizer_open(report->reader, NULL, &report->own_symbolizer, error);
-    options->symbolizer = options->symbolizer ?: report->own_symbolizer;
-    return result;
+    return check_pairs(options->attributes, options->attribute_count, "attribute", error)
+               ?: check_pairs(options->labels, options->label_count, "label", error);
 }
 
-struct report_totals stackring_report_totals(const struct stackring_report *report)
+/* `symbolizer` may be NULL. */
+static int begin_stream(struct stackring_report *report, const struct stackring_reader *reader,
+                        struct stackring_symbolizer *symbolizer, struct stackring_error *error)
 {
-    const struct definitions *definitions = stackring_reader_definitions(report->reader);
-    const struct report_totals *before = &report->before;
-    struct stackring_totals now = {.size = sizeof now};
+    stackring_symbolizer_close(report->own_symbolizer);
+    report->own_symbolizer = NULL;
 
-    stackring_reader_totals(report->reader, &now);
+    int result =
+        symbolizer ? 0 : stackring_symbolizer_open(reader, NULL, &report->own_symbolizer, error);
 
-    struct report_totals totals = {now.taken - before->taken, now.delivered - before->delivered,
-                                   now.lost - before->lost, now.late - before->late,
-                                   now.throttled - before->throttled};
-
-    if (!stackring_reader_finished(report->reader))
-        totals.taken = totals.delivered + totals.lost;
-    for (size_t cause = 0; cause < MAX_REPORTED_CAUSES; cause++) {
-        totals.losses[cause] -= before->losses[cause];
-        map_for_each (entry, &definitions->by_type[STACKRING_RECORD_COUNTS]) {
-            size_t size;
-            const uint64_t *losses = stackring_record_attribute(definition_record(entry->value),
-                                                                STACKRING_ATTRIBUTE_LOSSES, &size);
-
-            totals.losses[cause] += cause < size / sizeof *losses ? losses[cause] : 0;
-        }
-    }
-    return totals;
+    report->options.symbolizer = symbolizer ?: report->own_symbolizer;
+    if (result == 0)
+        stackring_coverage_begin(report, reader);
+    return result;
 }
 
 int stackring_report_open(const struct stackring_reader *reader, FILE *out,
@@ -119,10 +105,10 @@ int stackring_report_open(const struct stackring_reader *reader, FILE *out,
     *opened = NULL;
     if (!report)
         return fail_no_memory(error);
-    report->reader = reader;
     report->out = out;
 
-    int result = take_options(report, options, error);
+    int result = take_options(report, options, error)
+                     ?: begin_stream(report, reader, report->options.symbolizer, error);
 
     if (result == 0 && !out && !stackring_spool_open(report))
         result = fail_no_memory(error);
@@ -130,9 +116,7 @@ int stackring_report_open(const struct stackring_reader *reader, FILE *out,
         stackring_report_close(report);
         return result;
     }
-    report->before = stackring_report_totals(report);
-    report->warnings_left_out = stackring_reader_definitions(reader)->warnings.left_out;
-    report->start_ns = stackring_reader_watermark(reader);
+    report->coverage.name = report->options.title;
     report->profile.detail = report->format->detail;
     report->profile.has_times = report->format->has_times && !reports_in_use(report);
     *opened = report;
@@ -190,9 +174,9 @@ with_weight(struct stackring_report *report, const struct stackring_sample *samp
 
 static void count_sample(struct stackring_report *report, const struct stackring_sample *sample)
 {
-    report->samples++;
-    report->ends[sample->end]++;
-    report->end_ns = MAX(report->end_ns, sample->time_ns);
+    report->coverage.samples++;
+    report->coverage.ends[sample->end]++;
+    report->stream.end_ns = MAX(report->stream.end_ns, sample->time_ns);
 }
 
 /* Lists the samples that pass the filters, each with the weight that it has in this report. */
@@ -262,6 +246,9 @@ static int add_batch(struct stackring_report *report, const struct stackring_rec
 {
     const struct stackring_stack *stacks;
 
+    if (!report->reader)
+        return fail(error, EINVAL, "the report has ended; open another");
+    stackring_coverage_note(report, records, count);
     if (!select_samples(report, records, count))
         return fail_no_memory(error);
     if (!report->format->add)
@@ -287,7 +274,7 @@ int stackring_report_add(struct stackring_report *report,
 
 uint64_t stackring_report_samples(const struct stackring_report *report)
 {
-    return report->samples;
+    return report->coverage.samples + report->baseline.samples;
 }
 
 uint64_t stackring_report_profile_samples(const struct stackring_report *report, size_t index)
@@ -295,15 +282,61 @@ uint64_t stackring_report_profile_samples(const struct stackring_report *report,
     return index < report->profile_samples.count ? report->profile_samples.items[index] : 0;
 }
 
+/* A stream's ids mean nothing in the next. False when out of memory. */
+static bool end_stream(struct stackring_report *report)
+{
+    bool fits = stackring_coverage_end(report) && stackring_in_use_end_stream(report);
+
+    stackring_profile_forget_stream(&report->profile);
+    stackring_map_free(&report->cache, free);
+    report->cached_bytes = 0;
+    vector_for_each (part, &report->parts)
+        fits = fits && end_stream(part->report);
+    return fits;
+}
+
+int stackring_report_continue(struct stackring_report *report,
+                              const struct stackring_reader *reader,
+                              struct stackring_symbolizer *symbolizer,
+                              struct stackring_error *error)
+{
+    return end_stream(report) ? begin_stream(report, reader, symbolizer, error)
+                              : fail_no_memory(error);
+}
+
+int stackring_report_compare(struct stackring_report *report, const struct stackring_reader *reader,
+                             struct stackring_symbolizer *symbolizer, struct stackring_error *error)
+{
+    if (!report->format->compares)
+        return fail(error, EINVAL, "%s cannot show a comparison; use top, flamegraph or folded",
+                    report->format->name);
+    if (report->has_baseline || report->options.split_by)
+        return fail(error, EINVAL, "a report can have one baseline, and none with split_by");
+    if (!end_stream(report) || !stackring_profile_make_baseline(&report->profile))
+        return fail_no_memory(error);
+    stackring_in_use_free(&report->in_use);
+    report->has_baseline = true;
+    report->baseline = report->coverage;
+    report->baseline.name = report->options.baseline_title;
+    report->coverage = (struct report_coverage){report->options.title};
+    return begin_stream(report, reader, symbolizer, error);
+}
+
 static int finish(struct stackring_report *report, struct stackring_error *error)
 {
+    if (!stackring_coverage_end(report))
+        return fail_no_memory(error);
+    if (report->baseline.has_exit && report->coverage.has_exit &&
+        !(report->options.flags & STACKRING_REPORT_SHARES))
+        report->options.flags |= STACKRING_REPORT_ABSOLUTE;
     vector_for_each (part, &report->parts) {
-        if (!report->format->finish(part->report) || fflush(part->report->out) != 0 ||
-            ferror(part->report->out))
+        if (!stackring_warnings_conclude(part->report) || !report->format->finish(part->report) ||
+            fflush(part->report->out) != 0 || ferror(part->report->out))
             return fail_no_memory(error);
         stackring_report_part_describe(report, part);
     }
-    if (!report->options.split_by && report->format->finish && !report->format->finish(report))
+    if (!stackring_warnings_conclude(report) ||
+        (!report->options.split_by && report->format->finish && !report->format->finish(report)))
         return fail_no_memory(error);
     fflush(report->out);
     return check_output(report->out, error);
@@ -329,8 +362,10 @@ void stackring_report_close(struct stackring_report *report)
     stackring_symbolizer_close(report->own_symbolizer);
     stackring_profile_free(&report->profile);
     stackring_map_free(&report->cache, free);
-    stackring_map_free(&report->held, free);
-    vector_free(&report->early);
+    stackring_in_use_free(&report->in_use);
+    stackring_interner_free(&report->warnings);
+    free(report->coverage.header);
+    free(report->baseline.header);
     vector_free(&report->marked.markers);
     vector_free(&report->marked.locations);
     vector_free(&report->profile_samples);
@@ -349,7 +384,10 @@ bool stackring_report_aggregate(struct stackring_report *report,
     enum profile_room room = whole->bytes > most       ? ROOM_FOR_NOTHING
                              : whole->bytes > most / 4 ? ROOM_FOR_STACKS
                                                        : ROOM_FOR_ALL;
-    bool is_added = stackring_profile_add(&report->profile, report->reader, stack, room);
+
+    report->profile.shift_ns = whole->stream.shift_ns;
+
+    bool is_added = stackring_profile_add(&report->profile, whole->reader, stack, room);
 
     whole->bytes += stackring_profile_bytes(&report->profile) - before;
     return is_added && (!reports_in_use(report) || stackring_in_use_hold(report, stack->sample));

@@ -7,11 +7,11 @@ static json_object *describe_ends(const struct stackring_report *report)
     json_object *ends = json_object_new_object();
     uint64_t unknown = 0;
 
-    for (unsigned end = 0; end < ARRAY_SIZE(report->ends); end++) {
+    for (unsigned end = 0; end < ARRAY_SIZE(report->coverage.ends); end++) {
         if (stackring_end_name(end))
-            json_add_number(&ends, stackring_end_name(end), report->ends[end]);
+            json_add_number(&ends, stackring_end_name(end), report->coverage.ends[end]);
         else
-            unknown += report->ends[end];
+            unknown += report->coverage.ends[end];
     }
     if (unknown)
         json_add_number(&ends, end_name(UINT8_MAX), unknown);
@@ -45,13 +45,13 @@ static bool finish(struct stackring_report *report)
     json_add_number(&stats, "taken", totals.taken);
     json_add_number(&stats, "delivered", totals.delivered);
     json_add_number(&stats, "lost", totals.lost);
-    json_add_number(&stats, "selected", report->samples);
+    json_add_number(&stats, "selected", report->coverage.samples);
     stackring_json_add(&stats, "ends", describe_ends(report));
     stackring_json_add(&stats, "losses", describe_losses(&totals));
     json_add_number(&stats, "late", totals.late);
     json_add_number(&stats, "throttled", totals.throttled);
     stackring_json_add(&stats, "warnings", describe_warnings(report));
-    json_add_bool(&stats, "finished", stackring_reader_finished(report->reader));
+    json_add_bool(&stats, "finished", !report->coverage.is_unfinished);
 
     char *text = stackring_json_text(stats);
     bool is_made = text;

@@ -38,17 +38,18 @@ static void print_name(const char *name, FILE *out)
 static void print_summary(const struct stackring_report *report)
 {
     /* Rounded down, so that 100.0 means all. */
-    double complete =
-        (double)(uint64_t)(10 * percent(report->ends[STACKRING_END_COMPLETE], report->samples));
+    double complete = (double)(uint64_t)(10 * percent(report->coverage.ends[STACKRING_END_COMPLETE],
+                                                      report->coverage.samples));
     struct report_totals totals = stackring_report_totals(report);
     const char *warning;
     char safe[1024];
 
     fprintf(report->out, "%" PRIu64 " samples, %.1f%% complete, %" PRIu64 " lost\n",
-            report->samples, complete / 10, totals.lost);
-    for (unsigned end = STACKRING_END_COMPLETE + 1; end < ARRAY_SIZE(report->ends); end++)
-        if (report->ends[end])
-            fprintf(report->out, "  %" PRIu64 " ended in %s\n", report->ends[end], end_name(end));
+            report->coverage.samples, complete / 10, totals.lost);
+    for (unsigned end = STACKRING_END_COMPLETE + 1; end < ARRAY_SIZE(report->coverage.ends); end++)
+        if (report->coverage.ends[end])
+            fprintf(report->out, "  %" PRIu64 " ended in %s\n", report->coverage.ends[end],
+                    end_name(end));
     for (unsigned cause = 0; stackring_loss_name(cause); cause++)
         if (totals.losses[cause])
             fprintf(report->out, "  %" PRIu64 " lost as %s\n", totals.losses[cause],

@@ -3,45 +3,81 @@
 #include "libring/stream/definitions.h"
 
 #include <inttypes.h>
+#include <stdarg.h>
 
-const char *stackring_report_warning(const struct stackring_report *report,
-                                     struct warning_cursor *cursor)
+enum {
+    MAX_WARNINGS = 1024 /* from all of a report's streams; each has a limit of its own */
+};
+
+bool stackring_report_warn(struct stackring_report *report, const char *format, ...)
+{
+    va_list arguments;
+    char *text;
+
+    va_start(arguments, format);
+
+    int length = vasprintf(&text, format, arguments);
+
+    va_end(arguments);
+    if (length < 0)
+        return false;
+
+    bool fits = stackring_intern(&report->warnings, text, (size_t)length) >= 0;
+
+    free(text);
+    return fits;
+}
+
+bool stackring_warnings_keep(struct stackring_report *report)
 {
     const struct warnings *warnings = &stackring_reader_definitions(report->reader)->warnings;
-    uint64_t left_out = warnings->left_out - report->warnings_left_out;
+    bool fits = true;
 
-    while (cursor->next < warnings->kept.count) {
-        const struct kept_warning *kept = &warnings->kept.items[cursor->next++];
+    report->warnings_left_out += warnings->left_out - report->stream.warnings_left_out;
+    report->is_cut |= warnings->is_cut;
+    vector_for_each (kept, &warnings->kept) {
         const char *text =
             stackring_record_text(&kept->record->record, STACKRING_ATTRIBUTE_MESSAGE);
 
-        if (text && kept->lapsed_ns >= report->start_ns)
-            return text;
+        if (!text || kept->lapsed_ns < report->stream.start_ns)
+            continue;
+        if (report->warnings.entries.count < MAX_WARNINGS)
+            fits &= stackring_report_warn(report, "%s", text);
+        else
+            report->warnings_left_out++;
     }
-    if (left_out && !cursor->has_counted_rest) {
-        cursor->has_counted_rest = true;
-        snprintf(cursor->last, sizeof cursor->last, "%" PRIu64 " more warnings are not shown",
-                 left_out);
-        return cursor->last;
-    }
-    if (report->profile.overflowed && !cursor->has_told_of_cap) {
-        cursor->has_told_of_cap = true;
-        snprintf(cursor->last, sizeof cursor->last,
-                 "the stacks of %" PRIu64 " samples did not fit the report's memory, and are shown "
-                 "as [over the memory cap]; raise the cap, or filter the samples",
-                 report->profile.overflowed);
-        return cursor->last;
-    }
-    if (report->profile.untimed && !cursor->has_told_of_times) {
-        cursor->has_told_of_times = true;
-        snprintf(cursor->last, sizeof cursor->last,
-                 "the times of %" PRIu64 " samples did not fit the report's memory, so their "
-                 "weights are added to earlier ones'; raise the cap, or filter the samples",
-                 report->profile.untimed);
-        return cursor->last;
-    }
-    if (!warnings->is_cut || cursor->has_told_of_cut)
-        return NULL;
-    cursor->has_told_of_cut = true;
-    return "the stream is cut short or damaged, so this profile lacks whatever came after that";
+    return fits;
+}
+
+bool stackring_warnings_conclude(struct stackring_report *report)
+{
+    const struct stackring_report *whole = report->whole ?: report;
+    bool fits = true;
+
+    for (size_t i = 0; report->whole && i < whole->warnings.entries.count; i++)
+        fits &= stackring_report_warn(report, "%s", stackring_report_warning(whole, i));
+    if (whole->warnings_left_out)
+        fits &= stackring_report_warn(report, "%" PRIu64 " more warnings are not shown",
+                                      whole->warnings_left_out);
+    if (report->profile.overflowed)
+        fits &= stackring_report_warn(report,
+                                      "the stacks of %" PRIu64
+                                      " samples did not fit the report's memory, and are shown as "
+                                      "[over the memory cap]; raise the cap, or filter the samples",
+                                      report->profile.overflowed);
+    if (report->profile.untimed)
+        fits &= stackring_report_warn(
+            report,
+            "the times of %" PRIu64 " samples did not fit the report's memory, so their weights "
+            "are added to earlier ones'; raise the cap, or filter the samples",
+            report->profile.untimed);
+    if (whole->is_cut)
+        fits &= stackring_report_warn(report, "the stream is cut short or damaged, so this profile "
+                                              "lacks whatever came after that");
+    return fits;
+}
+
+const char *stackring_report_warning(const struct stackring_report *report, size_t index)
+{
+    return index < report->warnings.entries.count ? interned_bytes(&report->warnings, index) : NULL;
 }

@@ -111,12 +111,17 @@ static void add_process(struct resource *resource, const struct profile_process 
     add_text(resource, "k8s.pod.uid", profile_text(resource->profile, process->pod));
 }
 
-static void add_host(struct resource *resource, const void *header)
+static void add_host(struct resource *resource, const struct profile_process *process,
+                     const void *header)
 {
+    const char *host = profile_text(resource->profile, process->host);
+    const char *release = profile_text(resource->profile, process->kernel_release);
+    /* The row that stands for many processes has no host of its own. */
     const char *own[][2] = {
-        {"host.name", stackring_record_text(header, STACKRING_ATTRIBUTE_HOST)},
+        {"host.name", *host ? host : stackring_record_text(header, STACKRING_ATTRIBUTE_HOST)},
         {"os.type", "linux"},
-        {"os.version", stackring_record_text(header, STACKRING_ATTRIBUTE_KERNEL_RELEASE)},
+        {"os.version",
+         *release ? release : stackring_record_text(header, STACKRING_ATTRIBUTE_KERNEL_RELEASE)},
     };
 
     for (size_t i = 0; i < ARRAY_SIZE(own); i++)
@@ -144,7 +149,7 @@ void stackring_otlp_resource(struct stackring_report *report, uint32_t row, byte
     }
     add_text(&resource, SERVICE_KEY, profile_text(profile, process.inferred_service));
     add_text(&resource, SERVICE_KEY, "unknown_service");
-    add_host(&resource, stackring_reader_header(report->reader));
+    add_host(&resource, &process, report_coverage(report)->header);
     stackring_interner_free(&resource.keys);
 }
 

@@ -1,0 +1,59 @@
+/* What a report covers: its streams' time, counts and warnings. It outlasts their readers. */
+#pragma once
+
+#include "base/interner.h"
+
+#include <stackring/report.h>
+
+enum {
+    MAX_REPORTED_CAUSES = 16
+};
+
+/* Since the report was opened, whatever its filters. */
+struct report_totals {
+    uint64_t taken, delivered, lost, late, throttled;
+    uint64_t losses[MAX_REPORTED_CAUSES];
+};
+
+/* A stretch of time: its start on the report's clock and on the wall's, and its length. */
+struct report_period {
+    uint64_t start_ns, wall_ns, duration_ns;
+};
+
+/*
+ * The streams that a report has finished with. The report's clock is that of the first. A
+ * comparison has one of these for its baseline, and one for the rest.
+ */
+struct report_coverage {
+    const char *name;                /* as the caller has given it; or NULL */
+    struct stackring_header *header; /* a copy of the first stream's; or NULL */
+    unsigned streams;
+    struct report_totals totals;
+    struct report_period period;  /* from the start of the first to the end of the last */
+    uint64_t samples;             /* that have passed the filters, */
+    uint64_t ends[UINT8_MAX + 1]; /* and those by how their walk ended */
+    bool is_unfinished;           /* a stream lacks its finish record */
+    bool has_exit;                /* the process of a target has run to its end */
+};
+
+/* The stream that a report is reading. */
+struct report_stream {
+    struct report_totals before; /* what the reader had counted when the report came to it */
+    uint64_t warnings_left_out;  /* the same */
+    uint64_t start_ns, end_ns;   /* on the stream's own clock */
+    bool has_header;             /* it has been read, so the next two are known */
+    uint64_t origin_ns;          /* the start of the first stream, on the report's clock */
+    uint64_t shift_ns;           /* added to a time of the stream to put it on that clock */
+    bool is_too_late;            /* it began after the end of the time filter */
+};
+
+/* Makes `reader` the report's stream. */
+void stackring_coverage_begin(struct stackring_report *report,
+                              const struct stackring_reader *reader);
+
+/* Takes note of a batch. The header places the stream on the report's clock. */
+void stackring_coverage_note(struct stackring_report *report,
+                             const struct stackring_record *const *records, size_t count);
+
+/* Adds the stream to the coverage, and lets go of its reader. False when out of memory. */
+bool stackring_coverage_end(struct stackring_report *report);
