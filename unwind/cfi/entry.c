@@ -1,69 +1,10 @@
 /* Finds and parses CIEs and FDEs. */
 #include "unwind/cfi/entry.h"
 
-#include <dwarf.h>
-
-/* Real files have a few. Each costs a row's worth of memory. */
-enum {
-    MAX_CIES = 16384,
-    MAX_CIE_SIZE = 64 << 10, /* they can overlap */
-};
-
-static uint64_t read_format(struct cursor *cursor, uint8_t encoding)
-{
-    switch (encoding & 0x0f) {
-    case DW_EH_PE_absptr:
-    case DW_EH_PE_signed:
-    case DW_EH_PE_udata8:
-    case DW_EH_PE_sdata8:
-        return cursor_unsigned(cursor, 8);
-    case DW_EH_PE_uleb128:
-        return cursor_uleb(cursor);
-    case DW_EH_PE_udata2:
-        return cursor_unsigned(cursor, 2);
-    case DW_EH_PE_udata4:
-        return cursor_unsigned(cursor, 4);
-    case DW_EH_PE_sleb128:
-        return (uint64_t)cursor_sleb(cursor);
-    case DW_EH_PE_sdata2:
-        return (uint64_t)cursor_signed(cursor, 2);
-    case DW_EH_PE_sdata4:
-        return (uint64_t)cursor_signed(cursor, 4);
-    default:
-        cursor->failed = true;
-        return 0;
-    }
-}
-
-/* `origin` is the address of the cursor's first byte. */
-static uint64_t read_direct(struct cursor *cursor, uint8_t encoding, uint64_t origin, uint64_t data,
-                            uint64_t function)
-{
-    uint64_t here = origin + cursor->at;
-
-    switch (encoding & 0x70) {
-    case DW_EH_PE_absptr:
-    case DW_EH_PE_textrel: /* its base is 0 on both architectures, as libgcc has it */
-        return read_format(cursor, encoding);
-    case DW_EH_PE_pcrel:
-        return here + read_format(cursor, encoding);
-    case DW_EH_PE_datarel:
-        return data + read_format(cursor, encoding);
-    case DW_EH_PE_funcrel:
-        return function + read_format(cursor, encoding);
-    case DW_EH_PE_aligned:
-        cursor_take(cursor, -here % 8);
-        return cursor_unsigned(cursor, 8);
-    default:
-        cursor->failed = true;
-        return 0;
-    }
-}
-
 uint64_t stackring_cfi_pointer(const struct cfi *cfi, struct cursor *cursor, uint8_t encoding,
                                uint64_t function)
 {
-    uint64_t value = read_direct(cursor, encoding, cfi->section.address, 0, function);
+    uint64_t value = cfi_read_pointer(cursor, encoding, cfi->section.address, 0, function);
 
     if (encoding & DW_EH_PE_indirect)
         cursor->failed |=
@@ -71,87 +12,18 @@ uint64_t stackring_cfi_pointer(const struct cfi *cfi, struct cursor *cursor, uin
     return value;
 }
 
-struct entry {
-    struct cursor body; /* after the CIE id or pointer; failed if the entry has no sane length */
-    bool is_terminator, is_cie;
-    uint64_t cie_offset;
-};
-
-static struct entry read_entry(const struct cfi *cfi, uint64_t offset)
+static struct cfi_entry read_entry(const struct cfi *cfi, uint64_t offset)
 {
-    struct cursor cursor = cursor_over(cfi->section.bytes, cfi->section.size);
-
-    cursor_seek(&cursor, offset);
-
-    uint64_t length = cursor_unsigned(&cursor, 4);
-    bool is_64_bit = length == UINT32_MAX;
-
-    if (is_64_bit)
-        length = cursor_unsigned(&cursor, 8);
-
-    struct entry entry = {.body = cursor_split(&cursor, length), .is_terminator = length == 0};
-    size_t id_at = entry.body.at, id_size = is_64_bit && cfi->is_debug_frame ? 8 : 4;
-
-    if (entry.is_terminator)
-        return entry;
-
-    uint64_t id = cursor_unsigned(&entry.body, id_size);
-
-    entry.is_cie = cfi->is_debug_frame ? sign_extend(id, 8 * (unsigned)id_size) == -1 : id == 0;
-    entry.cie_offset = cfi->is_debug_frame ? id : id_at - id;
-    return entry;
-}
-
-static bool parse_augmentation(const struct cfi *cfi, struct cie *cie, const char *letters,
-                               struct cursor *body)
-{
-    if (*letters != 'z')
-        return *letters == '\0';
-
-    struct cursor data = cursor_split(body, cursor_uleb(body));
-
-    cie->has_augmentation_data = true;
-    while (*++letters) {
-        if (*letters == 'R') {
-            cie->pointer_encoding = cursor_byte(&data);
-        } else if (*letters == 'L') {
-            cursor_byte(&data);
-        } else if (*letters == 'P') {
-            uint8_t encoding = cursor_byte(&data);
-
-            if (encoding != DW_EH_PE_omit)
-                read_direct(&data, encoding, cfi->section.address, 0, 0);
-        } else if (*letters == 'S') {
-            cie->is_signal_frame = true;
-        } else if (*letters != 'B' && *letters != 'G') {
-            /* arm64's B and G have no data. Past an unknown letter, the data cannot be found. */
-            return !data.failed && !strchr(letters, 'R');
-        }
-    }
-    return !data.failed;
+    return cfi_read_entry(cursor_over(cfi->section.bytes, cfi->section.size), offset,
+                          cfi->is_debug_frame);
 }
 
 static bool parse_cie(struct cfi *cfi, uint64_t offset, struct cie *cie)
 {
-    struct entry entry = read_entry(cfi, offset);
-    struct cursor *body = &entry.body;
-    uint8_t version = cursor_byte(body);
-    const char *augmentation = cursor_string(body);
+    struct cfi_entry entry = read_entry(cfi, offset);
 
-    if (!entry.is_cie || (version != 1 && version != 3 && version != 4))
-        return false;
-    if (strncmp(augmentation, "eh", 2) == 0) {
-        cursor_take(body, 8);
-        augmentation += 2;
-    }
-    /* The sizes of an address and of a segment selector. */
-    if (version == 4 && cursor_unsigned(body, 2) != 8)
-        return false;
-    cie->code_alignment = cursor_uleb(body);
-    cie->data_alignment = cursor_sleb(body);
-    cie->return_column = version == 1 ? cursor_byte(body) : cursor_uleb(body);
-    return parse_augmentation(cfi, cie, augmentation, body) && !body->failed &&
-           stackring_cfi_run_initial(cfi, cie, *body);
+    return entry.is_cie && cfi_read_cie(&entry.body, cfi->section.address, &cie->header) &&
+           stackring_cfi_run_initial(cfi, cie, entry.body);
 }
 
 static const struct cie *find_cie(struct cfi *cfi, uint64_t offset)
@@ -159,7 +31,7 @@ static const struct cie *find_cie(struct cfi *cfi, uint64_t offset)
     struct cie *cie = map_get(&cfi->cies, offset);
 
     if (!cie) {
-        struct entry entry = read_entry(cfi, offset);
+        struct cfi_entry entry = read_entry(cfi, offset);
 
         if (!entry.is_cie || entry.body.end - entry.body.at > MAX_CIE_SIZE ||
             cfi->cies.count == MAX_CIES || !budget_take(&cfi->builder->budget, sizeof *cie))
@@ -179,7 +51,7 @@ static const struct cie *find_cie(struct cfi *cfi, uint64_t offset)
 
 bool stackring_cfi_fde(struct cfi *cfi, uint64_t offset, struct fde *fde)
 {
-    struct entry entry = read_entry(cfi, offset);
+    struct cfi_entry entry = read_entry(cfi, offset);
     struct cursor *body = &entry.body;
 
     if (body->failed || entry.is_terminator || entry.is_cie)
@@ -187,9 +59,9 @@ bool stackring_cfi_fde(struct cfi *cfi, uint64_t offset, struct fde *fde)
     fde->cie = find_cie(cfi, entry.cie_offset);
     if (!fde->cie)
         return false;
-    fde->start = stackring_cfi_pointer(cfi, body, fde->cie->pointer_encoding, 0);
-    fde->size = read_format(body, fde->cie->pointer_encoding);
-    if (fde->cie->has_augmentation_data)
+    fde->start = stackring_cfi_pointer(cfi, body, fde->cie->header.pointer_encoding, 0);
+    fde->size = cfi_read_number(body, fde->cie->header.pointer_encoding);
+    if (fde->cie->header.has_augmentation_data)
         cursor_take(body, cursor_uleb(body));
     fde->instructions = *body;
     return !body->failed;
@@ -214,26 +86,9 @@ static bool add_region(struct cfi *cfi, uint64_t offset, uint32_t source, region
     return true;
 }
 
-struct search_table {
-    struct cursor entries;
-    uint64_t address, eh_frame, count;
-    uint8_t encoding;
-};
-
-static struct search_table open_search_table(const struct unwind_section *section)
+static struct cfi_search_table open_search_table(const struct unwind_section *section)
 {
-    struct search_table table = {cursor_over(section->bytes, section->size), section->address};
-    struct cursor *cursor = &table.entries;
-    uint8_t version = cursor_byte(cursor), frame_encoding = cursor_byte(cursor);
-    uint8_t count_encoding = cursor_byte(cursor);
-
-    table.encoding = cursor_byte(cursor);
-    table.eh_frame = read_direct(cursor, frame_encoding, table.address, table.address, 0);
-    if (cursor->failed || version != 1)
-        return (struct search_table){0};
-    if (count_encoding != DW_EH_PE_omit && table.encoding != DW_EH_PE_omit)
-        table.count = read_direct(cursor, count_encoding, table.address, table.address, 0);
-    return table;
+    return cfi_open_search_table(section->bytes, section->size, section->address);
 }
 
 uint64_t stackring_cfi_locate(const struct unwind_section *eh_frame_hdr)
@@ -244,11 +99,11 @@ uint64_t stackring_cfi_locate(const struct unwind_section *eh_frame_hdr)
 void stackring_cfi_starts(const struct unwind_section *eh_frame_hdr, struct budget *budget,
                           word_vector *starts)
 {
-    struct search_table table = open_search_table(eh_frame_hdr);
+    struct cfi_search_table table = open_search_table(eh_frame_hdr);
 
     for (uint64_t i = 0; i < 2 * table.count && cursor_has_more(&table.entries); i++) {
         uint64_t address =
-            read_direct(&table.entries, table.encoding, table.address, table.address, 0);
+            cfi_read_pointer(&table.entries, table.encoding, table.address, table.address, 0);
 
         if (i % 2 == 0 && !budget_push(budget, starts, address))
             return;
@@ -262,15 +117,15 @@ void stackring_cfi_starts(const struct unwind_section *eh_frame_hdr, struct budg
 static void cross_check(struct cfi *cfi, const struct unwind_section *section, uint32_t source,
                         region_vector *regions, size_t first)
 {
-    struct search_table table = open_search_table(section);
+    struct cfi_search_table table = open_search_table(section);
     size_t scanned = regions->count - first, rank = 0;
 
     for (uint64_t i = 0;
          i < table.count && cursor_has_more(&table.entries) && builder_goes_on(cfi->builder); i++) {
         uint64_t start =
-            read_direct(&table.entries, table.encoding, table.address, table.address, 0);
+            cfi_read_pointer(&table.entries, table.encoding, table.address, table.address, 0);
         uint64_t offset =
-            read_direct(&table.entries, table.encoding, table.address, table.address, 0) -
+            cfi_read_pointer(&table.entries, table.encoding, table.address, table.address, 0) -
             cfi->section.address;
         region_vector found = {.items = scanned ? regions->items + first : NULL, .count = scanned};
         size_t count = regions->count;
@@ -299,7 +154,7 @@ void stackring_cfi_list(struct cfi *cfi, const struct unwind_section *search_tab
     size_t first = regions->count;
 
     for (uint64_t offset = 0; offset < cfi->section.size && builder_goes_on(cfi->builder);) {
-        struct entry entry = read_entry(cfi, offset);
+        struct cfi_entry entry = read_entry(cfi, offset);
 
         /* Found through a program header, .eh_frame has no size, and other data follows it. */
         if (entry.is_terminator && !entry.body.failed && !cfi->is_debug_frame)

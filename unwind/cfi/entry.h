@@ -1,6 +1,7 @@
 /* What the parser of entries hands to the interpreter of their instructions. */
 #pragma once
 
+#include "base/cfi_syntax.h"
 #include "unwind/cfi/cfi.h"
 
 enum location_kind {
@@ -39,10 +40,8 @@ enum {
 };
 
 struct cie {
-    bool valid, has_augmentation_data, is_signal_frame;
-    uint8_t pointer_encoding;
-    uint64_t code_alignment, return_column;
-    int64_t data_alignment;
+    bool valid;
+    struct cie_header header;
     struct frame_state initial;
 };
 

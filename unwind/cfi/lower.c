@@ -83,8 +83,9 @@ static bool lower_row(const struct cfi *cfi, const struct cie *cie, const struct
             return false;
     }
 
-    if (ra.kind == LOCATION_SAME && cie->return_column < arch->registers)
-        ra = (struct location){.kind = LOCATION_REGISTER, .reg = (uint8_t)cie->return_column};
+    if (ra.kind == LOCATION_SAME && cie->header.return_column < arch->registers)
+        ra =
+            (struct location){.kind = LOCATION_REGISTER, .reg = (uint8_t)cie->header.return_column};
     return ra.kind == LOCATION_UNDEFINED || lower_location(cfi, &ra, UNWIND_PC, draft);
 }
 
@@ -121,13 +122,13 @@ void stackring_cfi_lower(const struct cfi *cfi, const struct cie *cie,
     struct frame_state corrected;
     struct draft draft;
 
-    if (!cie->is_signal_frame && omits_plt_push(cfi, state)) {
+    if (!cie->header.is_signal_frame && omits_plt_push(cfi, state)) {
         corrected = *state;
         add_plt_push(&corrected);
         state = &corrected;
     }
     draft_begin(&draft, is_root ? UNWIND_RULE_ROOT : UNWIND_RULE_GENERAL,
-                cie->is_signal_frame ? UNWIND_SIGNAL_FRAME | UNWIND_SWITCHES_STACK : 0);
+                cie->header.is_signal_frame ? UNWIND_SIGNAL_FRAME | UNWIND_SWITCHES_STACK : 0);
     if (!lower_row(cfi, cie, state, &draft)) {
         made->is_unsupported = !is_root;
         draft_begin(&draft, is_root ? UNWIND_RULE_ROOT : UNWIND_RULE_UNSUPPORTED, 0);

@@ -38,7 +38,7 @@ static inline bool recall_sequel(const struct cfi *cfi, const struct frame_state
 /* The column of a DWARF register, or -1 for one that no walk needs, such as a vector register. */
 static int column_of(const struct program *program, uint64_t reg)
 {
-    if (reg == program->cie->return_column)
+    if (reg == program->cie->header.return_column)
         return UNWIND_PC;
     return reg < program->cfi->builder->arch.registers ? (int)reg : -1;
 }
@@ -75,7 +75,7 @@ static uint8_t read_register(struct program *program)
 static int64_t read_factored(struct program *program, bool is_signed)
 {
     return (int64_t)(cursor_leb128(&program->cursor, is_signed) *
-                     (uint64_t)program->cie->data_alignment);
+                     (uint64_t)program->cie->header.data_alignment);
 }
 
 static uint32_t read_block(struct program *program)
@@ -88,8 +88,9 @@ static uint32_t read_block(struct program *program)
 
 static void advance(struct program *program, uint64_t delta)
 {
-    program->cursor.failed |= __builtin_mul_overflow(delta, program->cie->code_alignment, &delta) ||
-                              __builtin_add_overflow(program->address, delta, &program->address);
+    program->cursor.failed |=
+        __builtin_mul_overflow(delta, program->cie->header.code_alignment, &delta) ||
+        __builtin_add_overflow(program->address, delta, &program->address);
 }
 
 /* The instructions whose first operand is the register that they describe. */
@@ -150,8 +151,8 @@ static void run_extended_instruction(struct program *program, uint8_t code)
         cursor_uleb(cursor);
         break;
     case DW_CFA_set_loc: {
-        uint64_t address = stackring_cfi_pointer(program->cfi, cursor,
-                                                 program->cie->pointer_encoding, program->function);
+        uint64_t address = stackring_cfi_pointer(
+            program->cfi, cursor, program->cie->header.pointer_encoding, program->function);
 
         cursor->failed |= address < program->address;
         program->address = address;
