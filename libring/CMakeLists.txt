@@ -62,11 +62,13 @@ add_library(stackring_ring_internal STATIC
   stream/ring.c
   stream/service.c
   stream/warnings.c
+  symbolize/code.c
   symbolize/debuginfod.c
   symbolize/demangle.c
   symbolize/debug_file.c
   symbolize/dwarf.c
   symbolize/failure.c
+  symbolize/fde_ranges.c
   symbolize/finder.c
   symbolize/folders.c
   symbolize/go_lines.c

@@ -50,9 +50,13 @@ struct stackring_location {
     const char *function;
     const char *linker_name; /* the function, not demangled */
     const char *file;
-    uint64_t function_address; /* counted as the frame's is; 0 if unknown or inlined */
-    uint32_t line;             /* 0 if unknown */
-    bool inlined;              /* into the next location */
+    /*
+     * Where the function starts, counted as the frame's address is; 0 if unknown or inlined. A
+     * function that has no name has a start all the same, if unwind data covers it.
+     */
+    uint64_t function_address;
+    uint32_t line;    /* 0 if unknown */
+    bool inlined;     /* into the next location */
     bool approximate; /* its frame's lines and inlined calls are those of an instruction nearby */
     const char *language; /* as stackring_reader_language() gives it */
     /* The ids of its module, for a backend that names frames. Two are in hexadecimal. */
@@ -85,6 +89,37 @@ void stackring_symbolizer_close(struct stackring_symbolizer *symbolizer);
 int stackring_symbolize(struct stackring_symbolizer *symbolizer,
                         const struct stackring_record *const *records, size_t count,
                         const struct stackring_stack **stacks, struct stackring_error *error);
+
+/*
+ * Names any instruction of a module, whether or not a sample has it. Returns how many locations it
+ * has: one for each inlined call, innermost first, and then one for its function. The array is
+ * valid until the next such call, and the locations until the next stackring_symbolize() or batch.
+ *
+ * For this call and the next two, `module` is an id that the reader has now, or the result is
+ * -EINVAL; and `address` is counted as a frame's is. They leave the current stacks valid.
+ */
+int stackring_symbolizer_locate(struct stackring_symbolizer *symbolizer, uint16_t module,
+                                uint64_t address,
+                                const struct stackring_location *const **locations,
+                                struct stackring_error *error);
+
+/*
+ * Gives the first address of the function that holds `address`, and the one past its last: by its
+ * symbol, or else by its unwind data. -ENOENT if neither is found.
+ */
+int stackring_symbolizer_bounds(struct stackring_symbolizer *symbolizer, uint16_t module,
+                                uint64_t address, uint64_t *start, uint64_t *end,
+                                struct stackring_error *error);
+
+/*
+ * Copies machine code from the file that was sampled, which each call looks for as for names.
+ * Returns how many bytes: `size`, or fewer where the executable segment ends. -ENOENT if the file
+ * is not found, -ESTALE if only another build is, -EACCES if it may not be opened, -ERANGE if it
+ * has no code at `address`, and -ENOTSUP for a module that is no ELF file, such as the kernel.
+ */
+int stackring_symbolizer_code(struct stackring_symbolizer *symbolizer, uint16_t module,
+                              uint64_t address, void *bytes, size_t size,
+                              struct stackring_error *error);
 
 /* A module whose names fall short. The library may add fields at the end. */
 struct stackring_shortfall {

@@ -10,8 +10,6 @@ enum {
     MAX_FAILURES = 4096
 };
 
-#define SUPPLY "give a folder that holds it with --symbols, or set DEBUGINFOD_URLS"
-
 static const char *const messages[] = {
     [CAUSE_NO_SYMBOL] = "its symbol table leaves this code out; build it with -g",
     [CAUSE_STRIPPED] = "it is stripped, and its debug file was not found; "

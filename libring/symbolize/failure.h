@@ -9,6 +9,9 @@
 
 #include <stackring/symbolizer.h>
 
+/* The remedy for a file that was not found. */
+#define SUPPLY "give a folder that holds it with --symbols, or set DEBUGINFOD_URLS"
+
 /* A later one is the better explanation. */
 enum failure_cause {
     CAUSE_NO_SYMBOL,

@@ -15,6 +15,7 @@
 static void unload(struct finder *finder, struct module_tables *tables)
 {
     stackring_symbols_free(&tables->symbols);
+    vector_free(&tables->fdes);
     stackring_debug_close(tables->debug);
     stackring_go_lines_close(tables->go);
     finder->bytes -= tables->bytes;
@@ -52,9 +53,9 @@ void stackring_finder_begin(struct finder *finder)
     stackring_perf_maps_sweep(finder, false);
 }
 
-/* Also starts a search for the module's files. NULL if the id names nothing. */
-static struct module_tables *tables_of(struct finder *finder, const struct stackring_sample *sample,
-                                       uint16_t id, struct search *search)
+/* Remembers whose root leads to the module's files. NULL if the id names nothing. */
+static struct module_tables *note_process(struct finder *finder,
+                                          const struct stackring_sample *sample, uint16_t id)
 {
     const struct stackring_process *process =
         stackring_reader_process(finder->reader, sample->process);
@@ -70,13 +71,27 @@ static struct module_tables *tables_of(struct finder *finder, const struct stack
     if (tables->serial != serial)
         unload(finder, tables);
     tables->serial = serial;
+    if (process || !sample->process || tables->process != sample->process)
+        tables->uid = process ? process->uid : UINT32_MAX;
+    tables->process = sample->process;
+    return tables;
+}
+
+/* Also starts a search for the module's files. NULL if the id names nothing. */
+static struct module_tables *tables_of(struct finder *finder, const struct stackring_sample *sample,
+                                       uint16_t id, struct search *search)
+{
+    struct module_tables *tables = note_process(finder, sample, id);
+
+    if (!tables)
+        return NULL;
     tables->used_ns = sample->time_ns;
     search->places = &finder->places;
     search->module = stackring_reader_module(finder->reader, id);
     search->process = sample->process;
-    search->uid = process ? process->uid : UINT32_MAX;
+    search->uid = tables->uid;
     search->room = MAX(finder_room(finder) / 2, LEAST_ELF_ROOM);
-    search->out_of_memory = false;
+    search->out_of_memory = search->is_forbidden = false;
     search->refused[0] = '\0';
     return tables;
 }
@@ -85,6 +100,58 @@ static struct module_tables *tables_of(struct finder *finder, const struct stack
 static bool limit_waits(const struct finder *finder)
 {
     return stackring_limit_waits(finder->places.options.open_module != NULL);
+}
+
+int stackring_finder_stand_in(struct finder *finder, uint16_t id, uint64_t address,
+                              struct stackring_sample *sample, struct stackring_frame *frame,
+                              struct stackring_error *error)
+{
+    static const uint8_t frame_kinds[] = {
+        [STACKRING_MODULE_KERNEL] = STACKRING_FRAME_KERNEL,
+        [STACKRING_MODULE_KERNEL_MODULE] = STACKRING_FRAME_KERNEL,
+        [STACKRING_MODULE_BPF] = STACKRING_FRAME_KERNEL,
+        [STACKRING_MODULE_RUNTIME] = STACKRING_FRAME_MANAGED,
+    };
+    const struct stackring_module *module = stackring_reader_module(finder->reader, id);
+
+    if (!module)
+        return fail(error, EINVAL, "the stream has no module %u now; ask before it is retired", id);
+
+    bool is_known =
+        id < finder->modules.count && finder->modules.items[id].serial == finder_serial(finder, id);
+    uint8_t kind = module->kind < ARRAY_SIZE(frame_kinds) ? frame_kinds[module->kind] : 0;
+
+    finder->out_of_memory = false;
+    *sample =
+        (struct stackring_sample){.time_ns = stackring_reader_watermark(finder->reader),
+                                  .process = is_known ? finder->modules.items[id].process : 0};
+    *frame = (struct stackring_frame){
+        .address = address, .module = id, .kind = kind ?: STACKRING_FRAME_NATIVE, .exact = true};
+    return 0;
+}
+
+bool stackring_find_binary(struct finder *finder, const struct stackring_sample *sample,
+                           uint16_t id, struct search *search, struct found_file *binary)
+{
+    bool were_limited = limit_waits(finder);
+    bool is_found =
+        tables_of(finder, sample, id, search) && stackring_search_binary(search, binary);
+
+    stackring_limit_waits(were_limited);
+    return is_found;
+}
+
+static struct range find_fde(struct finder *finder, struct search *search,
+                             struct module_tables *tables, uint64_t address)
+{
+    if (!tables->tried_fdes) {
+        bool were_limited = limit_waits(finder);
+
+        tables->tried_fdes = true;
+        stackring_load_fdes(finder, search, tables);
+        stackring_limit_waits(were_limited);
+    }
+    return stackring_fde_ranges_find(&tables->fdes, address);
 }
 
 struct function stackring_find_function(struct finder *finder,
@@ -96,10 +163,14 @@ struct function stackring_find_function(struct finder *finder,
     struct search search;
 
     /* The stream's own name wins: it was taken while the code was running. */
-    if (kept)
-        return (struct function){{kept->address, kept->size},
-                                 stackring_record_text(&kept->record, STACKRING_ATTRIBUTE_NAME),
-                                 .is_from_stream = true};
+    if (kept) {
+        const char *name = stackring_record_text(&kept->record, STACKRING_ATTRIBUTE_NAME);
+
+        note_process(finder, sample, frame->module);
+        return (struct function){name ? (struct range){kept->address, kept->size}
+                                      : (struct range){0},
+                                 name, .is_from_stream = true};
+    }
     if (frame->kind == STACKRING_FRAME_JIT && !frame->module)
         return stackring_find_jit_function(finder, sample, address);
     if (frame_is_unread(frame))
@@ -121,9 +192,10 @@ struct function stackring_find_function(struct finder *finder,
 
     const struct symbol *symbol = stackring_symbols_find(&tables->symbols, address);
 
-    return symbol ? (struct function){{symbol->address, symbol->size},
-                                      symbol_name(&tables->symbols, symbol)}
-                  : (struct function){0};
+    if (symbol)
+        return (struct function){{symbol->address, symbol->size},
+                                 symbol_name(&tables->symbols, symbol)};
+    return (struct function){find_fde(finder, &search, tables, address)};
 }
 
 static const char *kept_string(const struct finder *finder, uint16_t module, uint32_t id)

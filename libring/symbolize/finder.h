@@ -6,6 +6,7 @@
 
 #include "libring/stream/definitions.h"
 #include "libring/symbolize/failure.h"
+#include "libring/symbolize/fde_ranges.h"
 #include "libring/symbolize/go_lines.h"
 #include "libring/symbolize/kernel_names.h"
 #include "libring/symbolize/perf_map.h"
@@ -19,11 +20,15 @@ enum {
 struct module_tables {
     uint64_t serial;  /* of the definition; 0 if the id names nothing */
     uint64_t used_ns; /* on the stream's clock */
-    bool tried_symbols, tried_lines, tried_kernel_list;
+    uint64_t process; /* the last one that was seen to have the module mapped, or 0 */
+    uint32_t uid;     /* of that process, which may have been retired since */
+    bool tried_symbols, tried_fdes, tried_lines, tried_kernel_list;
+    bool has_binary;        /* it was found when the symbols were loaded */
     bool has_skipped_lines; /* as they are not fleeting */
     bool is_fleeting;       /* no path here leads to its debug data */
     bool is_over_budget;    /* so it is worth another try when others have gone */
     struct symbol_table symbols;
+    fde_ranges fdes;      /* read when an address first has no symbol */
     uint64_t kernel_base; /* of the kernel's code, which has no `symbols`; 0 if it has no names */
     struct debug_info *debug;
     struct go_lines *go; /* only without `debug` */
@@ -63,6 +68,25 @@ void stackring_find_lines(struct finder *finder, const struct stackring_sample *
                           const struct stackring_frame *frame, enum lines_effort effort,
                           struct source_lines *lines);
 
+/* Opens the file that was sampled. If that fails, `search` says why, unless memory has run out. */
+bool stackring_find_binary(struct finder *finder, const struct stackring_sample *sample,
+                           uint16_t id, struct search *search, struct found_file *binary);
+
+/*
+ * Makes the sample and the frame by which to look up an address that no sample need have. Fails if
+ * the id names nothing.
+ */
+int stackring_finder_stand_in(struct finder *finder, uint16_t id, uint64_t address,
+                              struct stackring_sample *sample, struct stackring_frame *frame,
+                              struct stackring_error *error);
+
+/* Whether its addresses are those of an ELF file. */
+static inline bool module_is_elf(const struct stackring_module *module)
+{
+    return (module->kind == STACKRING_MODULE_FILE || module->kind == STACKRING_MODULE_VDSO) &&
+           !(module->flags & STACKRING_MODULE_OPAQUE);
+}
+
 static inline const struct definition *finder_module(const struct finder *finder, size_t id)
 {
     return definitions_find(stackring_reader_definitions(finder->reader), STACKRING_RECORD_MODULE,
@@ -93,9 +117,11 @@ static inline size_t finder_room(const struct finder *finder)
     return finder->bytes < most ? most - finder->bytes : 0;
 }
 
-/* load.c. Both leave `tables` as it is if there is nothing to load. */
+/* load.c. These leave `tables` as it is if there is nothing to load. */
 void stackring_load_symbols(struct finder *finder, struct search *search,
                             struct module_tables *tables);
+void stackring_load_fdes(struct finder *finder, struct search *search,
+                         struct module_tables *tables);
 void stackring_load_lines(struct finder *finder, struct search *search, bool only_if_fleeting,
                           struct module_tables *tables);
 

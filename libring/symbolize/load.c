@@ -68,6 +68,7 @@ static bool add_from_files(struct finder *finder, struct search *search,
     bool has_binary = stackring_search_binary(search, &binary);
     bool added = !has_binary || stackring_symbols_add_elf(&tables->symbols, &binary.elf);
 
+    tables->has_binary = has_binary;
     if (has_binary)
         search->refused[0] = '\0';
     tables->cause = has_binary             ? CAUSE_STRIPPED
@@ -183,6 +184,26 @@ void stackring_load_symbols(struct finder *finder, struct search *search,
     finder->bytes += symbols_bytes(symbols);
 }
 
+void stackring_load_fdes(struct finder *finder, struct search *search, struct module_tables *tables)
+{
+    struct found_file binary;
+
+    if (tables->has_binary && stackring_search_binary(search, &binary)) {
+        stackring_fde_ranges_read(&tables->fdes, &binary.elf, &tables->symbols);
+        if (binary.elf.budget.failure)
+            vector_free(&tables->fdes);
+        if (binary.elf.budget.failure == -E2BIG) {
+            tables->is_over_budget = true;
+            note(finder, search, CAUSE_MEMORY);
+        }
+        search->out_of_memory |= binary.elf.budget.failure == -ENOMEM;
+        stackring_found_close(&binary);
+    }
+    finder->out_of_memory |= search->out_of_memory;
+    tables->bytes += tables->fdes.capacity * sizeof *tables->fdes.items;
+    finder->bytes += tables->fdes.capacity * sizeof *tables->fdes.items;
+}
+
 void stackring_account_lines(struct finder *finder, const struct search *search, int result,
                              const struct budget *budget, struct module_tables *tables)
 {
@@ -224,13 +245,11 @@ static bool find_lines(struct search *search, struct found_file *debug, uint64_t
 void stackring_load_lines(struct finder *finder, struct search *search, bool only_if_fleeting,
                           struct module_tables *tables)
 {
-    const struct stackring_module *module = search->module;
     struct budget budget = {finder_room(finder)};
     struct found_file debug;
     uint64_t bias = 0;
 
-    if ((module->kind != STACKRING_MODULE_FILE && module->kind != STACKRING_MODULE_VDSO) ||
-        (module->flags & STACKRING_MODULE_OPAQUE))
+    if (!module_is_elf(search->module))
         return;
 
     bool is_go = find_lines(search, &debug, &bias);

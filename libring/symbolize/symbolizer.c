@@ -22,6 +22,7 @@ struct named {
     uint64_t changes; /* that could affect it, when it was last known to be right */
     uint32_t count;
     bool is_from_stream;
+    bool is_sampled; /* so that its lack of a name has been counted */
     struct stackring_location locations[];
 };
 
@@ -45,6 +46,8 @@ struct stackring_symbolizer {
     uint64_t last_id, swept_ns;
     VECTOR(struct stackring_stack) stacks;
     VECTOR(const struct stackring_location *) locations;
+    const struct stackring_location
+        *located[STACKRING_MAX_LINES]; /* by stackring_symbolizer_locate() */
     struct source_lines lines;
     char demangled[MAX_DEMANGLED];
 };
@@ -279,14 +282,12 @@ static struct named *name_frame(struct stackring_symbolizer *symbolizer,
             .go_build_id = stackring_record_text(module, STACKRING_ATTRIBUTE_GO_BUILD_ID),
             .file_hash = results->file_hash,
         };
-        if (symbol && !location->inlined) {
-            set_function(symbolizer, results, symbol, location);
+        if (!location->inlined)
             location->function_address = function.range.start;
-        } else {
-            set_function(symbolizer, results, share(symbolizer, results, line->function), location);
-        }
-        if (!location->function && !location->inlined)
-            stackring_finder_miss(finder, frame);
+        set_function(symbolizer, results,
+                     symbol && !location->inlined ? symbol
+                                                  : share(symbolizer, results, line->function),
+                     location);
     }
     return named;
 }
@@ -313,9 +314,9 @@ static bool is_same(struct stackring_symbolizer *symbolizer, struct named *named
     return true;
 }
 
-static const struct named *locate(struct stackring_symbolizer *symbolizer,
-                                  const struct stackring_sample *sample,
-                                  const struct stackring_frame *frame)
+static struct named *locate(struct stackring_symbolizer *symbolizer,
+                            const struct stackring_sample *sample,
+                            const struct stackring_frame *frame)
 {
     const struct definition *module = finder_module(&symbolizer->finder, frame->module);
     uint64_t serial = module ? module->serial : 0;
@@ -364,6 +365,14 @@ static void make_room(struct stackring_symbolizer *symbolizer)
     }
 }
 
+#define OVERFULL "the names of one batch do not fit the symbolizer's memory; raise --symbol-memory"
+
+/* Results are let go only between batches. */
+static bool is_overfull(const struct stackring_symbolizer *symbolizer)
+{
+    return symbolizer->bytes > MAX(symbolizer->finder.places.options.max_memory, LEAST_FOR_BATCH);
+}
+
 static int add_stack(struct stackring_symbolizer *symbolizer, const struct stackring_sample *sample,
                      struct stackring_error *error)
 {
@@ -372,21 +381,21 @@ static int add_stack(struct stackring_symbolizer *symbolizer, const struct stack
     size_t before = symbolizer->locations.count;
 
     while (stackring_frames_next(&frames, &frame)) {
-        const struct named *named = locate(symbolizer, sample, &frame);
+        struct named *named = locate(symbolizer, sample, &frame);
 
         if (!named || !vector_reserve(&symbolizer->locations, named->count))
             return fail_no_memory(error);
+        if (!named->is_sampled && !named->locations[named->count - 1].function)
+            stackring_finder_miss(&symbolizer->finder, &frame);
+        named->is_sampled = true;
         for (size_t i = 0; i < named->count; i++)
             symbolizer->locations.items[symbolizer->locations.count++] = &named->locations[i];
         if (symbolizer->locations.count - before > MAX_STACK_LOCATIONS)
             return fail(error, E2BIG,
                         "a stack has more than %d frames and inlined calls; give --no-inline",
                         MAX_STACK_LOCATIONS);
-        /* Results are let go only between batches. */
-        if (symbolizer->bytes > MAX(symbolizer->finder.places.options.max_memory, LEAST_FOR_BATCH))
-            return fail(error, E2BIG,
-                        "the names of one batch do not fit the symbolizer's memory; "
-                        "raise --symbol-memory");
+        if (is_overfull(symbolizer))
+            return fail(error, E2BIG, OVERFULL);
     }
     if (symbolizer->locations.count > MAX_BATCH_LOCATIONS)
         return fail(error, E2BIG,
@@ -416,4 +425,29 @@ int stackring_symbolize(struct stackring_symbolizer *symbolizer,
     }
     *stacks = symbolizer->stacks.items;
     return result < 0 ? result : (int)symbolizer->stacks.count;
+}
+
+int stackring_symbolizer_locate(struct stackring_symbolizer *symbolizer, uint16_t module,
+                                uint64_t address,
+                                const struct stackring_location *const **locations,
+                                struct stackring_error *error)
+{
+    struct stackring_sample sample;
+    struct stackring_frame frame;
+    int result =
+        stackring_finder_stand_in(&symbolizer->finder, module, address, &sample, &frame, error);
+
+    if (result < 0)
+        return result;
+    if (is_overfull(symbolizer))
+        return fail(error, E2BIG, OVERFULL);
+
+    const struct named *named = locate(symbolizer, &sample, &frame);
+
+    if (!named)
+        return fail_no_memory(error);
+    for (size_t i = 0; i < named->count; i++)
+        symbolizer->located[i] = &named->locations[i];
+    *locations = symbolizer->located;
+    return (int)named->count;
 }

@@ -15,7 +15,10 @@ struct symbol {
     uint32_t is_unsized : 1; /* `size` is only an upper bound: it ends at the next symbol */
 };
 
-/* A range of addresses, counted as its frames' are. `name` is NULL if nothing is known. */
+/*
+ * A range of addresses, counted as its frames' are. `name` is NULL if no symbol covers it. The
+ * range is then the one that unwind data gives, or else empty.
+ */
 struct function {
     struct range range;
     const char *name;

@@ -927,6 +927,9 @@ extern "C" {
     pub fn stackring_symbolizer_open(reader: *const stackring_reader, options: *const stackring_symbolizer_options, symbolizer: *mut *mut stackring_symbolizer, error: *mut stackring_error) -> c_int;
     pub fn stackring_symbolizer_close(symbolizer: *mut stackring_symbolizer);
     pub fn stackring_symbolize(symbolizer: *mut stackring_symbolizer, records: *const *const stackring_record, count: usize, stacks: *mut *const stackring_stack, error: *mut stackring_error) -> c_int;
+    pub fn stackring_symbolizer_locate(symbolizer: *mut stackring_symbolizer, module: u16, address: u64, locations: *mut *const *const stackring_location, error: *mut stackring_error) -> c_int;
+    pub fn stackring_symbolizer_bounds(symbolizer: *mut stackring_symbolizer, module: u16, address: u64, start: *mut u64, end: *mut u64, error: *mut stackring_error) -> c_int;
+    pub fn stackring_symbolizer_code(symbolizer: *mut stackring_symbolizer, module: u16, address: u64, bytes: *mut c_void, size: usize, error: *mut stackring_error) -> c_int;
     pub fn stackring_symbolizer_shortfall(symbolizer: *const stackring_symbolizer, index: usize) -> *const stackring_shortfall;
     pub fn stackring_sampler_open(options: *const stackring_sampler_options, sampler: *mut *mut stackring_sampler, error: *mut stackring_error) -> c_int;
     pub fn stackring_sampler_close(sampler: *mut stackring_sampler);
