@@ -184,6 +184,8 @@ func (d *decoder) decodeOther(kind int, f []byte) error {
 		defs.defineModule(f, attrs)
 	case typeSymbol:
 		defs.defineSymbol(f, attrs)
+	case typeFunctionRange:
+		defs.defineFunctionRange(f)
 	case typeString:
 		defs.defineString(f, attrs)
 	case typeSource:

@@ -53,6 +53,10 @@ type Location struct {
 	Line        int
 	Inlined     bool // into the next Location, which has the same Frame
 	Approximate bool // the Frame's lines and inlined calls are those of an instruction nearby
+
+	// FunctionAddress is where the function starts, counted as Address is, unless it is inlined. In
+	// stripped code it tells functions apart although they have no name.
+	FunctionAddress uint64
 }
 
 // A word is 8 bytes of frames. Indexing these, and not bytes, rids the loop over frames of its
@@ -122,7 +126,10 @@ func (s Sample) Locations() iter.Seq[Location] {
 func (n *naming) location(frame Frame, at line, inlined bool) Location {
 	l := Location{Frame: frame, File: at.file, Line: int(at.number), Inlined: inlined, Approximate: at.approximate}
 	f := n.symbol
-	if inlined || f == nil {
+	if f != nil && !inlined {
+		l.FunctionAddress = f.address
+	}
+	if inlined || f == nil || f.name == "" {
 		f = at.function
 	}
 	if f != nil {

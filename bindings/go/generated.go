@@ -265,25 +265,26 @@ const (
 	maxLabelBytes = 2048
 	checkSeed     = 1397902919
 
-	typeHeader     = 1
-	typeEvent      = 2
-	typeTarget     = 3
-	typeProcess    = 4
-	typeCgroup     = 5
-	typeModule     = 6
-	typeSymbol     = 7
-	typeWarning    = 8
-	typeSample     = 9
-	typeCompletion = 10
-	typeCounts     = 11
-	typeWatermark  = 12
-	typeRetirement = 13
-	typeFinish     = 14
-	typeString     = 15
-	typeSource     = 16
-	typeRelease    = 17
-	typeLineTable  = 18
-	typeExit       = 19
+	typeHeader        = 1
+	typeEvent         = 2
+	typeTarget        = 3
+	typeProcess       = 4
+	typeCgroup        = 5
+	typeModule        = 6
+	typeSymbol        = 7
+	typeWarning       = 8
+	typeSample        = 9
+	typeCompletion    = 10
+	typeCounts        = 11
+	typeWatermark     = 12
+	typeRetirement    = 13
+	typeFinish        = 14
+	typeString        = 15
+	typeSource        = 16
+	typeRelease       = 17
+	typeLineTable     = 18
+	typeExit          = 19
+	typeFunctionRange = 20
 
 	typeRequest = 256
 	typeReply   = 257
@@ -365,25 +366,26 @@ const (
 
 // headSizes has the least head of each record type, and 0 for an unknown one.
 var headSizes = [...]int{
-	typeHeader:     wireHeaderSize,
-	typeEvent:      wireEventSize,
-	typeTarget:     wireTargetSize,
-	typeProcess:    wireProcessSize,
-	typeCgroup:     wireCgroupSize,
-	typeModule:     wireModuleSize,
-	typeSymbol:     wireSymbolSize,
-	typeWarning:    wireWarningSize,
-	typeSample:     wireSampleSize,
-	typeCompletion: wireCompletionSize,
-	typeCounts:     wireCountsSize,
-	typeWatermark:  wireWatermarkSize,
-	typeRetirement: wireRetirementSize,
-	typeFinish:     wireFinishSize,
-	typeString:     wireStringSize,
-	typeSource:     wireSourceSize,
-	typeRelease:    wireReleaseSize,
-	typeLineTable:  wireLineTableSize,
-	typeExit:       wireExitSize,
+	typeHeader:        wireHeaderSize,
+	typeEvent:         wireEventSize,
+	typeTarget:        wireTargetSize,
+	typeProcess:       wireProcessSize,
+	typeCgroup:        wireCgroupSize,
+	typeModule:        wireModuleSize,
+	typeSymbol:        wireSymbolSize,
+	typeWarning:       wireWarningSize,
+	typeSample:        wireSampleSize,
+	typeCompletion:    wireCompletionSize,
+	typeCounts:        wireCountsSize,
+	typeWatermark:     wireWatermarkSize,
+	typeRetirement:    wireRetirementSize,
+	typeFinish:        wireFinishSize,
+	typeString:        wireStringSize,
+	typeSource:        wireSourceSize,
+	typeRelease:       wireReleaseSize,
+	typeLineTable:     wireLineTableSize,
+	typeExit:          wireExitSize,
+	typeFunctionRange: wireFunctionRangeSize,
 }
 
 type wireRecord []byte
@@ -488,6 +490,14 @@ func (w wireSymbol) module() uint16  { return le.Uint16(w[12:14]) }
 func (w wireSymbol) address() uint64 { return le.Uint64(w[16:24]) }
 func (w wireSymbol) size() uint64    { return le.Uint64(w[24:32]) }
 func (w wireSymbol) process() uint64 { return le.Uint64(w[32:40]) }
+
+type wireFunctionRange []byte
+
+const wireFunctionRangeSize = 32
+
+func (w wireFunctionRange) module() uint16  { return le.Uint16(w[12:14]) }
+func (w wireFunctionRange) address() uint64 { return le.Uint64(w[16:24]) }
+func (w wireFunctionRange) size() uint64    { return le.Uint64(w[24:32]) }
 
 type wireString []byte
 

@@ -1,13 +1,14 @@
 package stackring
 
-// A function is the text of a symbol or a string record. Like a line, it never changes, so a cloned
-// sample can share it.
+// A function is a symbol, a string record, or a function range, which has no name. Like a line, it
+// never changes, so a cloned sample can share it.
 type function struct {
 	name, linkageName string
+	address           uint64 // of a symbol or a function range
 }
 
-func newFunction(attrs attributes) *function {
-	f := &function{name: attrs.text(attrDemangled), linkageName: attrs.text(attrName)}
+func newFunction(attrs attributes, address uint64) *function {
+	f := &function{name: attrs.text(attrDemangled), linkageName: attrs.text(attrName), address: address}
 	if f.linkageName == "" {
 		return nil
 	}
@@ -27,7 +28,7 @@ type line struct {
 
 // A naming is all that the stream says about one look-up address.
 type naming struct {
-	symbol *function
+	symbol *function  // or else the function range
 	lines  []line     // of a source record, innermost first
 	table  tableLines // in place of those
 }
@@ -45,12 +46,13 @@ func (n *naming) pop() (next line, more bool) {
 
 type moduleNames struct {
 	symbols *symbolTree
+	ranges  *symbolTree
 	strings map[uint32]*function
 	sources map[uint64][]line
 	tables  lineTables
 }
 
-// names holds the symbol, string, source and line table records whose owners are live.
+// names holds the records that name frames, as long as their owners are live.
 type names struct {
 	modules map[*Module]*moduleNames
 	jit     map[uint64]*symbolTree // by process key
@@ -60,6 +62,9 @@ func (n *names) find(frame Frame, process uint64) naming {
 	address := frame.LookupAddress()
 	if m := n.modules[frame.Module]; m != nil {
 		found := naming{symbol: m.symbols.find(address), lines: m.sources[address]}
+		if found.symbol == nil {
+			found.symbol = m.ranges.find(address)
+		}
 		if found.lines == nil {
 			found.table = m.tables.find(address)
 		}
@@ -87,16 +92,23 @@ func (d *definitions) defineSymbol(w wireSymbol, attrs attributes) {
 		return
 	}
 	if m := d.namesOf(module); m != nil {
-		m.symbols = m.symbols.replace(start, end, newFunction(attrs))
+		m.symbols = m.symbols.replace(start, end, newFunction(attrs, start))
 	} else if module == 0 && d.processes.byID[process] != nil {
-		d.names.jit[process] = d.names.jit[process].replace(start, end, newFunction(attrs))
+		d.names.jit[process] = d.names.jit[process].replace(start, end, newFunction(attrs, start))
+	}
+}
+
+func (d *definitions) defineFunctionRange(w wireFunctionRange) {
+	start := w.address()
+	if m, end := d.namesOf(w.module()), start+w.size(); m != nil && end > start {
+		m.ranges = m.ranges.replace(start, end, &function{address: start})
 	}
 }
 
 func (d *definitions) defineString(w wireString, attrs attributes) {
 	m, id := d.namesOf(w.module()), w.id()
 	if m != nil && id != 0 && m.strings[id] == nil {
-		m.strings[id] = newFunction(attrs)
+		m.strings[id] = newFunction(attrs, 0)
 	}
 }
 

@@ -29,11 +29,15 @@ def members(value: object, names: list[str]) -> dict[str, Any]:
     return {name: getattr(value, name) for name in names}
 
 
+def describe_frame(frame: stackring.Frame) -> dict[str, Any]:
+    return members(frame, FRAME_FIELDS + ([] if frame.function else ["function_address"]))
+
+
 def describe(sample: stackring.Sample) -> dict[str, Any]:
     return {
         **members(sample, SAMPLE_FIELDS),
         "program": sample.process and sample.process.program,
-        "frames": [members(frame, FRAME_FIELDS) for frame in sample.frames],
+        "frames": [describe_frame(frame) for frame in sample.frames],
     }
 
 

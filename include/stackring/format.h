@@ -43,6 +43,7 @@ enum stackring_record_type {
     STACKRING_RECORD_RELEASE = 17,
     STACKRING_RECORD_LINE_TABLE = 18,
     STACKRING_RECORD_EXIT = 19,
+    STACKRING_RECORD_FUNCTION_RANGE = 20,
 };
 
 /* Starts every record. The head is the fixed part; attributes fill the rest. */
@@ -233,6 +234,15 @@ struct stackring_symbol {
     uint64_t address;
     uint64_t size;
     uint64_t process; /* whose absolute addresses these are, if `module` is 0 */
+};
+
+/* The addresses of a function that has no name, as the module's unwind data gives them. */
+struct stackring_function_range {
+    struct stackring_record record;
+    uint16_t module;
+    uint16_t reserved;
+    uint64_t address;
+    uint64_t size;
 };
 
 /* A function's or a file's name, for a module's source records. */

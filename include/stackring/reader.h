@@ -241,6 +241,9 @@ const char *stackring_reader_language(const struct stackring_reader *reader,
 const struct stackring_symbol *stackring_reader_symbol(const struct stackring_reader *reader,
                                                        const struct stackring_sample *sample,
                                                        const struct stackring_frame *frame);
+const struct stackring_function_range *
+stackring_reader_function_range(const struct stackring_reader *reader,
+                                const struct stackring_frame *frame);
 const struct stackring_source *stackring_reader_source(const struct stackring_reader *reader,
                                                        const struct stackring_frame *frame);
 const struct stackring_string *stackring_reader_string(const struct stackring_reader *reader,

@@ -3,7 +3,8 @@
 #include "libring/stream/line_table.h"
 #include "libring/stream/record.h"
 
-struct kept_symbol {
+/* A symbol or a function range. */
+struct kept_range {
     struct range range;
     _Alignas(STACKRING_ALIGNMENT) uint8_t bytes[];
 };
@@ -54,6 +55,7 @@ static void free_definition(void *value)
     if (!definition)
         return;
     stackring_ranges_free(&definition->names.symbols, free);
+    stackring_ranges_free(&definition->names.function_ranges, free);
     stackring_map_free(&definition->names.strings, free);
     stackring_map_free(&definition->names.sources, free);
     stackring_ranges_free(&definition->names.line_tables, free);
@@ -90,39 +92,67 @@ const struct kept_names *stackring_definitions_names(const struct definitions *d
     return names_of(definitions, module, process);
 }
 
+static const void *record_at(const struct range_set *set, uint64_t address)
+{
+    const struct kept_range *kept = ranges_at(set, address);
+
+    return kept ? kept->bytes : NULL;
+}
+
 const struct stackring_symbol *stackring_kept_symbol(const struct kept_names *names,
                                                      uint64_t address)
 {
-    const struct kept_symbol *kept = names ? ranges_at(&names->symbols, address) : NULL;
+    return names ? record_at(&names->symbols, address) : NULL;
+}
 
-    return kept ? (const void *)kept->bytes : NULL;
+const struct stackring_function_range *stackring_kept_function_range(const struct kept_names *names,
+                                                                     uint64_t address)
+{
+    return names ? record_at(&names->function_ranges, address) : NULL;
+}
+
+/* The record takes the place of those that it overlaps. `set` is one of those in `names`. */
+static bool keep_range(struct definitions *definitions, struct kept_names *names,
+                       struct range_set *set, struct range range,
+                       const struct stackring_record *record)
+{
+    if (!range_is_valid(range))
+        return true;
+
+    names->changes++;
+    for (struct kept_range *old; (old = stackring_ranges_take(set, range)); free(old)) {
+        names->replacements++;
+        names->bytes -= cost_of((void *)old->bytes);
+        definitions->bytes -= cost_of((void *)old->bytes);
+    }
+    if (!take_room(definitions, names, cost_of(record)))
+        return true;
+
+    struct kept_range *kept = malloc(sizeof *kept + record_size(record));
+
+    if (!kept)
+        return false;
+    kept->range = range;
+    memcpy(kept->bytes, record, record_size(record));
+    return stackring_ranges_replace(set, &kept->range);
 }
 
 static bool add_symbol(struct definitions *definitions, const struct stackring_symbol *symbol)
 {
     struct kept_names *names = names_of(definitions, symbol->module, symbol->process);
-    struct range range = {symbol->address, symbol->size};
 
-    if (!names || !range_is_valid(range))
-        return true;
+    return !names || keep_range(definitions, names, &names->symbols,
+                                (struct range){symbol->address, symbol->size}, &symbol->record);
+}
 
-    names->changes++;
-    for (struct kept_symbol *old; (old = stackring_ranges_take(&names->symbols, range));
-         free(old)) {
-        names->replacements++;
-        names->bytes -= cost_of((void *)old->bytes);
-        definitions->bytes -= cost_of((void *)old->bytes);
-    }
-    if (!take_room(definitions, names, cost_of(&symbol->record)))
-        return true;
+static bool add_function_range(struct definitions *definitions,
+                               const struct stackring_function_range *function)
+{
+    struct kept_names *names = names_of(definitions, function->module, 0);
 
-    struct kept_symbol *kept = malloc(sizeof *kept + record_size(&symbol->record));
-
-    if (!kept)
-        return false;
-    kept->range = range;
-    memcpy(kept->bytes, symbol, record_size(&symbol->record));
-    return stackring_ranges_replace(&names->symbols, &kept->range);
+    return !names ||
+           keep_range(definitions, names, &names->function_ranges,
+                      (struct range){function->address, function->size}, &function->record);
 }
 
 /* The first record for a key stands. `map` is one of those in `names`. */
@@ -270,6 +300,8 @@ bool stackring_definitions_add(struct definitions *definitions,
         return keep(definitions, record, ((const struct stackring_counts *)record)->event);
     case STACKRING_RECORD_SYMBOL:
         return add_symbol(definitions, (const void *)record);
+    case STACKRING_RECORD_FUNCTION_RANGE:
+        return add_function_range(definitions, (const void *)record);
     case STACKRING_RECORD_STRING:
         return add_string(definitions, (const void *)record);
     case STACKRING_RECORD_SOURCE:
@@ -286,6 +318,15 @@ bool stackring_definitions_add(struct definitions *definitions,
     }
 }
 
+static bool overlaps_function_range(const struct definitions *definitions,
+                                    const struct stackring_function_range *function)
+{
+    const struct kept_names *names = names_of(definitions, function->module, 0);
+
+    return names && stackring_ranges_find(&names->function_ranges,
+                                          (struct range){function->address, function->size});
+}
+
 bool stackring_definitions_would_replace(const struct definitions *definitions,
                                          const struct stackring_record *record)
 {
@@ -294,6 +335,8 @@ bool stackring_definitions_would_replace(const struct definitions *definitions,
 
     if (id_of(record, &id))
         return definitions_find(definitions, record->type, id);
+    if (record->type == STACKRING_RECORD_FUNCTION_RANGE)
+        return overlaps_function_range(definitions, (const void *)record);
     if (record->type != STACKRING_RECORD_SYMBOL)
         return false;
 

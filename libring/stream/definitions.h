@@ -7,11 +7,11 @@
 
 /* What the stream has said of a module's addresses, or of a process's. */
 struct kept_names {
-    struct range_set symbols, line_tables;
+    struct range_set symbols, function_ranges, line_tables;
     struct map strings, sources;
     struct map table_sources; /* made from the line tables on request; a record in `sources` wins */
-    uint64_t changes;         /* to the symbols */
-    uint64_t replacements;    /* those of the changes that have taken a symbol away */
+    uint64_t changes;         /* to the symbols and the function ranges */
+    uint64_t replacements;    /* those of the changes that have taken one away */
     size_t bytes;
 };
 
@@ -66,6 +66,9 @@ const struct kept_names *stackring_definitions_names(const struct definitions *d
 
 const struct stackring_symbol *stackring_kept_symbol(const struct kept_names *names,
                                                      uint64_t address);
+
+const struct stackring_function_range *stackring_kept_function_range(const struct kept_names *names,
+                                                                     uint64_t address);
 
 /* A module's source record for an address, which may be made now from a line table; or NULL. */
 const struct stackring_source *stackring_definitions_source(const struct definitions *definitions,

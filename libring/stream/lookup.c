@@ -57,6 +57,14 @@ const struct stackring_symbol *stackring_reader_symbol(const struct stackring_re
                                  stackring_frame_lookup_address(frame));
 }
 
+const struct stackring_function_range *
+stackring_reader_function_range(const struct stackring_reader *reader,
+                                const struct stackring_frame *frame)
+{
+    return stackring_kept_function_range(names_of(reader, frame->module, 0),
+                                         stackring_frame_lookup_address(frame));
+}
+
 const struct stackring_source *stackring_reader_source(const struct stackring_reader *reader,
                                                        const struct stackring_frame *frame)
 {

@@ -24,6 +24,7 @@ static const uint8_t head_sizes[] = {
     [STACKRING_RECORD_RELEASE] = sizeof(struct stackring_release),
     [STACKRING_RECORD_LINE_TABLE] = sizeof(struct stackring_line_table),
     [STACKRING_RECORD_EXIT] = sizeof(struct stackring_exit),
+    [STACKRING_RECORD_FUNCTION_RANGE] = sizeof(struct stackring_function_range),
 };
 
 /* 0 for a type that is not known. */

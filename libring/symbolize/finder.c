@@ -141,9 +141,14 @@ bool stackring_find_binary(struct finder *finder, const struct stackring_sample 
     return is_found;
 }
 
-static struct range find_fde(struct finder *finder, struct search *search,
-                             struct module_tables *tables, uint64_t address)
+/* The stream's own range spares reading the file's unwind data, and outlasts the file. */
+static struct range find_unnamed(struct finder *finder, struct search *search,
+                                 struct module_tables *tables, const struct stackring_frame *frame)
 {
+    struct range kept = kept_function_range(finder, frame);
+
+    if (kept.size)
+        return kept;
     if (!tables->tried_fdes) {
         bool were_limited = limit_waits(finder);
 
@@ -151,7 +156,7 @@ static struct range find_fde(struct finder *finder, struct search *search,
         stackring_load_fdes(finder, search, tables);
         stackring_limit_waits(were_limited);
     }
-    return stackring_fde_ranges_find(&tables->fdes, address);
+    return stackring_fde_ranges_find(&tables->fdes, stackring_frame_lookup_address(frame));
 }
 
 struct function stackring_find_function(struct finder *finder,
@@ -167,9 +172,8 @@ struct function stackring_find_function(struct finder *finder,
         const char *name = stackring_record_text(&kept->record, STACKRING_ATTRIBUTE_NAME);
 
         note_process(finder, sample, frame->module);
-        return (struct function){name ? (struct range){kept->address, kept->size}
-                                      : (struct range){0},
-                                 name, .is_from_stream = true};
+        return name ? (struct function){{kept->address, kept->size}, name, .is_from_stream = true}
+                    : (struct function){kept_function_range(finder, frame)};
     }
     if (frame->kind == STACKRING_FRAME_JIT && !frame->module)
         return stackring_find_jit_function(finder, sample, address);
@@ -195,7 +199,7 @@ struct function stackring_find_function(struct finder *finder,
     if (symbol)
         return (struct function){{symbol->address, symbol->size},
                                  symbol_name(&tables->symbols, symbol)};
-    return (struct function){find_fde(finder, &search, tables, address)};
+    return (struct function){find_unnamed(finder, &search, tables, frame)};
 }
 
 static const char *kept_string(const struct finder *finder, uint16_t module, uint32_t id)

@@ -80,6 +80,16 @@ int stackring_finder_stand_in(struct finder *finder, uint16_t id, uint64_t addre
                               struct stackring_sample *sample, struct stackring_frame *frame,
                               struct stackring_error *error);
 
+/* The range that the stream gives to the function of a frame; empty if it gives none. */
+static inline struct range kept_function_range(const struct finder *finder,
+                                               const struct stackring_frame *frame)
+{
+    const struct stackring_function_range *kept =
+        stackring_reader_function_range(finder->reader, frame);
+
+    return kept ? (struct range){kept->address, kept->size} : (struct range){0};
+}
+
 /* Whether its addresses are those of an ELF file. */
 static inline bool module_is_elf(const struct stackring_module *module)
 {

@@ -307,6 +307,8 @@ static bool is_same(struct stackring_symbolizer *symbolizer, struct named *named
 
     struct function now = stackring_find_function(&symbolizer->finder, sample, frame);
 
+    if (now.range.start != known->function_address)
+        return false;
     if (now.name ? !named->symbol || strncmp(now.name, named->symbol->text, MAX_SYMBOL_NAME) != 0
                  : named->symbol != NULL)
         return false;

@@ -13,7 +13,7 @@ struct told {
     struct map addresses; /* that have been dealt with: 1 more than `changes` was then */
     uint64_t changes;     /* symbols of the incoming stream that may have renamed one of those */
     uint64_t unnamed_from, unnamed_to; /* bounds of those that have had no name, but for 0 */
-    struct range_set symbols;
+    struct range_set symbols, function_ranges;
     struct interner strings;
 };
 
@@ -25,6 +25,7 @@ static void free_told(void *value)
         return;
     stackring_map_free(&told->addresses, NULL);
     stackring_ranges_free(&told->symbols, free);
+    stackring_ranges_free(&told->function_ranges, free);
     stackring_interner_free(&told->strings);
     free(told);
 }
@@ -60,6 +61,27 @@ static void encode_name(struct encoder *encoder, const struct stackring_frame *f
         stackring_encode_text(encoder, STACKRING_ATTRIBUTE_DEMANGLED, buffer);
 }
 
+static bool tell_function_range(struct namer *namer, struct told *told, uint16_t module,
+                                struct range range)
+{
+    const struct range *known = stackring_ranges_find(&told->function_ranges, range);
+    struct stackring_function_range head = {
+        .module = module, .address = range.start, .size = range.size};
+
+    if (known && known->start == range.start && known->size == range.size)
+        return true;
+
+    struct range *copy = malloc(sizeof *copy);
+
+    if (!copy)
+        return false;
+    if (known)
+        stackring_map_free(&told->addresses, NULL);
+    *copy = range;
+    stackring_encode_head(&namer->encoder, STACKRING_RECORD_FUNCTION_RANGE, &head, sizeof head);
+    return stackring_ranges_replace(&told->function_ranges, copy) && put(namer);
+}
+
 static bool tell_function(struct namer *namer, struct told *told,
                           const struct stackring_sample *sample,
                           const struct stackring_frame *frame)
@@ -71,6 +93,11 @@ static bool tell_function(struct namer *namer, struct told *told,
     if (namer->names != STACKRING_NAMES_NONE ||
         stackring_reader_symbol(namer->finder->reader, sample, frame))
         function = stackring_find_function(namer->finder, sample, frame);
+    else
+        function.range = kept_function_range(namer->finder, frame);
+    if (frame->module && !function.name && function.range.size &&
+        !tell_function_range(namer, told, frame->module, function.range))
+        return false;
     if (!function.name && address) {
         told->unnamed_from = MIN(told->unnamed_from ?: address, address);
         told->unnamed_to = MAX(told->unnamed_to, address);
@@ -180,10 +207,9 @@ static bool cover_frame(struct namer *namer, const struct stackring_sample *samp
             stackring_map_put_number(&told->addresses, address, told->changes + 1));
 }
 
-void stackring_namer_note_symbol(struct namer *namer, const struct stackring_symbol *symbol)
+void stackring_namer_note_range(struct namer *namer, uint16_t module, struct range range)
 {
-    struct told *told = map_get(&namer->modules, symbol->module);
-    struct range range = {symbol->address, symbol->size};
+    struct told *told = map_get(&namer->modules, module);
 
     if (told && range_is_valid(range) &&
         ((range.start <= told->unnamed_to && range.start + range.size > told->unnamed_from) ||

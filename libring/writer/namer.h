@@ -26,8 +26,8 @@ bool stackring_namer_cover(struct namer *namer, const struct stackring_sample *s
 /* Addresses that have been dealt with are looked at again. */
 void stackring_namer_choose(struct namer *namer, enum stackring_names names);
 
-/* A symbol of the incoming stream may name what had no name, or take the place of others. */
-void stackring_namer_note_symbol(struct namer *namer, const struct stackring_symbol *symbol);
+/* An incoming symbol or function range may cover what had no name, or take the place of others. */
+void stackring_namer_note_range(struct namer *namer, uint16_t module, struct range range);
 
 void stackring_namer_retire(struct namer *namer, uint16_t type, uint64_t id);
 

@@ -333,6 +333,8 @@ bool stackring_relay_complete_waits(struct relay *relay)
 bool stackring_relay_pass(struct relay *relay, const struct stackring_record *record)
 {
     const struct stackring_retirement *retirement = (const void *)record;
+    const struct stackring_symbol *symbol = (const void *)record;
+    const struct stackring_function_range *function = (const void *)record;
 
     if (relay->is_finished)
         return true;
@@ -341,12 +343,17 @@ bool stackring_relay_pass(struct relay *relay, const struct stackring_record *re
         return relay_name(relay, (const void *)record) &&
                stackring_relay_deliver(relay, (const void *)record);
     case STACKRING_RECORD_SYMBOL:
-        stackring_namer_note_symbol(&relay->namer, (const void *)record);
+        stackring_namer_note_range(&relay->namer, symbol->module,
+                                   (struct range){symbol->address, symbol->size});
+        return true;
+    case STACKRING_RECORD_FUNCTION_RANGE:
+        stackring_namer_note_range(&relay->namer, function->module,
+                                   (struct range){function->address, function->size});
         return true;
     case STACKRING_RECORD_STRING:
     case STACKRING_RECORD_SOURCE:
     case STACKRING_RECORD_LINE_TABLE:
-        return true; /* the namer sends the symbols, strings and sources that are needed */
+        return true; /* the namer sends what is needed of these and the two above */
     case STACKRING_RECORD_COMPLETION:
         return relay->earlier.count
                    ? put_completion(relay, *(const struct stackring_completion *)record)

@@ -64,6 +64,8 @@ static json_object *describe_frames(const struct stackring_stack *stack)
         put(frame, "exact", json_object_new_boolean(location->frame.exact));
         put(frame, "guessed", json_object_new_boolean(location->frame.guessed));
         put(frame, "function", text(location->function));
+        if (!location->function && location->function_address)
+            put(frame, "function_address", number(location->function_address));
         put(frame, "file", text(location->file));
         put(frame, "line", location->line ? number(location->line) : NULL);
         put(frame, "inlined", json_object_new_boolean(location->inlined));

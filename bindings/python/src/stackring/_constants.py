@@ -47,6 +47,7 @@ class RecordType(IntEnum):
     RELEASE = 17
     LINE_TABLE = 18
     EXIT = 19
+    FUNCTION_RANGE = 20
 
 class AttributeType(IntEnum):
     NAME = 1
@@ -277,6 +278,7 @@ CGROUP = Struct("<12xIQ")  # id, kernel_id
 MODULE = Struct("<12xHBBQQ")  # id, kind, flags, size, mtime_ns
 SEGMENT = Struct("<QQQ")  # address, offset, size
 SYMBOL = Struct("<12xH2xQQQ")  # module, address, size, process
+FUNCTION_RANGE = Struct("<12xH2xQQ")  # module, address, size
 STRING = Struct("<12xH2xI4x")  # module, id
 SOURCE = Struct("<12xH2xQ")  # module, address
 LINE = Struct("<III4x")  # function, file, line
@@ -317,4 +319,5 @@ HEADS: dict[int, Struct] = {
     RecordType.RELEASE: RELEASE,
     RecordType.LINE_TABLE: LINE_TABLE,
     RecordType.EXIT: EXIT,
+    RecordType.FUNCTION_RANGE: FUNCTION_RANGE,
 }

@@ -120,6 +120,15 @@ class Symbol(c.Structure):
         ("process", c.c_uint64),
     ]
 
+class FunctionRange(c.Structure):
+    _fields_ = [
+        ("record", Record),
+        ("module", c.c_uint16),
+        ("reserved", c.c_uint16),
+        ("address", c.c_uint64),
+        ("size", c.c_uint64),
+    ]
+
 class String(c.Structure):
     _fields_ = [
         ("record", Record),
@@ -588,6 +597,7 @@ FUNCTIONS: dict[str, list[Any]] = {
     "process_labels": [Labels, c.POINTER(Process)],
     "reader_language": [c.c_char_p, c.c_void_p, c.POINTER(Frame)],
     "reader_symbol": [c.POINTER(Symbol), c.c_void_p, c.POINTER(Sample), c.POINTER(Frame)],
+    "reader_function_range": [c.POINTER(FunctionRange), c.c_void_p, c.POINTER(Frame)],
     "reader_source": [c.POINTER(Source), c.c_void_p, c.POINTER(Frame)],
     "reader_string": [c.POINTER(String), c.c_void_p, c.c_uint16, c.c_uint32],
     "escape": [c.c_char_p, c.c_char_p, c.c_char_p, c.c_size_t],

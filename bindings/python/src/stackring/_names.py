@@ -55,6 +55,29 @@ class _Name(NamedTuple):
 
 
 @dataclass(slots=True)
+class _Ranges:
+    """Symbols, or function ranges. They never overlap."""
+
+    starts: list[int] = field(default_factory=list)
+    rest: list[tuple[int, _Name]] = field(default_factory=list)  # the end and name of each
+
+    def replace(self, start: int, end: int, name: _Name) -> bool:
+        """Returns whether it has taken the place of any."""
+        first, last = bisect.bisect_right(self.starts, start), bisect.bisect_left(self.starts, end)
+        if first and self.rest[first - 1][0] > start:
+            first -= 1
+        self.starts[first:last] = [start]
+        self.rest[first:last] = [(end, name)]
+        return first < last
+
+    def at(self, address: int) -> tuple[int, _Name]:
+        """The start and name of the one that holds an address; 0 and no name if none does."""
+        rank = bisect.bisect_right(self.starts, address)
+        end, name = self.rest[rank - 1] if rank else (0, _Name())
+        return (self.starts[rank - 1], name) if address < end else (0, _Name())
+
+
+@dataclass(slots=True)
 class _Owner:
     """The names of a module, or of a process's JIT code."""
 
@@ -66,21 +89,17 @@ class _Owner:
     asked: list[int] = field(default_factory=list)
     """The addresses that have been looked up, in order."""
     has_lacked_string: bool = False
-    starts: list[int] = field(default_factory=list)  # of the symbols, which never overlap
-    symbols: list[tuple[int, _Name]] = field(default_factory=list)  # the end and name of each
+    symbols: _Ranges = field(default_factory=_Ranges)
+    function_ranges: _Ranges = field(default_factory=_Ranges)
     strings: dict[int, _Name] = field(default_factory=dict)
     sources: dict[int, tuple[bytes, bool]] = field(default_factory=dict)
     """By address: the lines, and whether they are approximate."""
     tables: LineTables = field(default_factory=LineTables)
 
-    def add_symbol(self, start: int, end: int, name: _Name) -> bool:
+    def add(self, ranges: _Ranges, start: int, size: int, name: _Name) -> bool:
         """Returns whether that can change what an earlier look-up has found."""
-        first, last = bisect.bisect_right(self.starts, start), bisect.bisect_left(self.starts, end)
-        if first and self.symbols[first - 1][0] > start:
-            first -= 1
-        self.starts[first:last] = [start]
-        self.symbols[first:last] = [(end, name)]
-        return first < last or self.was_asked(start, end)
+        end = start + size
+        return start < end <= U64 and (ranges.replace(start, end, name) or self.was_asked(start, end))
 
     def was_asked(self, start: int, end: int) -> bool:
         return bisect.bisect_left(self.asked, start) < bisect.bisect_left(self.asked, end)
@@ -89,10 +108,9 @@ class _Owner:
         self.has_lacked_string |= id != 0 and id not in self.strings
         return self.strings.get(id, _Name())
 
-    def symbol_at(self, address: int) -> _Name:
-        rank = bisect.bisect_right(self.starts, address)
-        end, name = self.symbols[rank - 1] if rank else (0, _Name())
-        return name if address < end else _Name()
+    def function_at(self, address: int) -> tuple[int, _Name]:
+        start, name = self.symbols.at(address)
+        return (start, name) if name.linker else self.function_ranges.at(address)
 
 
 class Namer:
@@ -130,11 +148,13 @@ class Namer:
             case Type.RETIREMENT, [Type.MODULE, id]:
                 return bool(self._modules.pop(id, _Owner()).asked)
             case Type.RETIREMENT, [Type.PROCESS, key]:
-                return bool(self._processes.pop(key, _Owner()).symbols)
+                return bool(self._processes.pop(key, _Owner()).symbols.starts)
             case Type.SYMBOL, [module, address, size, process]:
                 owner = self._modules.get(module) if module else self._processes.get(process)
-                if owner and address < address + size <= U64:
-                    return owner.add_symbol(address, address + size, self._name(attributes))
+                if owner:
+                    return owner.add(owner.symbols, address, size, self._name(attributes))
+            case Type.FUNCTION_RANGE, [module, start, size] if owner := self._modules.get(module):
+                return owner.add(owner.function_ranges, start, size, _Name())
             case Type.STRING, [module, id] if id and (owner := self._modules.get(module)):
                 owner.strings.setdefault(id, self._name(attributes))
                 return owner.has_lacked_string
@@ -195,7 +215,7 @@ class Namer:
         address = raw.address if raw.exact else (raw.address - 1) & U64
         if not owner.was_asked(address, address + 1):
             bisect.insort(owner.asked, address)
-        symbol = owner.symbol_at(address)
+        start, symbol = owner.function_at(address)
         found = (
             (owner.sources.get(address) or owner.tables.find(address))
             if self._options.lines
@@ -221,4 +241,5 @@ class Namer:
                 build_id=owner.build_id,
                 go_build_id=owner.go_build_id,
                 file_hash=owner.file_hash,
+                function_address=None if inlined else start or None,
             )

@@ -34,6 +34,8 @@ class Frame:
     go_build_id: str | None = None
     file_hash: str | None = None
     """OpenTelemetry's `htlhash` of its module, in hexadecimal."""
+    function_address: int | None = None
+    """Where its function starts, counted as `offset` is, even without a name; None if inlined."""
 
     def __hash__(self) -> int:
         return hash(self.offset)
@@ -45,9 +47,13 @@ class Frame:
         return (self.function or "", self.offset) < (other.function or "", other.offset)
 
     def __str__(self) -> str:
-        """The function, or else `MODULE+0xOFFSET`. It is safe to print on a terminal."""
+        """The function, or else `MODULE+0xOFFSET` of its start, or of the frame if that is unknown.
+
+        It is safe to print on a terminal.
+        """
         module = self.module.rpartition("/")[2] if self.module else f"[{self.kind or 'unknown'}]"
-        return (self.function or f"{module}+{self.offset:#x}").translate(_ESCAPES)
+        offset = self.function_address or self.offset
+        return (self.function or f"{module}+{offset:#x}").translate(_ESCAPES)
 
 
 class Stack(tuple[Frame, ...]):

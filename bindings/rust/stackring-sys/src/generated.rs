@@ -45,6 +45,7 @@ pub const STACKRING_RECORD_SOURCE: u16 = 16;
 pub const STACKRING_RECORD_RELEASE: u16 = 17;
 pub const STACKRING_RECORD_LINE_TABLE: u16 = 18;
 pub const STACKRING_RECORD_EXIT: u16 = 19;
+pub const STACKRING_RECORD_FUNCTION_RANGE: u16 = 20;
 
 // enum stackring_attribute_type
 pub const STACKRING_ATTRIBUTE_NAME: u16 = 1;
@@ -390,6 +391,16 @@ pub struct stackring_symbol {
     pub address: u64,
     pub size: u64,
     pub process: u64,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct stackring_function_range {
+    pub record: stackring_record,
+    pub module: u16,
+    pub reserved: u16,
+    pub address: u64,
+    pub size: u64,
 }
 
 #[repr(C)]
@@ -921,6 +932,7 @@ extern "C" {
     pub fn stackring_process_labels(process: *const stackring_process) -> stackring_labels;
     pub fn stackring_reader_language(reader: *const stackring_reader, frame: *const stackring_frame) -> *const c_char;
     pub fn stackring_reader_symbol(reader: *const stackring_reader, sample: *const stackring_sample, frame: *const stackring_frame) -> *const stackring_symbol;
+    pub fn stackring_reader_function_range(reader: *const stackring_reader, frame: *const stackring_frame) -> *const stackring_function_range;
     pub fn stackring_reader_source(reader: *const stackring_reader, frame: *const stackring_frame) -> *const stackring_source;
     pub fn stackring_reader_string(reader: *const stackring_reader, module: u16, id: u32) -> *const stackring_string;
     pub fn stackring_escape(text: *const c_char, buffer: *mut c_char, size: usize) -> *mut c_char;

@@ -167,6 +167,7 @@ impl<'a> Location<'a> {
     }
 
     /// Where the function starts, counted as the frame's address is. An inlined one has none.
+    /// In stripped code it tells functions apart although they have no name.
     pub fn function_address(self) -> Option<u64> {
         Some(self.0.function_address).filter(|&address| address != 0)
     }

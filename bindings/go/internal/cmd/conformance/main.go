@@ -116,6 +116,7 @@ func describe(s stackring.Sample) object {
 			"kind": optional(l.Language(), l.Language() != "unknown"), "module": path(l.Module), "offset": l.Address,
 			"exact": l.Flags&stackring.FrameExact != 0, "guessed": l.Flags&stackring.FrameGuessed != 0,
 			"function": known(l.Function), "file": known(l.File), "line": known(l.Line), "inlined": l.Inlined,
+			"function_address": optional(l.FunctionAddress, l.Function == "" && l.FunctionAddress != 0),
 		})
 	}
 	trace, hasTrace := s.TraceID()

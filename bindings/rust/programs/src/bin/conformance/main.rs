@@ -45,6 +45,7 @@ fn describe_location(location: Location<'_>) -> Json {
         "exact": frame.exact,
         "guessed": frame.guessed,
         "function": location.function(),
+        "function_address": location.function_address().filter(|_| location.function().is_none()),
         "file": location.file(),
         "line": location.line(),
         "inlined": location.is_inlined(),
