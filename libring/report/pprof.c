@@ -206,6 +206,8 @@ static void add_locations(struct profile *profile, byte_vector *out, uint8_t *kn
             lines[i].function_id = frame->lines[i].function + 1;
             lines[i].line = frame->lines[i].line;
             known[frame->mapping] |= HAS_FUNCTIONS | (lines[i].line ? HAS_LINES : 0);
+            if (profile_function(profile, frame->lines[i].function)->is_unnamed)
+                known[frame->mapping] |= HAS_UNNAMED;
         }
         known[frame->mapping] |= location.n_line ? 0 : HAS_UNNAMED;
         location.id = id + 1;

@@ -2,6 +2,7 @@
 
 #include "libring/elf/elf.h"
 #include "libring/report/labels.h"
+#include "libring/report/unnamed.h"
 #include "libring/stream/definitions.h"
 #include "libring/stream/record.h"
 
@@ -71,13 +72,12 @@ static uint32_t add_named(struct profile *profile, const char *name, const char 
 
 static uint32_t name_location(struct profile *profile, const struct stackring_location *location)
 {
-    char name[NAME_MAX + 32];
+    char name[UNNAMED_SIZE];
 
     if (location->function)
         return add_named(profile, location->function, location->language, 0);
     if (location->module && !frame_is_unread(&location->frame))
-        snprintf(name, sizeof name, "%.255s+0x%" PRIx64, basename(location->module),
-                 location->frame.address);
+        unnamed_label(location, name);
     else
         snprintf(name, sizeof name, "[unknown %.255s]", location->language ?: "frame");
     return add_named(profile, name, location->language, 0);
@@ -156,13 +156,15 @@ static uint32_t place_frame(struct profile *profile, const struct stackring_read
     *placed =
         (struct placed_frame){frame->address ? stackring_frame_lookup_address(frame) : 0, 0, kind};
     placed->mapping = stackring_profile_mapping(profile, reader, frame->module, placed->address);
-    if (count == 1 && !locations[0]->function)
+    if (count == 1 && !locations[0]->function && !is_unnamed_function(locations[0]))
         count = 0;
     for (size_t i = 0; i < count; i++) {
+        char label[UNNAMED_SIZE];
+        bool is_unnamed = is_unnamed_function(locations[i]);
         struct profile_function function = {
-            stackring_profile_string(profile, locations[i]->function ?: "[unknown]"),
+            stackring_profile_string(profile, is_unnamed ? unnamed_label(locations[i], label) : locations[i]->function ?: "[unknown]"),
             stackring_profile_string(profile, locations[i]->linker_name),
-            stackring_profile_string(profile, locations[i]->file), locations[i]->start_line};
+            stackring_profile_string(profile, locations[i]->file), locations[i]->start_line, is_unnamed};
 
         placed->lines[i] = (struct profile_line){
             stackring_profile_intern(profile, &profile->functions, &function, sizeof function),

@@ -33,6 +33,7 @@ struct profile_mapping {
 
 struct profile_function {
     uint32_t name, linker_name, file, start_line;
+    uint32_t is_unnamed; /* `name` is FILE+0xSTART, and a debug file may yet give a real one */
 };
 
 struct placed_frame {
@@ -208,6 +209,12 @@ static inline const struct placed_frame *profile_placed(const struct profile *pr
     *lines = (interned_size(&profile->frames, frame) - sizeof(struct placed_frame)) /
              sizeof(struct profile_line);
     return interned_bytes(&profile->frames, frame);
+}
+
+static inline const struct profile_function *profile_function(const struct profile *profile,
+                                                              uint32_t id)
+{
+    return interned_bytes(&profile->functions, id);
 }
 
 /* The indexes of `counts`, largest count first, in a new array. NULL when out of memory. */

@@ -168,22 +168,41 @@ static uint32_t type_attribute(struct dictionary *dictionary, uint32_t frame)
     return index;
 }
 
+/* The attribute that names a frame's function as FILE+0xSTART; 0 if the frame has anything better.
+ */
+static uint32_t unnamed_attribute(struct dictionary *dictionary, const struct placed_frame *frame,
+                                  size_t lines)
+{
+    const struct profile_function *function =
+        lines == 1 ? profile_function(dictionary->profile, frame->lines[0].function) : NULL;
+    struct attribute_list list = {0};
+
+    if (function && function->is_unnamed)
+        stackring_otlp_list_text(dictionary, &list, "stackring.unnamed_function",
+                                 profile_text(dictionary->profile, function->name));
+    return list.indices[0];
+}
+
 static uint32_t describe_location(struct dictionary *dictionary, uint32_t id)
 {
     Stackring__Otlp__Line lines[STACKRING_MAX_LINES + 1], *pointers[STACKRING_MAX_LINES + 1];
     Stackring__Otlp__Location location = STACKRING__OTLP__LOCATION__INIT;
     const struct placed_frame *frame = profile_placed(dictionary->profile, id, &location.n_lines);
-    uint32_t type = type_attribute(dictionary, id);
+    uint32_t attributes[2] = {type_attribute(dictionary, id)};
 
+    if (frame->mapping)
+        location.mapping_index =
+            add_once(dictionary, MAPPINGS, frame->mapping - 1, describe_mapping);
+    /* Stores take a location that has a line for symbolized, and would never look for its name. */
+    if (location.mapping_index &&
+        (attributes[1] = unnamed_attribute(dictionary, frame, location.n_lines)))
+        location.n_lines = 0;
     for (size_t i = 0; i < location.n_lines; i++) {
         stackring__otlp__line__init(pointers[i] = &lines[i]);
         lines[i].function_index =
             add_once(dictionary, FUNCTIONS, frame->lines[i].function, describe_function);
         lines[i].line = frame->lines[i].line;
     }
-    if (frame->mapping)
-        location.mapping_index =
-            add_once(dictionary, MAPPINGS, frame->mapping - 1, describe_mapping);
     if (frame->mapping && !location.mapping_index && !location.n_lines) {
         stackring__otlp__line__init(pointers[location.n_lines++] = lines);
         lines[0].function_index = name_by_module(dictionary, frame);
@@ -191,8 +210,8 @@ static uint32_t describe_location(struct dictionary *dictionary, uint32_t id)
     /* An address in a module means nothing without that. */
     location.address = !frame->mapping || location.mapping_index ? frame->address : 0;
     location.lines = pointers;
-    location.n_attribute_indices = 1;
-    location.attribute_indices = &type;
+    location.n_attribute_indices = attributes[1] ? 2 : 1;
+    location.attribute_indices = attributes;
     return add(dictionary, LOCATIONS, &location.base);
 }
 
