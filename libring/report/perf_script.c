@@ -1,20 +1,24 @@
 /* The text that `perf script -F +pid,+cpu` prints, written as it is read. */
 #include "libring/report/format.h"
 #include "libring/report/labels.h"
+#include "libring/report/unnamed.h"
 
 #include <inttypes.h>
 
 /* The common readers of this text join a stack's names with semicolons. */
 static char *describe(const struct stackring_location *location)
 {
-    char *function = stackring_text_copy(location->function ?: "[unknown]", TEXT_FOLDED);
+    char label[UNNAMED_SIZE];
+    const char *name =
+        is_unnamed_function(location) ? unnamed_label(location, label) : location->function;
+    char *function = stackring_text_copy(name ?: "[unknown]", TEXT_FOLDED);
     char *module = stackring_text_copy(location->module ?: "[unknown]", TEXT_FOLDED), *line = NULL;
     char offset[24] = "";
 
     /* They take the module to start after the last space. */
     for (char *space = module; space && (space = strchr(space, ' '));)
         *space = '_';
-    if (location->function && !location->inlined)
+    if (name && !location->inlined)
         snprintf(offset, sizeof offset, "+0x%" PRIx64,
                  location->function_address ? location->frame.address - location->function_address
                                             : 0);
