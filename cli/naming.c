@@ -1,5 +1,7 @@
 #include "cli/naming.h"
 
+#include "cli/progress.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -18,6 +20,23 @@ bool naming_take_option(struct naming *naming, int option)
     return option == NAMING_MEMORY || option == NAMING_FOLDER;
 }
 
+/* The sizes come first, as the line may be cut short. */
+static void show_download(void *context, const char *module, uint64_t received, uint64_t total, bool is_over)
+{
+    const bool is_large = (total ?: received) >= 1 << 20;
+    const double unit = is_large ? 1 << 20 : 1 << 10;
+    const char *units = is_large ? "MiB" : "KiB", *name = basename(module);
+
+    if (is_over)
+        progress_clear();
+    else if (total)
+        progress_show("downloading %.1f of %.1f %s for %s", (double)received / unit, (double)total / unit, units, name);
+    else if (received)
+        progress_show("downloading %.1f %s for %s", (double)received / unit, units, name);
+    else
+        progress_show("asking debuginfod for %s", name);
+}
+
 bool naming_open(struct naming *naming, const struct stackring_reader *reader,
                  struct stackring_symbolizer **symbolizer)
 {
@@ -25,6 +44,7 @@ bool naming_open(struct naming *naming, const struct stackring_reader *reader,
 
     naming->options.size = sizeof naming->options;
     naming->options.folders = naming->folders;
+    naming->options.download_progress = show_download;
     return succeeded(stackring_symbolizer_open(reader, &naming->options, symbolizer, &error),
                      &error);
 }

@@ -81,6 +81,6 @@ const char *stackring_folders_find(struct search_places *places, const void *key
                                    unsigned nth);
 
 /* debuginfod.c: a descriptor, or below 0 if there is none or the user has named no server. */
-int stackring_debuginfod_fetch(struct search_places *places, bool is_debug_file,
+int stackring_debuginfod_fetch(struct search_places *places, const char *module, bool is_debug_file,
                                const void *build_id, size_t size);
 void stackring_debuginfod_close(struct debuginfod *debuginfod);

@@ -356,6 +356,7 @@ class SymbolizerOptions(c.Structure):
         ("open_module", c.CFUNCTYPE(c.c_int, c.c_void_p, c.c_uint16)),
         ("open_root", c.CFUNCTYPE(c.c_int, c.c_void_p, c.c_uint64)),
         ("context", c.c_void_p),
+        ("download_progress", c.CFUNCTYPE(None, c.c_void_p, c.c_char_p, c.c_uint64, c.c_uint64, c.c_bool)),
     ]
 
 class Location(c.Structure):

@@ -660,6 +660,7 @@ pub struct stackring_symbolizer_options {
     pub open_module: Option<unsafe extern "C" fn(*mut c_void, u16) -> c_int>,
     pub open_root: Option<unsafe extern "C" fn(*mut c_void, u64) -> c_int>,
     pub context: *mut c_void,
+    pub download_progress: Option<unsafe extern "C" fn(*mut c_void, *const c_char, u64, u64, bool)>,
 }
 
 #[repr(C)]

@@ -187,6 +187,7 @@ impl SymbolizerBuilder {
             open_module: None,
             open_root: None,
             context: ptr::null_mut(),
+            download_progress: None,
         };
 
         if let Some(sampler) = &stream.sampler {
