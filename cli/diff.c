@@ -2,7 +2,11 @@
 #include "cli/analysis.h"
 #include "cli/formats.h"
 
+#include <stackring/ranking.h>
+
+#include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 
 static const char help[] =
     "Usage: stackring diff BEFORE AFTER [OPTION]...\n"
@@ -59,6 +63,63 @@ static void take_option(void *context, int option)
         options->limit = (uint32_t)number_argument("--limit", 1, INT32_MAX);
 }
 
+static bool exceeds(const struct diff *diff, struct stackring_change change)
+{
+    return change.growth > change.noise && 100 * change.growth > diff->most_growth;
+}
+
+/* Says what has grown most: a function by its own weight, else a caller, else the total. */
+static void judge_event(struct diff *diff, const struct stackring_ranking *ranking)
+{
+    const struct stackring_rank *rank, *own = NULL, *caller = NULL;
+
+    for (size_t i = 0; (rank = stackring_ranking_row(ranking, i)); i++) {
+        if (exceeds(diff, rank->self_change) &&
+            (!own || rank->self_change.growth > own->self_change.growth))
+            own = rank;
+        if (exceeds(diff, rank->total_change) && (!caller || rank->total < caller->total))
+            caller = rank;
+    }
+    if (!own && !caller && !exceeds(diff, ranking->change))
+        return;
+    diff->has_regressed = true;
+    say("%s: %.200s has grown by %.1f%% of the total, which is above %g%%", ranking->event,
+        own      ? own->function
+        : caller ? caller->function
+                 : "the profile",
+        100 * (own      ? own->self_change
+               : caller ? caller->total_change
+                        : ranking->change)
+                  .growth,
+        diff->most_growth);
+}
+
+static int conclude(void *context, FILE *out)
+{
+    struct diff *diff = context;
+    struct stackring_ranking_options options = {sizeof options, STACKRING_RANK_FUNCTIONS};
+    const struct stackring_ranking *ranking;
+    struct stackring_error error;
+    bool has_common_event = false;
+    int result;
+
+    if (diff->most_growth < 0)
+        return 0;
+    fflush(out);
+    for (; (result = stackring_report_rank(diff->analysis.report, &options, &ranking, &error)) > 0;
+         options.event++) {
+        has_common_event |= ranking->samples && ranking->baseline_samples;
+        judge_event(diff, ranking);
+    }
+    /* A recording that has gone wrong must not pass for a fast program. */
+    if (succeeded(result, &error) && !has_common_event) {
+        say("the captures have no event's samples in common, so nothing was compared; record both "
+            "alike");
+        return -EINVAL;
+    }
+    return result;
+}
+
 int run_diff(int argc, char **argv)
 {
     struct diff diff = {.most_growth = -1};
@@ -75,12 +136,17 @@ int run_diff(int argc, char **argv)
             {"title", required_argument, NULL, TITLE},
         },
         take_option,
-        .context = &diff,
+        conclude,
+        &diff,
     };
 
     analysis_parse(analysis, &own, argc, argv);
     if (argc - optind != 2)
         usage_error("diff takes two captures, BEFORE and AFTER; see 'stackring diff --help'");
+
+    if (diff.most_growth >= 0 && strcmp(analysis->options.format ?: "top", "top") != 0)
+        usage_error("--fail-above goes with the table; make the %s in another run",
+                    analysis->options.format);
 
     bool done = captures_list(&analysis->baseline, argv + optind, 1) &&
                 captures_list(&analysis->captures, argv + optind + 1, 1) &&

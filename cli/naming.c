@@ -21,7 +21,8 @@ bool naming_take_option(struct naming *naming, int option)
 }
 
 /* The sizes come first, as the line may be cut short. */
-static void show_download(void *context, const char *module, uint64_t received, uint64_t total, bool is_over)
+static void show_download(void *context, const char *module, uint64_t received, uint64_t total,
+                          bool is_over)
 {
     const bool is_large = (total ?: received) >= 1 << 20;
     const double unit = is_large ? 1 << 20 : 1 << 10;
@@ -30,7 +31,8 @@ static void show_download(void *context, const char *module, uint64_t received, 
     if (is_over)
         progress_clear();
     else if (total)
-        progress_show("downloading %.1f of %.1f %s for %s", (double)received / unit, (double)total / unit, units, name);
+        progress_show("downloading %.1f of %.1f %s for %s", (double)received / unit,
+                      (double)total / unit, units, name);
     else if (received)
         progress_show("downloading %.1f %s for %s", (double)received / unit, units, name);
     else

@@ -23,6 +23,7 @@ add_library(stackring_ring_internal STATIC
   elf/symbols.c
   elf/vdso.c
   report/approximate.c
+  report/builds.c
   report/coverage.c
   report/filter.c
   report/flamegraph.c
@@ -32,20 +33,30 @@ add_library(stackring_ring_internal STATIC
   report/interval.c
   report/jsonl.c
   report/labels.c
+  report/nothing.c
   report/otlp/dictionary.c
   report/otlp/frame_type.c
   report/otlp/requests.c
   report/otlp/resource.c
   report/parts.c
+  report/pattern.c
   report/perf_script.c
   report/pprof.c
   report/profile.c
   report/profile_process.c
   report/protobuf.c
+  report/rank/blame.c
+  report/rank/find.c
+  report/rank/noise.c
+  report/rank/rank.c
   report/report.c
+  report/source_frame.c
   report/spool.c
+  report/stack_filter.c
   report/stats.c
-  report/top.c
+  report/top/comparison.c
+  report/top/text.c
+  report/top/top.c
   report/warnings.c
   stream/capture.c
   stream/definitions.c
@@ -101,7 +112,7 @@ stackring_add_static_library(ring)
 stackring_add_member(stackring_ring reader HEADERS version reader client FROM stackring_ring_internal)
 stackring_add_member(stackring_ring symbolizer HEADERS symbolizer relay
                      FROM stackring_ring_internal)
-stackring_add_member(stackring_ring report HEADERS report FROM stackring_ring_internal)
+stackring_add_member(stackring_ring report HEADERS report ranking FROM stackring_ring_internal)
 stackring_add_member(stackring_ring writer HEADERS writer FROM stackring_ring_internal)
 foreach(library stackring_ring_internal stackring_ring)
   target_link_libraries(${library} PRIVATE PkgConfig::STACKRING_RING PkgConfig::STACKRING_URING
@@ -109,7 +120,7 @@ foreach(library stackring_ring_internal stackring_ring)
   target_link_options(${library} INTERFACE LINKER:--as-needed)
 endforeach()
 
-set(headers version reader client symbolizer relay report writer)
+set(headers version reader client symbolizer relay report ranking writer)
 set(STACKRING_RING_HEADERS ${headers} PARENT_SCOPE)
 stackring_add_shared_library(ring_shared stackring-ring HEADERS ${headers}
                              FROM stackring_ring_internal)

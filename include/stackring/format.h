@@ -92,6 +92,7 @@ enum stackring_attribute_type {
     STACKRING_ATTRIBUTE_V1_CGROUP = 35,
     STACKRING_ATTRIBUTE_START_LINES = 36,
     STACKRING_ATTRIBUTE_PATTERN = 37,
+    STACKRING_ATTRIBUTE_STANDARD_LIBRARY = 38,
 };
 
 /* Followed by `size` bytes and padding. Text ends with a zero byte, which `size` counts. */

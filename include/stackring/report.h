@@ -24,6 +24,8 @@ enum stackring_report_flags {
     STACKRING_REPORT_SHARES = 8,
     /* Source lines in place of functions, in "top", "flamegraph" and "folded". */
     STACKRING_REPORT_LINES = 16,
+    /* Keep addresses apart, to rank a function's instructions. */
+    STACKRING_REPORT_INSTRUCTIONS = 32,
 };
 
 /* What the options point to must outlive the report. */
@@ -44,9 +46,9 @@ struct stackring_report_options {
     /* A sample counts if it passes each of these filters that is set. */
     const uint32_t *pids; /* any of these */
     size_t pid_count;
-    const char *container; /* the start of a container id */
-    const char *thread;    /* a pattern for the thread's name, as for fnmatch() */
-    const char *event;
+    const char *container;      /* the start of a container id */
+    const char *thread;         /* a pattern for the thread's name, as for fnmatch() */
+    const char *event;          /* any in this list, which has commas between its names */
     uint64_t from_ns, until_ns; /* after the stream's header; `until_ns` itself is outside */
     const uint64_t *tags;       /* its target has any of these */
     size_t tag_count;

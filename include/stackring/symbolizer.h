@@ -39,10 +39,11 @@ struct stackring_symbolizer_options {
     void *context;
     /*
      * Called again and again while debuginfod is asked for a file of the module at a path, and then
-     * once with `is_over`, whatever the outcome. Sizes are in bytes; `total` is 0 if unknown. It gets
-     * `context`, runs inside the call that needs the file, and may not use the symbolizer.
+     * once with `is_over`, whatever the outcome. Sizes are in bytes; `total` is 0 if unknown. It
+     * gets `context`, runs inside the call that needs the file, and may not use the symbolizer.
      */
-    void (*download_progress)(void *context, const char *module, uint64_t received, uint64_t total, bool is_over);
+    void (*download_progress)(void *context, const char *module, uint64_t received, uint64_t total,
+                              bool is_over);
 };
 
 /*

@@ -127,6 +127,10 @@ bool stackring_coverage_end(struct stackring_report *report)
         extend(&coverage->period, period);
     add_totals(&coverage->totals, &report->stream.before, totals_of(report->reader));
     coverage->is_unfinished |= !stackring_reader_finished(report->reader);
+    coverage->length_ns =
+        MAX(coverage->length_ns,
+            less_or_zero(stackring_reader_watermark(report->reader) + report->stream.shift_ns,
+                         report->stream.origin_ns));
     coverage->streams++;
     if (header && !coverage->header) {
         coverage->header = record_copy(&header->record);

@@ -30,6 +30,7 @@ struct report_coverage {
     unsigned streams;
     struct report_totals totals;
     struct report_period period;  /* from the start of the first to the end of the last */
+    uint64_t length_ns;           /* the same, whatever the time filter */
     uint64_t samples;             /* that have passed the filters, */
     uint64_t ends[UINT8_MAX + 1]; /* and those by how their walk ended */
     bool is_unfinished;           /* a stream lacks its finish record */

@@ -3,6 +3,7 @@
 #include "libring/report/labels.h"
 #include "libring/stream/join.h"
 
+#include <ctype.h>
 #include <fnmatch.h>
 #include <sys/param.h>
 
@@ -25,7 +26,7 @@ static bool is_in_container(const void *cgroup, const char *start)
 /* A name such as "worker[1]" finds itself, although it is another thing as a pattern. */
 static bool is_thread(const char *name, const char *pattern)
 {
-    return strcmp(name, pattern) == 0 || fnmatch(pattern, name, 0) == 0;
+    return strcasecmp(name, pattern) == 0 || fnmatch(pattern, name, FNM_CASEFOLD) == 0;
 }
 
 /* People know a systemd service by its unit's name too. */
@@ -38,12 +39,36 @@ static bool is_service(const char *name, const char *pattern)
             (!pattern[length] || strcasecmp(pattern + length, ".service") == 0));
 }
 
-/* "uprobe" finds every "uprobe:PATH:SYMBOL". */
-static bool is_event(const void *event, const char *name)
+/* In either case, and with or without "-" and "_". "uprobe" finds every "uprobe:PATH:SYMBOL". */
+static bool is_named(const char *own, const char *name, size_t length)
+{
+    for (const char *end = name + length;; own++, name++) {
+        own += strspn(own, "-_");
+        while (name < end && strchr("-_ ", *name))
+            name++;
+        if (name == end)
+            return length && strchr(":", *own);
+        if (tolower((unsigned char)*own) != tolower((unsigned char)*name))
+            return false;
+    }
+}
+
+/* A name may have commas of its own, so each run of the list's parts is tried. */
+static bool is_event(const void *event, const char *names)
 {
     const char *own = stackring_record_text(event, STACKRING_ATTRIBUTE_NAME) ?: "";
+    const char *bare = starts_with(own, "perf:") ? own + strlen("perf:") : own;
 
-    return strncmp(own, name, strlen(name)) == 0 && strchr(":", own[strlen(name)]);
+    for (const char *name = names; name; name = strchr(name, ',') ? strchr(name, ',') + 1 : NULL) {
+        size_t length = 0;
+
+        do {
+            length += strcspn(name + length, ",");
+            if (is_named(own, name, length) || is_named(bare, name, length))
+                return true;
+        } while (name[length++] && strchr(own, ','));
+    }
+    return false;
 }
 
 static bool has_tag(const struct stackring_report_options *options,
@@ -91,46 +116,6 @@ static bool is_in_cgroup(const void *cgroup, const char *directory)
     return path;
 }
 
-/* A carried block was allocated before the stream began, so it only counts as memory in use. */
-static bool suits_report(const struct stackring_report *report,
-                         const struct stackring_sample *sample)
-{
-    bool is_held = sample->flags & STACKRING_SAMPLE_HELD;
-
-    return reports_in_use(report) ? is_held && !report->stream.is_too_late
-                                  : !(is_held && (sample->flags & STACKRING_SAMPLE_CARRIED));
-}
-
-static bool passes_filters(const struct stackring_report *report,
-                           const struct stackring_sample *sample)
-{
-    const struct stackring_report_options *options = &report->options;
-    const struct stackring_reader *reader = report->reader;
-
-    return (!options->pid_count ||
-            has_pid(options, stackring_reader_process(reader, sample->process))) &&
-           (!options->container ||
-            is_in_container(stackring_reader_cgroup(reader, sample->cgroup), options->container)) &&
-           (!options->tag_count ||
-            has_tag(options, stackring_reader_target(reader, sample->target))) &&
-           (!options->label_count || has_labels(report, sample)) &&
-           (!options->cgroup ||
-            is_in_cgroup(stackring_reader_cgroup(reader, sample->cgroup), options->cgroup)) &&
-           (!options->service ||
-            is_service(stackring_reader_service(reader, sample), options->service)) &&
-           (!options->thread ||
-            is_thread(stackring_reader_thread_name(reader, sample), options->thread)) &&
-           (!options->event ||
-            is_event(stackring_reader_event(reader, sample->event), options->event));
-}
-
-/* Whether the sample's weight is a stretch of time with a known start. */
-static bool is_wait(const struct stackring_reader *reader, const struct stackring_sample *sample)
-{
-    return stackring_record_attribute(&sample->record, STACKRING_ATTRIBUTE_SINCE, NULL) ||
-           stackring_sample_is_of(reader, sample, "offcpu");
-}
-
 uint64_t stackring_report_from(const struct stackring_report *report)
 {
     return report->options.from_ns ? report->stream.origin_ns + report->options.from_ns : 0;
@@ -153,21 +138,67 @@ static bool is_in_time(const struct stackring_report *report, const struct stack
     uint64_t time = sample->time_ns + report->stream.shift_ns;
     uint64_t since = sample_since(sample) + report->stream.shift_ns;
 
-    if (!*weight || !is_wait(report->reader, sample))
+    if (!*weight || !stackring_sample_is_wait(report->reader, sample))
         return time >= from && time < until;
     *weight = less_or_zero(MIN(*weight, less_or_zero(until, since)), less_or_zero(from, since));
     return *weight;
 }
 
-bool stackring_report_selects(const struct stackring_report *report,
-                              const struct stackring_sample *sample, uint64_t *weight)
+static bool passes(const struct stackring_report *report, const struct stackring_sample *sample,
+                   enum filter filter, uint64_t *weight)
 {
+    const struct stackring_report_options *options = &report->options;
+    const struct stackring_reader *reader = report->reader;
+    bool is_held = sample->flags & STACKRING_SAMPLE_HELD;
+
+    switch (filter) {
+    case FILTER_CARRIED:
+        /* Such a block was allocated before the stream began. */
+        return !is_held || !(sample->flags & STACKRING_SAMPLE_CARRIED) ||
+               (reports_in_use(report) && !report->stream.is_too_late);
+    case FILTER_IN_USE:
+        return is_held || !reports_in_use(report);
+    case FILTER_TIME:
+        return is_in_time(report, sample, weight);
+    case FILTER_EVENT:
+        return !options->event ||
+               is_event(stackring_reader_event(reader, sample->event), options->event);
+    case FILTER_PID:
+        return !options->pid_count ||
+               has_pid(options, stackring_reader_process(reader, sample->process));
+    case FILTER_CONTAINER:
+        return !options->container ||
+               is_in_container(stackring_reader_cgroup(reader, sample->cgroup), options->container);
+    case FILTER_TAG:
+        return !options->tag_count ||
+               has_tag(options, stackring_reader_target(reader, sample->target));
+    case FILTER_LABEL:
+        return !options->label_count || has_labels(report, sample);
+    case FILTER_CGROUP:
+        return !options->cgroup ||
+               is_in_cgroup(stackring_reader_cgroup(reader, sample->cgroup), options->cgroup);
+    case FILTER_SERVICE:
+        return !options->service ||
+               is_service(stackring_reader_service(reader, sample), options->service);
+    default:
+        return !options->thread ||
+               is_thread(stackring_reader_thread_name(reader, sample), options->thread);
+    }
+}
+
+unsigned stackring_report_filter(const struct stackring_report *report,
+                                 const struct stackring_sample *sample, uint64_t *weight)
+{
+    unsigned failed = 0;
+
     *weight = sample->weight;
     if (reports_in_use(report))
         *weight = sample_word(sample, STACKRING_ATTRIBUTE_IN_USE, *weight);
     /* The capture ends in the middle of this wait, or one of its modules does. */
     if (sample->flags & STACKRING_SAMPLE_OPEN)
         *weight = MAX(*weight, stackring_sample_elapsed(report->reader, sample));
-    return suits_report(report, sample) && is_in_time(report, sample, weight) &&
-           passes_filters(report, sample);
+    for (enum filter filter = 0; filter < FILTER_COUNT && !(failed && report->coverage.samples);
+         filter++)
+        failed |= (unsigned)!passes(report, sample, filter, weight) << filter;
+    return failed;
 }

@@ -16,7 +16,7 @@ static uint64_t value_of(const struct profile *profile, const struct profile_eve
                             : profile->counts.items[row];
 }
 
-static void print_row(const struct profile *profile, uint32_t row, FILE *out)
+static void print_stack(const struct profile *profile, uint32_t row, FILE *out)
 {
     const struct profile_event *event =
         &profile->events.items[profile_context(profile, row)->event];
@@ -29,7 +29,38 @@ static void print_row(const struct profile *profile, uint32_t row, FILE *out)
         fputs_unlocked(profile_name(profile, names[depth]), out);
         fputc_unlocked(depth ? ';' : ' ', out);
     }
-    fprintf(out, "%" PRIu64 "\n", value_of(profile, event, row));
+}
+
+/* The row that has the same stack on the other side of a comparison; negative if there is none. */
+static int counterpart(const struct profile *profile, uint32_t row)
+{
+    struct profile_context context = *profile_context(profile, row);
+
+    context.is_baseline = !context.is_baseline;
+
+    int id = stackring_interned_id(&profile->contexts, &context, sizeof context);
+    struct profile_row other = {(uint32_t)id, profile_row(profile, row)->stack};
+
+    id = id < 0 ? id : stackring_interned_id(&profile->rows, &other, sizeof other);
+    return id >= 0 && profile->counts.items[id] ? id : -1;
+}
+
+/* A comparison has both values on each line, the baseline's first, as flamegraph.pl takes them. */
+static void print_row(const struct stackring_report *report, uint32_t row)
+{
+    const struct profile *profile = &report->profile;
+    const struct profile_context *context = profile_context(profile, row);
+    const struct profile_event *event = &profile->events.items[context->event];
+    int other = report->has_baseline ? counterpart(profile, row) : -1;
+
+    if (context->is_baseline && other >= 0)
+        return;
+    print_stack(profile, row, report->out);
+    if (report->has_baseline && !context->is_baseline)
+        fprintf(report->out, "%" PRIu64 " ",
+                other < 0 ? 0 : value_of(profile, event, (uint32_t)other));
+    fprintf(report->out, "%" PRIu64 "%s\n", value_of(profile, event, row),
+            context->is_baseline ? " 0" : "");
 }
 
 static bool finish(struct stackring_report *report)
@@ -43,9 +74,10 @@ static bool finish(struct stackring_report *report)
         for (size_t i = 0; i < profile->counts.count; i++)
             if (profile_context(profile, order[i])->event == event &&
                 profile->counts.items[order[i]])
-                print_row(profile, order[i], report->out);
+                print_row(report, order[i]);
     free(order);
     return true;
 }
 
-const struct report_format stackring_format_folded = {"folded", stackring_report_aggregate, finish};
+const struct report_format stackring_format_folded = {"folded", stackring_report_aggregate, finish,
+                                                      .compares = true};

@@ -3,9 +3,10 @@
 
 #include "base/error.h"
 #include "libring/report/coverage.h"
+#include "libring/report/pattern.h"
 #include "libring/report/profile.h"
 
-#include <stackring/report.h>
+#include <stackring/ranking.h>
 
 /* The memory of the latest stack that has been given markers. */
 struct marked_stack {
@@ -18,6 +19,44 @@ struct marked_stack {
  * to be its callee. False when out of memory.
  */
 bool stackring_mark_approximate(struct marked_stack *marked, struct stackring_stack *stack);
+
+/* The filters that go by a sample's own fields. */
+enum filter {
+    FILTER_CARRIED, /* always on, for the blocks that count only as memory in use */
+    FILTER_IN_USE,
+    FILTER_TIME,
+    FILTER_EVENT,
+    FILTER_PID,
+    FILTER_CONTAINER,
+    FILTER_TAG,
+    FILTER_LABEL,
+    FILTER_CGROUP,
+    FILTER_SERVICE,
+    FILTER_THREAD,
+    FILTER_COUNT
+};
+
+/* For `focus` and `ignore`. */
+struct stack_filter {
+    VECTOR(struct pattern) patterns; /* those of `focus` first */
+    size_t focus_count;
+    struct map matches; /* by location id */
+    bool has_found_focus;
+};
+
+/* The samples that the filters have turned away, for as long as none has passed. */
+struct rejections {
+    uint64_t count;
+    unsigned passed;                      /* a bit for each filter that one of them has passed */
+    struct interner values[FILTER_COUNT]; /* a few of what they had in place of each other one's */
+    struct interner functions;            /* and of what they were running */
+};
+
+/* The latest from stackring_report_rank(). */
+struct ranking {
+    struct stackring_ranking public;
+    VECTOR(struct stackring_rank) ranks;
+};
 
 /* For STACKRING_REPORT_IN_USE. */
 struct in_use {
@@ -61,6 +100,9 @@ struct stackring_report {
     VECTOR(struct stackring_sample *) reweighed; /* the copies among them */
     struct profile profile;                      /* for the formats that aggregate */
     struct in_use in_use;
+    struct stack_filter stack_filter;
+    struct rejections rejections;
+    struct ranking ranking;
     struct map cache; /* text, by location id */
     size_t cached_bytes;
     struct marked_stack marked;
@@ -75,6 +117,8 @@ struct report_format {
     enum profile_detail detail;
     bool has_times; /* of each sample, unless it shows memory in use */
     bool compares;  /* it can show a baseline */
+    /* Before it finishes: fails if the profile lacks what the options ask for. */
+    int (*check)(const struct stackring_report *report, struct stackring_error *error);
 };
 
 extern const struct report_format stackring_format_top, stackring_format_folded,
@@ -128,13 +172,33 @@ struct stackring_report *stackring_report_part_for(struct stackring_report *whol
 /* Describes a part that has been finished. */
 void stackring_report_part_describe(struct stackring_report *whole, struct part *part);
 
-/* filter.c: also gives what the sample weighs in this report. */
-bool stackring_report_selects(const struct stackring_report *report,
-                              const struct stackring_sample *sample, uint64_t *weight);
+/*
+ * filter.c: a bit for each filter that the sample fails; only for the first, once any sample has
+ * passed them all. It also gives what the sample weighs in this report.
+ */
+unsigned stackring_report_filter(const struct stackring_report *report,
+                                 const struct stackring_sample *sample, uint64_t *weight);
 
 /* Where the time filter starts and ends, on the report's clock; 0 and UINT64_MAX if not set. */
 uint64_t stackring_report_from(const struct stackring_report *report);
 uint64_t stackring_report_until(const struct stackring_report *report);
+
+/* stack_filter.c. Opening gives false when out of memory. */
+bool stackring_stack_filter_open(struct stack_filter *filter,
+                                 const struct stackring_report_options *options);
+bool stackring_stack_filter_passes(struct stack_filter *filter,
+                                   const struct stackring_stack *stack);
+void stackring_stack_filter_close(struct stack_filter *filter);
+
+/* nothing.c: these note a sample that has failed filters, and one whose stack has. */
+void stackring_nothing_note(struct stackring_report *report, const struct stackring_sample *sample,
+                            unsigned failed);
+void stackring_nothing_note_stack(struct stackring_report *report,
+                                  const struct stackring_stack *stack);
+
+/* Adds warnings if no sample has passed. False when out of memory. */
+bool stackring_nothing_explain(struct stackring_report *report);
+void stackring_nothing_free(struct rejections *rejections);
 
 /* in_use.c: for the sample that was last added to the profile, and for any other record. */
 bool stackring_in_use_hold(struct stackring_report *report, const struct stackring_sample *sample);

@@ -101,3 +101,10 @@ const char *stackring_labels_frame(const struct stackring_target *target,
     memcpy(buffer + strlen(buffer), "]", 2);
     return buffer;
 }
+
+bool stackring_sample_is_wait(const struct stackring_reader *reader,
+                              const struct stackring_sample *sample)
+{
+    return stackring_record_attribute(&sample->record, STACKRING_ATTRIBUTE_SINCE, NULL) ||
+           stackring_sample_is_of(reader, sample, "offcpu");
+}

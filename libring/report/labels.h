@@ -27,6 +27,10 @@ struct label_list {
 bool stackring_sample_is_of(const struct stackring_reader *reader,
                             const struct stackring_sample *sample, const char *event);
 
+/* Whether the sample's weight is a stretch of time with a known start. */
+bool stackring_sample_is_wait(const struct stackring_reader *reader,
+                              const struct stackring_sample *sample);
+
 void stackring_labels_list(const struct stackring_reader *reader,
                            const struct stackring_sample *sample, struct label_list *list);
 

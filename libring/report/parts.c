@@ -17,6 +17,7 @@ static struct stackring_report *open_part(struct stackring_report *whole)
                                       .options = whole->options,
                                       .whole = whole,
                                       .profile.detail = whole->profile.detail,
+                                      .profile.has_lines = whole->profile.has_lines,
                                       .profile.has_times = whole->profile.has_times};
     if (stackring_spool_open(part))
         return part;

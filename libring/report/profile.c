@@ -26,6 +26,7 @@ uint32_t stackring_profile_intern(struct profile *profile, struct interner *tabl
 uint32_t stackring_profile_string(struct profile *profile, const char *text)
 {
     static const enum text_style styles[] = {[PROFILE_NAMES] = TEXT_FOLDED,
+                                             [PROFILE_SOURCES] = TEXT_UTF8,
                                              [PROFILE_THREADS] = TEXT_TERMINAL,
                                              [PROFILE_ADDRESSES] = TEXT_UTF8};
 
@@ -63,6 +64,10 @@ static uint32_t add_named(struct profile *profile, const char *name, const char 
 {
     struct named_frame frame = {stackring_profile_string(profile, name)};
 
+    if (profile->detail == PROFILE_SOURCES)
+        return stackring_profile_intern(profile, &profile->frames,
+                                        &(struct source_frame){frame.name, .traits = TRAIT_ADDED},
+                                        sizeof(struct source_frame));
     if (profile->detail != PROFILE_NAMES) {
         frame.language = stackring_profile_string(profile, language);
         frame.added_kind = added_kind;
@@ -70,17 +75,47 @@ static uint32_t add_named(struct profile *profile, const char *name, const char 
     return stackring_profile_intern(profile, &profile->frames, &frame, sizeof frame);
 }
 
-static uint32_t name_location(struct profile *profile, const struct stackring_location *location)
+static uint32_t add_source(struct profile *profile, const struct stackring_reader *reader,
+                           const struct stackring_location *location, const char *name)
 {
-    char name[UNNAMED_SIZE];
+    struct source_frame frame = {stackring_profile_string(profile, name),
+                                 stackring_profile_string(profile, location->module),
+                                 .traits = stackring_location_traits(reader, location)};
 
-    if (location->function)
-        return add_named(profile, location->function, location->language, 0);
-    if (location->module && !frame_is_unread(&location->frame))
-        unnamed_label(location, name);
-    else
-        snprintf(name, sizeof name, "[unknown %.255s]", location->language ?: "frame");
-    return add_named(profile, name, location->language, 0);
+    if (profile->has_lines || (frame.traits & TRAIT_MANAGED))
+        frame.file = stackring_profile_string(profile, location->file);
+    if (profile->has_lines) {
+        frame.line = location->line;
+        frame.start_line = location->start_line;
+    }
+    if (profile->has_addresses && !(frame.traits & TRAIT_MANAGED)) {
+        frame.address = stackring_frame_lookup_address(&location->frame);
+        frame.build_id = stackring_profile_string(profile, location->build_id);
+    }
+    return stackring_profile_intern(profile, &profile->frames, &frame, sizeof frame);
+}
+
+static uint32_t name_location(struct profile *profile, const struct stackring_reader *reader,
+                              const struct stackring_location *location)
+{
+    char buffer[UNNAMED_SIZE], *with_line = NULL;
+    const char *name = location_name(location, buffer);
+
+    if (!location->function && location->module && !frame_is_unread(&location->frame))
+        stackring_builds_note(profile, stackring_profile_string(profile, name), location);
+    if (profile->detail == PROFILE_SOURCES)
+        return add_source(profile, reader, location, name);
+    if (profile->has_lines && location->file && location->line &&
+        asprintf(&with_line, "%s %s:%" PRIu32, name, basename(location->file), location->line) <
+            0) {
+        profile->out_of_memory = true;
+        return 0;
+    }
+
+    uint32_t id = add_named(profile, with_line ?: name, location->language, 0);
+
+    free(with_line);
+    return id;
 }
 
 /* The module's own addresses serve as those in memory, so one mapping does for all processes. */
@@ -200,7 +235,7 @@ static void push_frames(struct profile *profile, const struct stackring_reader *
         if (!known) {
             known = 1 + (is_placed ? place_frame(profile, reader, stack->locations + first,
                                                  i + 1 - first, location->frame.kind)
-                                   : name_location(profile, location));
+                                   : name_location(profile, reader, location));
             if (profile->has_missed)
                 return;
             profile->out_of_memory |= !stackring_map_put_number(&profile->frame_ids, id, known);
@@ -291,6 +326,8 @@ static uint32_t add_context(struct profile *profile, const struct stackring_read
     const struct stackring_process *process = stackring_reader_process(reader, sample->process);
     struct profile_context context = {event};
 
+    if (profile->detail == PROFILE_SOURCES)
+        context.cause = stackring_sample_cause(reader, sample);
     if (profile->detail >= PROFILE_THREADS) {
         context.pid = process ? process->pid : 0;
         context.thread =
@@ -438,11 +475,12 @@ uint32_t *stackring_profile_rank(const uint64_t *counts, size_t count)
 size_t stackring_profile_bytes(const struct profile *profile)
 {
     const struct interner *tables[] = TABLES(profile);
-    size_t bytes = (profile->counts.capacity + profile->weights.capacity +
-                    profile->last_observations.capacity) *
-                       sizeof(uint64_t) +
-                   profile->observations.capacity * sizeof(struct observation) +
-                   profile->frame_ids.capacity * sizeof(struct map_entry);
+    size_t bytes =
+        (profile->counts.capacity + profile->weights.capacity +
+         profile->last_observations.capacity) *
+            sizeof(uint64_t) +
+        profile->observations.capacity * sizeof(struct observation) +
+        (profile->frame_ids.capacity + profile->unnamed_groups.capacity) * sizeof(struct map_entry);
 
     for (size_t i = 0; i < ARRAY_SIZE(tables); i++)
         bytes += interner_bytes(tables[i]);
@@ -485,5 +523,7 @@ void stackring_profile_free(struct profile *profile)
     vector_free(&profile->counts);
     vector_free(&profile->weights);
     vector_free(&profile->events);
+    stackring_map_free(&profile->unnamed_groups, NULL);
+    stackring_map_free(&profile->group_builds, NULL);
     vector_free(&profile->scratch);
 }

@@ -3,13 +3,15 @@
 
 #include "base/interner.h"
 #include "base/text.h"
+#include "libring/report/source_frame.h"
 
 #include <stackring/symbolizer.h>
 
 /* What tells two samples apart, beyond their event. */
 enum profile_detail {
     PROFILE_NAMES,     /* frames are named_frames with a name alone; names have no semicolons */
-    PROFILE_THREADS,   /* and the rest of them, the pid and the thread's name */
+    PROFILE_SOURCES,   /* frames are source_frames; the cause of the sample */
+    PROFILE_THREADS,   /* frames are whole named_frames; the pid and the thread's name */
     PROFILE_ADDRESSES, /* frames are placed_frames; all of the context */
 };
 
@@ -61,6 +63,7 @@ struct profile_context {
     uint32_t labels;        /* an array of profile_labels */
     uint32_t target_labels; /* how many of those, from the first, are its target's */
     uint32_t is_baseline;   /* of a comparison */
+    uint32_t cause;         /* enum sample_cause, for PROFILE_SOURCES */
 };
 
 struct profile_label {
@@ -94,6 +97,8 @@ struct profile_event {
 
 struct profile {
     enum profile_detail detail;
+    bool has_lines;          /* in its source_frames, or in the names of its named_frames */
+    bool has_addresses;      /* in its source_frames */
     struct interner strings; /* valid UTF-8; id 0 is empty */
     struct interner mappings, functions, frames, processes, contexts, labels;
     struct interner stacks; /* arrays of uint32_t frame ids, leaf first */
@@ -110,10 +115,12 @@ struct profile {
     VECTOR(uint32_t) scratch;
     struct map event_ids;   /* from the serial of a definition to an index in `events`, plus one */
     struct map mapping_ids; /* from a module's serial and a segment to a mapping's id, plus one */
-    uint32_t last_row;      /* of the latest sample */
-    bool is_full;           /* nothing new is interned */
-    bool has_missed;        /* the sample that is being added needs something new */
-    uint64_t overflowed;    /* samples that have lost their stacks for that */
+    struct map unnamed_groups; /* from a name that is made of an address to one for its module */
+    struct map group_builds;   /* from that to the module's build */
+    uint32_t last_row;         /* of the latest sample */
+    bool is_full;              /* nothing new is interned */
+    bool has_missed;           /* the sample that is being added needs something new */
+    uint64_t overflowed;       /* samples that have lost their stacks for that */
     bool out_of_memory;
 };
 
@@ -147,6 +154,16 @@ uint32_t stackring_profile_mapping(struct profile *profile, const struct stackri
 /* profile_process.c: the id of a sample's profile_process, plus one. */
 uint32_t stackring_profile_process(struct profile *profile, const struct stackring_reader *reader,
                                    const struct stackring_sample *sample);
+
+/* builds.c: for each location whose `name` is made of its module and an address. */
+void stackring_builds_note(struct profile *profile, uint32_t name,
+                           const struct stackring_location *location);
+
+/* Merges the frames that differ only by a rebuild. Nothing can be added afterwards. */
+bool stackring_builds_match(struct profile *profile);
+
+/* The length of a function's name without what marks a compiler's clone of it, such as ".cold". */
+size_t stackring_name_without_suffix(const char *name);
 
 static inline uint32_t profile_attribute(struct profile *profile, const void *record, uint16_t type)
 {

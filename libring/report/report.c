@@ -10,7 +10,7 @@
 enum {
     MAX_CACHED = 64 << 20, /* bytes; a long stream retires its locations */
     MAX_EVENTS = 1024,     /* each is a column of every row in some formats */
-    NEWEST_FLAG = STACKRING_REPORT_LINES,
+    NEWEST_FLAG = STACKRING_REPORT_INSTRUCTIONS,
 };
 
 static const struct report_format *const formats[] = {
@@ -63,6 +63,12 @@ static int take_options(struct stackring_report *report,
         return fail(error, EINVAL,
                     "%s cannot show memory in use; use a format that adds samples up",
                     report->format->name);
+    if ((options->callers_of || options->callees_of) && report->format != &stackring_format_top)
+        return fail(error, EINVAL,
+                    "%s cannot list callers or callees; use top, or focus on the function",
+                    report->format->name);
+    if ((options->flags & STACKRING_REPORT_ABSOLUTE) && (options->flags & STACKRING_REPORT_SHARES))
+        return fail(error, EINVAL, "a comparison goes by weight or by share; choose one");
     options->from_ns = MIN(options->from_ns, INT64_MAX - 1);
     options->until_ns = MIN(options->until_ns, INT64_MAX);
     if (options->until_ns && options->until_ns <= options->from_ns)
@@ -110,7 +116,8 @@ int stackring_report_open(const struct stackring_reader *reader, FILE *out,
     int result = take_options(report, options, error)
                      ?: begin_stream(report, reader, report->options.symbolizer, error);
 
-    if (result == 0 && !out && !stackring_spool_open(report))
+    if (result == 0 && ((!out && !stackring_spool_open(report)) ||
+                        !stackring_stack_filter_open(&report->stack_filter, &report->options)))
         result = fail_no_memory(error);
     if (result < 0) {
         stackring_report_close(report);
@@ -119,6 +126,8 @@ int stackring_report_open(const struct stackring_reader *reader, FILE *out,
     report->coverage.name = report->options.title;
     report->profile.detail = report->format->detail;
     report->profile.has_times = report->format->has_times && !reports_in_use(report);
+    report->profile.has_addresses = report->options.flags & STACKRING_REPORT_INSTRUCTIONS;
+    report->profile.has_lines = report->options.flags & STACKRING_REPORT_LINES;
     *opened = report;
     return 0;
 }
@@ -191,8 +200,14 @@ static bool select_samples(struct stackring_report *report,
         const struct stackring_sample *sample = (const void *)records[i];
         uint64_t weight;
 
-        if (records[i]->type != STACKRING_RECORD_SAMPLE ||
-            !stackring_report_selects(report, sample, &weight))
+        if (records[i]->type != STACKRING_RECORD_SAMPLE)
+            continue;
+
+        unsigned failed = stackring_report_filter(report, sample, &weight);
+
+        if (failed && !report->coverage.samples)
+            stackring_nothing_note(report, sample, failed);
+        if (failed)
             continue;
 
         const struct stackring_record *selected = with_weight(report, sample, weight);
@@ -200,7 +215,6 @@ static bool select_samples(struct stackring_report *report,
         if (!selected)
             return false;
         report->selected.items[report->selected.count++] = selected;
-        count_sample(report, sample);
     }
     return true;
 }
@@ -208,6 +222,14 @@ static bool select_samples(struct stackring_report *report,
 static int add_stack(struct stackring_report *whole, struct stackring_stack stack,
                      struct stackring_error *error)
 {
+    if (!stackring_stack_filter_passes(&whole->stack_filter, &stack)) {
+        stackring_nothing_note_stack(whole, &stack);
+        return 0;
+    }
+    count_sample(whole, stack.sample);
+    if (!whole->format->add)
+        return 0;
+
     struct stackring_report *report = stackring_report_part_for(whole, stack.sample);
 
     if (!report)
@@ -251,8 +273,11 @@ static int add_batch(struct stackring_report *report, const struct stackring_rec
     stackring_coverage_note(report, records, count);
     if (!select_samples(report, records, count))
         return fail_no_memory(error);
-    if (!report->format->add)
+    if (!report->format->add && !report->stack_filter.patterns.count) {
+        vector_for_each (record, &report->selected)
+            count_sample(report, (const void *)*record);
         return 0;
+    }
 
     int named = stackring_symbolize(report->options.symbolizer, report->selected.items,
                                     report->selected.count, &stacks, error);
@@ -288,6 +313,7 @@ static bool end_stream(struct stackring_report *report)
     bool fits = stackring_coverage_end(report) && stackring_in_use_end_stream(report);
 
     stackring_profile_forget_stream(&report->profile);
+    stackring_map_free(&report->stack_filter.matches, NULL);
     stackring_map_free(&report->cache, free);
     report->cached_bytes = 0;
     vector_for_each (part, &report->parts)
@@ -324,8 +350,14 @@ int stackring_report_compare(struct stackring_report *report, const struct stack
 
 static int finish(struct stackring_report *report, struct stackring_error *error)
 {
-    if (!stackring_coverage_end(report))
+    if (!stackring_coverage_end(report) || !stackring_nothing_explain(report) ||
+        (report->has_baseline && !stackring_builds_match(&report->profile)))
         return fail_no_memory(error);
+
+    int result = report->format->check ? report->format->check(report, error) : 0;
+
+    if (result < 0)
+        return result;
     if (report->baseline.has_exit && report->coverage.has_exit &&
         !(report->options.flags & STACKRING_REPORT_SHARES))
         report->options.flags |= STACKRING_REPORT_ABSOLUTE;
@@ -363,6 +395,9 @@ void stackring_report_close(struct stackring_report *report)
     stackring_profile_free(&report->profile);
     stackring_map_free(&report->cache, free);
     stackring_in_use_free(&report->in_use);
+    stackring_stack_filter_close(&report->stack_filter);
+    stackring_nothing_free(&report->rejections);
+    vector_free(&report->ranking.ranks);
     stackring_interner_free(&report->warnings);
     free(report->coverage.header);
     free(report->baseline.header);

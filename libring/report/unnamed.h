@@ -1,6 +1,8 @@
 /* What the reports call code that no symbol names. */
 #pragma once
 
+#include "libring/stream/record.h"
+
 #include <stackring/symbolizer.h>
 
 #include <inttypes.h>
@@ -24,5 +26,17 @@ static inline const char *unnamed_label(const struct stackring_location *locatio
 {
     snprintf(buffer, UNNAMED_SIZE, "%.255s+0x%" PRIx64, basename(location->module),
              location->function_address ?: location->frame.address);
+    return buffer;
+}
+
+/* What any location is called. */
+static inline const char *location_name(const struct stackring_location *location,
+                                        char buffer[UNNAMED_SIZE])
+{
+    if (location->function)
+        return location->function;
+    if (location->module && !frame_is_unread(&location->frame))
+        return unnamed_label(location, buffer);
+    snprintf(buffer, UNNAMED_SIZE, "[unknown %.255s]", location->language ?: "frame");
     return buffer;
 }

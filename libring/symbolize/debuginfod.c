@@ -37,10 +37,12 @@ static struct debuginfod *load(void)
 
 static void tell(const struct download *download, bool is_over)
 {
-    download->options->download_progress(download->options->context, download->module, download->received, download->total, is_over);
+    download->options->download_progress(download->options->context, download->module,
+                                         download->received, download->total, is_over);
 }
 
-/* Until a server sends the file, and so the client has a URL, `done` counts other things than bytes. */
+/* Until a server sends the file, and so the client has a URL, `done` counts other things than
+ * bytes. */
 static int on_progress(debuginfod_client *client, long done, long total)
 {
     __auto_type get_url = LOADED(current->debuginfod, debuginfod_get_url);
@@ -75,7 +77,7 @@ int stackring_debuginfod_fetch(struct search_places *places, const char *module,
     current = &download;
 
     int fd = (is_debug_file ? LOADED(debuginfod, debuginfod_find_debuginfo)
-                          : LOADED(debuginfod, debuginfod_find_executable))(
+                            : LOADED(debuginfod, debuginfod_find_executable))(
         debuginfod->client, build_id, (int)size, NULL);
 
     current = outer;

@@ -199,9 +199,9 @@ static bool try_debuginfod(struct quest *quest, bool is_debug_file)
 {
     quest->file->is_inside = false;
     snprintf(quest->file->path, PATH_MAX, "the file from debuginfod");
-    return try_descriptor(quest,
-                          stackring_debuginfod_fetch(quest->search->places, module_path(quest->search), is_debug_file,
-                                                     quest->build_id.start, quest->build_id.size));
+    return try_descriptor(quest, stackring_debuginfod_fetch(
+                                     quest->search->places, module_path(quest->search),
+                                     is_debug_file, quest->build_id.start, quest->build_id.size));
 }
 
 static enum verdict judge_by_build_id(struct quest *quest)

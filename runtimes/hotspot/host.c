@@ -191,6 +191,7 @@ const struct runtime stackring_runtime_hotspot = {
     .name = "HotSpot",
     .language = "java",
     .frame_type = "jvm",
+    .standard_library = "java.*\njavax.*\njdk.*\nsun.*",
     .kind = STACKRING_FRAME_JAVA,
     .flags = SR_RUNTIME_HAS_LOCKS,
     .signature = "gHotSpotVMStructs",

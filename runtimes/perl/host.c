@@ -90,6 +90,7 @@ const struct runtime stackring_runtime_perl = {
     .name = "Perl",
     .language = "perl",
     .frame_type = "perl",
+    .standard_library = "/usr/lib/*perl*\n/usr/share/perl/*\n*/lib/perl5/5.*",
     .flags = SR_RUNTIME_HAS_LIST | SR_RUNTIME_INTERPRETS,
     .signature = "Perl_runops_standard",
     .detect = detect,

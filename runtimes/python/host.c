@@ -96,6 +96,7 @@ const struct runtime stackring_runtime_python = {
     .name = "Python",
     .language = "python",
     .frame_type = "cpython",
+    .standard_library = "!*-packages/*\n*/lib*/python3.*/*\n<frozen *",
     .kind = STACKRING_FRAME_PYTHON,
     .flags = SR_RUNTIME_HAS_LIST | SR_RUNTIME_INTERPRETS,
     .signature = "PyEval_EvalFrameEx",

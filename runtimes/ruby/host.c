@@ -120,6 +120,7 @@ const struct runtime stackring_runtime_ruby = {
     .name = "Ruby",
     .language = "ruby",
     .frame_type = "ruby",
+    .standard_library = "<internal:*\n*/lib/ruby/[0-9]*",
     .flags = SR_RUNTIME_HAS_LIST | SR_RUNTIME_INTERPRETS,
     .signature = "rb_profile_frames",
     .detect = detect,

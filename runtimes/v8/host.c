@@ -229,6 +229,7 @@ const struct runtime stackring_runtime_v8 = {
     .name = "V8",
     .language = "javascript",
     .frame_type = "v8js",
+    .standard_library = "node:*",
     .signature = "v8dbg_SmiTag",
     .flags = SR_RUNTIME_HAS_WITNESS,
     .detect = detect,

@@ -53,8 +53,9 @@ void stackring_functions_trim(struct functions *functions)
     stackring_functions_free(functions);
 }
 
+/* `runtime` is NULL for a module that all runtimes share. */
 static struct module *define_module(struct functions *functions, const char *language,
-                                    const char *frame_type)
+                                    const struct runtime *runtime)
 {
     struct encoder *encoder = &functions->output->encoder;
     char path[64];
@@ -71,7 +72,11 @@ static struct module *define_module(struct functions *functions, const char *lan
     stackring_encode_head(encoder, STACKRING_RECORD_MODULE, &head, sizeof head);
     stackring_output_path(functions->output, path);
     stackring_encode_text(encoder, STACKRING_ATTRIBUTE_LANGUAGE, language);
-    stackring_encode_text(encoder, STACKRING_ATTRIBUTE_FRAME_TYPE, frame_type);
+    stackring_encode_text(encoder, STACKRING_ATTRIBUTE_FRAME_TYPE,
+                          runtime ? runtime->frame_type : "");
+    if (runtime && runtime->standard_library)
+        stackring_encode_text(encoder, STACKRING_ATTRIBUTE_STANDARD_LIBRARY,
+                              runtime->standard_library);
     stackring_output_send(functions->output);
     return module;
 }
@@ -89,8 +94,7 @@ static struct intern_table *table_for(struct functions *functions,
         if (strcmp(table->language, added.language) == 0)
             return table;
     if (!allocated(functions->common, vector_reserve(&functions->tables, 1)) ||
-        !(added.module =
-              define_module(functions, added.language, is_own ? runtime->frame_type : "")))
+        !(added.module = define_module(functions, added.language, is_own ? runtime : NULL)))
         return NULL;
     functions->tables.items[functions->tables.count++] = added;
     return vector_last(&functions->tables);

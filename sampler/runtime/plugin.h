@@ -89,7 +89,10 @@ struct runtime {
     const char *name;       /* for people */
     const char *language;   /* the kind of its frames in reports: lower case, one word */
     const char *frame_type; /* OpenTelemetry's profile.frame.type */
-    uint8_t kind;           /* only for a language that has a constant in format.h; else 0 */
+    /* Patterns for its own functions, as in SPEC.md. A wait is ranked by the code that calls them.
+     */
+    const char *standard_library;
+    uint8_t kind;  /* only for a language that has a constant in format.h; else 0 */
     uint8_t flags; /* enum sr_runtime_flags. One without `attach` is ready from the start. */
     const char *signature; /* a symbol that its file exports. Other files are not looked at. */
     const char *tasks; /* what it calls the threads whose waits its probes follow, if it has any */

@@ -99,7 +99,9 @@ class _Owner:
     def add(self, ranges: _Ranges, start: int, size: int, name: _Name) -> bool:
         """Returns whether that can change what an earlier look-up has found."""
         end = start + size
-        return start < end <= U64 and (ranges.replace(start, end, name) or self.was_asked(start, end))
+        return start < end <= U64 and (
+            ranges.replace(start, end, name) or self.was_asked(start, end)
+        )
 
     def was_asked(self, start: int, end: int) -> bool:
         return bisect.bisect_left(self.asked, start) < bisect.bisect_left(self.asked, end)
