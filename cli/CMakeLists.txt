@@ -1,5 +1,10 @@
 add_executable(stackring
   analysis.c
+  annotate/annotate.c
+  annotate/files.c
+  annotate/instructions.c
+  annotate/listing.c
+  annotate/objdump.c
   arguments.c
   captures.c
   child.c
@@ -16,12 +21,14 @@ add_executable(stackring
   output.c
   plan.c
   progress.c
+  processes.c
   push/exporter.c
   push/libcurl.c
   push/push.c
   push/request.c
   push/settings.c
   record.c
+  record_report.c
   report.c
   serve.c
   session.c
@@ -29,7 +36,10 @@ add_executable(stackring
   status.c
   streams.c
   symbolize.c
-  table.c)
+  table.c
+  top/terminal.c
+  top/top.c
+  top/view.c)
 stackring_configure(stackring)
 stackring_add_proto(stackring push/reply.proto)
 pkg_check_modules(LIBCURL REQUIRED libcurl>=7.68)

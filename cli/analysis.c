@@ -305,13 +305,16 @@ bool analysis_run(struct analysis *analysis, const struct analysis_extension *ow
     done = done && output_open(&output, analysis->output, 0666) && check(analysis, &output) &&
            output_convert(&output, write_report, &job);
     output_close(&output);
+    stackring_report_close(analysis->report);
+    close_capture(analysis->reader, analysis->symbolizer);
+    analysis->report = NULL;
+    analysis->reader = NULL;
+    analysis->size_read = 0;
     return done;
 }
 
 void analysis_close(struct analysis *analysis)
 {
-    stackring_report_close(analysis->report);
-    close_capture(analysis->reader, analysis->symbolizer);
     captures_free(&analysis->baseline);
     captures_free(&analysis->captures);
     naming_free(&analysis->naming);

@@ -13,6 +13,7 @@ struct analysis {
     bool is_quiet;
     struct captures baseline, captures; /* the first is empty unless they are compared */
 
+    /* While it runs. */
     struct stackring_report *report;
     struct stackring_reader *reader; /* of the latest capture */
     struct stackring_symbolizer *symbolizer;

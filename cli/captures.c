@@ -81,6 +81,12 @@ static int compare(const void *left, const void *right)
 
 bool captures_list(struct captures *captures, char *const *names, size_t count)
 {
+    static char *const usual[] = {DEFAULT_CAPTURE};
+
+    if (!count) {
+        names = usual;
+        count = COUNT(usual);
+    }
     for (size_t i = 0; i < count; i++)
         if (!add_named(captures, names[i]))
             return false;

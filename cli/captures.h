@@ -24,7 +24,7 @@ struct captures {
 
 /*
  * Lists the captures that `names` stand for. A name that is no file stands for its rotated set,
- * NAME.000001 and so on. Says what went wrong.
+ * NAME.000001 and so on. Without names, it is the default capture. Says what went wrong.
  */
 bool captures_list(struct captures *captures, char *const *names, size_t count);
 

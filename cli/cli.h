@@ -21,6 +21,8 @@ enum {
 int run_record(int argc, char **argv);
 int run_report(int argc, char **argv);
 int run_diff(int argc, char **argv);
+int run_annotate(int argc, char **argv);
+int run_top(int argc, char **argv);
 int run_symbolize(int argc, char **argv);
 int run_push(int argc, char **argv);
 int run_serve(int argc, char **argv);

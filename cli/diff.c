@@ -103,8 +103,6 @@ static int conclude(void *context, FILE *out)
     bool has_common_event = false;
     int result;
 
-    if (diff->most_growth < 0)
-        return 0;
     fflush(out);
     for (; (result = stackring_report_rank(diff->analysis.report, &options, &ranking, &error)) > 0;
          options.event++) {
@@ -118,6 +116,29 @@ static int conclude(void *context, FILE *out)
         return -EINVAL;
     }
     return result;
+}
+
+/* Only the table's report can be ranked, so the verdict on another format takes a second reading.
+ */
+static bool compare(struct diff *diff, struct analysis_extension own)
+{
+    struct analysis *analysis = &diff->analysis;
+
+    if (diff->most_growth >= 0 && strcmp(analysis->options.format ?: "top", "top") != 0) {
+        if (!analysis->baseline.files[0].wall_ns || !analysis->captures.files[0].wall_ns) {
+            say("--fail-above reads the captures twice for %s; give them as files",
+                analysis->options.format);
+            return false;
+        }
+        if (!analysis_run(analysis, &own))
+            return false;
+        own.prints_report_itself = strcmp(analysis->output, "-") == 0;
+        analysis->options.format = "top";
+        analysis->output = "-";
+        analysis->is_quiet = true;
+    }
+    own.conclude = diff->most_growth >= 0 ? conclude : NULL;
+    return analysis_run(analysis, &own);
 }
 
 int run_diff(int argc, char **argv)
@@ -136,21 +157,15 @@ int run_diff(int argc, char **argv)
             {"title", required_argument, NULL, TITLE},
         },
         take_option,
-        conclude,
-        &diff,
+        .context = &diff,
     };
 
     analysis_parse(analysis, &own, argc, argv);
     if (argc - optind != 2)
         usage_error("diff takes two captures, BEFORE and AFTER; see 'stackring diff --help'");
 
-    if (diff.most_growth >= 0 && strcmp(analysis->options.format ?: "top", "top") != 0)
-        usage_error("--fail-above goes with the table; make the %s in another run",
-                    analysis->options.format);
-
     bool done = captures_list(&analysis->baseline, argv + optind, 1) &&
-                captures_list(&analysis->captures, argv + optind + 1, 1) &&
-                analysis_run(analysis, &own);
+                captures_list(&analysis->captures, argv + optind + 1, 1) && compare(&diff, own);
 
     analysis_close(analysis);
     return !done ? EXIT_FAILURE : diff.has_regressed ? EXIT_REGRESSION : EXIT_SUCCESS;

@@ -1,40 +1,8 @@
 #include "cli/family.h"
 
-#include <dirent.h>
-#include <inttypes.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
+#include "cli/processes.h"
+
 #include <unistd.h>
-
-struct times {
-    int parent;
-    uint64_t own, reaped; /* the second: of the children that it has waited for */
-};
-
-static bool read_times(int pid, struct times *times)
-{
-    uint64_t user, system, reaped_user, reaped_system;
-    char path[32], text[1024] = "";
-
-    snprintf(path, sizeof path, "/proc/%d/stat", pid);
-
-    FILE *file = fopen(path, "re");
-
-    if (file) {
-        text[fread(text, 1, sizeof text - 1, file)] = '\0';
-        fclose(file);
-    }
-    /* NOLINTNEXTLINE(cert-err34-c): the kernel wrote these numbers. */
-    if (sscanf(strrchr(text, ')') ?: text,
-               ") %*c %d %*d %*d %*d %*d %*u %*u %*u %*u %*u %" SCNu64 " %" SCNu64 " %" SCNu64
-               " %" SCNu64,
-               &times->parent, &user, &system, &reaped_user, &reaped_system) != 5)
-        return false;
-    times->own = user + system;
-    times->reaped = reaped_user + reaped_system;
-    return true;
-}
 
 static struct family_time *family_of(struct families *families, int pid)
 {
@@ -45,39 +13,31 @@ static struct family_time *family_of(struct families *families, int pid)
 }
 
 /* A process counts for its nearest ancestor that is sampled. */
-static void add_process(struct families *families, int pid)
+static void add_process(void *families, pid_t pid)
 {
     const int most_ancestors = 16;
     struct family_time *family = family_of(families, pid);
-    struct times times, ancestor;
+    struct process_state times, ancestor;
 
-    if (!read_times(pid, &times))
+    if (!process_read(pid, &times))
         return;
     if (family) {
-        family->own = times.own;
-        family->descendants += times.reaped;
+        family->own = times.own_ticks;
+        family->descendants += times.reaped_ticks;
         return;
     }
     ancestor = times;
     for (int i = 0; i < most_ancestors && !(family = family_of(families, ancestor.parent)); i++)
-        if (ancestor.parent <= 1 || !read_times(ancestor.parent, &ancestor))
+        if (ancestor.parent <= 1 || !process_read(ancestor.parent, &ancestor))
             return;
     if (family)
-        family->descendants += times.own + times.reaped;
+        family->descendants += times.own_ticks + times.reaped_ticks;
 }
 
 static void measure(struct families *families)
 {
-    DIR *proc = families->count ? opendir("/proc") : NULL;
-
-    for (const struct dirent *entry; proc && (entry = readdir(proc));) {
-        int pid = (int)strtol(entry->d_name, NULL, 10);
-
-        if (pid > 0 && pid != getpid())
-            add_process(families, pid);
-    }
-    if (proc)
-        closedir(proc);
+    if (families->count)
+        processes_for_each(add_process, families);
 }
 
 void families_begin(struct families *families, const struct plan *plan)

@@ -12,6 +12,8 @@ static const struct {
     {"record", "sample a command, a process, a cgroup or the machine into a capture", run_record},
     {"report", "turn a capture into a profile", run_report},
     {"diff", "compare two captures, and say what grew beyond the noise", run_diff},
+    {"annotate", "show the weight of each line or instruction of a function", run_annotate},
+    {"top", "sample, and show the hottest functions as they change", run_top},
     {"symbolize", "put every name, line and inlined call inside a capture", run_symbolize},
     {"push", "sample, and export profiles to an OpenTelemetry collector", run_push},
     {"serve", "sample, and share the stream among unprivileged readers", run_serve},

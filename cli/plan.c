@@ -10,7 +10,7 @@
 static const char shared_help[] =
     "Targets:\n"
     "  -- COMMAND...           run it, follow its threads and descendants, exit with its status\n"
-    "  -p, --pid PID           all threads of a process; may be repeated\n"
+    "  -p, --pid PIDS          all threads of these processes, as in 1,2 or \"$(pgrep nginx)\"\n"
     "      --descendants       and all processes below it, now and later\n"
     "      --cgroup PATH       a cgroup v2 directory and all below it; may be repeated\n"
     "                          With * or ?, all that match, in cgroup v1 too, as they come and go\n"
@@ -24,7 +24,7 @@ static const char shared_help[] =
     "Sampling:\n"
     "  -e, --event EVENT       may be repeated: cpu (the default), offcpu, lock, alloc,\n"
     "                          uprobe:PATH:SYMBOL, tracepoint:GROUP:NAME or kprobe:SYMBOL\n"
-    "  -F, --frequency HZ      samples a second on each CPU (999 for record, else 99)\n"
+    "  -F, --frequency HZ      samples a second on each CPU (999 for record and top, else 99)\n"
     "      --alloc-period BYTES   between samples of alloc (512K)\n"
     "      --wait-period SECONDS  shorter waits may be thinned out: offcpu (0.00025), lock "
     "(0.00005)\n"
@@ -33,11 +33,12 @@ static const char shared_help[] =
     "                          ones (the default), managed for them alone, or native for none\n"
     "      --no-compiled-method  leave out the method that a JVM's compiler is working on\n"
     "      --variable NAME     note this variable of each process's environment; may be repeated\n"
-    "      --duration SECONDS  stop after this long, and end the command\n"
+    "      --duration TIME     stop after this long, as in 10, 500ms or 1m; end the command and\n"
+    "                          all that it has started\n"
     "      --max-depth N       user frames in a sample, up to 16384 (2048)\n"
     "      --max-tail-calls N  the kernel walks 512 frames, and 512 more for each of these (32)\n"
     "      --ring-size BYTES   the ring between the kernel and this command (4M or more)\n"
-    "      --latency SECONDS   the longest that a sample waits in that ring (0.1)\n"
+    "      --latency TIME      the longest that a sample waits in that ring (0.1)\n"
     "      --max-memory BYTES  all that this command holds, in the kernel too; from 96M. Without\n"
     "                          it, the sampler has 1G and 4M a CPU, and names --symbol-memory.\n"
     "      --max-processes N   followed at one time (16384)\n"
@@ -113,6 +114,10 @@ static void add_target(struct plan *plan, struct stackring_target_options target
 {
     if (plan->target_count == MAX_PLANNED)
         usage_error("there are more than %d targets; use a cgroup that holds them", MAX_PLANNED);
+    /* A list from pgrep may overlap another. */
+    for (size_t i = 0; target.pid && i < plan->target_count; i++)
+        if (plan->targets[i].pid == target.pid && plan->targets[i].flags == target.flags)
+            return;
     target.size = sizeof target;
     plan->targets[plan->target_count++] = target;
 }
@@ -140,16 +145,18 @@ static void add_cgroup(struct plan *plan)
                                                            .cgroup = optarg});
 }
 
+static void add_event(struct plan *plan)
+{
+    plan->events[next_place(&plan->event_count, COUNT(plan->events), "events")] = optarg;
+}
+
 static uint64_t frames_argument(void)
 {
     static const char *const modes[] = {[STACKRING_FRAMES_MIXED] = "mixed",
                                         [STACKRING_FRAMES_MANAGED] = "managed",
                                         [STACKRING_FRAMES_NATIVE] = "native"};
 
-    for (size_t mode = 0; mode < COUNT(modes); mode++)
-        if (strcmp(optarg, modes[mode]) == 0)
-            return mode;
-    usage_error("--frames is '%s'; use mixed, managed or native", optarg);
+    return choice_argument("--frames", modes, COUNT(modes));
 }
 
 static uint32_t latency_argument(void)
@@ -178,10 +185,12 @@ static bool take_option(struct plan *plan, int option)
 
     switch (option) {
     case 'p':
-        add_pid(plan, "-p", 1, 0);
+        for_each_item ("-p")
+            add_pid(plan, "-p", 1, 0);
         break;
     case EXCLUDE_PID:
-        add_pid(plan, "--exclude-pid", 0, STACKRING_TARGET_EXCLUDE);
+        for_each_item ("--exclude-pid")
+            add_pid(plan, "--exclude-pid", 0, STACKRING_TARGET_EXCLUDE);
         break;
     case CGROUP:
         add_cgroup(plan);
@@ -208,7 +217,8 @@ static bool take_option(struct plan *plan, int option)
         sampler->log = print_detail;
         break;
     case 'e':
-        plan->events[next_place(&plan->event_count, COUNT(plan->events), "events")] = optarg;
+        for_each_item ("-e")
+            add_event(plan);
         break;
     case 'F':
         plan->frequency = (uint32_t)number_argument("-F", 1, 100000);
@@ -285,7 +295,7 @@ static void share_memory(struct plan *plan)
 static uint64_t default_burst_size(const struct plan *plan)
 {
     for (size_t i = 0; i < plan->event_count && !plan->max_memory; i++)
-        if (strcmp(plan->events[i], "cpu") != 0)
+        if (strcasecmp(plan->events[i], "cpu") != 0)
             return 32 << 20;
     return 0;
 }
@@ -307,6 +317,12 @@ void plan_parse(struct plan *plan, const struct plan_extension *own, int argc, c
             descendants = true;
         else if (!take_option(plan, option))
             own->take_option(own->context, option);
+        /* Without its quotes, -p $(pgrep NAME) gives each pid as an argument. */
+        while (option == 'p' && optind < argc && *argv[optind] &&
+               !argv[optind][strspn(argv[optind], "0123456789")]) {
+            optarg = argv[optind++];
+            add_pid(plan, "-p", 1, 0);
+        }
     }
     if (plan->max_memory)
         share_memory(plan);
@@ -331,7 +347,7 @@ void plan_parse(struct plan *plan, const struct plan_extension *own, int argc, c
 
 static bool is_alloc(const char *event)
 {
-    return strcmp(event, "alloc") == 0;
+    return strcasecmp(event, "alloc") == 0;
 }
 
 /* Finds the command's file as execvp() will. */

@@ -1,5 +1,7 @@
 /* stackring record */
+#include "cli/formats.h"
 #include "cli/output.h"
+#include "cli/record_report.h"
 #include "cli/session.h"
 
 #include <stackring/writer.h>
@@ -16,8 +18,9 @@ static const char help[] =
     "Samples call stacks into a capture, until the target exits or a signal stops it.\n"
     "\n"
     "  -o, --output FILE       the capture (" DEFAULT_CAPTURE "); - is standard output\n"
-    "      --rotate-time SECONDS  start another capture this often: FILE.000001 and so on\n"
-    "      --rotate-size BYTES    or when one has reached this size\n"
+    "                          A name such as x.html or x.pb.gz gets that report in its place\n"
+    "      --rotate-time TIME  start another capture this often: FILE.000001 and so on\n"
+    "      --rotate-size BYTES  or when one has reached this size\n"
     "      --keep-lines        keep all lines and inlined calls in it, as symbolize would\n";
 
 static const char examples[] =
@@ -195,11 +198,22 @@ int run_record(int argc, char **argv)
     if (recording.rotate_ns)
         plan_keep_watermarks_punctual(&plan);
 
-    struct consumer consumer = {
-        &recording, strcmp(recording.name, "-") == 0, open_output, begin, .take = take,
-        .end = end, .close = close_recording};
+    const char *format = rotates(&recording) ? NULL : format_of_file(recording.name);
 
-    if (consumer.keeps_standard_output && rotates(&recording))
+    /* A capture may well have been called x.json, and holds more than any report of it. */
+    if (format && strcmp(format, "firefox") != 0)
+        return record_report(&plan, recording.name, format);
+
+    bool is_piped = strcmp(recording.name, "-") == 0;
+    struct consumer consumer = {&recording,
+                                {[STDOUT_FILENO] = is_piped ? STDERR_FILENO : 0},
+                                open_output,
+                                begin,
+                                .take = take,
+                                .end = end,
+                                .close = close_recording};
+
+    if (is_piped && rotates(&recording))
         usage_error("standard output cannot be rotated; give a file with -o");
     return session_run(&plan, &consumer);
 }

@@ -78,10 +78,8 @@ int run_report(int argc, char **argv)
 
     analysis_parse(&analysis, &own, argc, argv);
 
-    bool done =
-        (optind < argc ? captures_list(&analysis.captures, argv + optind, (size_t)(argc - optind))
-                       : captures_list(&analysis.captures, (char *[]){DEFAULT_CAPTURE}, 1)) &&
-        analysis_run(&analysis, &own);
+    bool done = captures_list(&analysis.captures, argv + optind, (size_t)(argc - optind)) &&
+                analysis_run(&analysis, &own);
 
     analysis_close(&analysis);
     return done ? EXIT_SUCCESS : EXIT_FAILURE;

@@ -121,8 +121,8 @@ int run_serve(int argc, char **argv)
         .frequency = 99,
         .may_have_no_target = true,
     };
-    struct consumer consumer = {&serving, .open = open_server, begin, on_readable, take,
-                                end,      close_server};
+    struct consumer consumer = {&serving, .open = open_server, begin,       on_readable,
+                                take,     .end = end,          close_server};
     struct plan plan;
 
     plan_parse(&plan, &own, argc, argv);

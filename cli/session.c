@@ -116,9 +116,11 @@ static bool start(struct session *session)
     const struct consumer *consumer = session->consumer;
     char **command = session->plan->command;
 
+    if (command && (session->plan->duration_ns || consumer->is_done))
+        child_adopt_orphans(&session->child);
     if ((consumer->open && !consumer->open(consumer->context)) ||
         (command && !(plan_prepare_command(session->plan) &&
-                      child_hold(&session->child, command, consumer->keeps_standard_output))))
+                      child_hold(&session->child, command, consumer->command_streams))))
         return false;
 
     /* Only now: the command must not inherit any of this. */
@@ -172,7 +174,8 @@ static bool take_notices(struct session *session)
         read(session->waits[WAIT_SIGNAL].fd, &notice, sizeof notice) == sizeof notice &&
         take_signal(session, (int)notice.ssi_signo, notice.ssi_code))
         return true;
-    if (session->waits[WAIT_DURATION].revents)
+    if (session->waits[WAIT_DURATION].revents ||
+        (session->consumer->is_done && session->consumer->is_done(session->consumer->context)))
         return take_timeout(session);
     for (size_t i = WAIT_PIDS; i < session->wait_count; i++) {
         if (session->waits[i].revents) {
@@ -268,7 +271,8 @@ static sigset_t awaited_signals(void)
 
 int session_run(struct plan *plan, const struct consumer *consumer)
 {
-    struct session session = {plan, consumer, .status.is_live = isatty(STDERR_FILENO),
+    struct session session = {plan, consumer,
+                              .status.is_live = isatty(STDERR_FILENO) && !consumer->shows_status,
                               .signals = awaited_signals()};
     bool has_run = start(&session) && run(&session);
 
@@ -291,7 +295,7 @@ int session_run(struct plan *plan, const struct consumer *consumer)
             continue;
         sigprocmask(SIG_UNBLOCK, &session.signals, NULL);
     }
-    child_finish(&session.child, session.forward);
+    child_finish(&session.child, session.forward, session.timed_out);
 
     int status = was_ended ? EXIT_SUCCESS : session.child.status;
 

@@ -12,18 +12,21 @@ struct session_streams {
 /* Each call but `close` says what went wrong. Those that a consumer has no use for may be NULL. */
 struct consumer {
     void *context;
-    bool keeps_standard_output;
+    int command_streams[3]; /* descriptors for its standard ones; 0 leaves one as it is */
     /* Before anything is started. */
     bool (*open)(void *context);
     /* When nothing else can fail any more. It may set a descriptor to be polled for it. */
     bool (*begin)(void *context, const struct session_streams *streams, int *fd);
     bool (*on_readable)(void *context);
     bool (*take)(void *context, const struct stackring_record *const *records, size_t count);
+    /* Whether it has seen enough, which ends the session as --duration does. */
+    bool (*is_done)(void *context);
     /* After the stream's last record. Puts where the samples went, as in "in FILE", in `where`. */
     bool (*end)(void *context, char *where, size_t size);
     /* Always, before the streams are closed. */
     void (*close)(void *context);
     bool wants_weights; /* open samples are to be joined with their completions */
+    bool shows_status;  /* itself, so that the session draws no line of its own */
 };
 
 /* Returns the exit status. */

@@ -1,0 +1,143 @@
+/*
+ * Reads the source files that a capture names. A profiled process chooses those names, and a
+ * listing is often passed on, so a private file is read only from a folder that the user has given.
+ */
+#include "cli/annotate/annotate.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum {
+    MAX_SOURCE_SIZE = 64 << 20
+};
+
+/* Opening a device may act on it, so the file's type is looked at first. */
+static FILE *open_regular(const char *path, struct stat *status)
+{
+    if (stat(path, status) != 0)
+        return NULL;
+    errno = S_ISREG(status->st_mode) ? EFBIG : EINVAL;
+    if (!S_ISREG(status->st_mode) || status->st_size > MAX_SOURCE_SIZE)
+        return NULL;
+
+    int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+
+    return fd < 0 || fstat(fd, status) != 0 ? NULL : fdopen(fd, "r");
+}
+
+/* Tries the whole path below the folder, and then ever less of its start. */
+static FILE *open_below(const char *folder, const char *path, struct stat *status)
+{
+    char root[PATH_MAX], joined[2 * PATH_MAX], found[PATH_MAX];
+    size_t length = realpath(folder, root) ? strlen(root) : 0;
+    FILE *file = NULL;
+
+    for (; length && path && !file; path = strchr(path + 1, '/')) {
+        snprintf(joined, sizeof joined, "%s/%s", root, path);
+        if (realpath(joined, found) && strncmp(found, root, length) == 0 &&
+            (length == 1 || found[length] == '/'))
+            file = open_regular(found, status);
+    }
+    return file;
+}
+
+static FILE *open_source(const struct annotation *annotation, const char *path, struct stat *status)
+{
+    FILE *file = NULL;
+
+    for (size_t i = 0; i < annotation->folder_count && !file; i++)
+        file = open_below(annotation->folders[i], path, status);
+    if (file)
+        return file;
+    file = open_regular(path, status);
+    if (!file) {
+        say("warning: cannot show %s: %m; give its folder with --source", path);
+    } else if (!(status->st_mode & S_IROTH)) {
+        say("warning: %s is private, and is not shown; give its folder with --source", path);
+        fclose(file);
+        return NULL;
+    }
+    return file;
+}
+
+/* A file that there is no memory for is cut short. So is one in /proc, whose size is 0. */
+static void read_lines(struct source_file *source, FILE *file, off_t size)
+{
+    for (size_t capacity = 0; size > 0;) {
+        size_t room = 0;
+        char *line = NULL;
+        ssize_t length = getline(&line, &room, file);
+
+        if (length > 0 && source->line_count == capacity) {
+            char **lines =
+                reallocarray(source->lines, capacity = 2 * capacity + 256, sizeof *lines);
+
+            source->lines = lines ?: source->lines;
+            length = lines ? length : -1;
+        }
+        if (length <= 0) {
+            free(line);
+            return;
+        }
+        size -= length;
+        line[strcspn(line, "\r\n")] = '\0';
+        source->lines[source->line_count++] = line;
+    }
+}
+
+static struct source_file *load(struct annotation *annotation, const char *path)
+{
+    const struct captures *captures = &annotation->analysis.captures;
+    struct source_file *source = calloc(1, sizeof *source);
+    struct stat status;
+
+    if (!source || !(source->path = strdup(path))) {
+        free(source);
+        return NULL;
+    }
+    source->next = annotation->files;
+    annotation->files = source;
+    fflush(annotation->out);
+
+    FILE *file = open_source(annotation, path, &status);
+
+    if (!file)
+        return source;
+    read_lines(source, file, status.st_size);
+    fclose(file);
+
+    uint64_t began_ns = captures->files[0].wall_ns;
+
+    if (began_ns &&
+        (uint64_t)status.st_mtim.tv_sec * 1000000000 + (uint64_t)status.st_mtim.tv_nsec > began_ns)
+        say("warning: %s is newer than the capture, so its lines may have moved", path);
+    return source;
+}
+
+const char *source_line(struct annotation *annotation, const char *path, uint32_t line)
+{
+    struct source_file *source = annotation->files;
+
+    if (!path || !*path || !line)
+        return NULL;
+    while (source && strcmp(source->path, path) != 0)
+        source = source->next;
+    source = source ?: load(annotation, path);
+    return source && line <= source->line_count ? source->lines[line - 1] : NULL;
+}
+
+void source_files_free(struct annotation *annotation)
+{
+    for (struct source_file *source; (source = annotation->files); free(source)) {
+        annotation->files = source->next;
+        while (source->line_count)
+            free(source->lines[--source->line_count]);
+        free(source->lines);
+        free(source->path);
+    }
+}
