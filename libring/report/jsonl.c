@@ -20,10 +20,6 @@ static char *describe_location(const struct stackring_location *location)
     else
         stackring_json_add_null(&frame, "offset");
     stackring_json_add_text(&frame, "function", location->function);
-    if (location->function_address)
-        json_add_number(&frame, "function_address", location->function_address);
-    else
-        stackring_json_add_null(&frame, "function_address");
     stackring_json_add_text(&frame, "file", location->file);
     if (location->line)
         json_add_number(&frame, "line", location->line);
@@ -33,6 +29,10 @@ static char *describe_location(const struct stackring_location *location)
     json_add_bool(&frame, "guessed", location->frame.guessed);
     json_add_bool(&frame, "approximate", location->approximate);
     json_add_bool(&frame, "exact", location->frame.exact);
+    if (location->function_address)
+        json_add_number(&frame, "function_address", location->function_address);
+    else
+        stackring_json_add_null(&frame, "function_address");
     return stackring_json_text(frame);
 }
 
