@@ -19,6 +19,7 @@ add_executable(stackring
   main.c
   naming.c
   output.c
+  packages.c
   plan.c
   progress.c
   processes.c

@@ -1,5 +1,6 @@
 #include "cli/naming.h"
 
+#include "cli/packages.h"
 #include "cli/progress.h"
 
 #include <inttypes.h>
@@ -105,44 +106,77 @@ static int compare(const void *left, const void *right)
 {
     const struct stackring_shortfall *const *a = left, *const *b = right;
 
+    if ((*a)->samples != (*b)->samples)
+        return (*a)->samples > (*b)->samples ? -1 : 1;
     if ((*a)->unnamed != (*b)->unnamed)
         return (*a)->unnamed > (*b)->unnamed ? -1 : 1;
     return strcmp((*a)->module, (*b)->module);
 }
 
-static void say_module(const struct stackring_shortfall *failure)
+static void say_module(const struct stackring_shortfall *failure, const char *package)
 {
-    char lack[64] = "no lines";
+    char lack[64] = "no lines", share[64] = "";
+    uint64_t percent = failure->samples ? failure->samples * 100 / failure->all_samples : 0;
 
     if (failure->unnamed)
         snprintf(lack, sizeof lack, "%" PRIu64 " unnamed address%s", failure->unnamed,
                  failure->unnamed == 1 ? "" : "es");
-    say("warning: %s in %s%s%s", lack, failure->module, failure->build_id ? ", build id " : "",
-        failure->build_id ?: "");
+    if (percent)
+        snprintf(share, sizeof share, "; the leaf of %" PRIu64 "%% of the samples", percent);
+    say("warning: %s in %s%s%s%s%s%s", lack, failure->module, failure->build_id ? ", build id " : "",
+        failure->build_id ?: "", share, *package ? "; debug package " : "", package);
+}
+
+static void say_sources(void)
+{
+    const struct distribution *distribution = packages_distribution();
+
+    if (!distribution)
+        return;
+    if (strstr(getenv("DEBUGINFOD_URLS") ?: "", distribution->debuginfod))
+        say("  the names did not come from %s", distribution->debuginfod);
+    else
+        say("  to download the names, run this again with DEBUGINFOD_URLS=%s", distribution->debuginfod);
+    if (distribution->install)
+        say("  to install them, %s", distribution->install);
+}
+
+/* Modules that have the same remedy are listed together, above it. Each is then taken off `all`. */
+static void say_group(const struct stackring_shortfall **all, const struct debug_package *packages, size_t count)
+{
+    const char *message = all[0]->message;
+    bool has_sources = false;
+
+    for (size_t i = 0; i < count; i++) {
+        if (all[i] && strcmp(all[i]->message, message) == 0) {
+            say_module(all[i], packages[i].name);
+            has_sources |= packages[i].is_packaged;
+            all[i] = NULL;
+        }
+    }
+    say("  %s", message);
+    if (has_sources)
+        say_sources();
 }
 
 void naming_list_failures(struct naming *naming)
 {
     size_t count = naming->failure_count;
     const struct stackring_shortfall **all = calloc(count + 1, sizeof *all);
+    struct debug_package *packages = calloc(count + 1, sizeof *packages);
 
-    if (!all)
-        return;
+    if (!all || !packages)
+        goto out;
     for (size_t i = 0; i < count; i++)
         all[i] = &naming->failures[i];
     qsort(all, count, sizeof *all, compare);
-    /* Modules that have the same remedy are listed together, above it. */
-    for (size_t i = 0; i < count; i++) {
-        const char *message = all[i] ? all[i]->message : NULL;
-
-        for (size_t other = i; message && other < count; other++) {
-            if (all[other] && strcmp(all[other]->message, message) == 0) {
-                say_module(all[other]);
-                all[other] = NULL;
-            }
-        }
-        if (message)
-            say("  %s", message);
-    }
+    for (size_t i = 0; i < count; i++)
+        packages[i].path = all[i]->is_stripped_here ? all[i]->module : NULL;
+    packages_find(packages, count);
+    for (size_t i = 0; i < count; i++)
+        if (all[i])
+            say_group(all + i, packages + i, count - i);
+out:
+    free(packages);
     free(all);
 }

@@ -39,7 +39,7 @@ bool naming_open(struct naming *naming, const struct stackring_reader *reader,
 /* Keeps the modules whose names have fallen short in a symbolizer, each of them once. */
 void naming_keep_failures(struct naming *naming, const struct stackring_symbolizer *symbolizer);
 
-/* Lists those, the worst first, and how to supply their names. */
+/* Lists those, the one with the most samples first, and how to supply their names. */
 void naming_list_failures(struct naming *naming);
 
 void naming_free(struct naming *naming);

@@ -67,6 +67,7 @@ int stackring_debuginfod_fetch(struct search_places *places, const char *module,
 
     const struct debuginfod *debuginfod = places->debuginfod;
 
+    places->lacks_client = debuginfod && !debuginfod->library;
     if (!debuginfod || !debuginfod->client)
         return -ELIBACC;
 

@@ -10,10 +10,12 @@ enum {
     MAX_FAILURES = 4096
 };
 
+#define STRIPPED "it is stripped, and its debug file was not found; install its debug package, " SUPPLY
+
 static const char *const messages[] = {
     [CAUSE_NO_SYMBOL] = "its symbol table leaves this code out; build it with -g",
-    [CAUSE_STRIPPED] = "it is stripped, and its debug file was not found; "
-                       "install its debug package, " SUPPLY,
+    [CAUSE_STRIPPED] = STRIPPED,
+    [CAUSE_STRIPPED_HERE] = STRIPPED,
     [CAUSE_NO_MAP] = "no /tmp/perf-PID.map of the process's own names this code; "
                      "have the runtime write one, as node does with --perf-basic-prof",
     [CAUSE_BAD_MAP] = "a /tmp/perf-PID.map is no text, is over 1 GiB, or does not fit the "
@@ -22,6 +24,7 @@ static const char *const messages[] = {
                      "record with CAP_SYSLOG, and kernel.kptr_restrict below 2",
     [CAUSE_OPAQUE] = "it could not be opened while it ran; see the capture's warnings",
     [CAUSE_MISSING] = "the file was not found; " SUPPLY,
+    [CAUSE_NO_CLIENT] = "DEBUGINFOD_URLS is set, but libdebuginfod.so.1 cannot be loaded; install libdebuginfod1 or elfutils-debuginfod-client",
     [CAUSE_FORBIDDEN] = "this user may not open it; record with --keep-lines, serve with "
                         "--names all, or " SUPPLY,
     [CAUSE_PART_MISSING] = "its lines need a .dwo or dwz file that was not found; " SUPPLY,
@@ -79,20 +82,23 @@ static struct symbolization_failure *find(struct symbolization_failures *failure
     return NULL;
 }
 
-void stackring_failure_note(struct symbolization_failures *failures,
+uint32_t stackring_failure_note(struct symbolization_failures *failures,
                             const struct stackring_module *module, enum failure_cause cause,
                             const char *refused, unsigned unnamed)
 {
     struct symbolization_failure *failure = find(failures, module, cause, refused);
     char *message = failure && cause > failure->cause ? explain(cause, refused) : NULL;
 
-    if (failure)
-        failure->public.unnamed += unnamed;
+    if (!failure)
+        return 0;
+    failure->public.unnamed += unnamed;
     if (message) {
         free((void *)failure->public.message);
         failure->public.message = message;
         failure->cause = cause;
     }
+    failure->public.is_stripped_here = failure->cause == CAUSE_STRIPPED_HERE;
+    return (uint32_t)(failure - failures->all.items) + 1;
 }
 
 void stackring_failures_free(struct symbolization_failures *failures)

@@ -16,11 +16,13 @@
 enum failure_cause {
     CAUSE_NO_SYMBOL,
     CAUSE_STRIPPED,
+    CAUSE_STRIPPED_HERE,
     CAUSE_NO_MAP,
     CAUSE_BAD_MAP,
     CAUSE_KERNEL,
     CAUSE_OPAQUE,
     CAUSE_MISSING,
+    CAUSE_NO_CLIENT,
     CAUSE_FORBIDDEN,
     CAUSE_PART_MISSING,
     CAUSE_DAMAGED,
@@ -38,8 +40,11 @@ struct symbolization_failures {
     struct map positions; /* by a hash of the path and the build id; + 1 */
 };
 
-/* `module` is NULL for JIT code. `refused` is the path for CAUSE_OTHER_BUILD. */
-void stackring_failure_note(struct symbolization_failures *failures,
+/*
+ * `module` is NULL for JIT code. `refused` is the path for CAUSE_OTHER_BUILD. Returns the
+ * failure's position in `all` plus one, or 0 if there was no room for it.
+ */
+uint32_t stackring_failure_note(struct symbolization_failures *failures,
                             const struct stackring_module *module, enum failure_cause cause,
                             const char *refused, unsigned unnamed);
 

@@ -303,18 +303,19 @@ void stackring_find_lines(struct finder *finder, const struct stackring_sample *
     stackring_limit_waits(were_limited);
 }
 
-void stackring_finder_miss(struct finder *finder, const struct stackring_frame *frame)
+uint32_t stackring_finder_miss(struct finder *finder, const struct stackring_frame *frame)
 {
     const struct stackring_module *module = stackring_reader_module(finder->reader, frame->module);
 
     /* No file or option could supply the name. */
     if (frame_is_unread(frame))
-        return;
+        return 0;
     if (module && module->id < finder->modules.count)
-        stackring_failure_note(&finder->failures, module, finder->modules.items[module->id].cause,
+        return stackring_failure_note(&finder->failures, module, finder->modules.items[module->id].cause,
                                NULL, 1);
-    else if (frame->kind == STACKRING_FRAME_JIT)
-        stackring_failure_note(&finder->failures, NULL, CAUSE_NO_MAP, NULL, 1);
+    if (frame->kind == STACKRING_FRAME_JIT)
+        return stackring_failure_note(&finder->failures, NULL, CAUSE_NO_MAP, NULL, 1);
+    return 0;
 }
 
 bool stackring_is_this_boot(const struct stackring_reader *reader)

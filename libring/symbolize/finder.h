@@ -109,8 +109,8 @@ static inline uint64_t finder_serial(const struct finder *finder, size_t id)
     return finder_module(finder, id) ? finder_module(finder, id)->serial : 0;
 }
 
-/* Takes note that an address has no name. */
-void stackring_finder_miss(struct finder *finder, const struct stackring_frame *frame);
+/* Takes note that an address has no name. Returns as stackring_failure_note() does. */
+uint32_t stackring_finder_miss(struct finder *finder, const struct stackring_frame *frame);
 
 void stackring_finder_free(struct finder *finder);
 

@@ -18,6 +18,7 @@ struct search_places {
     VECTOR(char *) files; /* all that are in the folders, */
     struct map index;     /* and by a hash of their build id or name, their position + 1 */
     struct debuginfod *debuginfod;
+    bool lacks_client; /* the user has named servers, but libdebuginfod cannot be loaded */
 };
 
 struct found_file {

@@ -21,6 +21,7 @@ struct named {
     const struct name *symbol;
     uint64_t changes; /* that could affect it, when it was last known to be right */
     uint32_t count;
+    uint32_t failure; /* if it has no name: the position of its module's failure, + 1 */
     bool is_from_stream;
     bool is_sampled; /* so that its lack of a name has been counted */
     struct stackring_location locations[];
@@ -43,7 +44,7 @@ struct stackring_symbolizer {
     struct finder finder;
     VECTOR(struct module_results) modules; /* by id */
     size_t bytes;
-    uint64_t last_id, swept_ns;
+    uint64_t last_id, swept_ns, samples;
     VECTOR(struct stackring_stack) stacks;
     VECTOR(const struct stackring_location *) locations;
     const struct stackring_location
@@ -145,7 +146,10 @@ stackring_symbolizer_shortfall(const struct stackring_symbolizer *symbolizer, si
 {
     const struct symbolization_failures *failures = &symbolizer->finder.failures;
 
-    return index < failures->all.count ? &failures->all.items[index].public : NULL;
+    if (index >= failures->all.count)
+        return NULL;
+    failures->all.items[index].public.all_samples = symbolizer->samples;
+    return &failures->all.items[index].public;
 }
 
 static void *allocate(struct stackring_symbolizer *symbolizer, struct module_results *results,
@@ -382,14 +386,17 @@ static int add_stack(struct stackring_symbolizer *symbolizer, const struct stack
     struct stackring_frame frame;
     size_t before = symbolizer->locations.count;
 
+    symbolizer->samples++;
     while (stackring_frames_next(&frames, &frame)) {
         struct named *named = locate(symbolizer, sample, &frame);
 
         if (!named || !vector_reserve(&symbolizer->locations, named->count))
             return fail_no_memory(error);
         if (!named->is_sampled && !named->locations[named->count - 1].function)
-            stackring_finder_miss(&symbolizer->finder, &frame);
+            named->failure = stackring_finder_miss(&symbolizer->finder, &frame);
         named->is_sampled = true;
+        if (named->failure && symbolizer->locations.count == before)
+            symbolizer->finder.failures.all.items[named->failure - 1].public.samples++;
         for (size_t i = 0; i < named->count; i++)
             symbolizer->locations.items[symbolizer->locations.count++] = &named->locations[i];
         if (symbolizer->locations.count - before > MAX_STACK_LOCATIONS)

@@ -391,6 +391,9 @@ class Shortfall(c.Structure):
         ("build_id", c.c_char_p),
         ("unnamed", c.c_uint64),
         ("message", c.c_char_p),
+        ("samples", c.c_uint64),
+        ("all_samples", c.c_uint64),
+        ("is_stripped_here", c.c_bool),
     ]
 
 class SamplerOptions(c.Structure):

@@ -698,6 +698,9 @@ pub struct stackring_shortfall {
     pub build_id: *const c_char,
     pub unnamed: u64,
     pub message: *const c_char,
+    pub samples: u64,
+    pub all_samples: u64,
+    pub is_stripped_here: bool,
 }
 
 opaque!(stackring_sampler);
