@@ -6,6 +6,10 @@ foreach(name driver host)
   target_link_libraries(${name} PRIVATE stackring::sampler)
 endforeach()
 
+add_executable(code_at e2e/code_at.c)
+stackring_configure(code_at)
+target_link_libraries(code_at PRIVATE stackring::ring)
+
 # Only the sanitized build has what this needs. Elsewhere it is compiled for the linter.
 add_library(starving OBJECT e2e/starve.c)
 stackring_configure(starving)

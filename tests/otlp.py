@@ -5,10 +5,11 @@ from collections import defaultdict, namedtuple
 
 from protobuf_fields import fields
 
-Frame = namedtuple("Frame", "type mapping address functions")
+Frame = namedtuple("Frame", "type mapping address functions unnamed")
 Function = namedtuple("Function", "name file start_line")
 Sample = namedtuple("Sample", "resource event attributes link frames values timestamps")
 MAPPINGS, LOCATIONS, FUNCTIONS, LINKS, STRINGS, ATTRIBUTES, STACKS = range(1, 8)
+UNNAMED = "stackring.unnamed_function"
 
 
 class Message:
@@ -99,9 +100,10 @@ class Request:
                 assert any("build_id" in key for key in self.attributes(mapping.packed(5)))
                 assert mapping[1] <= location[2] <= mapping[2]
             functions = [self.function(line[1]) for line in location.messages(3)]
-            kind = self.attributes(location.packed(4))["profile.frame.type"]
+            attributes = self.attributes(location.packed(4))
+            kind, unnamed = attributes["profile.frame.type"], attributes.get(UNNAMED)
             path = self.element(STRINGS, mapping[4])
-            self.locations[index] = Frame(kind, path, location[2], functions)
+            self.locations[index] = Frame(kind, path, location[2], functions, unnamed)
         return self.locations[index]
 
     def function(self, index):

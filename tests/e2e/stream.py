@@ -3,12 +3,12 @@
 import bisect
 import struct
 from collections import Counter, namedtuple
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 
 MAGIC = b"\x89STKRNG\n"
 HEADER, EVENT, TARGET, PROCESS, CGROUP, MODULE, SYMBOL = range(1, 8)
 WARNING, SAMPLE, COMPLETION, COUNTS, WATERMARK, RETIREMENT, FINISH = range(8, 15)
-STRING, SOURCE, RELEASE, LINE_TABLE = 15, 16, 17, 18
+STRING, SOURCE, RELEASE, LINE_TABLE, FUNCTION_RANGE = 15, 16, 17, 18, 20
 PAIR_KEY, COOKIE, SINCE, APPROXIMATE, LANGUAGE = 14, 19, 23, 25, 26
 TRACE_ID, SPAN_ID, LABELS = 20, 21, 22
 NAME, PATH, MESSAGE, CONTAINER_ID, LOSSES, LINES = 1, 2, 3, 7, 13, 16
@@ -20,7 +20,8 @@ ENDS = """complete depth_limit tail_call_limit no_unwind_info unsupported_rule r
 CAUSES = "ring_full too_large ring_busy backlog no_slot skipped nested unfollowed".split()
 
 Frame = namedtuple(
-    "Frame", "kind module address exact guessed function file line inlined approximate"
+    "Frame",
+    "kind module address exact guessed function file line inlined approximate function_address",
 )
 Process = namedtuple("Process", "key pid inner_pid parent_pid name main_module labels")
 Cgroup = namedtuple("Cgroup", "path container_id")
@@ -32,6 +33,7 @@ class Module:
         self.path = text(attributes, PATH)
         self.language = text(attributes, LANGUAGE)
         self.symbols = []  # the start, end and name of each, sorted
+        self.function_ranges = []  # sorted
         self.strings = {0: None}
         self.sources, self.approximate = {}, set()
         self.frames = {}
@@ -43,6 +45,18 @@ class Module:
         if first < last or not self.language:
             self.frames.clear()
         self.symbols[first:last] = [(start, start + size, name)]
+
+    def add_function_range(self, added):
+        index = bisect.bisect_right(self.function_ranges, added.start, key=attrgetter("stop"))
+        following = self.function_ranges[index : index + 1]
+        assert all(added.stop <= other.start for other in following), "each is sent once"
+        self.function_ranges.insert(index, added)
+
+    def function_address(self, address):
+        index = bisect.bisect_right(self.function_ranges, address, key=attrgetter("stop"))
+        return next(
+            (r.start for r in self.function_ranges[index : index + 1] if address in r), None
+        )
 
     def name(self, address):
         index = bisect.bisect_right(self.symbols, address, key=itemgetter(1))
@@ -183,6 +197,9 @@ class Stream:
             assert module or process in self.live[PROCESS]
             if module:
                 self.live[MODULE][module].add_symbol(start, size, text(attributes, NAME))
+        elif kind == FUNCTION_RANGE:
+            module, start, size = fields("H2xQQ")
+            self.live[MODULE][module].add_function_range(range(start, start + size))
         elif kind == STRING:
             module, key = fields("H2xI")
             assert key not in self.live[MODULE][module].strings
@@ -231,7 +248,8 @@ class Stream:
                 bool(word >> 57 & 1),
             )
             is_approximate = bool(module) and address in module.approximate
-            frame = Frame(*head, name, *own[1:], tuple(inlined), is_approximate)
+            start = module and module.function_address(address - (not exact))
+            frame = Frame(*head, name, *own[1:], tuple(inlined), is_approximate, start)
             cache[word, second] = frame
         return cache[word, second]
 

@@ -1,7 +1,7 @@
 /* All that is read from an ELF file, which is the input: its table, runtime, symbols and lines. */
 #include "libring/stream/record.h"
 #include "libring/symbolize/dwarf.h"
-#include "libring/symbolize/symbols.h"
+#include "libring/symbolize/fde_ranges.h"
 #include "sampler/module/elf_table.h"
 #include "sampler/runtime/registry.h"
 #include "tests/fuzz/fuzz.h"
@@ -24,6 +24,20 @@ static void recognize(struct elf_file *file)
     stackring_elf_identify(file, &identity);
     REQUIRE(stackring_plugins_detect(file, &found));
     stackring_runtime_files_free(found);
+}
+
+static void read_fdes(struct elf_file *file, const struct symbol_table *table)
+{
+    fde_ranges ranges = {0};
+    uint64_t end = 1;
+
+    stackring_fde_ranges_read(&ranges, file, table);
+    vector_for_each (range, &ranges) {
+        REQUIRE(range->start >= end && range_is_valid(*range));
+        end = range->start + range->size;
+        REQUIRE(stackring_fde_ranges_find(&ranges, end - 1).start == range->start);
+    }
+    vector_free(&ranges);
 }
 
 /* Takes over the file. */
@@ -75,6 +89,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         REQUIRE(symbol->address >= end && symbol->size);
         end = symbol->address + symbol->size;
     }
+    read_fdes(&file.elf, &table);
     find_lines(&file, &table);
     stackring_symbols_free(&table);
     return 0;

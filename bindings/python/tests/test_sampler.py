@@ -57,7 +57,14 @@ def test_a_stripped_program_has_a_shortfall_until_its_folder_is_given(privilege,
         sampler.enable_event(frequency=999)
         sampler.reader.save(tmp_path / "capture", duration=0.5)
     with stackring.open(tmp_path / "capture") as reader:
-        assert any(str(sample.frames[0]).startswith("deep+0x") for sample in reader)
+        leaves = {sample.frames[0] for sample in reader if sample.frames}
+    listing = subprocess.check_output(["nm", "-S", PROGRAMS / "deep"], text=True)
+    (line,) = (line for line in listing.splitlines() if line.endswith(" leaf"))
+    first, size = (int(word, 16) for word in line.split()[:2])
+    own = [f for f in leaves if f.module == str(tmp_path / "deep") and 0 <= f.offset - first < size]
+    assert {(f.function, f.function_address, str(f)) for f in own} == {
+        (None, first, f"deep+{first:#x}")
+    }
     (shortfall,) = (one for one in reader.shortfalls if one.module == str(tmp_path / "deep"))
     assert shortfall.unnamed and shortfall.build_id and shortfall.message
 
