@@ -123,8 +123,9 @@ static void say_module(const struct stackring_shortfall *failure, const char *pa
                  failure->unnamed == 1 ? "" : "es");
     if (percent)
         snprintf(share, sizeof share, "; the leaf of %" PRIu64 "%% of the samples", percent);
-    say("warning: %s in %s%s%s%s%s%s", lack, failure->module, failure->build_id ? ", build id " : "",
-        failure->build_id ?: "", share, *package ? "; debug package " : "", package);
+    say("warning: %s in %s%s%s%s%s%s", lack, failure->module,
+        failure->build_id ? ", build id " : "", failure->build_id ?: "", share,
+        *package ? "; debug package " : "", package);
 }
 
 static void say_sources(void)
@@ -136,13 +137,15 @@ static void say_sources(void)
     if (strstr(getenv("DEBUGINFOD_URLS") ?: "", distribution->debuginfod))
         say("  the names did not come from %s", distribution->debuginfod);
     else
-        say("  to download the names, run this again with DEBUGINFOD_URLS=%s", distribution->debuginfod);
+        say("  to download the names, run this again with DEBUGINFOD_URLS=%s",
+            distribution->debuginfod);
     if (distribution->install)
         say("  to install them, %s", distribution->install);
 }
 
 /* Modules that have the same remedy are listed together, above it. Each is then taken off `all`. */
-static void say_group(const struct stackring_shortfall **all, const struct debug_package *packages, size_t count)
+static void say_group(const struct stackring_shortfall **all, const struct debug_package *packages,
+                      size_t count)
 {
     const char *message = all[0]->message;
     bool has_sources = false;

@@ -10,7 +10,8 @@
 /* dpkg may list /lib/x for the file that a process sees as /usr/lib/x. */
 static bool is_listed_as(const char *path, const char *listed)
 {
-    return strcmp(path, listed) == 0 || (strncmp(path, "/usr/", 5) == 0 && strcmp(path + 4, listed) == 0);
+    return strcmp(path, listed) == 0 ||
+           (strncmp(path, "/usr/", 5) == 0 && strcmp(path + 4, listed) == 0);
 }
 
 /* `list` is NAME.list or NAME:ARCHITECTURE.list. glibc and Python name their own debug packages. */
@@ -78,8 +79,10 @@ void packages_find(struct debug_package *packages, size_t count)
 const struct distribution *packages_distribution(void)
 {
     static const struct distribution known[] = {
-        {"debian", "https://debuginfod.debian.net", "add the archive deb.debian.org/debian-debug to apt, and install the debug package"},
-        {"ubuntu", "https://debuginfod.ubuntu.com", "add the archive ddebs.ubuntu.com to apt, and install the debug package"},
+        {"debian", "https://debuginfod.debian.net",
+         "add the archive deb.debian.org/debian-debug to apt, and install the debug package"},
+        {"ubuntu", "https://debuginfod.ubuntu.com",
+         "add the archive ddebs.ubuntu.com to apt, and install the debug package"},
         {"fedora", "https://debuginfod.fedoraproject.org", "run dnf debuginfo-install PACKAGE"},
         {"centos", "https://debuginfod.centos.org", "run dnf debuginfo-install PACKAGE"},
         {"arch", "https://debuginfod.archlinux.org"},

@@ -11,7 +11,7 @@ enum {
 struct debug_package {
     const char *path;        /* of a file here; NULL to leave this element out */
     char name[PACKAGE_SIZE]; /* of the package with its debug file; empty if it is not known */
-    bool is_packaged; /* the file seems to be the distribution's */
+    bool is_packaged;        /* the file seems to be the distribution's */
 };
 
 /* Fills in the rest of each element. Only the files that dpkg has installed get a name. */

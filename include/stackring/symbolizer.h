@@ -134,7 +134,8 @@ struct stackring_shortfall {
     const char *build_id; /* in hexadecimal; NULL if it has none */
     uint64_t unnamed;     /* distinct addresses without a function; 0 if only lines are missing */
     const char *message;  /* one printable line: the cause, then the remedy */
-    /* Of all the samples that stackring_symbolize() has named: those whose leaf is one of `unnamed`. */
+    /* Of all the samples that stackring_symbolize() has named: those whose leaf is one of
+     * `unnamed`. */
     uint64_t samples, all_samples;
     bool is_stripped_here; /* its path here leads to the sampled file, which lacks a debug file */
 };

@@ -10,7 +10,8 @@ enum {
     MAX_FAILURES = 4096
 };
 
-#define STRIPPED "it is stripped, and its debug file was not found; install its debug package, " SUPPLY
+#define STRIPPED                                                                                   \
+    "it is stripped, and its debug file was not found; install its debug package, " SUPPLY
 
 static const char *const messages[] = {
     [CAUSE_NO_SYMBOL] = "its symbol table leaves this code out; build it with -g",
@@ -24,7 +25,8 @@ static const char *const messages[] = {
                      "record with CAP_SYSLOG, and kernel.kptr_restrict below 2",
     [CAUSE_OPAQUE] = "it could not be opened while it ran; see the capture's warnings",
     [CAUSE_MISSING] = "the file was not found; " SUPPLY,
-    [CAUSE_NO_CLIENT] = "DEBUGINFOD_URLS is set, but libdebuginfod.so.1 cannot be loaded; install libdebuginfod1 or elfutils-debuginfod-client",
+    [CAUSE_NO_CLIENT] = "DEBUGINFOD_URLS is set, but libdebuginfod.so.1 cannot be loaded; install "
+                        "libdebuginfod1 or elfutils-debuginfod-client",
     [CAUSE_FORBIDDEN] = "this user may not open it; record with --keep-lines, serve with "
                         "--names all, or " SUPPLY,
     [CAUSE_PART_MISSING] = "its lines need a .dwo or dwz file that was not found; " SUPPLY,
@@ -83,8 +85,8 @@ static struct symbolization_failure *find(struct symbolization_failures *failure
 }
 
 uint32_t stackring_failure_note(struct symbolization_failures *failures,
-                            const struct stackring_module *module, enum failure_cause cause,
-                            const char *refused, unsigned unnamed)
+                                const struct stackring_module *module, enum failure_cause cause,
+                                const char *refused, unsigned unnamed)
 {
     struct symbolization_failure *failure = find(failures, module, cause, refused);
     char *message = failure && cause > failure->cause ? explain(cause, refused) : NULL;

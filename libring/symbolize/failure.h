@@ -45,7 +45,7 @@ struct symbolization_failures {
  * failure's position in `all` plus one, or 0 if there was no room for it.
  */
 uint32_t stackring_failure_note(struct symbolization_failures *failures,
-                            const struct stackring_module *module, enum failure_cause cause,
-                            const char *refused, unsigned unnamed);
+                                const struct stackring_module *module, enum failure_cause cause,
+                                const char *refused, unsigned unnamed);
 
 void stackring_failures_free(struct symbolization_failures *failures);

@@ -311,8 +311,8 @@ uint32_t stackring_finder_miss(struct finder *finder, const struct stackring_fra
     if (frame_is_unread(frame))
         return 0;
     if (module && module->id < finder->modules.count)
-        return stackring_failure_note(&finder->failures, module, finder->modules.items[module->id].cause,
-                               NULL, 1);
+        return stackring_failure_note(&finder->failures, module,
+                                      finder->modules.items[module->id].cause, NULL, 1);
     if (frame->kind == STACKRING_FRAME_JIT)
         return stackring_failure_note(&finder->failures, NULL, CAUSE_NO_MAP, NULL, 1);
     return 0;

@@ -83,7 +83,8 @@ static bool add_from_files(struct finder *finder, struct search *search,
         note(finder, search, CAUSE_OTHER_BUILD);
     } else if (search->places->lacks_client && tables->cause != CAUSE_FORBIDDEN) {
         tables->cause = CAUSE_NO_CLIENT;
-    } else if (has_binary && search->module->kind == STACKRING_MODULE_FILE && stackring_search_is_reachable(search)) {
+    } else if (has_binary && search->module->kind == STACKRING_MODULE_FILE &&
+               stackring_search_is_reachable(search)) {
         tables->cause = CAUSE_STRIPPED_HERE;
     }
     if (binary.elf.budget.failure == -E2BIG || debug.elf.budget.failure == -E2BIG) {

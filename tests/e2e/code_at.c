@@ -41,7 +41,8 @@ static void describe(struct stackring_symbolizer *symbolizer, uint64_t address, 
 
 int main(int argc, char **argv)
 {
-    struct stackring_symbolizer_options options = {sizeof options, .folders = (const char **)&argv[2], .folder_count = 1};
+    struct stackring_symbolizer_options options = {
+        sizeof options, .folders = (const char **)&argv[2], .folder_count = 1};
     const struct stackring_shortfall *failure;
     const struct stackring_record *batch[256];
     const struct stackring_stack *stacks;
