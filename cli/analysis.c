@@ -10,6 +10,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 static const char shared_help[] =
@@ -185,6 +186,9 @@ static int read_inputs(struct analysis *analysis, FILE *out)
         result = read_input(analysis, file, out, &error);
         analysis->size_read += file->size;
         naming_keep_failures(&analysis->naming, analysis->symbolizer);
+        /* A symbolizer says how many it has named only if it has a failure. */
+        analysis->naming.samples =
+            MAX(analysis->naming.samples, stackring_report_samples(analysis->report));
         if (result < 0 && result != -EPIPE)
             say("%s%s%s", input_at(analysis, 1) ? file->path : "",
                 input_at(analysis, 1) ? ": " : "", error.message);

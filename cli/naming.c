@@ -67,6 +67,7 @@ static void keep_failure(struct naming *naming, const struct stackring_shortfall
         if (strcmp(kept->module, failure->module) == 0 &&
             strcmp(kept->build_id ?: "", failure->build_id ?: "") == 0) {
             kept->unnamed = MAX(kept->unnamed, failure->unnamed);
+            kept->samples += failure->samples;
             return;
         }
     }
@@ -90,8 +91,10 @@ void naming_keep_failures(struct naming *naming, const struct stackring_symboliz
     const struct stackring_shortfall *failure;
     size_t earlier = naming->failure_count;
 
-    for (size_t i = 0; (failure = stackring_symbolizer_shortfall(symbolizer, i)); i++)
+    for (size_t i = 0; (failure = stackring_symbolizer_shortfall(symbolizer, i)); i++) {
         keep_failure(naming, failure, earlier);
+        naming->samples += i == 0 ? failure->all_samples : 0;
+    }
 }
 
 void naming_free(struct naming *naming)
@@ -170,8 +173,10 @@ void naming_list_failures(struct naming *naming)
 
     if (!all || !packages)
         goto out;
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
+        naming->failures[i].all_samples = naming->samples;
         all[i] = &naming->failures[i];
+    }
     qsort(all, count, sizeof *all, compare);
     for (size_t i = 0; i < count; i++)
         packages[i].path = all[i]->is_stripped_here ? all[i]->module : NULL;

@@ -27,6 +27,7 @@ struct naming {
     const char *folders[64];
     struct stackring_shortfall *failures; /* copies, from the symbolizers so far */
     size_t failure_count;
+    uint64_t samples; /* that those have named */
 };
 
 /* False if the option is not one of these. Exits on a mistake. */

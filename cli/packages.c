@@ -80,9 +80,9 @@ const struct distribution *packages_distribution(void)
 {
     static const struct distribution known[] = {
         {"debian", "https://debuginfod.debian.net",
-         "add the archive deb.debian.org/debian-debug to apt, and install the debug package"},
+         "add the debian-debug archive to apt, and install the debug package"},
         {"ubuntu", "https://debuginfod.ubuntu.com",
-         "add the archive ddebs.ubuntu.com to apt, and install the debug package"},
+         "add the ddebs archive to apt, and install the debug package"},
         {"fedora", "https://debuginfod.fedoraproject.org", "run dnf debuginfo-install PACKAGE"},
         {"centos", "https://debuginfod.centos.org", "run dnf debuginfo-install PACKAGE"},
         {"arch", "https://debuginfod.archlinux.org"},

@@ -129,10 +129,11 @@ static void print_inlined(const struct listing *listing, const struct stackring_
 {
     const char *text = source_line(listing->annotation, rank->file, rank->line);
     FILE *out = listing->annotation->out;
+    char name[MAX_WIDTH];
 
     print_weights(out, listing->ranking, rank->self, rank->total);
     fprintf(out, " %6s  %*s> ", "", 2 * (int)rank->depth + 2, "");
-    print_safely(out, rank->function);
+    fputs(stackring_function_text(rank->function, name, sizeof name), out);
     if (rank->file) {
         fputs("  ", out);
         print_safely(out, basename(rank->file));
@@ -151,9 +152,10 @@ void print_source(struct annotation *annotation, const struct stackring_ranking 
 
     for (size_t i = 0; (rank = stackring_ranking_row(ranking, i)); i++) {
         has_lines |= rank->line != 0;
+        /* C++ inlines many layers deep, so the deeper calls have to weigh more to be shown. */
         if (!rank->depth)
             print_own(&listing, rank);
-        else if (rank->total >= ranking->function_total / 200)
+        else if (rank->total >= ranking->function_total / (rank->depth > 1 ? 20 : 200))
             print_inlined(&listing, rank);
     }
     end_file(&listing);

@@ -271,11 +271,13 @@ void view_draw(struct view *view, const struct stackring_reader *reader, uint64_
     for (unsigned i = 0; i < room; i++) {
         size_t at = view->first_shown + i;
         const struct view_row *row = at < view->row_count ? &view->rows[at] : &(struct view_row){0};
+        char name[400];
 
         if (row->function)
             draw_line(stdout, HEADING_ROWS + i, at == view->cursor ? "\033[7m" : "",
-                      "%6.1f%% %6.1f%%  %.400s  %s", percent(row->self, view->weight),
-                      percent(row->total, view->weight), row->function, row->note ?: "");
+                      "%6.1f%% %6.1f%%  %s  %s", percent(row->self, view->weight),
+                      percent(row->total, view->weight),
+                      stackring_function_text(row->function, name, sizeof name), row->note ?: "");
         else
             draw_line(stdout, HEADING_ROWS + i, "\033[1m", "%s", row->note ?: "");
     }

@@ -89,6 +89,9 @@ int stackring_report_rank(struct stackring_report *report,
 const struct stackring_rank *stackring_ranking_row(const struct stackring_ranking *ranking,
                                                    size_t index);
 
+/* As stackring_escape(), but a long name has "..." for its template arguments and parameters. */
+char *stackring_function_text(const char *function, char *buffer, size_t size);
+
 /* Writes a weight for people, as in "1.25 s" or "3.4 MiB". Returns `buffer`; 32 bytes suffice. */
 char *stackring_weight_text(uint64_t weight, uint32_t unit, char *buffer, size_t size);
 

@@ -5,6 +5,7 @@ enum closeness {
     UNLIKE,
     MATCHES_PATTERN,
     HAS_SHORT_NAME,
+    IS_SHOWN_SO,
     DIFFERS_IN_CASE,
     EQUAL,
 };
@@ -44,11 +45,15 @@ static enum closeness judge(const char *name, const struct pattern *query)
 {
     size_t length = stackring_name_without_suffix(name);
     bool is_as_long = strlen(query->text) == length;
+    char shown[256];
 
     if (strcmp(name, query->text) == 0 || (is_as_long && strncmp(name, query->text, length) == 0))
         return EQUAL;
     if (is_as_long && strncasecmp(name, query->text, length) == 0)
         return DIFFERS_IN_CASE;
+    if (strstr(query->text, "...") &&
+        strcmp(stackring_function_text(name, shown, sizeof shown), query->text) == 0)
+        return IS_SHOWN_SO;
     if (has_short_name(name, length, query->text))
         return HAS_SHORT_NAME;
     return stackring_pattern_matches(query, name) ? MATCHES_PATTERN : UNLIKE;
@@ -103,8 +108,8 @@ static int refuse(const struct candidates *best, const char *query, struct stack
                 best->has_more ? " or others" : "");
 }
 
-int stackring_find_function(const struct profile *profile, const char *query, bool *is_match,
-                            const char **name, struct stackring_error *error)
+int stackring_rank_find(const struct profile *profile, const char *query, bool *is_match,
+                        const char **name, struct stackring_error *error)
 {
     /* By string, plus one: in a profile of lines, many frames have the same name. */
     uint8_t *judged = calloc(profile->strings.entries.count + 1, 1);

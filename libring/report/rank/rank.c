@@ -326,10 +326,9 @@ static int fill(struct tree *tree, struct ranking *ranking, struct stackring_err
     if (tree->options.function) {
         tree->is_match = calloc(profile->frames.entries.count + 1, sizeof *tree->is_match);
 
-        int result = tree->is_match
-                         ? stackring_find_function(profile, tree->options.function, tree->is_match,
-                                                   &public->function, error)
-                         : fail_no_memory(error);
+        int result = tree->is_match ? stackring_rank_find(profile, tree->options.function,
+                                                          tree->is_match, &public->function, error)
+                                    : fail_no_memory(error);
 
         if (result < 0)
             return result;

@@ -29,8 +29,8 @@ struct blamed_stack stackring_blame(const struct profile *profile, size_t row);
  * find.c: sets the element of `is_match` for each frame of the function that a user means by
  * `query`, and gives its name. Fails if there is none, or several. `is_match` may be NULL.
  */
-int stackring_find_function(const struct profile *profile, const char *query, bool *is_match,
-                            const char **name, struct stackring_error *error);
+int stackring_rank_find(const struct profile *profile, const char *query, bool *is_match,
+                        const char **name, struct stackring_error *error);
 
 /* noise.c: how much the weight of a row of the profile would vary between equal runs. */
 double stackring_row_variance(const struct profile *profile, size_t row);

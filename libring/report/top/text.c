@@ -1,16 +1,59 @@
 #include "libring/report/top/top.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 
 enum {
-    NAME_WIDTH = 110
+    NAME_WIDTH = 110,
+    ROOMY_WIDTH = 64, /* a longer name loses its template arguments, and then its parameters */
 };
+
+/* The bracket that closes the one at `open`, or NULL. */
+static const char *closing(const char *open, const char *pair)
+{
+    size_t depth = 0;
+
+    for (const char *at = open; *at; at++) {
+        depth += *at == pair[0];
+        if (*at == pair[1] && at[-1] != '-' && --depth == 0)
+            return at;
+    }
+    return NULL;
+}
+
+/* In place. Brackets that start a name or follow a space, as in "<T as Trait>::f", are the name. */
+static void elide(char *name, const char *pair)
+{
+    for (char *open = name; *open && (open = strchr(open + 1, pair[0]));) {
+        const char *close = closing(open, pair);
+
+        if (!close)
+            return;
+        if (close - open > 4 && (isalnum((unsigned char)open[-1]) || strchr("_>)", open[-1])))
+            memmove(mempcpy(open + 1, "...", 3), close, strlen(close) + 1);
+    }
+}
+
+char *stackring_function_text(const char *function, char *buffer, size_t size)
+{
+    char name[4096];
+
+    snprintf(name, sizeof name, "%s", function);
+    if (strlen(name) > ROOMY_WIDTH)
+        elide(name, "<>");
+    if (strlen(name) > ROOMY_WIDTH)
+        elide(name, "()");
+    return stackring_escape(name, buffer, size);
+}
 
 void stackring_top_print_text(const char *text, FILE *out)
 {
-    char safe[NAME_WIDTH + 2 * TEXT_GROWTH + 2];
-    size_t length =
-        strnlen(stackring_text_escape(text, TEXT_FOLDED, safe, sizeof safe), NAME_WIDTH);
+    char brief[NAME_WIDTH + 2 * TEXT_GROWTH + 2], safe[sizeof brief];
+
+    stackring_text_escape(stackring_function_text(text, brief, sizeof brief), TEXT_FOLDED, safe,
+                          sizeof safe);
+
+    size_t length = strnlen(safe, NAME_WIDTH);
 
     /* Not in the middle of a UTF-8 character. */
     while (length && (safe[length] & 0xc0) == 0x80)

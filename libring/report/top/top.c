@@ -198,7 +198,7 @@ static int check(const struct stackring_report *report, struct stackring_error *
 
     for (size_t i = 0; i < ARRAY_SIZE(functions) && report->profile.counts.count; i++)
         if (functions[i] && result == 0)
-            result = stackring_find_function(&report->profile, functions[i], NULL, &name, error);
+            result = stackring_rank_find(&report->profile, functions[i], NULL, &name, error);
     return result;
 }
 
