@@ -200,16 +200,20 @@ static bool take(void *context, const struct stackring_record *const *records, s
     struct top *top = context;
     uint64_t now = stackring_reader_watermark(top->reader);
 
+    if (top->is_batch && top->is_done)
+        return true;
     if (!add(top, records, count))
         return false;
     if (!top->due_ns) {
         top->due_ns = now + top->interval_ns;
         top->windows[0].start_ns = top->windows[1].start_ns = now;
     }
-    if (now < top->due_ns || top->is_done || stackring_reader_finished(top->reader))
-        return top->is_batch || !terminal_needs_drawing() || draw(top);
-    top->due_ns = now + top->interval_ns - (now - top->due_ns) % top->interval_ns;
-    return end_interval(top);
+    if (now >= top->due_ns && !stackring_reader_finished(top->reader)) {
+        top->due_ns = now + top->interval_ns - (now - top->due_ns) % top->interval_ns;
+        if (!end_interval(top))
+            return false;
+    }
+    return top->is_batch || !terminal_needs_drawing() || draw(top);
 }
 
 static bool is_done(void *context)

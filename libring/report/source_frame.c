@@ -15,20 +15,26 @@ static const char *const system_modules[] = {
 
 /* What is compiled into a program of the standard libraries of C, C++ and Rust. */
 static const char *const system_functions[] = {
-    "std::",        "<std::",
-    "core::",       "<core::",
-    "alloc::",      "<alloc::",
-    "hashbrown::",  "parking_lot",
-    "lock_api::",   "absl::",
-    "__gnu_cxx::",  "__gthread_",
-    "__rust_",      "__rdl_",
-    "operator new", "__libc_",
-    "__GI_",        "__lll_",
-    "__futex_",     "futex_",
-    "__pthread_",   "___pthread_",
-    "pthread_",     "_IO_",
-    "__syscall",    "__internal_syscall",
+    "std::",       "<std::",    "core::",       "<core::",
+    "alloc::",     "<alloc::",  "hashbrown::",  "parking_lot",
+    "lock_api::",  "absl::",    "__gnu_cxx::",  "__gthread_",
+    "__rust_",     "__rdl_",    "operator new", "operator delete",
+    "_int_malloc", "_int_free", "__timedwait",  "__new_sem_",
+    "__stdio_",    "__libc_",   "__GI_",        "__lll_",
+    "__futex_",    "futex_",    "__pthread_",   "___pthread_",
+    "pthread_",    "_IO_",      "__syscall",    "__internal_syscall",
 };
+
+/* A static program has the C library's own names too. These are the ones that wait or allocate. */
+static const char system_calls[] =
+    " malloc calloc realloc reallocarray free memalign posix_memalign aligned_alloc strdup strndup"
+    " asprintf vasprintf sysmalloc mmap mmap64 munmap mprotect madvise brk sbrk syscall sleep"
+    " usleep nanosleep clock_nanosleep pause sched_yield poll ppoll select pselect epoll_wait"
+    " epoll_pwait read readv pread pread64 write writev pwrite pwrite64 open open64 openat close"
+    " fsync fdatasync flock fcntl ioctl accept accept4 connect recv recvfrom recvmsg send sendto"
+    " sendmsg wait wait4 waitid waitpid system sigwait sigtimedwait sigsuspend sem_wait"
+    " sem_timedwait mtx_lock cnd_wait cnd_timedwait thrd_sleep thrd_join fopen fclose fflush fread"
+    " fwrite fgets fputs puts getline getdelim printf fprintf vfprintf ";
 
 static const char *const system_folders[] = {"/usr/include/", "/usr/lib/gcc/", "/rustc/"};
 
@@ -56,11 +62,21 @@ static bool is_in_namespace_std(const char *linker_name)
     return STARTS_WITH_ANY(linker_name, starts);
 }
 
+static bool is_system_call(const char *function)
+{
+    char word[32];
+
+    return function &&
+           snprintf(word, sizeof word, " %s ", function + strspn(function, "_")) <
+               (int)sizeof word &&
+           strstr(system_calls, word);
+}
+
 static bool is_system_code(const struct stackring_location *location)
 {
     return (location->module && STARTS_WITH_ANY(basename(location->module), system_modules)) ||
            STARTS_WITH_ANY(location->function, system_functions) ||
-           is_in_namespace_std(location->linker_name) ||
+           is_in_namespace_std(location->linker_name) || is_system_call(location->function) ||
            STARTS_WITH_ANY(location->file, system_folders) ||
            (location->go_build_id && STARTS_WITH_ANY(location->function, go_functions));
 }

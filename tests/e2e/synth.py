@@ -66,6 +66,10 @@ class Capture:
         self.parts.append(record(stream.SAMPLE, "HBBQQQIIIHH", *fields, tail=tail))
         self.samples += 1
 
+    def exit(self):
+        """The process of a target has run to its end."""
+        self.parts.append(record(19, "IQ", 1, 0))
+
     def save(self, path, lost=0):
         counts = 1, 0, self.samples + lost, self.samples, lost, 0
         losses = attribute(stream.LOSSES, struct.pack("<Q", lost))

@@ -85,10 +85,10 @@ def test_a_host_gets_an_error_and_no_signal_from_its_output(host, prefix, output
     assert stats_of(host, "part")["delivered"] > 10
 
 
-def test_a_report_into_a_closed_pipe_says_so(host):
+def test_a_report_into_a_closed_pipe_ends_quietly(host):
     host.record("-- deep 100 0.3")
-    report = "env --default-signal stackring report out --format jsonl -q"
-    assert_one_line(host.sh(f"set -o pipefail; {report} | true", check=False), "Broken pipe")
+    report = "env --default-signal stackring report out --format jsonl"
+    assert host.sh(f"set -o pipefail; {report} | head -c 1").stderr == ""
 
 
 def test_any_limit_on_descriptors_gives_an_error_or_true_stacks(host):
