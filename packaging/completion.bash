@@ -6,10 +6,11 @@ _stackring() {
     COMPREPLY=()
     [[ " ${COMP_WORDS[*]:0:COMP_CWORD} " == *" -- "* ]] && return
     case ${COMP_WORDS[COMP_CWORD - 1]} in
-    --format) choices="top folded flamegraph jsonl perf-script pprof otlp stats" ;;
+    --format) choices="top folded flamegraph jsonl perf-script pprof otlp firefox stats" ;;
+    --by) choices="weight share" ;;
     --frames) choices="mixed managed native" ;;
     --names) choices="functions all none" ;;
-    -e | --event) choices="cpu offcpu lock alloc uprobe: tracepoint: kprobe:" ;;
+    -e | --event) choices="cpu offcpu wall lock alloc perf: uprobe: tracepoint: kprobe:" ;;
     -p | --pid | --exclude-pid) choices=$(cd /proc && echo [0-9]*) ;;
     *)
         if ((COMP_CWORD == 1)); then

@@ -7,7 +7,9 @@ from collections.abc import Iterator
 from headers import HEADERS, NOTICE, Interface
 
 # format.h and protocol.h are left to SPEC.md.
-ORDER = "error version sampler reader symbolizer report writer client server relay doctor table"
+ORDER = (
+    "error version sampler reader symbolizer report ranking writer client server relay doctor table"
+)
 BOILERPLATE = r"#ifdef __cplusplus\n.*\n#endif\n|#(ifndef|include|endif).*\n|#define \w+_H\n"
 
 

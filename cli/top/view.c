@@ -245,10 +245,10 @@ static void draw_heading(FILE *out, const struct view *view, const struct stackr
     char weight[32];
 
     stackring_reader_totals(reader, &totals);
-    draw_line(out, 0, "\033[1m", "%s: %s in %" PRIu64 " samples over the last %.1f s%s",
-              view->event ?: "stackring top",
+    draw_line(out, 0, "\033[1m", "%s%s: %s in %" PRIu64 " samples over the last %.1f s",
+              view->is_paused ? "(paused) " : "", view->event ?: "stackring top",
               stackring_weight_text(view->weight, view->unit, weight, sizeof weight), view->samples,
-              (double)span_ns / 1e9, view->is_paused ? " (paused)" : "");
+              (double)span_ns / 1e9);
     draw_line(out, 1, "",
               "since the start: %" PRIu64 " samples, %" PRIu64 " truncated, %" PRIu64 " lost%s",
               totals.delivered, totals.delivered - totals.complete, totals.lost,

@@ -101,7 +101,7 @@ WAITS = """#include <map>
 std::mutex mutex;
 APART void commit() { std::lock_guard<std::mutex> guard(mutex); usleep(2000); }
 std::map<int, std::string> pages[2];
-APART void cache(int self, int page) { pages[self][page].resize(600000); }
+APART void cache(int self, int page) { pages[self][page].assign(600000, 0)[0]++; }
 APART void work(int self) { for (int i = 0; i < 40; i++) commit(), cache(self, i); }
 APART void idle() { std::this_thread::sleep_for(std::chrono::milliseconds(300)); }
 int main() { std::thread other(work, 1); work(0); other.join(); idle(); }

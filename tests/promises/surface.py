@@ -21,7 +21,10 @@ from machines import Host  # noqa: E402
 from protobuf_fields import fields  # noqa: E402
 
 # Besides those that start with their own size, the library may add fields to these.
-GROWING = {f"stackring_{name}" for name in ("finding", "location", "report_part", "shortfall")}
+GROWING = {
+    f"stackring_{name}"
+    for name in ("finding", "location", "rank", "ranking", "report_part", "shortfall")
+}
 
 
 def c(shell):

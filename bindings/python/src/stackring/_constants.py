@@ -87,6 +87,7 @@ class AttributeType(IntEnum):
     V1_CGROUP = 35
     START_LINES = 36
     PATTERN = 37
+    STANDARD_LIBRARY = 38
 
 class Unit(IntEnum):
     COUNT = 1
@@ -257,14 +258,26 @@ class Health(IntEnum):
     LIMITED = 1
     BROKEN = 2
 
+class ReportFlags(IntEnum):
+    GZIP = 1
+    IN_USE = 2
+    ABSOLUTE = 4
+    SHARES = 8
+    LINES = 16
+    INSTRUCTIONS = 32
+
+class RankBy(IntEnum):
+    FUNCTIONS = 0
+    LINES = 1
+    CALLERS = 2
+    CALLEES = 3
+    SOURCE = 4
+    INSTRUCTIONS = 5
+
 class RelayFlags(IntEnum):
     UNJOINED = 1
     SUMS = 2
     SPLIT_WAITS = 4
-
-class ReportFlags(IntEnum):
-    GZIP = 1
-    IN_USE = 2
 
 # Each gives the integers that its comment names, and skips the rest.
 RECORD = Struct("<IIHH")  # length, check, type, head_size

@@ -467,6 +467,12 @@ class TargetInfo(c.Structure):
         ("pattern", c.c_char * 4096),
     ]
 
+class Change(c.Structure):
+    _fields_ = [
+        ("growth", c.c_double),
+        ("noise", c.c_double),
+    ]
+
 class WriterOptions(c.Structure):
     _fields_ = [
         ("size", c.c_size_t),
@@ -481,23 +487,6 @@ class Finding(c.Structure):
         ("health", c.c_uint32),
         ("detail", c.c_char_p),
         ("remedy", c.c_char_p),
-    ]
-
-class RelayTurn(c.Structure):
-    _fields_ = [
-        ("size", c.c_size_t),
-        ("flags", c.c_uint64),
-        ("take", c.CFUNCTYPE(c.c_int, c.c_void_p, c.POINTER(c.POINTER(Record)), c.c_size_t, c.POINTER(Error))),
-        ("context", c.c_void_p),
-        ("records", c.c_void_p),
-        ("records_size", c.c_size_t),
-    ]
-
-class Sum(c.Structure):
-    _fields_ = [
-        ("samples", c.c_uint64),
-        ("weight", c.c_uint64),
-        ("weight_carries", c.c_uint64),
     ]
 
 class ReportOptions(c.Structure):
@@ -526,6 +515,13 @@ class ReportOptions(c.Structure):
         ("max_memory", c.c_uint64),
         ("service", c.c_char_p),
         ("max_request_size", c.c_uint64),
+        ("baseline_title", c.c_char_p),
+        ("focus", c.POINTER(c.c_char_p)),
+        ("focus_count", c.c_size_t),
+        ("ignore", c.POINTER(c.c_char_p)),
+        ("ignore_count", c.c_size_t),
+        ("callers_of", c.c_char_p),
+        ("callees_of", c.c_char_p),
     ]
 
 class ReportPart(c.Structure):
@@ -537,6 +533,69 @@ class ReportPart(c.Structure):
         ("start_ns", c.c_uint64),
         ("request_size", c.c_size_t),
         ("profiles", c.c_size_t),
+    ]
+
+class RankingOptions(c.Structure):
+    _fields_ = [
+        ("size", c.c_size_t),
+        ("by", c.c_uint32),
+        ("event", c.c_uint32),
+        ("function", c.c_char_p),
+        ("depth", c.c_uint32),
+    ]
+
+class Ranking(c.Structure):
+    _fields_ = [
+        ("event", c.c_char_p),
+        ("unit", c.c_uint32),
+        ("blames_callers", c.c_bool),
+        ("is_absolute", c.c_bool),
+        ("weight", c.c_uint64),
+        ("samples", c.c_uint64),
+        ("function", c.c_char_p),
+        ("function_self", c.c_uint64),
+        ("function_total", c.c_uint64),
+        ("baseline_weight", c.c_uint64),
+        ("baseline_samples", c.c_uint64),
+        ("change", Change),
+    ]
+
+class Rank(c.Structure):
+    _fields_ = [
+        ("function", c.c_char_p),
+        ("module", c.c_char_p),
+        ("build_id", c.c_char_p),
+        ("file", c.c_char_p),
+        ("line", c.c_uint32),
+        ("start_line", c.c_uint32),
+        ("address", c.c_uint64),
+        ("depth", c.c_uint32),
+        ("is_named", c.c_bool),
+        ("self", c.c_uint64),
+        ("total", c.c_uint64),
+        ("call", c.c_char_p),
+        ("call_weight", c.c_uint64),
+        ("baseline_self", c.c_uint64),
+        ("baseline_total", c.c_uint64),
+        ("self_change", Change),
+        ("total_change", Change),
+    ]
+
+class RelayTurn(c.Structure):
+    _fields_ = [
+        ("size", c.c_size_t),
+        ("flags", c.c_uint64),
+        ("take", c.CFUNCTYPE(c.c_int, c.c_void_p, c.POINTER(c.POINTER(Record)), c.c_size_t, c.POINTER(Error))),
+        ("context", c.c_void_p),
+        ("records", c.c_void_p),
+        ("records_size", c.c_size_t),
+    ]
+
+class Sum(c.Structure):
+    _fields_ = [
+        ("samples", c.c_uint64),
+        ("weight", c.c_uint64),
+        ("weight_carries", c.c_uint64),
     ]
 
 class ServerOptions(c.Structure):
@@ -624,12 +683,12 @@ FUNCTIONS: dict[str, list[Any]] = {
     "sampler_add_target": [c.c_int, c.c_void_p, c.POINTER(TargetOptions), c.POINTER(Error)],
     "sampler_remove_target": [c.c_int, c.c_void_p, c.c_int, c.POINTER(Error)],
     "sampler_next_target": [c.c_int, c.c_void_p, c.c_int, c.POINTER(TargetInfo), c.POINTER(Error)],
-    "sampler_begin_target": [c.c_int, c.c_void_p, c.POINTER(TargetOptions), c.POINTER(c.c_void_p), c.POINTER(Error)],
-    "sampler_begin_event": [c.c_int, c.c_void_p, c.POINTER(EventOptions), c.POINTER(c.c_void_p), c.POINTER(Error)],
-    "sampler_begin_connection": [c.c_int, c.c_void_p, c.POINTER(Connection), c.POINTER(c.c_void_p), c.POINTER(Error)],
-    "change_fd": [c.c_int, c.c_void_p, c.POINTER(Error)],
-    "change_wait": [c.c_int, c.c_void_p, c.c_int, c.POINTER(Error)],
-    "change_close": [None, c.c_void_p],
+    "sampler_begin_target": [c.c_int, c.c_void_p, c.POINTER(TargetOptions), c.POINTER(c.POINTER(Change)), c.POINTER(Error)],
+    "sampler_begin_event": [c.c_int, c.c_void_p, c.POINTER(EventOptions), c.POINTER(c.POINTER(Change)), c.POINTER(Error)],
+    "sampler_begin_connection": [c.c_int, c.c_void_p, c.POINTER(Connection), c.POINTER(c.POINTER(Change)), c.POINTER(Error)],
+    "change_fd": [c.c_int, c.POINTER(Change), c.POINTER(Error)],
+    "change_wait": [c.c_int, c.POINTER(Change), c.c_int, c.POINTER(Error)],
+    "change_close": [None, c.POINTER(Change)],
     "sampler_fd": [c.c_int, c.c_void_p],
     "sampler_poll": [c.c_int, c.c_void_p, c.c_int, c.POINTER(Error)],
     "sampler_flush": [None, c.c_void_p],
@@ -665,21 +724,29 @@ FUNCTIONS: dict[str, list[Any]] = {
     "client_counters": [c.c_int, c.c_void_p, c.POINTER(c.POINTER(Counter)), c.POINTER(Error)],
     "client_set_names": [c.c_int, c.c_void_p, c.c_uint32, c.POINTER(Error)],
     "doctor": [c.c_int, c.POINTER(SamplerOptions), c.CFUNCTYPE(None, c.c_void_p, c.POINTER(Finding)), c.c_void_p, c.POINTER(Error)],
-    "relay_open": [c.c_int, c.c_void_p, c.c_void_p, c.c_uint32, c.POINTER(c.c_void_p), c.POINTER(Error)],
-    "relay_close": [None, c.c_void_p],
-    "relay_read": [c.c_int, c.c_void_p, c.POINTER(RelayTurn), c.POINTER(Error)],
-    "relay_sums": [c.c_size_t, c.c_void_p, c.POINTER(c.POINTER(Sum))],
     "report_format": [c.c_char_p, c.c_uint],
     "report_open": [c.c_int, c.c_void_p, c.c_void_p, c.POINTER(ReportOptions), c.POINTER(c.c_void_p), c.POINTER(Error)],
     "report_add": [c.c_int, c.c_void_p, c.POINTER(c.POINTER(Record)), c.c_size_t, c.POINTER(Error)],
     "report_read": [c.c_int, c.c_void_p, c.c_void_p, c.c_uint32, c.POINTER(Error)],
+    "report_continue": [c.c_int, c.c_void_p, c.c_void_p, c.c_void_p, c.POINTER(Error)],
+    "report_compare": [c.c_int, c.c_void_p, c.c_void_p, c.c_void_p, c.POINTER(Error)],
     "report_samples": [c.c_uint64, c.c_void_p],
     "report_finish": [c.c_int, c.c_void_p, c.POINTER(Error)],
+    "report_stream_totals": [None, c.c_void_p, c.POINTER(Totals)],
+    "report_warning": [c.c_char_p, c.c_void_p, c.c_size_t],
     "report_output": [c.c_void_p, c.c_void_p, c.POINTER(c.c_size_t)],
     "report_part": [c.POINTER(ReportPart), c.c_void_p, c.c_size_t],
     "report_profile_samples": [c.c_uint64, c.c_void_p, c.c_size_t],
     "report_close": [None, c.c_void_p],
     "report_capture": [c.c_int, c.c_void_p, c.c_int, c.POINTER(ReportOptions), c.POINTER(Error)],
+    "report_rank": [c.c_int, c.c_void_p, c.POINTER(RankingOptions), c.POINTER(c.POINTER(Ranking)), c.POINTER(Error)],
+    "ranking_row": [c.POINTER(Rank), c.POINTER(Ranking), c.c_size_t],
+    "function_text": [c.c_char_p, c.c_char_p, c.c_char_p, c.c_size_t],
+    "weight_text": [c.c_char_p, c.c_uint64, c.c_uint32, c.c_char_p, c.c_size_t],
+    "relay_open": [c.c_int, c.c_void_p, c.c_void_p, c.c_uint32, c.POINTER(c.c_void_p), c.POINTER(Error)],
+    "relay_close": [None, c.c_void_p],
+    "relay_read": [c.c_int, c.c_void_p, c.POINTER(RelayTurn), c.POINTER(Error)],
+    "relay_sums": [c.c_size_t, c.c_void_p, c.POINTER(c.POINTER(Sum))],
     "server_open": [c.c_int, c.POINTER(ServerOptions), c.POINTER(c.c_void_p), c.POINTER(Error)],
     "server_start": [None, c.c_void_p, c.c_void_p, c.c_void_p],
     "server_fd": [c.c_int, c.c_void_p],

@@ -85,6 +85,7 @@ pub const STACKRING_ATTRIBUTE_POD_UID: u16 = 34;
 pub const STACKRING_ATTRIBUTE_V1_CGROUP: u16 = 35;
 pub const STACKRING_ATTRIBUTE_START_LINES: u16 = 36;
 pub const STACKRING_ATTRIBUTE_PATTERN: u16 = 37;
+pub const STACKRING_ATTRIBUTE_STANDARD_LIBRARY: u16 = 38;
 
 // enum stackring_unit
 pub const STACKRING_UNIT_COUNT: u16 = 1;
@@ -255,14 +256,26 @@ pub const STACKRING_HEALTH_OK: u32 = 0;
 pub const STACKRING_HEALTH_LIMITED: u32 = 1;
 pub const STACKRING_HEALTH_BROKEN: u32 = 2;
 
+// enum stackring_report_flags
+pub const STACKRING_REPORT_GZIP: u32 = 1;
+pub const STACKRING_REPORT_IN_USE: u32 = 2;
+pub const STACKRING_REPORT_ABSOLUTE: u32 = 4;
+pub const STACKRING_REPORT_SHARES: u32 = 8;
+pub const STACKRING_REPORT_LINES: u32 = 16;
+pub const STACKRING_REPORT_INSTRUCTIONS: u32 = 32;
+
+// enum stackring_rank_by
+pub const STACKRING_RANK_FUNCTIONS: u32 = 0;
+pub const STACKRING_RANK_LINES: u32 = 1;
+pub const STACKRING_RANK_CALLERS: u32 = 2;
+pub const STACKRING_RANK_CALLEES: u32 = 3;
+pub const STACKRING_RANK_SOURCE: u32 = 4;
+pub const STACKRING_RANK_INSTRUCTIONS: u32 = 5;
+
 // enum stackring_relay_flags
 pub const STACKRING_RELAY_UNJOINED: u64 = 1;
 pub const STACKRING_RELAY_SUMS: u64 = 2;
 pub const STACKRING_RELAY_SPLIT_WAITS: u64 = 4;
-
-// enum stackring_report_flags
-pub const STACKRING_REPORT_GZIP: u32 = 1;
-pub const STACKRING_REPORT_IN_USE: u32 = 2;
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -781,7 +794,12 @@ pub struct stackring_target_info {
     pub pattern: [c_char; 4096],
 }
 
-opaque!(stackring_change);
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct stackring_change {
+    pub growth: double,
+    pub noise: double,
+}
 
 opaque!(stackring_writer);
 
@@ -803,27 +821,6 @@ pub struct stackring_finding {
     pub health: u32,
     pub detail: *const c_char,
     pub remedy: *const c_char,
-}
-
-opaque!(stackring_relay);
-
-#[repr(C)]
-#[derive(Clone, Copy, Debug)]
-pub struct stackring_relay_turn {
-    pub size: usize,
-    pub flags: u64,
-    pub take: Option<unsafe extern "C" fn(*mut c_void, *const *const stackring_record, usize, *mut stackring_error) -> c_int>,
-    pub context: *mut c_void,
-    pub records: *const c_void,
-    pub records_size: usize,
-}
-
-#[repr(C)]
-#[derive(Clone, Copy, Debug)]
-pub struct stackring_sum {
-    pub samples: u64,
-    pub weight: u64,
-    pub weight_carries: u64,
 }
 
 opaque!(stackring_report);
@@ -855,6 +852,13 @@ pub struct stackring_report_options {
     pub max_memory: u64,
     pub service: *const c_char,
     pub max_request_size: u64,
+    pub baseline_title: *const c_char,
+    pub focus: *const *const c_char,
+    pub focus_count: usize,
+    pub ignore: *const *const c_char,
+    pub ignore_count: usize,
+    pub callers_of: *const c_char,
+    pub callees_of: *const c_char,
 }
 
 #[repr(C)]
@@ -867,6 +871,76 @@ pub struct stackring_report_part {
     pub start_ns: u64,
     pub request_size: usize,
     pub profiles: usize,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct stackring_ranking_options {
+    pub size: usize,
+    pub by: u32,
+    pub event: u32,
+    pub function: *const c_char,
+    pub depth: u32,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct stackring_ranking {
+    pub event: *const c_char,
+    pub unit: u32,
+    pub blames_callers: bool,
+    pub is_absolute: bool,
+    pub weight: u64,
+    pub samples: u64,
+    pub function: *const c_char,
+    pub function_self: u64,
+    pub function_total: u64,
+    pub baseline_weight: u64,
+    pub baseline_samples: u64,
+    pub change: stackring_change,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct stackring_rank {
+    pub function: *const c_char,
+    pub module: *const c_char,
+    pub build_id: *const c_char,
+    pub file: *const c_char,
+    pub line: u32,
+    pub start_line: u32,
+    pub address: u64,
+    pub depth: u32,
+    pub is_named: bool,
+    pub self: u64,
+    pub total: u64,
+    pub call: *const c_char,
+    pub call_weight: u64,
+    pub baseline_self: u64,
+    pub baseline_total: u64,
+    pub self_change: stackring_change,
+    pub total_change: stackring_change,
+}
+
+opaque!(stackring_relay);
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct stackring_relay_turn {
+    pub size: usize,
+    pub flags: u64,
+    pub take: Option<unsafe extern "C" fn(*mut c_void, *const *const stackring_record, usize, *mut stackring_error) -> c_int>,
+    pub context: *mut c_void,
+    pub records: *const c_void,
+    pub records_size: usize,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct stackring_sum {
+    pub samples: u64,
+    pub weight: u64,
+    pub weight_carries: u64,
 }
 
 opaque!(stackring_server);
@@ -1000,21 +1074,29 @@ extern "C" {
     pub fn stackring_client_counters(client: *mut stackring_client, counters: *mut *const stackring_counter, error: *mut stackring_error) -> c_int;
     pub fn stackring_client_set_names(client: *mut stackring_client, names: u32, error: *mut stackring_error) -> c_int;
     pub fn stackring_doctor(options: *const stackring_sampler_options, report: Option<unsafe extern "C" fn(*mut c_void, *const stackring_finding)>, context: *mut c_void, error: *mut stackring_error) -> c_int;
-    pub fn stackring_relay_open(reader: *mut stackring_reader, symbolizer: *mut stackring_symbolizer, names: u32, relay: *mut *mut stackring_relay, error: *mut stackring_error) -> c_int;
-    pub fn stackring_relay_close(relay: *mut stackring_relay);
-    pub fn stackring_relay_read(relay: *mut stackring_relay, turn: *mut stackring_relay_turn, error: *mut stackring_error) -> c_int;
-    pub fn stackring_relay_sums(relay: *mut stackring_relay, sums: *mut *const stackring_sum) -> usize;
     pub fn stackring_report_format(index: c_uint) -> *const c_char;
     pub fn stackring_report_open(reader: *const stackring_reader, out: *mut libc::FILE, options: *const stackring_report_options, report: *mut *mut stackring_report, error: *mut stackring_error) -> c_int;
     pub fn stackring_report_add(report: *mut stackring_report, records: *const *const stackring_record, count: usize, error: *mut stackring_error) -> c_int;
     pub fn stackring_report_read(report: *mut stackring_report, reader: *mut stackring_reader, duration_ms: u32, error: *mut stackring_error) -> c_int;
+    pub fn stackring_report_continue(report: *mut stackring_report, reader: *const stackring_reader, symbolizer: *mut stackring_symbolizer, error: *mut stackring_error) -> c_int;
+    pub fn stackring_report_compare(report: *mut stackring_report, reader: *const stackring_reader, symbolizer: *mut stackring_symbolizer, error: *mut stackring_error) -> c_int;
     pub fn stackring_report_samples(report: *const stackring_report) -> u64;
     pub fn stackring_report_finish(report: *mut stackring_report, error: *mut stackring_error) -> c_int;
+    pub fn stackring_report_stream_totals(report: *const stackring_report, totals: *mut stackring_totals);
+    pub fn stackring_report_warning(report: *const stackring_report, index: usize) -> *const c_char;
     pub fn stackring_report_output(report: *mut stackring_report, size: *mut usize) -> *const c_void;
     pub fn stackring_report_part(report: *const stackring_report, index: usize) -> *const stackring_report_part;
     pub fn stackring_report_profile_samples(report: *const stackring_report, index: usize) -> u64;
     pub fn stackring_report_close(report: *mut stackring_report);
     pub fn stackring_report_capture(reader: *mut stackring_reader, fd: c_int, options: *const stackring_report_options, error: *mut stackring_error) -> c_int;
+    pub fn stackring_report_rank(report: *mut stackring_report, options: *const stackring_ranking_options, ranking: *mut *const stackring_ranking, error: *mut stackring_error) -> c_int;
+    pub fn stackring_ranking_row(ranking: *const stackring_ranking, index: usize) -> *const stackring_rank;
+    pub fn stackring_function_text(function: *const c_char, buffer: *mut c_char, size: usize) -> *mut c_char;
+    pub fn stackring_weight_text(weight: u64, unit: u32, buffer: *mut c_char, size: usize) -> *mut c_char;
+    pub fn stackring_relay_open(reader: *mut stackring_reader, symbolizer: *mut stackring_symbolizer, names: u32, relay: *mut *mut stackring_relay, error: *mut stackring_error) -> c_int;
+    pub fn stackring_relay_close(relay: *mut stackring_relay);
+    pub fn stackring_relay_read(relay: *mut stackring_relay, turn: *mut stackring_relay_turn, error: *mut stackring_error) -> c_int;
+    pub fn stackring_relay_sums(relay: *mut stackring_relay, sums: *mut *const stackring_sum) -> usize;
     pub fn stackring_server_open(options: *const stackring_server_options, server: *mut *mut stackring_server, error: *mut stackring_error) -> c_int;
     pub fn stackring_server_start(server: *mut stackring_server, sampler: *mut stackring_sampler, symbolizer: *mut stackring_symbolizer);
     pub fn stackring_server_fd(server: *const stackring_server) -> c_int;
