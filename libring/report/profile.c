@@ -59,8 +59,8 @@ static uint32_t hex_of(struct profile *profile, const void *record, uint16_t att
                                     stackring_text_hex(bytes, MIN(size, MAX_BUILD_ID), hex));
 }
 
-static uint32_t add_named(struct profile *profile, const char *name, const char *language,
-                          unsigned added_kind)
+static uint32_t add_named(struct profile *profile, const char *name,
+                          const struct stackring_location *location, unsigned added_kind)
 {
     struct named_frame frame = {stackring_profile_string(profile, name)};
 
@@ -68,9 +68,12 @@ static uint32_t add_named(struct profile *profile, const char *name, const char 
         return stackring_profile_intern(profile, &profile->frames,
                                         &(struct source_frame){frame.name, .traits = TRAIT_ADDED},
                                         sizeof(struct source_frame));
-    if (profile->detail != PROFILE_NAMES) {
-        frame.language = stackring_profile_string(profile, language);
+    if (profile->detail != PROFILE_NAMES)
         frame.added_kind = added_kind;
+    if (profile->detail != PROFILE_NAMES && location) {
+        frame.language = stackring_profile_string(profile, location->language);
+        frame.file = stackring_profile_string(profile, location->file);
+        frame.module = stackring_profile_string(profile, location->module);
     }
     return stackring_profile_intern(profile, &profile->frames, &frame, sizeof frame);
 }
@@ -112,7 +115,7 @@ static uint32_t name_location(struct profile *profile, const struct stackring_re
         return 0;
     }
 
-    uint32_t id = add_named(profile, with_line ?: name, location->language, 0);
+    uint32_t id = add_named(profile, with_line ?: name, location, 0);
 
     free(with_line);
     return id;
@@ -332,14 +335,14 @@ static uint32_t add_context(struct profile *profile, const struct stackring_read
         context.pid = process ? process->pid : 0;
         context.thread =
             stackring_profile_string(profile, stackring_reader_thread_name(reader, sample));
+        context.tid = sample->tid;
+        context.process = stackring_profile_process(profile, reader, sample);
     }
     if (profile->detail == PROFILE_ADDRESSES) {
         struct label_list list;
 
         stackring_labels_list(reader, sample, &list);
         add_labels(profile, &list, list.count, &context);
-        context.tid = sample->tid;
-        context.process = stackring_profile_process(profile, reader, sample);
     }
     return stackring_profile_intern(profile, &profile->contexts, &context, sizeof context);
 }
@@ -394,8 +397,8 @@ static uint32_t add_overflow(struct profile *profile, const struct stackring_rea
                    stackring_profile_intern(profile, &profile->contexts, &context, sizeof context));
 }
 
-static bool add_time(struct profile *profile, uint32_t row, const struct stackring_sample *sample,
-                     bool has_room)
+static bool add_time(struct profile *profile, const struct stackring_reader *reader, uint32_t row,
+                     const struct stackring_sample *sample, bool has_room)
 {
     word_vector *last = &profile->last_observations;
     struct observation *earlier =
@@ -410,9 +413,13 @@ static bool add_time(struct profile *profile, uint32_t row, const struct stackri
     if (!earlier && !vector_push(last, 0))
         return false;
     last->items[row] = profile->observations.count;
+
+    bool is_wait = sample->weight && stackring_sample_is_wait(reader, sample);
+
     return vector_push(
         &profile->observations,
-        (struct observation){sample->time_ns + profile->shift_ns, sample->weight, row, 1});
+        (struct observation){sample->time_ns + profile->shift_ns, sample->weight, row, 1,
+                             is_wait ? sample_since(sample) + profile->shift_ns : NOT_A_WAIT});
 }
 
 bool stackring_profile_add(struct profile *profile, const struct stackring_reader *reader,
@@ -441,7 +448,7 @@ bool stackring_profile_add(struct profile *profile, const struct stackring_reade
     profile->counts.items[id]++;
     profile->weights.items[id] += stack->sample->weight;
     profile->out_of_memory =
-        profile->has_times && !add_time(profile, id, stack->sample, room == ROOM_FOR_ALL);
+        profile->has_times && !add_time(profile, reader, id, stack->sample, room == ROOM_FOR_ALL);
     return !profile->out_of_memory;
 }
 

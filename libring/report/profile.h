@@ -11,7 +11,7 @@
 enum profile_detail {
     PROFILE_NAMES,     /* frames are named_frames with a name alone; names have no semicolons */
     PROFILE_SOURCES,   /* frames are source_frames; the cause of the sample */
-    PROFILE_THREADS,   /* frames are whole named_frames; the pid and the thread's name */
+    PROFILE_THREADS,   /* frames are whole named_frames; the process and the thread */
     PROFILE_ADDRESSES, /* frames are placed_frames; all of the context */
 };
 
@@ -25,6 +25,7 @@ enum {
 struct named_frame {
     uint32_t name, language;
     uint32_t added_kind; /* FRAME_MARKER or FRAME_STATE; 0 for a frame of the stream */
+    uint32_t file, module;
 };
 
 struct profile_mapping {
@@ -75,7 +76,10 @@ struct profile_label {
 struct observation {
     uint64_t time_ns, weight;
     uint32_t row, samples;
+    uint64_t since_ns; /* the start of a wait, which lasts as long as it weighs; or NOT_A_WAIT */
 };
+
+#define NOT_A_WAIT UINT64_MAX
 
 enum profile_room {
     ROOM_FOR_ALL,
