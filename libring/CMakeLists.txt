@@ -26,7 +26,6 @@ add_library(stackring_ring_internal STATIC
   report/builds.c
   report/coverage.c
   report/filter.c
-  report/flamegraph.c
   report/folded.c
   report/in_use.c
   report/json.c
@@ -38,6 +37,8 @@ add_library(stackring_ring_internal STATIC
   report/otlp/frame_type.c
   report/otlp/requests.c
   report/otlp/resource.c
+  report/page/page.c
+  report/page/samples.c
   report/parts.c
   report/pattern.c
   report/perf_script.c
@@ -105,8 +106,10 @@ add_library(stackring_ring_internal STATIC
 stackring_configure(stackring_ring_internal)
 stackring_add_proto(stackring_ring_internal report/otlp/otlp.proto)
 stackring_add_proto(stackring_ring_internal report/pprof.proto)
-stackring_add_text(stackring_ring_internal report/flamegraph.html)
-stackring_add_text(stackring_ring_internal report/flamegraph.js)
+stackring_add_text(stackring_ring_internal report/page/page.html)
+foreach(script boxes compare data graph heading main select svg timeline tracks tree words)
+  stackring_add_text(stackring_ring_internal report/page/${script}.js)
+endforeach()
 
 stackring_add_static_library(ring)
 stackring_add_member(stackring_ring reader HEADERS version reader client FROM stackring_ring_internal)

@@ -75,3 +75,17 @@ char *stackring_json_text(json_object *value)
     json_object_put(value);
     return text;
 }
+
+/* Without a '<', nothing can end a script element or start a comment in it. */
+bool stackring_json_print_text(const char *text, FILE *out)
+{
+    char *safe = stackring_text_copy(text, TEXT_TERMINAL);
+    char *json = safe ? stackring_json_text(json_object_new_string(safe)) : NULL;
+    bool is_made = json;
+
+    for (const char *at = json; at && *at; at++)
+        *at == '<' ? fputs("\\u003c", out) : fputc(*at, out);
+    free(json);
+    free(safe);
+    return is_made;
+}

@@ -28,3 +28,6 @@ static inline void json_add_bool(json_object **object, const char *key, bool val
 
 /* Frees the value, and gives it as one line in a new string; NULL if it is, or for no memory. */
 char *stackring_json_text(json_object *value);
+
+/* Prints a string that is safe in a terminal and in a page. False when out of memory. */
+bool stackring_json_print_text(const char *text, FILE *out);

@@ -1,60 +1,17 @@
-"""The flame graph, in headless Chromium. Screenshots are left in build/interop."""
+"""The flame graph, in headless Chromium."""
 
-import os
 import random
-import shutil
+import shlex
+from xml.etree import ElementTree
 
-import pytest
-from machines import BUILD
-from selenium import webdriver
+from pages import ROW, Page
+from scenes import MS, SECOND, Scene, Thread
 from selenium.webdriver.support.select import Select
+from selenium.webdriver.support.wait import WebDriverWait
 from stream import MESSAGE, WARNING
 from synth import HOSTILE, ODD_NAMES, Capture, attribute, frame, hostile_capture, record
 
-ROW = 18
-FLAGS = """--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking
-    --disable-component-update --disable-sync --window-size=1200,800""".split()
-
-
-@pytest.fixture(scope="module")
-def browser():
-    options = webdriver.ChromeOptions()
-    options.binary_location = shutil.which("chromium")
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-    for flag in FLAGS + ["--no-sandbox"] * (os.geteuid() == 0):
-        options.add_argument(flag)
-    service = webdriver.chrome.service.Service(shutil.which("chromedriver"))
-    with webdriver.Chrome(options=options, service=service) as driver:
-        yield driver
-
-
-class Page:
-    def __init__(self, browser, shell):
-        self.browser = browser
-        shell.sh("stackring report out --format flamegraph -o graph.html")
-        browser.get((shell.folder / "graph.html").as_uri())
-
-    def __getitem__(self, name):
-        return self.browser.find_element("id", name)
-
-    def point(self, across, depth, click=False):
-        """Moves the mouse to a share of the width, in a row. Returns what the page says of it."""
-        view = self["view"].rect
-        row = (depth + 0.5) * ROW
-        y = view["y"] + (row if self["invert"].is_selected() else view["height"] - row)
-        actions = webdriver.ActionChains(self.browser, duration=0)
-        pointer = actions.w3c_actions.pointer_action
-        pointer.move_to_location(
-            int(self["graph"].rect["x"] + across * self["graph"].rect["width"]), int(y)
-        )
-        if click:
-            pointer.click()
-        actions.perform()
-        return self["name"].get_attribute("textContent"), self["share"].text.split(",")[0]
-
-    def finish(self, screenshot):
-        self.browser.save_screenshot(str(BUILD / "interop" / screenshot))
-        assert [e for e in self.browser.get_log("browser") if e["source"] != "rendering"] == []
+pytest_plugins = ["pages"]
 
 
 def test_warnings_stand_above_the_graph(browser, shell):
@@ -131,6 +88,106 @@ def test_odd_names_stay_text(browser, shell):
     assert browser.execute_script("return [window.hit, document.images.length]") == [None, 0]
     assert "&lt;/script&gt;" in browser.execute_script("return toSvg()")
     page.finish("odd.png")
+
+
+def test_odd_names_stay_text_in_the_heading_the_timeline_and_the_footer(browser, shell):
+    odd = "</script><img src=x onerror=hit=1><!--"
+    scene = Scene(host=odd)
+    stack = [scene.native("main", binary=odd), scene.managed("f", odd, language="__proto__")]
+    scene.add(stack, MS, Thread(name=odd, process=odd))
+    scene.end(shell.folder / "out", SECOND)
+    page = Page(browser, shell, f"report out --title {shlex.quote(odd)}")
+    assert page.text("title") == browser.title == odd and page.text("about").startswith(odd)
+    page["processes"].click()
+    page["modules"].click()
+    page.press(0, 0.5)
+    assert page.text("chosen") == f"{odd} (tid 10) of {odd} (pid 10)"
+    assert page.point(0.5, 1)[0] == f"{odd} (pid 10)"
+    assert (page.point(0.5, 2)[0], page.text("place")) == ("main", odd)
+    assert (page.point(0.5, 3)[0], page.text("place")) == (f"f ({odd[2:]})", odd)
+    assert "<img" not in browser.execute_script("return toSvg()")
+    assert browser.execute_script("return [window.hit, document.images.length]") == [None, 0]
+    page.finish("odd-places.png")
+
+
+def test_the_heading_says_where_when_and_how(browser, shell):
+    scene = Scene()
+    scene.add([scene.native("f")], MS)
+    scene.add([scene.native("f")], MS, event="alloc", weight=1 << 20)
+    scene.end(shell.folder / "out", 2500 * MS)
+    page = Page(browser, shell)
+
+    def facts():
+        return [span.text for span in page["about"].find_elements("tag name", "span")]
+
+    common = ["build-7", "2023-11-14 22:13:20 UTC", "2.5 s"]
+    assert facts() == [*common, "cpu at 1,000 Hz", "weights in nanoseconds"]
+    page.choose("event", "alloc")
+    assert facts() == [*common, "alloc, one sample in 512 KiB", "weights in bytes"]
+    page.finish("heading.png")
+
+
+def test_each_process_can_have_a_root(browser, shell):
+    scene = Scene()
+    stack = [scene.native("main"), scene.native("work")]
+    for pid in 1, 2, 2, 2:
+        scene.add(stack, MS, Thread(pid, pid, process="php"))
+    scene.end(shell.folder / "out", SECOND)
+    page = Page(browser, shell)
+    assert page.totals() == {("main", "work"): 4 * MS}
+    page["processes"].click()
+    one, two = "php (pid 1)", "php (pid 2)"
+    assert page.totals() == {(one, "main", "work"): MS, (two, "main", "work"): 3 * MS}
+    page["invert"].click()
+    assert page.totals() == {(one, "work", "main"): MS, (two, "work", "main"): 3 * MS}
+    page.finish("processes.png")
+
+
+def test_a_managed_function_can_show_its_module(browser, shell):
+    modules = {
+        "/usr/lib/python3.11/json/decoder.py": "json.decoder",
+        "/venv/lib/python3.12/site-packages/requests/__init__.py": "requests",
+        "<frozen importlib._bootstrap>": "importlib._bootstrap",
+        "/app/views.py": "views.py",
+        "/app/shop/util.py": "shop/util.py",
+        "/app/blog/util.py": "blog/util.py",
+    }
+    scene = Scene()
+    for file in modules:
+        scene.add([scene.native("main", ("main", "/src/m.c", 1)), scene.managed("load", file)], MS)
+    scene.end(shell.folder / "out", SECOND)
+    page = Page(browser, shell)
+    assert page.totals() == {("main", "load"): 6 * MS}
+    assert (page.point(0.5, 1)[0], page.text("place")) == ("main", "/src/m.c in /srv/server")
+    assert page.point(0.5, 2)[0] == "load" and page.text("place").endswith(".py and elsewhere")
+    page["modules"].click()
+    assert page.totals() == {("main", f"load ({name})"): MS for name in modules.values()}
+    assert page.point(0.05, 2)[0] == "load (blog/util.py)"
+    assert page.text("place") == "/app/blog/util.py"
+    page["search"].send_keys("json.decoder")
+    assert page["matched"].text == "16.67% matched"
+    page.finish("modules.png")
+
+
+def test_a_capture_without_samples_is_an_empty_page(browser, shell):
+    Scene().end(shell.folder / "out", 0)
+    page = Page(browser, shell)
+    page["processes"].click()
+    assert page["samples"].text == "0 samples, 0" and not page["timeline"].is_displayed()
+    page.finish("empty.png")
+
+
+def test_save_svg_gives_what_is_on_view(browser, shell):
+    scene = Scene()
+    scene.add([scene.native("main"), scene.native("a<b>")], MS)
+    scene.end(shell.folder / "out", SECOND)
+    page, saved = Page(browser, shell), shell.folder / "flamegraph.svg"
+    where = {"behavior": "allow", "downloadPath": str(shell.folder)}
+    browser.execute_cdp_cmd("Browser.setDownloadBehavior", where)
+    page["save"].click()
+    WebDriverWait(browser, 30).until(lambda _: saved.exists() and saved.stat().st_size)
+    texts = ElementTree.parse(saved).iterfind("{http://www.w3.org/2000/svg}text")
+    assert [text.text for text in texts] == ["all", "main", "a<b>"]
 
 
 def large_capture(path):
