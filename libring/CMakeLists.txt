@@ -26,6 +26,10 @@ add_library(stackring_ring_internal STATIC
   report/builds.c
   report/coverage.c
   report/filter.c
+  report/firefox/firefox.c
+  report/firefox/shared.c
+  report/firefox/tables.c
+  report/firefox/threads.c
   report/folded.c
   report/in_use.c
   report/json.c
