@@ -16,6 +16,7 @@ static const char help[] =
     "                       perf-script  the text of 'perf script'\n"
     "                       pprof        for 'go tool pprof' and profile stores (OUT.pb.gz)\n"
     "                       otlp         the OpenTelemetry profiles signal (OUT.otlp)\n"
+    "                       firefox      for the Firefox Profiler (OUT.json)\n"
     "                       stats        samples taken, delivered and lost, and how walks ended\n"
     "      --lines             source lines, not functions: for top, flamegraph and folded\n"
     "      --callers FUNCTION  what calls it, in top\n"

@@ -123,7 +123,7 @@ struct report_format {
 
 extern const struct report_format stackring_format_top, stackring_format_folded,
     stackring_format_flamegraph, stackring_format_jsonl, stackring_format_perf_script,
-    stackring_format_pprof, stackring_format_otlp, stackring_format_stats;
+    stackring_format_pprof, stackring_format_otlp, stackring_format_stats, stackring_format_firefox;
 
 /* An `add` that counts the stack in the report's profile. */
 bool stackring_report_aggregate(struct stackring_report *report,

@@ -16,7 +16,7 @@ enum {
 static const struct report_format *const formats[] = {
     &stackring_format_top,   &stackring_format_folded,      &stackring_format_flamegraph,
     &stackring_format_jsonl, &stackring_format_perf_script, &stackring_format_pprof,
-    &stackring_format_otlp,  &stackring_format_stats,
+    &stackring_format_otlp,  &stackring_format_stats,       &stackring_format_firefox,
 };
 
 const char *stackring_report_format(unsigned index)

@@ -15,7 +15,7 @@ from oracle import assert_one_line, below_main, deep_stack
 from stream import are_stray_ticks
 from synth import Capture, frame
 
-FORMATS = "top folded flamegraph jsonl perf-script pprof otlp stats".split()
+FORMATS = "top folded flamegraph jsonl perf-script pprof otlp stats firefox".split()
 WRITES = ["", "confine io_uring -"]
 
 

@@ -16,7 +16,7 @@ from machines import BUILD
 from oracle import assert_one_line
 from synth import Capture, attribute, frame, record
 
-FORMATS = "top folded flamegraph jsonl perf-script pprof otlp stats".split()
+FORMATS = "top folded flamegraph jsonl perf-script pprof otlp stats firefox".split()
 
 
 def varied_capture(path, stacks=3000):

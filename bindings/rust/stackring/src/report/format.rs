@@ -33,6 +33,8 @@ pub enum Format {
     Otlp,
     /// The counts of samples, by how they ended and why they were lost.
     Stats,
+    /// A profile for the Firefox Profiler, as JSON.
+    Firefox,
 }
 
 impl Format {
@@ -46,6 +48,7 @@ impl Format {
         Self::Pprof,
         Self::Otlp,
         Self::Stats,
+        Self::Firefox,
     ];
 
     pub(super) fn name(self) -> &'static str {
@@ -58,6 +61,7 @@ impl Format {
             Self::Pprof => "pprof",
             Self::Otlp => "otlp",
             Self::Stats => "stats",
+            Self::Firefox => "firefox",
         }
     }
 }
