@@ -22,7 +22,8 @@ ACTIONS = {
     "processes": ("$('processes').click()", "$('processes').click()"),
 }
 # Reading a pixel makes the browser finish painting.
-TIMED = """const start = performance.now(); {}; $('graph').getContext('2d').getImageData(0, 0, 1, 1);
+TIMED = """const start = performance.now(); {};
+    $('graph').getContext('2d').getImageData(0, 0, 1, 1);
     const time = performance.now() - start; {}; return time"""
 LOAD = "return performance.getEntriesByType('navigation')[0].duration"
 

@@ -125,7 +125,7 @@ THREADS = [MAIN, Thread(10, 11, "worker"), Thread(10, 12, "worker"), Thread(20, 
 
 
 def busy_scene(path):
-    """Ten seconds of every kind of event, in four threads. Each second has a function of its own."""
+    """Ten seconds of every kind of event, in four threads. Each second has its own function."""
     scene, chance = Scene(), random.Random(1)
     main, read = scene.native("main"), scene.kernel("do_read")
     inlined = scene.native("parse", ("next", "/src/lex.h", 7), ("parse", "/src/parse.c", 30))

@@ -59,7 +59,7 @@ def test_twice_the_work_changes_weights_and_no_share(browser, shell):
 
 
 def test_two_draws_from_one_distribution_stay_grey(browser, shell):
-    """Three standard errors leave 0.3% of 400 functions coloured; a small side must not add more."""
+    """Chance colours about one of 400 functions, and a small side must not add more."""
     chance, names = random.Random(1), [f"f{i}" for i in range(400)]
     script = (
         "return childrenOf(childrenOf(state.root)[0]).filter((b) => !changeOf(b).isNoise).length"
@@ -69,3 +69,15 @@ def test_two_draws_from_one_distribution_stay_grey(browser, shell):
         page = compare(browser, shell, *sides, "--by share")
         assert browser.execute_script(script) <= 5
     page.finish("diff-noise.png")
+
+
+def test_a_module_is_the_same_in_another_folder(browser, shell):
+    for name in "before", "after":
+        scene = Scene()
+        for _ in range(100):
+            scene.add([scene.managed("run", f"/{name}/app.py")], MS)
+        scene.end(shell.folder / name, SECOND)
+    page = Page(browser, shell, "diff before after")
+    page["modules"].click()
+    assert (page.point(0.5, 1)[0], page.hue(0.5, 1)) == ("run (app.py)", "grey")
+    page.finish("diff-modules.png")

@@ -175,17 +175,15 @@ bool stackring_firefox_print_threads(struct stackring_report *report, struct fir
     *heaviest = NO_INDEX;
     fputs("\"threads\":[", report->out);
     for (size_t first = 0, index = 0; printed && first < total; index++) {
-        struct thread thread = {report, all + first, 0, origin_ns,
-                                profile_context(profile, all[first].row)};
+        struct thread thread = {report, all + first, 0, origin_ns};
         uint64_t weight = 0;
 
-        for (; first < total &&
-               compare_threads(thread.context, profile_context(profile, all[first].row)) == 0;
-             first++) {
+        do {
             thread.context = profile_context(profile, all[first].row);
             thread.count++;
-            weight += all[first].weight;
-        }
+            weight += all[first++].weight;
+        } while (first < total &&
+                 compare_threads(thread.context, profile_context(profile, all[first].row)) == 0);
         thread.event = &profile->events.items[thread.context->event];
         thread.is_first = !previous || previous->pid != thread.context->pid ||
                           previous->tid != thread.context->tid;

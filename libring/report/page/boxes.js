@@ -6,8 +6,15 @@ const nameOf = (box) => state.tree.labels[box.label].name;
 function boxOfNode(node, parent) {
   const { label, frame, isMixed } = state.tree;
   const sums = state.total.map((column) => column[node]);
-  const value = sums[shownColumn()];
-  return { label: label[node], frame: frame[node], isMixed: isMixed[node], node, parent, sums, value };
+  return {
+    label: label[node],
+    frame: frame[node],
+    isMixed: isMixed[node],
+    value: sums[shownColumn()],
+    node,
+    parent,
+    sums,
+  };
 }
 
 function calleesOf(box) {

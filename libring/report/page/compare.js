@@ -1,4 +1,4 @@
-// Says how a box differs between the two sides of a comparison, and whether that is more than noise.
+// Says how a box differs between the two sides of a comparison, and whether that is only noise.
 
 const STANDARD_ERRORS = 3;
 
@@ -37,7 +37,8 @@ function varianceOfChange(parts, wholes, ofShares) {
 function changeOf(box) {
   const ofShares = comparesShares();
   const [parts, wholes] = [box, state.root].map((it) => [sideOf(it, 0), sideOf(it, 1)]);
-  const [after, before] = parts.map(({ weight }, i) => weight / ((ofShares && wholes[i].weight) || 1));
+  const scaleOf = (side) => (ofShares && wholes[side].weight) || 1;
+  const [after, before] = parts.map(({ weight }, side) => weight / scaleOf(side));
   const noise = STANDARD_ERRORS * Math.sqrt(Math.max(varianceOfChange(parts, wholes, ofShares), 0));
   // Sums in another order round in another way, which is no change either.
   const isNoise = Math.abs(after - before) <= noise + 1e-9 * after;

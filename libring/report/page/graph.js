@@ -109,8 +109,9 @@ function zoom(box, toRoot = box === state.root) {
   state.zoom = box;
   layOut($("extent").clientWidth);
   $("graph").style.height = `${view.clientHeight}px`;
-  if (toRoot) view.scrollTop = $("invert").checked ? 0 : view.scrollHeight;
-  else if (!$("invert").checked) view.scrollTop = view.scrollHeight - view.clientHeight - fromBottom;
+  const bottom = view.scrollHeight - view.clientHeight;
+  if (!$("invert").checked) view.scrollTop = toRoot ? bottom : bottom - fromBottom;
+  else if (toRoot) view.scrollTop = 0;
   $("reset").disabled = box === state.root;
   describe(box);
   paint();

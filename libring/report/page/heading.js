@@ -82,11 +82,12 @@ function showNote(text) {
 }
 
 function showLegend() {
+  const kinds = new Set(frames.map(({ kind }) => kind));
   const swatches = isComparison
     ? Object.entries({ vanished: -1, shrank: -0.3, "within noise": 0, grew: 0.3, new: 1 }).map(
         ([name, growth]) => [name, colourOfGrowth(growth)],
       )
-    : [...new Set(frames.map(({ kind }) => kind))].map((kind) => [kind || "other", colour(kind, 8)]);
+    : [...kinds].map((kind) => [kind || "other", colour(kind, 8)]);
   for (const [name, fill] of swatches) addText($("legend"), "span", name).style.background = fill;
   $("instants").style.background = RUNNING;
   $("waits").style.background = WAITING;

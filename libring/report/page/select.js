@@ -43,7 +43,8 @@ function clipRow(row, from, until, clipped) {
 
 function addUp() {
   const { tree, range, track } = state;
-  const wanted = contextsInMenus().map((is, i) => is && (!track || trackKey(contexts[i]) === track));
+  const isOnTrack = (id) => !track || trackKey(contexts[id]) === track;
+  const wanted = contextsInMenus().map((isInMenus, id) => isInMenus && isOnTrack(id));
   const column = (old) => (old?.length === tree.size ? old.fill(0) : new Float64Array(tree.size));
   const columns = (old) =>
     Array.from({ length: isComparison ? 2 * COLUMNS : 1 }, (_, i) => column(old[i]));

@@ -6,7 +6,14 @@ const PINNED = AXIS + TRACK + 4;
 const TRACKS_AT_FIRST = 8;
 const [RUNNING, WAITING] = ["hsl(28,88%,56%)", "hsl(212,48%,70%)"];
 
-const timeline = { whole: wholeSpan(), span: null, all: null, tracks: [], bins: new Map(), drag: null };
+const timeline = {
+  whole: wholeSpan(),
+  span: null, // What is on view: the whole, or a range that has been magnified.
+  all: null, // The track of all threads.
+  tracks: [],
+  bins: new Map(), // By track.
+  drag: null,
+};
 
 const laneWidth = () => Math.max($("stretch").clientWidth - NAMES, BIN);
 const spanLength = () => timeline.span.until - timeline.span.from;
@@ -26,7 +33,8 @@ function resetTracks() {
   timeline.all = { key: null, contexts: timeline.tracks.flatMap((track) => track.contexts) };
   if (!timeline.tracks.some(({ key }) => key === state.track)) state.track = null;
   $("stretch").style.height = `${PINNED + timeline.tracks.length * TRACK}px`;
-  $("tracks").style.height = `${PINNED + Math.min(timeline.tracks.length, TRACKS_AT_FIRST) * TRACK}px`;
+  const shown = Math.min(timeline.tracks.length, TRACKS_AT_FIRST);
+  $("tracks").style.height = `${PINNED + shown * TRACK}px`;
   setSpan(timeline.span ?? timeline.whole);
 }
 
@@ -106,7 +114,8 @@ function describeSelection(range) {
         `--from ${seconds(range.from)} --until ${seconds(range.until)}`,
     track && describeTrack(track),
   ].filter(Boolean);
-  $("chosen").textContent = parts.join(", ") || "Drag to select a range. Click a track to select its thread.";
+  $("chosen").textContent =
+    parts.join(", ") || "Drag to select a range. Click a track to select its thread.";
   $("clear").disabled = !parts.length && timeline.span === timeline.whole;
   $("magnify").disabled = !range || range === timeline.span;
 }
@@ -144,7 +153,8 @@ function trackAt({ offsetY }) {
 function rangeBetween(...places) {
   const { from, until } = timeline.span;
   const grain = 10 ** Math.max(Math.floor(Math.log10(spanLength() / laneWidth())), 0);
-  const timeAt = (x) => Math.min(Math.max(from + ((x - NAMES) / laneWidth()) * spanLength(), from), until);
+  const timeAt = (x) =>
+    Math.min(Math.max(from + ((x - NAMES) / laneWidth()) * spanLength(), from), until);
   const start = Math.floor(timeAt(Math.min(...places)) / grain) * grain;
   const end = Math.ceil(timeAt(Math.max(...places)) / grain) * grain;
   return { from: start, until: Math.max(end, start + grain) };

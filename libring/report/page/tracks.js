@@ -39,7 +39,9 @@ function untimedWeight(tracks) {
     forEachRow(id, (row) => {
       if (rows.firstTime[row + 1] - rows.firstTime[row] === rows.count[row]) return;
       weight += rows.weight[row];
-      for (let at = rows.firstTime[row]; at < rows.firstTime[row + 1]; at++) weight -= times.weight[at];
+      for (let at = rows.firstTime[row]; at < rows.firstTime[row + 1]; at++) {
+        weight -= times.weight[at];
+      }
     });
   }
   return weight;

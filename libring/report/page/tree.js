@@ -9,7 +9,9 @@ function labelFrames(hasModules) {
   const labels = [{ name: "all", kind: "" }];
   const ids = new Map();
   const add = (key, label) => ensure(ids, key, () => labels.push(label) - 1);
-  const fileOf = (frame) => (hasModules && isManaged(frame) ? frame.file : "");
+  // Two builds may lie in different folders, so a comparison goes by the module alone.
+  const keyOf = isComparison ? moduleOf : (file) => file;
+  const fileOf = (frame) => (hasModules && isManaged(frame) ? keyOf(frame.file) : "");
   const modules = nameModules(new Set(frames.map(fileOf)));
   const ofFrame = Int32Array.from(frames, (frame) => {
     const [{ name, kind }, file] = [frame, fileOf(frame)];

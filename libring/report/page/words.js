@@ -40,7 +40,9 @@ function dottedModule(file) {
   return root < 0 ? undefined : parts.slice(root + 1).join(".");
 }
 
-// A short name for each file. Files that would share one get more of their paths, until they differ.
+const moduleOf = (file) => dottedModule(file) || file.split("/").at(-1);
+
+// A short name for each file. Files that would share one get as much of their paths as differs.
 function nameModules(files) {
   const MOST_FOLDERS = 4;
   const tail = (file, folders) => file.split("/").slice(-1 - folders).join("/");
@@ -49,7 +51,7 @@ function nameModules(files) {
   for (let folders = 0; folders <= MOST_FOLDERS; folders++) {
     const byName = new Map();
     for (const file of unnamed) {
-      const name = folders ? tail(file, folders) : dottedModule(file) || tail(file, 0);
+      const name = folders ? tail(file, folders) : moduleOf(file);
       ensure(byName, name, () => []).push(file);
     }
     for (const [name, [file, other]] of byName) if (other === undefined) names.set(file, name);
