@@ -1,4 +1,7 @@
-"""Drives the HTML page in headless Chromium. Screenshots are left in build/interop."""
+"""Drives the HTML page in headless Chromium. Screenshots are left in build/interop.
+
+Tests import this before they name it as a plug-in, for its fixture. So: PYTEST_DONT_REWRITE
+"""
 
 import os
 import shutil
