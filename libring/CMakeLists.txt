@@ -24,7 +24,6 @@ add_library(stackring_ring_internal STATIC
   elf/vdso.c
   report/approximate.c
   report/builds.c
-  report/coverage.c
   report/filter.c
   report/firefox/firefox.c
   report/firefox/shared.c
@@ -59,6 +58,7 @@ add_library(stackring_ring_internal STATIC
   report/spool.c
   report/stack_filter.c
   report/stats.c
+  report/streams.c
   report/top/comparison.c
   report/top/text.c
   report/top/top.c

@@ -1,8 +1,6 @@
 /* What a report covers: its streams' time, counts and warnings. It outlasts their readers. */
 #pragma once
 
-#include "base/interner.h"
-
 #include <stackring/report.h>
 
 enum {
@@ -47,14 +45,3 @@ struct report_stream {
     uint64_t shift_ns;           /* added to a time of the stream to put it on that clock */
     bool is_too_late;            /* it began after the end of the time filter */
 };
-
-/* Makes `reader` the report's stream. */
-void stackring_coverage_begin(struct stackring_report *report,
-                              const struct stackring_reader *reader);
-
-/* Takes note of a batch. The header places the stream on the report's clock. */
-void stackring_coverage_note(struct stackring_report *report,
-                             const struct stackring_record *const *records, size_t count);
-
-/* Adds the stream to the coverage, and lets go of its reader. False when out of memory. */
-bool stackring_coverage_end(struct stackring_report *report);

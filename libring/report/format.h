@@ -134,6 +134,17 @@ const char *stackring_report_cached(struct stackring_report *report,
                                     const struct stackring_location *location,
                                     char *(*describe)(const struct stackring_location *location));
 
+/* streams.c: makes `reader` the report's stream. */
+void stackring_coverage_begin(struct stackring_report *report,
+                              const struct stackring_reader *reader);
+
+/* Takes note of a batch. The header places the stream on the report's clock. */
+void stackring_coverage_note(struct stackring_report *report,
+                             const struct stackring_record *const *records, size_t count);
+
+/* Adds the stream to the coverage, and lets go of its reader. False when out of memory. */
+bool stackring_coverage_end(struct stackring_report *report);
+
 static inline const struct report_coverage *report_coverage(const struct stackring_report *report)
 {
     return &(report->whole ?: report)->coverage;

@@ -1,3 +1,4 @@
+/* Takes a report from one stream to the next, and adds each to what the report covers. */
 #include "libring/report/format.h"
 #include "libring/stream/definitions.h"
 #include "libring/stream/join.h"
