@@ -1,4 +1,4 @@
-#include "cli/cli.h"
+#include "cli/arguments.h"
 
 #include <ctype.h>
 #include <errno.h>

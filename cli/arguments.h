@@ -1,6 +1,8 @@
 /* Parses the command line as people type it. Each of these exits on a mistake. */
 #pragma once
 
+#include "cli/cli.h"
+
 #include <getopt.h>
 #include <stdbool.h>
 #include <stddef.h>

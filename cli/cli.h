@@ -1,8 +1,6 @@
 /* What the subcommands share: their entry points and their messages. */
 #pragma once
 
-#include "cli/arguments.h"
-
 #include <stackring/reader.h>
 
 #include <stdbool.h>

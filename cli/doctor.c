@@ -1,5 +1,5 @@
 /* stackring doctor */
-#include "cli/cli.h"
+#include "cli/arguments.h"
 
 #include <stackring/doctor.h>
 

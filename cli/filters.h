@@ -1,7 +1,7 @@
 /* The options that choose samples, which every subcommand that makes a report shares. */
 #pragma once
 
-#include "cli/cli.h"
+#include "cli/arguments.h"
 
 #include <stackring/report.h>
 

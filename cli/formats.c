@@ -1,6 +1,6 @@
 #include "cli/formats.h"
 
-#include "cli/cli.h"
+#include "cli/arguments.h"
 
 #include <stackring/report.h>
 

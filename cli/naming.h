@@ -1,7 +1,7 @@
 /* The options about names, which several subcommands share, and what is said of missing ones. */
 #pragma once
 
-#include "cli/cli.h"
+#include "cli/arguments.h"
 
 #include <stackring/symbolizer.h>
 

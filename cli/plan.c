@@ -1,6 +1,6 @@
 #include "cli/plan.h"
 
-#include "cli/cli.h"
+#include "cli/arguments.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 /* stackring table */
-#include "cli/cli.h"
+#include "cli/arguments.h"
 
 #include <stackring/table.h>
 

@@ -9,6 +9,7 @@ from stream import ENDS
 
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("bindings/*/README.md")]
 PAGES.append(ROOT / "tests/conformance/README.md")
+REGRESSION = ROOT / "docs/finding-a-regression.md"
 # A line of an example, the file that runs it or its like, and what that file says.
 ELSEWHERE = [
     (r"\./scripts/demo", ".ci/run", "scripts/demo"),
@@ -47,7 +48,7 @@ def blocks_of(page):
 
 
 def examples():
-    for page in PAGES:
+    for page in [page for page in PAGES if page != REGRESSION]:
         for language, text in blocks_of(page):
             if language == "sh" or (language and page.stem not in ("reference", "tutorial")):
                 yield pytest.param(language, text, id=f"{page.relative_to(ROOT)}:{text.split()[0]}")
@@ -71,7 +72,7 @@ def test_an_example_runs(host, need, language, text):
             cp $PROGRAMS/deep worker; ./worker 3 1.5 &
             {script}""")
         assert "record" not in script or re.search(r"[1-9]\d+ samples in", result.stderr)
-        assert "flamegraph" not in script or b"lzma_code" in host.fetch("xz.html")
+        assert "xz.html" not in script or b"lzma_code" in host.fetch("xz.html")
         assert "jsonl" not in script or '"function":"leaf"' in result.stdout
 
 
@@ -82,6 +83,21 @@ def test_the_tutorials_code_is_that_of_the_programs_that_are_tested():
     assert len(blocks) > 8
     for text in blocks:
         assert any(" ".join(text.split()) in " ".join(p.split()) for p in programs), text
+
+
+def test_the_planted_regression_is_found_and_then_gone(host):
+    steps = [text for language, text in blocks_of(REGRESSION) if language == "sh"]
+    report, _, diff, listing, proof = (
+        host.sh(f'umask 22; sudo() {{ "$@"; }}\n{step}').stdout for step in steps
+    )
+    assert re.search(r"function\n.*%  been_here\n", report)
+    callers = re.findall(r"^ +\+.* (\w+)$", diff.split("caller, with")[1], re.M)
+    assert next(name for name in callers if not re.search("pow|inline", name)) == "been_here"
+    rows = re.findall(r"^ *(?:([\d.]+)%)? +([\d.]+)% +[\d.]+ \w+ +\d+ +(.*)", listing, re.M)
+    in_calls = {text: float(total) - float(own or 0) for own, total, text in rows}
+    assert max(in_calls, key=in_calls.get) == "int bit = pow(2, mem & 7);"
+    assert re.search(r"^ +-.* 0 ns  pow", proof, re.M)
+    assert host.sh("stackring diff before after --fail-above 5", check=False).returncode == 3
 
 
 def as_user_with_sudo(host, script):
@@ -98,7 +114,7 @@ def as_user_with_sudo(host, script):
 def test_the_readmes_commands_work_for_a_user_with_sudo(host, need):
     need("sudo", "xz")
     (script,) = (text for _, text in blocks_of(ROOT / "README.md") if "record" in text)
-    assert script.count("sudo") == 1
+    assert script.count("sudo") == script.count("record")
     as_user_with_sudo(host, script)
     status = (host.folder / "home/stackring.capture").stat()
     assert (status.st_uid, status.st_mode & 0o777) == (NOBODY, 0o600)

@@ -9,6 +9,12 @@ function sideOf(box, side) {
   return { weight, count, variance };
 }
 
+// How much of a sample is there by chance. A wait or an allocation that is longer than the period is
+// always sampled, so it counts as that many samples of one period each.
+function uncertainPart({ name, period }, weight) {
+  return (name === "cpu" || !period ? weight : Math.min(weight, period)) || 0;
+}
+
 // Samples arrive as a Poisson process, so a row of n samples that weigh w has the variance w² / n.
 // A side with few samples in a box would seem certain by that alone. So the variance is at least
 // what it would be if both sides had the same share, or the same weight.

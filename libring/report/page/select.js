@@ -56,12 +56,13 @@ function addUp() {
     part.count = rows.count[row];
     part.weight = rows.weight[row];
     if (range) clipRow(row, range.from || -Infinity, range.until, part);
-    const { side } = contexts[rows.context[row]];
+    const { side, event } = contexts[rows.context[row]];
     const node = tree.nodeOfRow[row];
     self[side * COLUMNS + WEIGHT][node] += part.weight;
     if (isComparison) {
-      self[side * COLUMNS + COUNT][node] += part.count;
-      self[side * COLUMNS + VARIANCE][node] += part.weight ** 2 / part.count;
+      const size = uncertainPart(events[event], part.weight / part.count);
+      self[side * COLUMNS + COUNT][node] += size && part.weight / size;
+      self[side * COLUMNS + VARIANCE][node] += size && part.weight * size;
     }
     state.sides[side].samples += part.count;
     state.sides[side].truncated += stacks.isCut[rows.stack[row]] * part.count;
