@@ -70,7 +70,7 @@ function listen() {
     if (width !== laneWidth()) setSpan(timeline.span);
     width = laneWidth();
     paintTimeline();
-    zoom(state.zoom, false);
+    zoom(state.zoom);
   }).observe($("view"));
   window.onkeydown = (event) => {
     if (event.key === "Escape") $(state.zoom === state.root ? "clear" : "reset").click();
