@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 static const char help[] =
     "Usage: stackring annotate [FILE]... FUNCTION [OPTION]...\n"
@@ -94,7 +95,9 @@ int run_annotate(int argc, char **argv)
     };
 
     analysis_parse(analysis, &own, argc, argv);
-    if (optind == argc || !*argv[argc - 1])
+    if (optind == argc || !*argv[argc - 1] ||
+        (optind + 1 == argc && access(argv[optind], F_OK) == 0 &&
+         access(DEFAULT_CAPTURE, F_OK) != 0))
         usage_error("annotate needs a function; 'stackring report' lists them");
     annotation.function = argv[--argc];
     analysis->options.flags |=

@@ -3,11 +3,12 @@
  * give an error, or else the right result. Built with AddressSanitizer, which finds any leak.
  * Prints how many allocations there were.
  *
- *   starve report CAPTURE FORMAT | symbolize CAPTURE | table ELF
+ *   starve report CAPTURE FORMAT | symbolize CAPTURE | compare BEFORE AFTER | table ELF
  *   starve start PID        opens a sampler, with a target and an event
  *   starve follow COMMAND   samples it, each time under a new path, into the capture `out`
  *   starve serve PID        a server, and a client that attaches
  */
+#include "tests/comparing.h"
 #include "tests/e2e/agent.h"
 
 #include <stackring/client.h>
@@ -98,6 +99,30 @@ static int convert(int out)
         result = options.format ? stackring_report_capture(reader, out, &options, &error)
                                 : stackring_symbolize_capture(reader, NULL, out, &error);
     stackring_reader_close(reader);
+    return result;
+}
+
+static int compare(int out)
+{
+    struct stackring_report_options options = {sizeof options};
+    struct stackring_reader *readers[2] = {0};
+    char text[1 << 14] = "";
+
+    is_spared = true;
+
+    FILE *file = fmemopen(text, sizeof text, "w");
+
+    setbuf(file, NULL);
+    is_spared = false;
+
+    int result = stackring_reader_open_path(arguments[0], &readers[0], &error)
+        ?: stackring_reader_open_path(arguments[1], &readers[1], &error)
+        ?: compare_and_rank(readers, (struct stackring_symbolizer *[2]){0}, options, file, &error);
+
+    fclose(file);
+    REQUIRE(write(out, text, strlen(text)) >= 0);
+    stackring_reader_close(readers[0]);
+    stackring_reader_close(readers[1]);
     return result;
 }
 
@@ -257,6 +282,10 @@ int main(int argc, char **argv)
     arguments = argv + 2;
     if (strcmp(argv[1], "report") == 0 || strcmp(argv[1], "symbolize") == 0) {
         fail_each(convert, !argv[3] || strcmp(argv[3], "otlp") != 0);
+        return 0;
+    }
+    if (strcmp(argv[1], "compare") == 0) {
+        fail_each(compare, true);
         return 0;
     }
     only_own = strcmp(argv[1], "table") != 0;

@@ -35,6 +35,12 @@ def test_each_allocation_of_a_report_fails_in_turn(shell, format):
             assert starve(shell, f"report in {format}") > 10
 
 
+def test_each_allocation_of_a_comparison_and_its_rankings_fails_in_turn(shell):
+    for case in CASES:
+        (shell.folder / case.stem).write_bytes(stream_of(case)[1])
+    assert starve(shell, "compare pairs sources") > 100
+
+
 @pytest.mark.parametrize("flags", ["-gz", "-gsplit-dwarf"])
 def test_each_allocation_for_names_and_lines_fails_in_turn(shell, flags):
     shell.sh(f"cc -O2 -g {flags} {ROOT}/tests/programs/inlined.c -o app")

@@ -4,6 +4,7 @@
  */
 #include "base/text.h"
 #include "libring/stream/record.h"
+#include "tests/comparing.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <stackring/report.h>
@@ -66,6 +67,26 @@ static void check_copy(int fd, uint64_t samples)
     stackring_reader_close(reader);
 }
 
+static void compare_with_itself(struct part capture, struct stackring_reader *reader,
+                                struct stackring_report_options options,
+                                const struct stackring_symbolizer_options *naming, int out)
+{
+    struct stackring_reader *readers[] = {reader, NULL};
+    struct stackring_symbolizer *symbolizers[] = {options.symbolizer, NULL};
+    int again = file_of(capture.bytes, capture.size);
+    FILE *file = fdopen(dup(out), "w");
+
+    REQUIRE(stackring_reader_open_fd(again, &readers[1], NULL) == 0 &&
+            stackring_symbolizer_open(readers[1], naming, &symbolizers[1], NULL) == 0);
+    if (strcmp(options.format, "top") == 0)
+        options.format = NULL;
+    REQUIRE(compare_and_rank(readers, symbolizers, options, file, NULL) != -ENOMEM);
+    stackring_symbolizer_close(symbolizers[1]);
+    stackring_reader_close(readers[1]);
+    fclose(file);
+    close(again);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct cursor input = cursor_over(data, size);
@@ -85,9 +106,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     if (stackring_reader_open_fd(in, &reader, NULL) == 0) {
         REQUIRE(stackring_symbolizer_open(reader, &naming, &options.symbolizer, NULL) == 0);
-        REQUIRE((options.format ? stackring_report_capture(reader, out, &options, NULL)
-                                : stackring_symbolize_capture(reader, options.symbolizer, out,
-                                                              NULL)) != -ENOMEM);
+        if (options.format && (flags & 64))
+            compare_with_itself(capture, reader, options, &naming, out);
+        else
+            REQUIRE((options.format ? stackring_report_capture(reader, out, &options, NULL)
+                                    : stackring_symbolize_capture(reader, options.symbolizer, out,
+                                                                  NULL)) != -ENOMEM);
         if (!options.format)
             check_copy(out, samples_of(reader));
         else if (!strstr("pprof otlp flamegraph", options.format))

@@ -83,7 +83,9 @@ def records():
 
 
 def capture():
-    return (bytes([flags]) + data for data in streams() for flags in (*range(9), 16, 21))
+    return (
+        bytes([flags]) + data for data in streams() for flags in (*range(10), 16, 21, 64, 65, 66)
+    )
 
 
 def handshake():
