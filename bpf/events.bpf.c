@@ -1,11 +1,13 @@
 /* The events' entry points, and the native walker. An event loads only those that it uses. */
 #include "bpf/events/alloc.h"
 #include "bpf/events/clock.h"
+#include "bpf/events/counter.h"
 #include "bpf/events/lock.h"
 #include "bpf/events/newcomer.h"
 #include "bpf/events/offcpu.h"
 #include "bpf/events/probe.h"
 #include "bpf/events/sleeper.h"
+#include "bpf/events/wall.h"
 #include "bpf/sample/pass.h"
 
 SEC("perf_event")
@@ -40,6 +42,20 @@ int sr_walk_native(void *context)
     return 0;
 }
 
+SEC("perf_event")
+int sr_on_overflow(void *context)
+{
+    on_overflow(context);
+    return 0;
+}
+
+SEC("perf_event")
+int sr_on_wall_tick(void *context)
+{
+    on_wall_tick(context);
+    return 0;
+}
+
 SEC("raw_tp")
 int sr_on_timer(const uint64_t *arguments)
 {
@@ -59,6 +75,20 @@ SEC("raw_tp")
 int sr_on_resume(void *context)
 {
     on_resume(context, config.probe == SR_PROBE_REGISTERS ? FROM_CALLEE : FROM_TRACEPOINT);
+    return 0;
+}
+
+SEC("raw_tp")
+int sr_on_birth(const uint64_t *arguments)
+{
+    on_new_thread((struct task_struct *)arguments[0]);
+    return 0;
+}
+
+SEC("raw_tp")
+int sr_on_death(void *context)
+{
+    on_thread_exit(context);
     return 0;
 }
 
@@ -85,7 +115,7 @@ int sr_on_waited(uint64_t *arguments)
 SEC("raw_tp")
 int sr_on_describe(const uint64_t *arguments)
 {
-    return on_describe(arguments[0], arguments[1]);
+    return on_describe(arguments[0], arguments[1], (uint32_t)arguments[2]);
 }
 
 SEC("raw_tp")

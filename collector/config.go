@@ -21,7 +21,7 @@ type Config struct {
 	Events []string `mapstructure:"events"`
 	// Frequency is that of the event cpu, in samples a second on each CPU.
 	Frequency uint32 `mapstructure:"frequency"`
-	// WaitPeriod is the length below which the waits of offcpu and lock may be thinned out.
+	// WaitPeriod is the length below which the waits of offcpu, wall and lock may be thinned out.
 	WaitPeriod time.Duration `mapstructure:"wait_period"`
 	// AllocPeriodKiB is how much is allocated between two samples of alloc.
 	AllocPeriodKiB uint32 `mapstructure:"alloc_period_kib"`
@@ -119,12 +119,15 @@ func (c *Config) events() (specs []stackring.EventSpec) {
 		switch spec.Name {
 		case "":
 			continue
-		case "cpu":
-			spec.Frequency = c.Frequency
 		case "alloc":
 			spec.Period = uint64(c.AllocPeriodKiB) << 10
-		case "offcpu", "lock":
+		case "offcpu", "off-cpu", "lock":
 			spec.Period = uint64(c.WaitPeriod)
+		case "wall":
+			spec.Frequency, spec.Period = c.Frequency, uint64(c.WaitPeriod)
+		default:
+			// cpu and perf's events follow it, and probes ignore it.
+			spec.Frequency = c.Frequency
 		}
 		specs = append(specs, spec)
 	}

@@ -29,7 +29,9 @@ add_library(stackring_sampler_internal STATIC
   event/lineage.c
   event/loading.c
   event/misses.c
+  event/names.c
   event/opening.c
+  event/perf.c
   event/placement.c
   event/probe_sites.c
   event/retiring.c
@@ -65,7 +67,9 @@ add_library(stackring_sampler_internal STATIC
   module/module.c
   module/tables.c
   parts.c
+  perf/counter.c
   perf/cpus.c
+  perf/names.c
   process/copied.c
   process/family.c
   process/maps.c
@@ -110,6 +114,7 @@ add_library(stackring_sampler_internal STATIC
   wait/offcpu.c
   wait/roles.c
   wait/waits.c
+  wait/wall.c
   walk/native.c)
 set(internal stackring_sampler_internal)
 stackring_configure(${internal})

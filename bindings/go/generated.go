@@ -231,7 +231,8 @@ const (
 	SampleOpen
 	SampleHeld
 	SamplePreempted
-	SampleCarried // taken before this stream began, and still open or held
+	SampleCarried      // taken before this stream began, and still open or held
+	SampleBetweenTicks // Time on a CPU that no tick of wall's clock has met. The sample has no stack.
 )
 
 // Names is enum stackring_names of the C headers. Which names go into a stream, beyond those that it has already.

@@ -26,6 +26,8 @@ struct sr_config {
     /* Each event loads programs of its own, and these are theirs. */
     uint32_t slots_per_cpu;
     uint32_t follows_clock;
+    uint32_t may_be_in_nmi;
+    uint32_t counts_running; /* it measures threads' time on a CPU as well as their waits */
     uint32_t probe;
     uint32_t takes_requests;   /* its samples are stack requests from the host's own BPF program */
     uint32_t classifies_waits; /* so a sample is counted as taken only once it is known to be one */

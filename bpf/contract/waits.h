@@ -16,6 +16,7 @@
 enum {
     SR_LEAST_ADOPTED_NS = 1 << 20, /* a shorter wait is never adopted */
     SR_WAIT_FRAMES = 12,           /* the innermost frames, by which a futex wait is classified */
+    SR_BETWEEN_TICKS = STACKRING_SAMPLE_BETWEEN_TICKS | STACKRING_SAMPLE_NO_USER_CONTEXT,
 };
 
 enum sr_waiter {
@@ -42,12 +43,22 @@ enum sr_futex_facts {
 
 /* Its key is a thread's id in the kernel, or else sr_task_key(). */
 struct sr_wait {
-    uint64_t since_ns;        /* 0 while it is not waiting */
-    uint64_t pair_key;        /* of its open sample, if the kernel has taken one */
-    uint64_t changed_ns;      /* offcpu: its last switch. lock: when a signal broke the wait off. */
-    uint64_t debt_ns;         /* offcpu: see events/offcpu.h */
-    uint64_t address, pc, sp; /* lock. A goroutine's `sp` counts from the top of its stack. */
-    uint64_t goroutine;
+    uint64_t since_ns;   /* 0 while it is not waiting */
+    uint64_t pair_key;   /* of its open sample, if the kernel has taken one */
+    uint64_t changed_ns; /* offcpu: its last switch. lock: when a signal broke the wait off. */
+    uint64_t debt_ns;    /* offcpu: see events/offcpu.h */
+    union {
+        /* Of lock. A goroutine's `sp` counts from the top of its stack. */
+        struct {
+            uint64_t address, pc, sp, goroutine;
+        };
+        /* Of wall: see events/running.h. */
+        struct {
+            uint64_t counted_ns;   /* how far its time on a CPU is counted; 0 if it is no target */
+            uint64_t unsampled_ns; /* that time, less the weights of its samples */
+            uint64_t short_waits_ns;
+        };
+    };
     uint32_t target, period;
     uint32_t pid, tid; /* as the sampler sees them */
     uint16_t cpu;

@@ -64,7 +64,7 @@ UNWIND_INLINE uint64_t weight_in_use(uint64_t weight)
         return weight;
 
     uint64_t halvings = 1 + (blocks - half) * 32 / half;
-    uint64_t least = READ_ONCE(settings.period) << (halvings < 31 ? halvings : 31);
+    uint64_t least = READ_ONCE(settings.rate.period) << (halvings < 31 ? halvings : 31);
 
     if (weight >= least)
         return weight;
@@ -139,7 +139,7 @@ UNWIND_INLINE uint64_t weigh(uint64_t size, uint64_t period)
 
     if (!status || size >= period)
         return size;
-    if (period != READ_ONCE(settings.period))
+    if (period != READ_ONCE(settings.rate.period))
         return bpf_get_prandom_u32() % period < size ? period : 0;
     return count_down(&status->bytes_left, size, period, bpf_get_prandom_u32());
 }

@@ -4,6 +4,8 @@
  * Each switch puts its thread a period into debt, which time pays off. A thread that is more than
  * a burst in debt leaves without a sample, and its wait is chosen by its length instead: see
  * contract/waits.h.
+ *
+ * These programs also take the waits of wall, and count the time between them.
  */
 #pragma once
 
@@ -26,11 +28,14 @@ GLOBAL int sr_after_waking(uint64_t tid, uint64_t now, uint32_t has_its_stack)
     if (!since_ns)
         return 0;
     now = now > since_ns ? now : since_ns;
+    if (config.counts_running)
+        wait->counted_ns = now;
     WRITE_ONCE(wait->since_ns, 0);
     if (wait->pair_key)
         return sr_send_completion(settings.event, wait->pair_key, since_ns, now);
 
-    uint64_t weight = sr_end_wait(tid, since_ns, now, wait->period);
+    uint64_t weight = config.counts_running ? thin_evenly(wait, sr_end_wait(tid, since_ns, now, 1))
+                                            : sr_end_wait(tid, since_ns, now, wait->period);
     struct sr_status *status = weight ? array_at(&sr_statuses, first_slot()) : NULL;
     bool can_sample = has_its_stack && settings.can_resume;
 
@@ -77,6 +82,10 @@ UNWIND_INLINE void on_switch(void *context, bool is_preempted, struct task_struc
     /* The sampler now completes whoever is asleep, from what is here. */
     if (!status || !READ_ONCE(settings.is_on))
         return;
+
+    uint64_t seen_ns = status->seen_ns;
+
+    status->seen_ns = now;
     if (status->running_tid != tid)
         end_unseen_wait(tid, now);
     status->running_tid = (uint32_t)BPF_CORE_READ(next, pid);
@@ -89,8 +98,18 @@ UNWIND_INLINE void on_switch(void *context, bool is_preempted, struct task_struc
     uint32_t target = tid ? sampled_target() : 0;
     struct sr_wait *wait = target ? &thread_at(tid)->wait : NULL;
 
-    if (!wait)
+    if (!wait) {
+        if (config.counts_running && tid)
+            stop_counting();
         return;
+    }
+    if (config.counts_running) {
+        count_running(wait, seen_ns, now);
+        if (is_as_good_as_joined(current_task())) {
+            wait->counted_ns = 0;
+            return;
+        }
+    }
     wait->is_preempted = is_preempted || state == 0;
     begin_wait(wait, now, target);
 
@@ -110,6 +129,9 @@ UNWIND_INLINE void on_switch(void *context, bool is_preempted, struct task_struc
         STACKRING_SAMPLE_OPEN | (wait->is_preempted ? STACKRING_SAMPLE_PREEMPTED : 0);
     slot->record.waiter = tid;
     wait->pair_key = add_pair_key(slot);
+    /* That is how a reader tells wall's waits from its ticks. */
+    if (config.counts_running)
+        add_word(slot, STACKRING_ATTRIBUTE_SINCE, now);
     pass_to_native(context, slot);
 }
 
@@ -119,8 +141,9 @@ UNWIND_INLINE void on_resume(void *context, enum origin origin)
     struct sr_status *status = array_at(&sr_statuses, first_slot());
 
     if (status && status->running_tid != kernel_tid() && READ_ONCE(settings.is_on)) {
-        status->running_tid = kernel_tid();
-        sr_after_waking(status->running_tid, bpf_ktime_get_ns(), true);
+        status->seen_ns = bpf_ktime_get_ns();
+        sr_after_waking(kernel_tid(), status->seen_ns, true);
+        WRITE_ONCE(status->running_tid, kernel_tid());
     }
     if (!status || !status->resumed.weight)
         return;

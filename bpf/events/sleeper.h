@@ -72,34 +72,55 @@ UNWIND_INLINE void describe_sleeper(struct task_struct *task, struct cgroup *cgr
                      0);
 }
 
-/* If the thread wakes meanwhile, its next wait or the sampler puts the entry right. */
-UNWIND_INLINE void enter_older_wait(struct task_struct *task, const struct sr_deferred *record,
-                                    const struct futex_wait *futex, uint64_t since_ns)
+/* The entry of a thread that is not the current one. NULL if it has a wait already. */
+UNWIND_INLINE struct sr_wait *enter_thread(struct task_struct *task, uint32_t pid, uint32_t target)
 {
     struct sr_wait *wait = &thread_at((uint32_t)BPF_CORE_READ(task, pid))->wait;
 
     if (!wait || wait->since_ns)
-        return;
-    wait->target = record->sample.target;
-    wait->period = (uint32_t)period_for(record->sample.target);
-    wait->pid = record->task.pid;
-    wait->tid = record->sample.tid;
+        return NULL;
+    note_thread(wait, pid, tid_in_view(task), target);
     wait->cpu = bpf_core_field_exists(task->wake_cpu) ? (uint16_t)BPF_CORE_READ(task, wake_cpu) : 0;
+    return wait;
+}
+
+/* If the thread wakes meanwhile, its next wait or the sampler puts the entry right. */
+UNWIND_INLINE void enter_older_wait(struct task_struct *task, const struct sr_deferred *record,
+                                    const struct futex_wait *futex, uint64_t since_ns)
+{
+    struct sr_wait *wait = enter_thread(task, record->task.pid, record->sample.target);
+
+    if (!wait)
+        return;
+    wait->period = wait_period_for(record->sample.target);
     wait->pair_key = wait->changed_ns = 0;
     wait->is_preempted = !config.classifies_waits && state_of(task) == 0;
     wait->is_older = true;
-    wait->address = futex->address;
-    wait->futex = futex->facts;
-    wait->sp = SAVED(registers_of(task), sp);
+    if (config.classifies_waits) {
+        wait->address = futex->address;
+        wait->futex = futex->facts;
+        wait->sp = SAVED(registers_of(task), sp);
+    }
     WRITE_ONCE(wait->since_ns, since_ns);
     note_unsampled_wait();
+}
+
+/* A thread that is running may meet neither a switch nor a tick before the sampling ends. */
+UNWIND_INLINE void enter_older_run(struct task_struct *task, const struct sr_deferred *record,
+                                   uint64_t since_ns)
+{
+    struct sr_wait *wait = enter_thread(task, record->task.pid, record->sample.target);
+
+    if (wait && !wait->counted_ns)
+        wait->counted_ns = since_ns;
 }
 
 /*
  * The sampler has cleared the staging memory. With a time, a wait that is going on is entered as
  * having begun then, and nothing more is described. False if the thread has gone or is no target.
+ * With `former_target`, the thread counts as that target's whatever the filter says by now.
  */
-UNWIND_INLINE bool on_describe(uint64_t fd, uint64_t since_ns)
+UNWIND_INLINE bool on_describe(uint64_t fd, uint64_t since_ns, uint32_t former_target)
 {
     struct sr_sleeper *sleeper = array_at(&sr_staging, 0);
     struct task_struct *task = task_of(fd);
@@ -115,8 +136,10 @@ UNWIND_INLINE bool on_describe(uint64_t fd, uint64_t since_ns)
 
     record->task.pid = tid_in_view(BPF_CORE_READ(task, group_leader));
     record->sample.tid = tid_in_view(task);
-    record->sample.target = (uint32_t)sr_filter(record->task.pid, (uint64_t)cgroup, (uint64_t)task);
-    if (!period_for(record->sample.target) || record->sample.target == UNKNOWN_TARGET)
+    record->sample.target =
+        former_target ?: (uint32_t)sr_filter(record->task.pid, (uint64_t)cgroup, (uint64_t)task);
+    if ((!former_target && !period_for(record->sample.target)) ||
+        record->sample.target == UNKNOWN_TARGET)
         return false;
     sleeper->is_running = is_on_a_cpu(task);
     if (config.classifies_waits && may_be_futex(number) &&
@@ -126,5 +149,7 @@ UNWIND_INLINE bool on_describe(uint64_t fd, uint64_t since_ns)
         describe_sleeper(task, cgroup, sleeper);
     else if (!sleeper->is_running && (sleeper->futex_address || !config.classifies_waits))
         enter_older_wait(task, record, &futex, since_ns);
+    else if (config.counts_running)
+        enter_older_run(task, record, since_ns);
     return true;
 }

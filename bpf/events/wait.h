@@ -1,14 +1,12 @@
-/* What offcpu and lock share. contract/waits.h says how a wait comes to be sampled. */
+/* What offcpu, wall and lock share. contract/waits.h says how a wait comes to be sampled. */
 #pragma once
 
-#include "bpf/sample/sample.h"
+#include "bpf/events/running.h"
 
 UNWIND_INLINE void begin_wait(struct sr_wait *wait, uint64_t since_ns, uint32_t target)
 {
-    wait->target = target;
-    wait->period = (uint32_t)period_for(target);
-    wait->pid = current_pid();
-    wait->tid = current_tid();
+    note_thread(wait, current_pid(), current_tid(), target);
+    wait->period = wait_period_for(target);
     wait->cpu = (uint16_t)bpf_get_smp_processor_id();
     wait->pair_key = wait->is_older = 0;
     WRITE_ONCE(wait->since_ns, since_ns);

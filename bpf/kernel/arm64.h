@@ -74,6 +74,12 @@ UNWIND_INLINE bool arch_interrupted_kernel(const struct saved_registers *context
     return (context->pstate & PSR_MODE_MASK) != 0;
 }
 
+/* A counter's interrupt is masked until they are saved, even where it is a pseudo-NMI. */
+UNWIND_INLINE bool arch_is_saving_registers(const struct saved_registers *context, uint64_t saved)
+{
+    return false;
+}
+
 UNWIND_INLINE bool arch_is_32_bit(const struct saved_registers *saved)
 {
     return saved->pstate & PSR_MODE32_BIT;

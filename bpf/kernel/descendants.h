@@ -85,11 +85,11 @@ UNWIND_INLINE union sr_target pid_target(uint32_t pid, uint64_t task)
     uint64_t key = pid;
 
     /*
-     * There may be room by now. Only the clock and the scheduler's hook try: a probe could be
-     * inside the map's own lock.
+     * There may be room by now. Only the clock and the scheduler's hook try: a probe or an
+     * NMI could be inside the map's own lock.
      */
-    if (NEVER_OVERLAPS && task == CURRENT && target.id && target.word != SR_TREE_UNKNOWN.word &&
-        !(OF_CURRENT(flags) & PF_EXITING))
+    if (NEVER_OVERLAPS && !config.may_be_in_nmi && task == CURRENT && target.id &&
+        target.word != SR_TREE_UNKNOWN.word && !(OF_CURRENT(flags) & PF_EXITING))
         bpf_map_update_elem(&sr_pid_targets, &key, &target, BPF_NOEXIST);
     return target;
 }

@@ -4,7 +4,7 @@
 #include "bpf/contract/event.h"
 #include "bpf/kernel/maps.h"
 
-struct sr_settings settings SEC(".data.settings") = {.period = 1};
+struct sr_settings settings SEC(".data.settings") = {.rate.period = 1};
 
 ARRAY_MAP(sr_statuses, sizeof(struct sr_status));
 
@@ -18,7 +18,7 @@ ARRAY_MAP(sr_statuses, sizeof(struct sr_status));
 
 /* The walkers: the native one first, and then each runtime's at its number. */
 SMALL_MAP(sr_passes, BPF_MAP_TYPE_PROG_ARRAY, uint32_t, uint32_t);
-SMALL_MAP(sr_periods, BPF_MAP_TYPE_HASH, uint64_t, uint64_t); /* by the id of a target */
+SMALL_MAP(sr_periods, BPF_MAP_TYPE_HASH, uint64_t, struct sr_rate); /* by the id of a target */
 SMALL_MAP(sr_threads, BPF_MAP_TYPE_HASH, uint64_t, union sr_thread);
 SMALL_MAP(sr_adopted, BPF_MAP_TYPE_HASH, uint64_t, uint8_t); /* a set of pair keys */
 /* From a hash of a wait's innermost frames to an enum sr_wait_kind. The sampler fills it. */

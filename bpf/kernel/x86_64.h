@@ -83,6 +83,19 @@ UNWIND_INLINE bool arch_interrupted_kernel(const struct saved_registers *context
     return (context->cs & 3) == 0;
 }
 
+/*
+ * Whether an NMI has come so early in an entry to the kernel, or so late in the exit, that the
+ * user's registers are not all at `saved`. The kernel is then still on the user's stack, on that of
+ * the CPU's entry area, or among those registers: see perf_get_regs_user().
+ */
+UNWIND_INLINE bool arch_is_saving_registers(const struct saved_registers *context, uint64_t saved)
+{
+    const uint64_t entry_area = 0xfffffe0000000000, entry_area_size = 1ULL << 39;
+    uint64_t sp = context->sp, size = sizeof *context + 8; /* with the stack's segment */
+
+    return (int64_t)sp >= 0 || sp - entry_area < entry_area_size || sp - saved - 1 < size;
+}
+
 UNWIND_INLINE bool arch_is_32_bit(const struct saved_registers *saved)
 {
     return (saved->cs & 0xffff) == USER32_CS;

@@ -67,6 +67,9 @@ GLOBAL int sr_capture_user_context(uint32_t slot_id, uint32_t in_kernel)
     struct unwind_frame *frame = &slot->walk.start.frame;
     struct unwind_thread *thread = &slot->walk.state.thread;
 
+    /* The event may know already that there is none. */
+    if (slot->walk.sample.end || (slot->walk.sample.flags & STACKRING_SAMPLE_NO_USER_CONTEXT))
+        return slot->walk.sample.end;
     if (!read_saved_registers(saved, control.registers_offset))
         return STACKRING_END_READ_FAULT;
     if (in_kernel && !has_user_context(saved)) {

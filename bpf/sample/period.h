@@ -4,15 +4,30 @@
 #include "bpf/kernel/filter.h"
 #include "bpf/sample/slot.h"
 
-/* 0 if the event is not on for the target, or the id is 0. */
-UNWIND_INLINE uint64_t period_for(uint32_t target)
+/* NULL if the event is not on for the target, or the id is 0. */
+UNWIND_INLINE const struct sr_rate *rate_for(uint32_t target)
 {
-    const uint64_t *own =
+    const struct sr_rate *own =
         target && READ_ONCE(settings.has_periods) ? hash_at(&sr_periods, target) : NULL;
 
     if (own)
-        return READ_ONCE(*own);
-    return target && READ_ONCE(settings.is_general) ? READ_ONCE(settings.period) : 0;
+        return own;
+    return target && READ_ONCE(settings.is_general) ? &settings.rate : NULL;
+}
+
+UNWIND_INLINE uint32_t wait_period_for(uint32_t target)
+{
+    const struct sr_rate *rate = rate_for(target);
+
+    return rate ? READ_ONCE(rate->wait_period) : 0;
+}
+
+/* 0 if there is no rate. */
+UNWIND_INLINE uint64_t period_for(uint32_t target)
+{
+    const struct sr_rate *rate = rate_for(target);
+
+    return rate ? READ_ONCE(rate->period) : 0;
 }
 
 /* The same for the current thread. */
@@ -35,7 +50,7 @@ UNWIND_INLINE uint32_t sampled_target(void)
  */
 UNWIND_INLINE uint64_t tick_weight(uint64_t period)
 {
-    uint64_t between = READ_ONCE(settings.clock_period);
+    uint64_t between = READ_ONCE(settings.counter_period);
 
     if (period <= between)
         return period ? between : 0;

@@ -394,6 +394,8 @@ enum stackring_sample_flags {
     STACKRING_SAMPLE_HELD = 16,
     STACKRING_SAMPLE_PREEMPTED = 32,
     STACKRING_SAMPLE_CARRIED = 64, /* taken before this stream began, and still open or held */
+    /* Time on a CPU that no tick of wall's clock has met. The sample has no stack. */
+    STACKRING_SAMPLE_BETWEEN_TICKS = 128,
 };
 
 /* The head is followed by `frame_words` words of frames, leaf first, and then by attributes. */

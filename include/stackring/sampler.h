@@ -109,18 +109,22 @@ void stackring_sampler_ring(const struct stackring_sampler *sampler, struct stac
  *
  *   offcpu       a thread that switches more often than once in this many nanoseconds has its
  *                shorter waits sampled in proportion; 250,000
+ *   wall         the same for its waits. `frequency` is that of its samples of running threads.
  *   lock         waits that are shorter than this many nanoseconds are sampled in proportion;
  *                50,000. Those that it cannot classify go to "unclassified", which has the next id.
  *   alloc        bytes between samples; 512 KiB. It probes the allocators of single pids.
  *   alloc:SHIM   the same for the processes that preload that file, at the period written into it.
  *                It probes the allocator of a target that calls exec and does not use the shim.
+ *   perf:NAME    events between samples. By default a software event is thinned out only in a
+ * thread that has many, and a hardware event or a clock follows `frequency`.
  *
- * The others are cpu, uprobe:PATH:SYMBOL, tracepoint:GROUP:NAME and kprobe:SYMBOL.
+ * The others are cpu, uprobe:PATH:SYMBOL, tracepoint:GROUP:NAME and kprobe:SYMBOL. A name may be in
+ * any case, but for a path or a symbol, and "perf:" may be left out. The stream has one spelling.
  */
 struct stackring_event_options {
     size_t size;        /* of this struct */
     const char *name;   /* "cpu" */
-    uint32_t frequency; /* of cpu: samples a second on each CPU; 99 */
+    uint32_t frequency; /* samples a second on each CPU; 99 */
     uint64_t period;
     /*
      * A target's id: the event is for the threads that this target selects, and for them this rate
@@ -137,7 +141,7 @@ int stackring_sampler_enable_event(struct stackring_sampler *sampler,
 
 /*
  * Turns an event off for all targets. Its probes are removed, and its memory freed, in the
- * background. offcpu and lock go on for a moment, until the waits under way have their samples.
+ * background. offcpu, wall and lock go on for a moment, until their open waits have samples.
  */
 int stackring_sampler_disable_event(struct stackring_sampler *sampler, int id,
                                     struct stackring_error *error);

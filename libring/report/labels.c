@@ -32,6 +32,11 @@ bool stackring_sample_is_of(const struct stackring_reader *reader,
     return strcmp(stackring_record_text(own, STACKRING_ATTRIBUTE_NAME) ?: "", event) == 0;
 }
 
+static const char *state_of_wait(const struct stackring_sample *sample)
+{
+    return sample->flags & STACKRING_SAMPLE_PREEMPTED ? "preempted" : "blocked";
+}
+
 void stackring_labels_list(const struct stackring_reader *reader,
                            const struct stackring_sample *sample, struct label_list *list)
 {
@@ -53,7 +58,10 @@ void stackring_labels_list(const struct stackring_reader *reader,
     if (stackring_sample_is_of(reader, sample, "unclassified"))
         add(list, "state", "unclassified");
     if (stackring_sample_is_of(reader, sample, "offcpu"))
-        add(list, "state", sample->flags & STACKRING_SAMPLE_PREEMPTED ? "preempted" : "blocked");
+        add(list, "state", state_of_wait(sample));
+    if (stackring_sample_is_of(reader, sample, "wall"))
+        add(list, "state",
+            attribute(sample, STACKRING_ATTRIBUTE_SINCE, 8) ? state_of_wait(sample) : "running");
     if (trace)
         add(list, "trace_id", stackring_text_hex(trace, 16, list->trace_id));
     if (span)

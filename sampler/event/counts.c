@@ -51,7 +51,7 @@ static void send_counts(struct events *events, struct event *event, unsigned whi
         .taken = counts.taken,
         .written = counts.written,
         .lost = counts_lost(&counts),
-        .throttled = event->id == SR_EVENT_CPU ? events->processes->sideband.throttled : 0,
+        .throttled = stackring_cpus_throttled(events->cpus, (uint16_t)(event->id + which)),
     };
     uint64_t sum = head.taken + head.written + head.lost + head.throttled;
 

@@ -15,6 +15,7 @@
 
 struct event;
 struct events;
+struct setting;
 struct waits;
 
 struct event_kind {
@@ -32,6 +33,11 @@ struct event_kind {
      * inherited.
      */
     const struct walker_plan *second_plan;
+    /* Of an event that has a clock besides its other entry points: the walker for the ticks. */
+    const struct walker_plan *tick_plan;
+    /* By default, stackring_event_choose_period(). */
+    int (*choose_rate)(const struct event_kind *kind, const struct stackring_event_options *options,
+                       struct setting *setting, struct stackring_error *error);
 
     /* The rest are optional, and but for `free` and `after_detaching` are called only while it is
      * on. */
@@ -65,6 +71,7 @@ enum event_warning {
     WARNED_OF_NEW = 256,
     WARNED_OF_GOROUTINES = 512,
     WARNED_OF_TASKS = 1024,
+    WARNED_OF_EVICTION = 2048,
 };
 
 enum second_state {
@@ -79,9 +86,11 @@ typedef VECTOR(struct placement *) placement_vector;
 
 /* What the host has asked of an event, for all targets or for one. */
 struct setting {
-    uint64_t period;   /* 0 if there is no such setting */
-    uint64_t until_ns; /* 0 if it does not end by itself */
-    bool is_withdrawn; /* by the host, and yet to be ended */
+    uint64_t period;      /* 0 if there is no such setting */
+    uint64_t wait_period; /* of wall, whose `period` is its clock's */
+    uint32_t frequency;   /* of a counter whose period adapts; `period` is then 1 */
+    uint64_t until_ns;    /* 0 if it does not end by itself */
+    bool is_withdrawn;    /* by the host, and yet to be ended */
 };
 
 struct event {
@@ -97,7 +106,7 @@ struct event {
     bool has_started;        /* to take samples, since it was turned on */
     unsigned closings;       /* jobs for the worker that closes links and uprobes */
     uint64_t quiet_ns;       /* while it is off: no program of its has run since about then */
-    struct walker walker, second;
+    struct walker walker, second, ticks;
     enum second_state second_state;
     link_vector links;                    /* to tracepoints and kprobes */
     placement_vector placements;          /* of uprobes */
@@ -107,10 +116,11 @@ struct event {
     /* By id: the counts of the samples that the sampler finishes, and of those misses. */
     struct sr_counts finished[SR_EVENT_IDS];
     uint64_t reported[SR_EVENT_IDS]; /* the sum of the counts, as last sent */
-    struct waits *waits;             /* of offcpu and lock */
+    struct waits *waits;             /* of offcpu, wall and lock */
     word_vector starting;            /* of alloc: pids whose allocator is not yet known */
     uint64_t purge_ns;               /* when to look for what dead processes have left */
-    const char *argument;            /* within `name`, or NULL */
+    uint64_t check_ns;    /* of a hardware counter: when to see that it is still counting */
+    const char *argument; /* within `name`, or NULL */
     char name[];
 };
 
@@ -196,7 +206,22 @@ struct events {
 
 extern const struct event_kind stackring_event_cpu, stackring_event_offcpu, stackring_event_lock,
     stackring_event_alloc, stackring_event_uprobe, stackring_event_kprobe,
-    stackring_event_tracepoint;
+    stackring_event_tracepoint, stackring_event_wall, stackring_event_perf,
+    stackring_event_perf_clock;
+
+enum {
+    MAX_EVENT_NAME = 1024
+};
+
+struct event_name {
+    const struct event_kind *kind;
+    char text[MAX_EVENT_NAME + 1]; /* as the stream has it */
+};
+
+/* names.c: finds the event that a name stands for, however that is spelt. */
+int stackring_event_name_parse(const char *typed, struct event_name *name,
+                               struct stackring_error *error);
+int stackring_event_name_check(const char *name, struct stackring_error *error);
 
 /*
  * opening.c: these two return the event's id. -EINPROGRESS means that the same call is to be made
@@ -207,6 +232,11 @@ int stackring_event_enable(struct events *events, const struct stackring_event_o
                            struct stackring_error *error);
 int stackring_event_add(struct events *events, const struct event_kind *kind, const char *name,
                         const struct walker_plan *plan, struct stackring_error *error);
+
+/* Sets `period` to that of the options, or to the kind's default. */
+int stackring_event_choose_period(const struct event_kind *kind,
+                                  const struct stackring_event_options *options,
+                                  struct setting *setting, struct stackring_error *error);
 
 /* settings.c: gives an event a setting, for a target or with 0 for all, and turns it on. */
 int stackring_event_set(struct events *events, struct event *event, uint32_t target,
@@ -307,7 +337,7 @@ int stackring_event_attach_tracepoint(struct event *event, program_id program, c
 /* misses.c: adds the hits for which the kernel has not run the event's program to its losses. */
 void stackring_event_count_misses(struct event *event);
 
-/* Once for each event: of those, of dropped second halves, or that the clock has been throttled. */
+/* Once for each event: of those, of dropped second halves, or that it has been throttled. */
 void stackring_event_warn_of_misses(struct events *events, struct event *event,
                                     const struct sr_counts *counts);
 
@@ -331,8 +361,14 @@ void stackring_events_leave_runtime(struct events *events, const struct attached
 /* kernel_probes.c */
 bool stackring_has_kprobes(void);
 
-/* clock.c */
+/* clock.c: the period in nanoseconds for a frequency, which is 0 for the default. */
 int stackring_clock_period(uint32_t frequency, uint64_t *period, struct stackring_error *error);
+
+/* The plan for one of an event's clocks, which runs the program of that walker. */
+struct counter_plan stackring_clock_plan(const struct walker *walker, program_id program,
+                                         uint64_t period_ns);
+int stackring_clock_start(struct events *events, uint32_t key, struct counter_plan plan,
+                          struct stackring_error *error);
 
 /* uprobe.c: uprobes are added to a file one by one, and then all are put in place. */
 struct probed_file {

@@ -137,7 +137,7 @@ int stackring_event_turn_on(struct events *events, struct event *event,
         return result;
     }
     stackring_event_follow_processes(events, event);
-    event->walker.settings->period = event->period;
+    event->walker.settings->rate.period = event->period;
     start_if_defined(events, event);
     if (event->kind->tend)
         wake_sampler(events->common);

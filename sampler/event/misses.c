@@ -72,7 +72,7 @@ static bool sees_every_system_call(const struct event *event)
 void stackring_event_warn_of_misses(struct events *events, struct event *event,
                                     const struct sr_counts *counts)
 {
-    bool is_throttled = event->id == SR_EVENT_CPU && events->processes->sideband.throttled;
+    bool is_throttled = stackring_cpus_throttled(events->cpus, event->id) != 0;
 
     if (load_acquire(&event->walker.settings->dropped_halves) &&
         event_may_warn(event, WARNED_OF_HALVES))
@@ -85,10 +85,11 @@ void stackring_event_warn_of_misses(struct events *events, struct event *event,
         !event_may_warn(event, WARNED_OF_MISSES))
         return;
     if (is_throttled)
-        stackring_output_warn(
-            events->output, STACKRING_WARNING_HITS_MISSED, 0,
-            "the kernel has paused the clock at times, so cpu has too few "
-            "samples; lower the rate, or raise kernel.perf_event_max_sample_rate");
+        stackring_output_warn(events->output, STACKRING_WARNING_HITS_MISSED, 0,
+                              "the kernel has paused the %s at times, so %.64s has too few "
+                              "samples; lower the rate, or raise kernel.perf_event_max_sample_rate",
+                              event->kind->unit == STACKRING_UNIT_NANOSECONDS ? "clock" : "counter",
+                              event->name);
     else
         stackring_output_warn(
             events->output, STACKRING_WARNING_HITS_MISSED, 0,

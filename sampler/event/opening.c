@@ -6,26 +6,8 @@
 
 enum {
     MAX_IDS = 252, /* but for those of cpu and lock. A served ring keeps room for their counts. */
-    MAX_NAME = 1024,
     MOST_DRAINING = 4, /* with more, waiting for one's programs is quicker than loading them */
 };
-
-static const struct event_kind *const kinds[] = {
-    &stackring_event_cpu,        &stackring_event_offcpu, &stackring_event_lock,
-    &stackring_event_alloc,      &stackring_event_uprobe, &stackring_event_kprobe,
-    &stackring_event_tracepoint,
-};
-
-static const struct event_kind *find_kind(const char *name)
-{
-    size_t length = strcspn(name, ":");
-
-    for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
-        if (strlen(kinds[i]->name) == length && strncmp(kinds[i]->name, name, length) == 0 &&
-            (kinds[i]->usage || !name[length]))
-            return kinds[i];
-    return NULL;
-}
 
 struct loading_job {
     struct job job;
@@ -45,6 +27,11 @@ static void load(struct job *job)
         logger_of(&events->common->options),
         stackring_walker_open(events->programs, &((struct loading_job *)job)->shares, &event->plan,
                               runtimes, &event->walker, &opening->error));
+    if (opening->result == 0 && event->kind->tick_plan)
+        opening->result = WITH_LIBBPF_LOG(
+            logger_of(&events->common->options),
+            stackring_walker_open_second(events->programs, &event->walker, event->kind->tick_plan,
+                                         &event->ticks, &opening->error));
 }
 
 static void after_loading(struct job *job)
@@ -89,7 +76,7 @@ static void take_over(struct event *event, struct event *other)
     event->program_misses = other->program_misses;
     other->walker = other->second = (struct walker){0};
     memset(event->walker.statuses.start, 0, event->walker.statuses.size);
-    *event->walker.settings = (struct sr_settings){.period = 1};
+    *event->walker.settings = (struct sr_settings){.rate.period = 1};
 }
 
 static size_t count_off(const struct events *events)
@@ -192,8 +179,8 @@ static bool enlist(struct events *events, struct event *event)
 static int create(struct events *events, const struct event_kind *kind, const char *name,
                   const struct walker_plan *plan, struct stackring_error *error)
 {
-    if (strlen(name) > MAX_NAME)
-        return fail(error, E2BIG, "an event's name has over %d bytes; shorten it", MAX_NAME);
+    if (stackring_event_name_check(name, error) < 0)
+        return -E2BIG;
 
     struct event *event = events->opening.event = calloc(1, sizeof *event + strlen(name) + 1);
 
@@ -266,45 +253,50 @@ int stackring_event_add(struct events *events, const struct event_kind *kind, co
                ?: event->id;
 }
 
-static int check(const struct events *events, const struct stackring_event_options *options,
-                 const struct event_kind *kind, uint64_t *period, struct stackring_error *error)
+int stackring_event_choose_period(const struct event_kind *kind,
+                                  const struct stackring_event_options *options,
+                                  struct setting *setting, struct stackring_error *error)
 {
     const uint64_t longest_period = UINT32_MAX;
+    uint64_t period = kind->least_period && options->period ? options->period : kind->period;
 
-    if (!kind)
-        return fail(error, EINVAL,
-                    "there is no event '%.64s'; use cpu, offcpu, lock, alloc, uprobe:PATH:SYMBOL, "
-                    "tracepoint:GROUP:NAME or kprobe:SYMBOL",
-                    options->name);
+    if (period < kind->least_period || period > longest_period)
+        return fail(error, ERANGE,
+                    "the period of %s is %" PRIu64 "%s%s; use %" PRIu64 " to %" PRIu64, kind->name,
+                    period, kind->unit == STACKRING_UNIT_COUNT ? "" : " ",
+                    kind->unit == STACKRING_UNIT_COUNT ? "" : stackring_unit_name(kind->unit),
+                    kind->least_period, longest_period);
+    setting->period = period;
+    return 0;
+}
+
+static int check(const struct events *events, const struct stackring_event_options *options,
+                 const struct event_kind *kind, struct setting *setting,
+                 struct stackring_error *error)
+{
     if (options->target && !target_is_chosen(map_get(&events->targets->by_id, options->target),
                                              (struct target_choice){.has_all = true}))
         return fail(error, ENOENT, "no target %u is being sampled; give an id from adding one",
                     options->target);
-    *period = kind->least_period && options->period ? options->period : kind->period;
-    if (kind == &stackring_event_cpu)
-        return stackring_clock_period(options->frequency, period, error);
-    if (*period < kind->least_period || *period > longest_period)
-        return fail(error, ERANGE,
-                    "the period of %s is %" PRIu64 " %s; use %" PRIu64 " to %" PRIu64, kind->name,
-                    *period, stackring_unit_name(kind->unit), kind->least_period, longest_period);
-    return 0;
+    return (kind->choose_rate ?: stackring_event_choose_period)(kind, options, setting, error);
 }
 
 int stackring_event_enable(struct events *events, const struct stackring_event_options *options,
                            struct stackring_error *error)
 {
-    const char *name = options->name ?: "cpu";
-    const struct event_kind *kind = find_kind(name);
+    struct event_name name = {0};
     struct setting setting = {0};
     struct event *event = NULL;
-    int result =
-        check_running(events, error) ?: check(events, options, kind, &setting.period, error);
+    int result = check_running(events, error)
+                     ?: stackring_event_name_parse(options->name ?: "cpu", &name, error)
+                     ?: check(events, options, name.kind, &setting, error);
 
     vector_for_each (loaded, &events->all)
-        if ((*loaded)->kind == kind && strcmp((*loaded)->name, name) == 0)
+        if ((*loaded)->kind == name.kind && strcmp((*loaded)->name, name.text) == 0)
             event = *loaded;
     if (!event)
-        result = open_event(events, result, kind, name, &(struct walker_plan){0}, &event, error);
+        result = open_event(events, result, name.kind, name.text, &(struct walker_plan){0}, &event,
+                            error);
     if (result < 0)
         return result;
     /* Its old links and uprobes would run its programs too, and each hit would count twice. */

@@ -96,6 +96,7 @@ void stackring_event_destroy(struct events *events, struct event *event)
     close_all(&event->links, &event->placements);
     budget_give(&events->common->shares.maps, event->walker.bytes);
     stackring_walker_close(&event->second);
+    stackring_walker_close(&event->ticks);
     stackring_walker_close(&event->walker);
     if (event->kind->free)
         event->kind->free(event);

@@ -9,12 +9,22 @@ static int periods_map(const struct event *event)
     return WALKER_MAP(&event->walker, sr_periods);
 }
 
+static struct sr_rate rate_of(const struct setting *setting)
+{
+    return (struct sr_rate){setting->period, (uint32_t)(setting->wait_period ?: setting->period),
+                            setting->frequency != 0};
+}
+
 static void tell_kernel(struct event *event)
 {
     struct sr_settings *settings = event->walker.settings;
 
     event->period = event->general.period ?: event->period;
-    store_release(&settings->period, event->period);
+    store_release(&settings->rate.period, event->period);
+    if (event->general.period) {
+        store_release(&settings->rate.wait_period, rate_of(&event->general).wait_period);
+        store_release(&settings->rate.is_adaptive, rate_of(&event->general).is_adaptive);
+    }
     store_release(&settings->is_general, event->general.period != 0);
     store_release(&settings->has_periods, event->own.count != 0);
 }
@@ -48,7 +58,10 @@ static int put(struct events *events, struct event *event, uint64_t target, stru
     }
     free(old);
     event->period = setting.period;
-    return bpf_map_update_elem(periods_map(event), &target, &setting.period, BPF_ANY);
+
+    struct sr_rate rate = rate_of(&setting);
+
+    return bpf_map_update_elem(periods_map(event), &target, &rate, BPF_ANY);
 }
 
 static struct setting get(const struct event *event, uint64_t target)

@@ -59,6 +59,8 @@ static struct sr_config config_for(const struct programs *programs, const struct
     struct sr_config config = programs->config;
 
     config.follows_clock = plan->follows_clock;
+    config.may_be_in_nmi = plan->may_be_in_nmi;
+    config.counts_running = plan->counts_running;
     config.slots_per_cpu =
         plan->never_overlaps ? 1 : SR_MAX_SLOTS / (programs->cpu_count > 16 ? 2 : 1);
     config.probe = plan->probe;

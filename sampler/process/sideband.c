@@ -81,7 +81,11 @@ static bool parse_record(struct processes *processes, const struct perf_event_he
     struct change change = {.time_ns = *time_ns, .pid = (uint32_t)cursor_unsigned(&body, 4)};
     uint32_t second = (uint32_t)cursor_unsigned(&body, 4);
 
-    processes->sideband.throttled += header->type == PERF_RECORD_THROTTLE;
+    if (header->type == PERF_RECORD_THROTTLE) {
+        processes->sideband.throttled++;
+        stackring_cpus_note_throttling(processes->cpus, cursor_unsigned(&body, 8));
+        return true;
+    }
     /* Outside our pid namespace. */
     if ((int32_t)change.pid <= 0)
         return true;

@@ -15,14 +15,21 @@ struct adopting {
     byte_vector blocks;
 };
 
-const struct sr_sleeper *stackring_thread_describe(struct events *events, const struct event *event,
-                                                   int directory, uint64_t since_ns)
+static const struct sr_sleeper *describe(struct events *events, const struct event *event,
+                                         int directory, uint64_t since_ns, uint32_t former_target)
 {
     int program = bpf_program__fd(walker_program(&event->walker, PROGRAM(sr_on_describe)));
     struct sr_sleeper *sleeper = memset(events->programs->staging.start, 0, sizeof *sleeper);
 
-    return stackring_program_run(program, (uint64_t)directory, since_ns, 0) == true ? sleeper
-                                                                                    : NULL;
+    return stackring_program_run(program, (uint64_t)directory, since_ns, former_target) == true
+               ? sleeper
+               : NULL;
+}
+
+const struct sr_sleeper *stackring_thread_describe(struct events *events, const struct event *event,
+                                                   int directory, uint64_t since_ns)
+{
+    return describe(events, event, directory, since_ns, 0);
 }
 
 static void add_word(struct sr_deferred *record, uint16_t type, uint64_t word)
@@ -222,4 +229,33 @@ enum adoption stackring_wait_adopt(struct events *events, struct event *event,
     vector_free(&adopting.blocks);
     close(directory);
     return outcome;
+}
+
+bool stackring_thread_sample_between_ticks(struct events *events, struct event *event,
+                                           const struct listed_wait *listed, uint64_t weight)
+{
+    const struct sr_wait *wait = &listed->wait;
+    struct adopting adopting = {events, event, listed};
+    struct deferred_sample *sample = &adopting.sample;
+    int directory = stackring_thread_open(events->processes, wait->pid, wait->tid);
+    const struct sr_sleeper *sleeper =
+        directory < 0 ? NULL : describe(events, event, directory, 0, wait->target);
+
+    close_fd(&directory);
+    if (!sleeper)
+        return false;
+    fill_in(&adopting, sleeper);
+    sample->record.sample.flags = SR_BETWEEN_TICKS;
+    sample->record.sample.end = STACKRING_END_COMPLETE;
+    sample->record.sample.weight = weight;
+
+    bool is_identified = stackring_deferred_identify(events->deferred, sample);
+
+    if (is_identified) {
+        stackring_deferred_finish(events->deferred, sample,
+                                  stackring_deferred_walk(events->deferred, sample));
+        stackring_timeline_rouse(events->timeline);
+    }
+    stackring_deferred_forget(events->deferred, sample);
+    return is_identified;
 }

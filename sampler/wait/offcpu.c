@@ -20,8 +20,8 @@ static int plan(struct event *event, struct walker_plan *plan, struct stackring_
     return stackring_waits_open(event, error);
 }
 
-static const struct walker_plan kprobe_plan = {.type = BPF_PROG_TYPE_KPROBE,
-                                               {PROGRAM(sr_on_resume)}};
+const struct walker_plan stackring_resumption_plan = {.type = BPF_PROG_TYPE_KPROBE,
+                                                      {PROGRAM(sr_on_resume)}};
 
 /* The tracepoint came with Linux 6.15. With neither hook, every switch is sampled as it begins. */
 static bool attach_to_resumption(struct events *events, struct event *event)
@@ -42,7 +42,8 @@ static bool attach_to_resumption(struct events *events, struct event *event)
     return false;
 }
 
-static int attach(struct events *events, struct event *event, struct stackring_error *error)
+int stackring_switches_attach(struct events *events, struct event *event,
+                              struct stackring_error *error)
 {
     int result = 0;
 
@@ -58,12 +59,12 @@ static int attach(struct events *events, struct event *event, struct stackring_e
 const struct event_kind stackring_event_offcpu = {
     "offcpu",
     .unit = STACKRING_UNIT_NANOSECONDS,
-    .period = 250000,
+    .period = DEFAULT_WAIT_PERIOD_NS,
     .least_period = 1,
     .plan = plan,
-    .attach = attach,
+    .attach = stackring_switches_attach,
     .follows_targets = true,
-    .second_plan = &kprobe_plan,
+    .second_plan = &stackring_resumption_plan,
     .free = stackring_waits_close,
     .tend = stackring_waits_tend,
     .before_narrowing = stackring_waits_adopt_all,

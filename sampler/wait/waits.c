@@ -26,7 +26,7 @@ static uint64_t adoption_key(const struct listed_wait *listed)
     return sr_adoption_key(listed->key, listed->wait.since_ns);
 }
 
-static wait_vector list_waits(struct events *events, const struct event *event)
+wait_vector stackring_waits_list(struct events *events, const struct event *event)
 {
     enum {
         BATCH = 128
@@ -216,7 +216,7 @@ static void sweep(struct events *events, struct event *event, uint64_t now, bool
     map_for_each (entry, &waits->settled)
         ((struct settled_wait *)entry->value)->absences++;
     vector_free(&waits->queue);
-    waits->queue = list_waits(events, event);
+    waits->queue = stackring_waits_list(events, event);
     vector_for_each (listed, &waits->queue)
         if (is_due(event, listed, now, is_last))
             waits->queue.items[kept++] = *listed;
@@ -313,7 +313,7 @@ void stackring_waits_adopt_all(struct events *events, struct event *event)
 void stackring_waits_complete_left(struct events *events, struct event *event)
 {
     uint64_t now = stackring_programs_now(events->programs);
-    wait_vector waits = list_waits(events, event);
+    wait_vector waits = stackring_waits_list(events, event);
 
     event->waits->end_ns = 0;
     vector_for_each (listed, &waits) {
@@ -343,7 +343,7 @@ static void clear(struct waits *waits)
 void stackring_waits_complete_all(struct events *events, struct event *event)
 {
     uint64_t end_ns = event->waits->end_ns ?: stackring_programs_now(events->programs);
-    wait_vector waits = list_waits(events, event);
+    wait_vector waits = stackring_waits_list(events, event);
 
     vector_for_each (listed, &waits) {
         const struct settled_wait *settled = map_get(&event->waits->settled, adoption_key(listed));
@@ -370,7 +370,7 @@ void stackring_waits_end_process(struct events *events, struct event *event,
     if (!process->has_task_waits)
         return;
 
-    wait_vector waits = list_waits(events, event);
+    wait_vector waits = stackring_waits_list(events, event);
     /* A death is confirmed a turn after the sync that shows the exit, so that sync is nearer. */
     uint64_t end_ns = MIN(process->died_ns, events->timeline->synced_ns);
 

@@ -1,11 +1,15 @@
 /*
- * The sampler's share of offcpu and lock. It finds the waits that began before sampling did, adopts
- * those that go on for long, and tells contention from idleness. bpf/contract/waits.h says how a
- * wait passes between the kernel and the sampler.
+ * The sampler's share of offcpu, wall and lock. It finds the waits that began before sampling did,
+ * adopts those that go on for long, and tells contention from idleness. bpf/contract/waits.h says
+ * how a wait passes between the kernel and the sampler.
  */
 #pragma once
 
 #include "sampler/event/event.h"
+
+enum {
+    DEFAULT_WAIT_PERIOD_NS = 250000 /* of offcpu and wall */
+};
 
 /* An element of sr_threads. */
 struct listed_wait {
@@ -38,11 +42,19 @@ void stackring_waits_end_process(struct events *events, struct event *event,
 int stackring_waits_open(struct event *event, struct stackring_error *error);
 void stackring_waits_close(struct event *event);
 
+/* All of the event's sr_threads, with the threads that are not waiting. The caller frees it. */
+wait_vector stackring_waits_list(struct events *events, const struct event *event);
+
 /* Whether the thread that began a wait has exited. */
 bool stackring_waiter_has_gone(const struct sr_wait *wait);
 
 /* Whether the wait that began with that sample has yet to end. */
 bool stackring_wait_is_going_on(struct events *events, const struct sr_deferred *record);
+
+/* offcpu.c: the `attach` and `second_plan` of an event that follows context switches. */
+int stackring_switches_attach(struct events *events, struct event *event,
+                              struct stackring_error *error);
+extern const struct walker_plan stackring_resumption_plan;
 
 /* adopt.c */
 enum adoption {
@@ -56,6 +68,10 @@ enum adoption {
 /* With `is_last`, it makes what it can of the wait now. */
 enum adoption stackring_wait_adopt(struct events *events, struct event *event,
                                    const struct listed_wait *listed, bool is_last);
+
+/* Sends a sample without a stack, for a thread's time on a CPU. False if it cannot. */
+bool stackring_thread_sample_between_ticks(struct events *events, struct event *event,
+                                           const struct listed_wait *listed, uint64_t weight);
 
 /*
  * Runs sr_on_describe, whose answer lasts until the sampler's next record. NULL if the thread has

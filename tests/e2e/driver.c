@@ -5,6 +5,7 @@
  *   pid N TAG | tree N TAG | not N | cgroup PATH TAG | all TAG    add a target
  *   remove TAG      rate HZ (0 is off)      flush      counters      sh COMMAND
  *   run MS          stall MS (polls the sampler, but does not read)      write PATH TEXT
+ *   on EVENT FREQUENCY PERIOD TAG (0 for all targets)      off EVENT
  *   await COUNT (runs until the kernel has finished that many more walks)
  */
 #include "tests/e2e/agent.h"
@@ -51,6 +52,31 @@ static void set_rate(long frequency)
         check(stackring_sampler_disable_event(agent.sampler, event_id, &error));
 }
 
+/* Events are told apart by the name that has turned them on. */
+static int *id_of(const char *name)
+{
+    static struct {
+        char name[64];
+        int id;
+    } known[16];
+    size_t at = 0;
+
+    while (at < 15 && known[at].id && strcmp(known[at].name, name) != 0)
+        at++;
+    snprintf(known[at].name, sizeof known[at].name, "%s", name);
+    return &known[at].id;
+}
+
+static void turn_on(char *line)
+{
+    struct stackring_event_options event = {sizeof event, strsep(&line, " ")};
+
+    event.frequency = (uint32_t)number(strsep(&line, " "));
+    event.period = (uint64_t)number(strsep(&line, " "));
+    event.target = number(line) ? (uint32_t)target_ids[number(line)] : 0;
+    *id_of(event.name) = check(stackring_sampler_enable_event(agent.sampler, &event, &error));
+}
+
 static void obey(char *line)
 {
     const char *verb = strsep(&line, " "), *name;
@@ -81,6 +107,10 @@ static void obey(char *line)
         check(stackring_sampler_remove_target(agent.sampler, target_ids[number(line)], &error));
     } else if (strcmp(verb, "rate") == 0) {
         set_rate(number(line));
+    } else if (strcmp(verb, "on") == 0) {
+        turn_on(line);
+    } else if (strcmp(verb, "off") == 0) {
+        check(stackring_sampler_disable_event(agent.sampler, *id_of(line), &error));
     } else {
         const char *what = strsep(&line, " ");
 

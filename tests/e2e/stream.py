@@ -140,7 +140,7 @@ class Stream:
         self.live = {kind: {} for kind in (EVENT, TARGET, PROCESS, CGROUP, MODULE)}
         self.samples, self.warnings, self.watermarks, self.modules = [], [], [0], []
         self.types, self.retired = Counter(), Counter()
-        self.counts, self.pairs, self.completions = {}, {}, {}
+        self.counts, self.pairs, self.completions, self.throttled = {}, {}, {}, {}
         for record in split_records(data):
             kind, head = struct.unpack_from("<HH", record, 8)
             assert (kind == HEADER) == (not self.types), "the header comes first, once"
@@ -218,6 +218,7 @@ class Stream:
             event, taken, written, lost = fields("H10xQQQ")
             losses = tuple(memoryview(attributes[LOSSES]).cast("Q"))
             assert event in self.live[EVENT] and sum(losses) == lost <= taken - written
+            self.throttled[self.live[EVENT][event]] = fields("36xQ")[0]
             self.counts[event] = taken, written, lost, losses
         elif kind == COMPLETION:
             event, weight, key = fields("H10xQQ")
@@ -266,6 +267,7 @@ class Stream:
         sample.cgroup = self.live[CGROUP][cgroup]
         sample.tag = self.live[TARGET][target] if target else None
         sample.event_id, sample.is_preempted = event, bool(flags & 32)
+        sample.is_between_ticks = bool(flags & 128)
         sample.attributes = read_attributes(record, head + 8 * count)
         sample.since = int.from_bytes(sample.attributes.get(SINCE, b""), "little") or sample.time
         if PAIR_KEY in sample.attributes:

@@ -16,9 +16,9 @@ function(sampled target source)
   target_link_libraries(${target} PRIVATE Threads::Threads ${CMAKE_DL_LIBS} ${arg_LINK})
 endfunction()
 
-foreach(name brief calls confine copied coroutine corrupt crowd deep everything fibers handler inlined
-        known launch leaderless lifetime moved raises reads sockets spawns split storm swap thread_root threads
-        titled waits)
+foreach(name brief calls confine copied coroutine corrupt counters crowd deep everything faults
+        fibers handler inlined known launch leaderless lifetime lives moved raises reads sockets
+        spawns split storm swap thread_root threads titled waits)
   sampled(${name} ${name}.c)
 endforeach()
 sampled(spans spans.c FLAGS -I${PROJECT_SOURCE_DIR}/include)

@@ -170,6 +170,7 @@ class SampleFlags(IntEnum):
     HELD = 16
     PREEMPTED = 32
     CARRIED = 64
+    BETWEEN_TICKS = 128
 
 class FrameKind(IntEnum):
     KERNEL = 1

@@ -168,6 +168,7 @@ pub const STACKRING_SAMPLE_OPEN: u8 = 8;
 pub const STACKRING_SAMPLE_HELD: u8 = 16;
 pub const STACKRING_SAMPLE_PREEMPTED: u8 = 32;
 pub const STACKRING_SAMPLE_CARRIED: u8 = 64;
+pub const STACKRING_SAMPLE_BETWEEN_TICKS: u8 = 128;
 
 // enum stackring_frame_kind
 pub const STACKRING_FRAME_KERNEL: u8 = 1;
