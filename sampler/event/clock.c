@@ -4,7 +4,6 @@
 #include "sampler/event/event.h"
 
 enum {
-    DEFAULT_FREQUENCY = 99,
     MAX_FREQUENCY = 100000
 };
 

@@ -210,7 +210,8 @@ extern const struct event_kind stackring_event_cpu, stackring_event_offcpu, stac
     stackring_event_perf_clock;
 
 enum {
-    MAX_EVENT_NAME = 1024
+    DEFAULT_FREQUENCY = 99,
+    MAX_EVENT_NAME = 1024,
 };
 
 struct event_name {

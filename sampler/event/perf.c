@@ -20,12 +20,8 @@ static struct generic_event generic_of(const struct event *event)
 static int choose_rate(const struct event_kind *kind, const struct stackring_event_options *options,
                        struct setting *setting, struct stackring_error *error)
 {
-    uint64_t period_ns = 0;
-    int result =
-        options->period ? 0 : stackring_clock_period(options->frequency, &period_ns, error);
-
-    setting->frequency = period_ns ? (uint32_t)(1000000000 / period_ns) : 0;
-    return result ?: stackring_event_choose_period(kind, options, setting, error);
+    setting->frequency = options->period ? 0 : options->frequency ?: DEFAULT_FREQUENCY;
+    return stackring_event_choose_period(kind, options, setting, error);
 }
 
 static int plan(struct event *event, struct walker_plan *plan, struct stackring_error *error)
@@ -79,6 +75,10 @@ static int attach(struct events *events, struct event *event, struct stackring_e
     meet_setting(&plan, &event->general);
     map_for_each (entry, &event->own)
         meet_setting(&plan, entry->value);
+    /* The kernel's limit on frequencies is the clock's too. It does not hold for software events.
+     */
+    if (plan.frequency && stackring_clock_period(plan.frequency, &(uint64_t){0}, error) < 0)
+        return -ERANGE;
 
     int result = stackring_cpus_start_counter(events->cpus, event->id, plan);
 

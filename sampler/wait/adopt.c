@@ -189,8 +189,10 @@ static void fill_in(struct adopting *adopting, const struct sr_sleeper *sleeper)
 static enum adoption adopt_from(struct adopting *adopting, int directory)
 {
     const struct sr_wait *wait = &adopting->listed->wait;
-    const struct sr_sleeper *sleeper =
-        stackring_thread_describe(adopting->events, adopting->event, directory, 0);
+    const struct target *target = map_get(&adopting->events->targets->by_id, wait->target);
+    bool has_left = target && !target_is_chosen(target, event_targets(adopting->event));
+    const struct sr_sleeper *sleeper = describe(adopting->events, adopting->event, directory, 0,
+                                                has_left && adopting->is_last ? wait->target : 0);
     bool is_lock = adopting->event->walker.config.classifies_waits;
 
     if (!sleeper)

@@ -306,6 +306,19 @@ void stackring_waits_adopt_all(struct events *events, struct event *event)
     event->waits->end_ns = stackring_programs_now(events->programs);
 }
 
+/* The last chance for a wait whose target the event has left. */
+static void adopt_left(struct events *events, struct event *event, const struct listed_wait *listed)
+{
+    const struct settled_wait *settled = map_get(&event->waits->settled, adoption_key(listed));
+
+    if (settled && (settled->outcome == ADOPTION_DONE || settled->outcome == ADOPTION_IDLE))
+        return;
+    settle(events, event, listed, true);
+    settled = map_get(&event->waits->settled, adoption_key(listed));
+    if (settled && (settled->outcome == ADOPTION_DECLINED || settled->outcome == ADOPTION_LATER))
+        count_loss(event);
+}
+
 /*
  * The waits of the targets that the event has left end now, while the stream still has those
  * targets. A thread that a wider target takes over is found again, as one with an older wait.
@@ -316,6 +329,7 @@ void stackring_waits_complete_left(struct events *events, struct event *event)
     wait_vector waits = stackring_waits_list(events, event);
 
     event->waits->end_ns = 0;
+    stackring_sideband_sync(events->processes);
     vector_for_each (listed, &waits) {
         const struct sr_wait *wait = &listed->wait;
 
@@ -324,6 +338,8 @@ void stackring_waits_complete_left(struct events *events, struct event *event)
             continue;
         if (wait->pair_key)
             complete(events, event->id, wait->pair_key, wait->since_ns, now);
+        else if (now >= wait->since_ns + SR_LEAST_ADOPTED_NS)
+            adopt_left(events, event, listed);
         if (map_get(&event->waits->settled, adoption_key(listed)))
             unsettle(events, event, adoption_key(listed), now);
         remove_stale(event, listed);

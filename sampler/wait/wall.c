@@ -82,7 +82,8 @@ static void send_rest(struct events *events, struct event *event, const struct l
     bool is_running = !wait->since_ns && wait->counted_ns && wait->counted_ns < end_ns;
     uint64_t weight = wait->unsampled_ns + (is_running ? end_ns - wait->counted_ns : 0);
 
-    if (weight && wait->tid &&
+    /* An entry can outlast its target if the thread wakes just as that is removed. */
+    if (weight && map_get(&events->targets->by_id, wait->target) &&
         !stackring_thread_sample_between_ticks(events, event, listed, weight)) {
         event->finished[0].taken++;
         event->finished[0].lost[STACKRING_LOSS_BACKLOG]++;

@@ -8,7 +8,7 @@ from collections import Counter, namedtuple
 import pytest
 from oracle import captures, of_event, reported, weights
 from protobuf_fields import fields
-from stream import SINCE
+from stream import SINCE, split_records
 
 SECOND = 10**9
 Life = namedtuple("Life", "kind tid least most computed")
@@ -66,7 +66,7 @@ def test_so_they_do_with_few_samples(machine):
     ticks = [s for s in stream.samples if s.tid == kinds["busy"].tid and not is_wait(s)]
     assert len(ticks) <= 3 + 2 * 7 * kinds["busy"].most / SECOND
     waits = [s.weight for s in stream.samples if s.tid == kinds["bursts"].tid and is_wait(s)]
-    assert 2_000_000 in waits or len(waits) < 600, "short waits are thinned out after a burst"
+    assert len(waits) < 300 + 2 * kinds["bursts"].most / 2e6, "they are thinned out after a burst"
 
 
 def test_threads_that_outlast_the_recording_have_all_of_it(host):
@@ -80,7 +80,9 @@ def test_threads_that_outlast_the_recording_have_all_of_it(host):
     assert min(totals) > 0.97 * max(totals)
 
     # A report's times count from the header's.
-    start = (span_start - int.from_bytes(host.fetch("out")[16:24], "little")) / SECOND
+    start = (
+        span_start - int.from_bytes(next(split_records(host.fetch("out")))[16:24], "little")
+    ) / SECOND
     part = reported(host, f"out --from {start + 0.1:.3f} --until {start + 0.35:.3f}", "rest_until")
     assert part["rest_until"] == pytest.approx(0.25 * SECOND, abs=1.1e6)
 
