@@ -57,6 +57,7 @@ struct sr_wait {
             uint64_t counted_ns;   /* how far its time on a CPU is counted; 0 if it is no target */
             uint64_t unsampled_ns; /* that time, less the weights of its samples */
             uint64_t short_waits_ns;
+            uint64_t is_settling; /* its exit is drawing the rest, which no tick may draw too */
         };
     };
     uint32_t target, period;

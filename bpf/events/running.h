@@ -33,13 +33,20 @@ UNWIND_INLINE uint64_t count_running(struct sr_wait *wait, uint64_t seen_ns, uin
     return ran_ns;
 }
 
+/* It is a zombie or less, although it may still be on its way off the CPU. */
+UNWIND_INLINE bool has_died(struct task_struct *task)
+{
+    return BPF_CORE_READ(task, exit_state);
+}
+
 /*
  * An exiting thread wakes the one that joins it, which often takes its CPU. To the program its life
  * is over by then. But a parent does wait for the last thread of a process.
  */
 UNWIND_INLINE bool is_as_good_as_joined(struct task_struct *task)
 {
-    return (BPF_CORE_READ(task, flags) & PF_EXITING) && BPF_CORE_READ(task, signal, live.counter);
+    return (BPF_CORE_READ(task, flags) & PF_EXITING) &&
+           (BPF_CORE_READ(task, signal, live.counter) || has_died(task));
 }
 
 /* The current thread is no target, but may have been one. */

@@ -39,12 +39,12 @@ GLOBAL uint64_t sr_weigh_wall_tick(void)
     struct sr_wait *wait = target ? &thread_at(tid)->wait : NULL;
     uint64_t seen_ns = status->seen_ns;
 
-    /* on_resume() is about to end that wait, and this interrupt may have come in its middle. */
-    if (wait && wait->since_ns && status->running_tid != tid)
+    /* This interrupt may have come in the middle of on_thread_exit(), or of on_resume(). */
+    if (wait && (wait->is_settling || (wait->since_ns && status->running_tid != tid)))
         return 0;
     status->seen_ns = now;
     status->ticks++;
-    if (!wait) {
+    if (!wait || has_died(current_task())) {
         stop_counting();
         return 0;
     }
@@ -97,11 +97,16 @@ UNWIND_INLINE void on_thread_exit(void *context)
     if (!status || !wait)
         return;
     note_thread(wait, current_pid(), current_tid(), target);
-    count_running(wait, status->seen_ns, bpf_ktime_get_ns());
+    WRITE_ONCE(wait->is_settling, true);
+
+    uint64_t now = bpf_ktime_get_ns();
+
+    count_running(wait, READ_ONCE(status->seen_ns), now);
 
     uint64_t weight = READ_ONCE(wait->unsampled_ns);
 
     WRITE_ONCE(wait->unsampled_ns, 0);
+    WRITE_ONCE(wait->is_settling, false);
 
     struct sr_slot *slot = weight ? begin_sample(weight, FROM_SYSTEM_CALL) : NULL;
 

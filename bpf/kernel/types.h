@@ -210,7 +210,7 @@ struct perf_event_context;
 struct task_struct {
     struct thread_info thread_info;
     unsigned int __state;
-    int wake_cpu;
+    int wake_cpu, exit_state;
     struct sched_entity {
         __u64 sum_exec_runtime, prev_sum_exec_runtime;
     } RELOCATED se;

@@ -71,7 +71,7 @@ enum event_warning {
     WARNED_OF_NEW = 256,
     WARNED_OF_GOROUTINES = 512,
     WARNED_OF_TASKS = 1024,
-    WARNED_OF_EVICTION = 2048,
+    WARNED_OF_COUNTER = 2048,
 };
 
 enum second_state {

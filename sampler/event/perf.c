@@ -85,15 +85,14 @@ static int attach(struct events *events, struct event *event, struct stackring_e
     return result < 0 ? explain(event, is_hardware, -result, error) : 0;
 }
 
-static void warn_if_evicted(struct events *events, struct event *event)
+static void check(struct events *events, struct event *event)
 {
-    const struct perf_counter *counter = map_get(&events->cpus->counters, event->id);
+    struct perf_counter *counter = map_get(&events->cpus->counters, event->id);
 
-    if (counter && counter->plan.type != PERF_TYPE_SOFTWARE &&
-        stackring_counter_is_evicted(counter) && event_may_warn(event, WARNED_OF_EVICTION))
+    if (counter && !stackring_counter_check(counter) && event_may_warn(event, WARNED_OF_COUNTER))
         stackring_output_warn(events->output, STACKRING_WARNING_HITS_MISSED, 0,
-                              "%s has lost its hardware counter on some CPU, so its total is too "
-                              "low; stop what else uses the counters",
+                              "the hardware counter of %s has stopped at times, so its total is "
+                              "too low; stop what else uses the counters",
                               event->name);
 }
 
@@ -102,7 +101,7 @@ static void tend(struct events *events, struct event *event)
     if (events->timeline->synced_ns < event->check_ns)
         return;
     event->check_ns = events->timeline->synced_ns + CHECK_NS;
-    warn_if_evicted(events, event);
+    check(events, event);
 }
 
 static void stop(struct events *events, struct event *event)
@@ -121,6 +120,6 @@ const struct event_kind stackring_event_perf = {
     .attach = attach,
     .follows_targets = true,
     .tend = tend,
-    .before_detaching = warn_if_evicted,
+    .before_detaching = check,
     .after_detaching = stop,
 };

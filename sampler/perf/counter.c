@@ -136,12 +136,39 @@ int stackring_counter_start_on(struct perf_counter *counter, const struct progra
     return is_hardware && lacks_counter(fd) ? -EBUSY : 0;
 }
 
-bool stackring_counter_is_evicted(const struct perf_counter *counter)
+/* A read interrupts that CPU, so by the second any overflow that was only pending has come. */
+static bool has_stalled(const struct perf_counter *counter, size_t cpu)
 {
-    for (size_t cpu = 0; cpu < counter->cpu_count; cpu++)
-        if (counter->each[cpu].fd >= 0 && lacks_counter(counter->each[cpu].fd))
-            return true;
-    return false;
+    const uint64_t periods = 4;
+    const struct counter_plan *plan = &counter->plan;
+
+    for (int i = 0; i < 2; i++) {
+        uint64_t value = 0;
+
+        if (!plan->period || read(counter->each[cpu].fd, &value, sizeof value) != sizeof value ||
+            value < load_acquire(&plan->statuses[cpu].counter) + periods * plan->period)
+            return false;
+    }
+    return true;
+}
+
+bool stackring_counter_check(struct perf_counter *counter)
+{
+    bool is_sound = true;
+
+    for (size_t cpu = 0; counter->plan.type != PERF_TYPE_SOFTWARE && cpu < counter->cpu_count;
+         cpu++) {
+        int fd = counter->each[cpu].fd;
+
+        if (fd >= 0 && lacks_counter(fd)) {
+            is_sound = false;
+            ioctl(fd, PERF_EVENT_IOC_ENABLE, 0);
+        } else if (fd >= 0 && has_stalled(counter, cpu)) {
+            is_sound = false;
+            ioctl(fd, PERF_EVENT_IOC_PERIOD, &counter->plan.period);
+        }
+    }
+    return is_sound;
 }
 
 void stackring_counter_note_throttling(struct perf_counter *counter, uint64_t id)

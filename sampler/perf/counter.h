@@ -57,8 +57,11 @@ int stackring_counter_start_on(struct perf_counter *counter, const struct progra
 void stackring_counter_stop_on(struct perf_counter *counter, int cpu);
 void stackring_counter_stop(struct perf_counter *counter);
 
-/* Whether some CPU has given its hardware counter to another perf event. This interrupts each. */
-bool stackring_counter_is_evicted(const struct perf_counter *counter);
+/*
+ * False if a hardware counter has been given to another perf event, or has missed an overflow and
+ * so will have no more. This tries to restart it, and interrupts each CPU.
+ */
+bool stackring_counter_check(struct perf_counter *counter);
 
 /* Counts the record if that id is one of its own. */
 void stackring_counter_note_throttling(struct perf_counter *counter, uint64_t id);
