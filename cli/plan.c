@@ -22,12 +22,14 @@ static const char shared_help[] =
     "repeated\n"
     "\n"
     "Sampling:\n"
-    "  -e, --event EVENT       may be repeated: cpu (the default), offcpu, lock, alloc,\n"
-    "                          uprobe:PATH:SYMBOL, tracepoint:GROUP:NAME or kprobe:SYMBOL\n"
+    "  -e, --event EVENTS      with commas: cpu (the default), offcpu, wall, lock, alloc,\n"
+    "                          perf:NAME (such as page-faults or cycles), uprobe:PATH:SYMBOL,\n"
+    "                          tracepoint:GROUP:NAME or kprobe:SYMBOL\n"
     "  -F, --frequency HZ      samples a second on each CPU (999 for record and top, else 99)\n"
+    "  -c, --count N           events between samples of perf:NAME; by default that adapts\n"
     "      --alloc-period BYTES   between samples of alloc (512K)\n"
-    "      --wait-period SECONDS  shorter waits may be thinned out: offcpu (0.00025), lock "
-    "(0.00005)\n"
+    "      --wait-period TIME  shorter waits may be thinned out: offcpu and wall (0.00025),\n"
+    "                          lock (0.00005)\n"
     "      --frames MODE       a language runtime's frames (see docs/runtimes.md): mixed with "
     "native\n"
     "                          ones (the default), managed for them alone, or native for none\n"
@@ -89,6 +91,7 @@ static const struct option shared_options[] = {
     {"label", required_argument, NULL, LABEL},
     {"event", required_argument, NULL, 'e'},
     {"frequency", required_argument, NULL, 'F'},
+    {"count", required_argument, NULL, 'c'},
     {"alloc-period", required_argument, NULL, ALLOC_PERIOD},
     {"wait-period", required_argument, NULL, WAIT_PERIOD},
     {"frames", required_argument, NULL, FRAMES},
@@ -223,6 +226,9 @@ static bool take_option(struct plan *plan, int option)
     case 'F':
         plan->frequency = (uint32_t)number_argument("-F", 1, 100000);
         break;
+    case 'c':
+        plan->count = number_argument("-c", 1, UINT32_MAX);
+        break;
     case ALLOC_PERIOD:
         plan->alloc_period = size_argument("--alloc-period", 1, 1 << 30);
         break;
@@ -308,7 +314,7 @@ void plan_parse(struct plan *plan, const struct plan_extension *own, int argc, c
 
     memcpy(mempcpy(options, shared_options, sizeof shared_options), own->options,
            sizeof own->options);
-    snprintf(letters, sizeof letters, "+:hp:ae:F:v%s", own->letters ?: "");
+    snprintf(letters, sizeof letters, "+:hp:ae:F:c:v%s", own->letters ?: "");
     snprintf(help, sizeof help, "%s\n%s\nExamples:\n%s", own->help, shared_help, own->examples);
     *plan = (struct plan){.sampler = {sizeof plan->sampler, .timeout_ms = UINT64_MAX},
                           .frequency = own->frequency};
@@ -348,6 +354,17 @@ void plan_parse(struct plan *plan, const struct plan_extension *own, int argc, c
 static bool is_alloc(const char *event)
 {
     return strcasecmp(event, "alloc") == 0;
+}
+
+/* perf's events have many names, and the events that have no period ignore it. */
+static uint64_t period_of(const struct plan *plan, const char *event)
+{
+    static const char *const with_waits[] = {"offcpu", "off-cpu", "off_cpu", "wall", "lock"};
+
+    for (size_t i = 0; i < COUNT(with_waits); i++)
+        if (strcasecmp(event, with_waits[i]) == 0)
+            return plan->wait_period_ns;
+    return strncasecmp(event, "alloc", strlen("alloc")) == 0 ? plan->alloc_period : plan->count;
 }
 
 /* Finds the command's file as execvp() will. */
@@ -412,8 +429,7 @@ bool plan_start(const struct plan *plan, pid_t command_pid, struct stackring_sam
         result = add_labelled(plan, *sampler, plan->targets[i], &error);
     for (size_t i = 0; result >= 0 && i < plan->event_count; i++) {
         struct stackring_event_options event = {sizeof event, plan->events[i], plan->frequency,
-                                                is_alloc(plan->events[i]) ? plan->alloc_period
-                                                                          : plan->wait_period_ns};
+                                                period_of(plan, plan->events[i])};
 
         result = stackring_sampler_enable_event(*sampler, &event, &error);
     }

@@ -17,9 +17,9 @@ struct plan {
     const char *events[MAX_PLANNED];
     size_t event_count;
     uint32_t frequency;
-    uint64_t alloc_period, wait_period_ns; /* 0 for the defaults */
-    uint64_t duration_ns;                  /* 0 for no limit */
-    uint64_t max_memory, output_memory;    /* 0 for the defaults */
+    uint64_t alloc_period, wait_period_ns, count; /* 0 for the defaults */
+    uint64_t duration_ns;                         /* 0 for no limit */
+    uint64_t max_memory, output_memory;           /* 0 for the defaults */
     struct stackring_target_options targets[MAX_PLANNED];
     size_t target_count;
     const char *labels[STACKRING_MAX_LABELS]; /* of each target */
