@@ -250,6 +250,8 @@ static void push_frames(struct profile *profile, const struct stackring_reader *
 
 const char *stackring_stack_marker(const struct stackring_stack *stack, char buffer[MARKER_SIZE])
 {
+    if (!stack->depth && (stack->sample->flags & STACKRING_SAMPLE_BETWEEN_TICKS))
+        return "[between ticks]";
     if (stack->sample->end == STACKRING_END_COMPLETE)
         return stack->depth ? NULL : "[no frames]";
     snprintf(buffer, MARKER_SIZE, "[truncated: %s]", end_name(stack->sample->end));
