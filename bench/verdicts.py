@@ -19,13 +19,16 @@ int main(int count, char **turns)
     return x == 0;
 }
 """
-SETUP = f"""cc -O2 stages.c -o stages
+SETUP = f"""cc -O2 stages.c -o stages; cc -O2 /usr/share/doc/zlib1g-dev/examples/enough.c -o enough
     head -c 1M {STACKRING} | xz -0 | head -c 200K | od -v >text
     cat text text text text text text text text text text >ten; cat ten text >eleven"""
 PROGRAMS = {
     "one of three functions": ("./stages 500000 300000 200000", "./stages 500000 400000 200000"),
     "all three functions": ("./stages 500000 300000 200000", "./stages 550000 330000 220000"),
     "gzip, on more input": ("gzip -7 -kf ten", "gzip -7 -kf eleven"),
+    "enough, run more often": tuple(
+        f"sh -c 'for i in $(seq {n}); do ./enough 286 9 12; done'" for n in (10, 11)
+    ),
 }
 
 

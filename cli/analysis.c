@@ -287,8 +287,6 @@ static bool check(const struct analysis *analysis, const struct output *output)
 
     int result = stackring_report_open(analysis->reader, NULL, &analysis->options, &trial, &error);
 
-    if (result == 0 && analysis->baseline.count)
-        result = stackring_report_compare(trial, analysis->reader, analysis->symbolizer, &error);
     stackring_report_close(trial);
     return succeeded(result, &error);
 }

@@ -161,6 +161,7 @@ int run_diff(int argc, char **argv)
     };
 
     analysis_parse(analysis, &own, argc, argv);
+    analysis->options.flags |= STACKRING_REPORT_COMPARISON;
     if (argc - optind != 2)
         usage_error("diff takes two captures, BEFORE and AFTER; see 'stackring diff --help'");
 

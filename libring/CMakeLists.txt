@@ -24,6 +24,7 @@ add_library(stackring_ring_internal STATIC
   elf/vdso.c
   report/approximate.c
   report/builds.c
+  report/clones.c
   report/filter.c
   report/firefox/firefox.c
   report/firefox/shared.c

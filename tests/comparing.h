@@ -45,7 +45,8 @@ static int compare_and_rank(struct stackring_reader *readers[2],
 {
     struct stackring_report *report;
 
-    options.flags |= STACKRING_REPORT_LINES | STACKRING_REPORT_INSTRUCTIONS;
+    options.flags |=
+        STACKRING_REPORT_COMPARISON | STACKRING_REPORT_LINES | STACKRING_REPORT_INSTRUCTIONS;
     options.ignore = (const char *[]){"zz*"};
     options.ignore_count = 1;
     options.symbolizer = symbolizers[0];

@@ -26,6 +26,9 @@ enum stackring_report_flags {
     STACKRING_REPORT_LINES = 16,
     /* Keep addresses apart, to rank a function's instructions. */
     STACKRING_REPORT_INSTRUCTIONS = 32,
+    /* It is to have a baseline: see stackring_report_compare(). For "top", "flamegraph" and
+     * "folded". */
+    STACKRING_REPORT_COMPARISON = 64,
 };
 
 /* What the options point to must outlive the report. */
@@ -123,7 +126,7 @@ int stackring_report_continue(struct stackring_report *report,
 
 /*
  * The same, but all that has been added so far becomes the baseline, with which the report compares
- * what follows. Only for "top", "flamegraph" and "folded", and only once.
+ * what follows. Call it once, on a report with STACKRING_REPORT_COMPARISON.
  */
 int stackring_report_compare(struct stackring_report *report, const struct stackring_reader *reader,
                              struct stackring_symbolizer *symbolizer,

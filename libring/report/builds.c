@@ -1,57 +1,45 @@
 /*
  * Makes the frames of two builds of a program comparable. A rebuild renumbers the compiler's clones
- * of a function, moves the code that has no name, and may be in another folder.
+ * of a function, moves the code that has no name, and may be in another folder. It also replaces
+ * the file that had the baseline's debug data. What only one side knows, such as an inlined call,
+ * would pass for a change, so both sides are reduced to what they have in common.
  */
-#include "libring/report/profile.h"
+#include "libring/report/format.h"
 
-#include <ctype.h>
 #include <limits.h>
 
+/* What the two sides know of a function. */
 enum {
-    SEVERAL_BUILDS = 1 /* in `group_builds`, where the id of a string is plus two */
+    HAS_LINES = 1, /* shifted left by the side */
+    LACKS_LINES = 4,
 };
 
-/* gcc and clang append these to a symbol, and the demangler shows them as " [clone .SUFFIX]". */
-static const char *const suffixes[] = {".isra.",   ".constprop.", ".part.",
-                                       ".cold",    ".llvm.",      ".lto_priv.",
-                                       ".__uniq.", ".localalias", ".specialized."};
+/* And of a module. The baseline is side 0. */
+struct module_facts {
+    uint32_t frames[2], unnamed[2]; /* distinct ones */
+    uint32_t build;
+    bool has_several_builds;
+};
 
-size_t stackring_name_without_suffix(const char *name)
-{
-    for (const char *dot = name; *dot && (dot = strchr(dot + 1, '.'));) {
-        for (size_t i = 0; i < ARRAY_SIZE(suffixes); i++) {
-            const char *rest = starts_with(dot, suffixes[i]) ? dot + strlen(suffixes[i]) : NULL;
+struct frame_facts {
+    struct frame_origin origin;
+    uint32_t name;  /* as both sides would call it */
+    uint32_t sides; /* a bit for each that has it */
+    uint32_t new_id;
+    bool is_group; /* it stands for many functions */
+};
 
-            /* A method may be called Cache.cold_start, or a package pkg.part.Reader. */
-            if (!rest || (rest[-1] == '.' ? !isdigit((unsigned char)*rest) : !strchr(".]", *rest)))
-                continue;
-
-            size_t length = (size_t)(dot - name), clone = strlen(" [clone ");
-
-            return length > clone && starts_with(dot - clone, " [clone ") ? length - clone : length;
-        }
-    }
-    return strlen(name);
-}
-
-void stackring_builds_note(struct profile *profile, uint32_t name,
-                           const struct stackring_location *location)
-{
-    const char *id = location->build_id ?: location->file_hash ?: "";
-    char label[NAME_MAX + 16];
-
-    snprintf(label, sizeof label, "[unnamed in %.255s]", basename(location->module));
-
-    uint32_t group = stackring_profile_string(profile, label);
-    uintptr_t build = 2 + stackring_profile_string(profile, id);
-    uintptr_t known = map_get_number(&profile->group_builds, group);
-
-    if (!profile->has_missed)
-        profile->out_of_memory |=
-            !stackring_map_put_number(&profile->unnamed_groups, name, group) ||
-            !stackring_map_put_number(&profile->group_builds, group,
-                                      known && known != build ? SEVERAL_BUILDS : build);
-}
+struct matching {
+    struct stackring_report *report;
+    struct profile *profile;
+    struct interner frames, stacks, rows; /* as they were */
+    struct frame_facts *facts;            /* by old frame */
+    uint8_t *functions;                   /* by string */
+    struct map module_indexes;            /* from a string to an index in `modules`, plus one */
+    VECTOR(struct module_facts) modules;
+    uint32_t *new_stacks, *new_rows;
+    uint32_t folded; /* the name of a function that has lost inlined calls; or 0 */
+};
 
 /* A JVM names the class of a lambda by its address, as in "Main$$Lambda/0x00007f1c2c003000.run". */
 static void drop_addresses(char *name)
@@ -63,13 +51,13 @@ static void drop_addresses(char *name)
     }
 }
 
+static uint32_t intern_text(struct profile *profile, const char *text)
+{
+    return stackring_profile_intern(profile, &profile->strings, text, strlen(text));
+}
+
 static uint32_t common_name(struct profile *profile, uint32_t name)
 {
-    uint32_t group = (uint32_t)map_get_number(&profile->unnamed_groups, name);
-
-    if (group)
-        return map_get_number(&profile->group_builds, group) == SEVERAL_BUILDS ? group : name;
-
     const char *text = profile_text(profile, name);
     char *copy = strndup(text, stackring_name_without_suffix(text));
 
@@ -78,50 +66,140 @@ static uint32_t common_name(struct profile *profile, uint32_t name)
         return name;
     }
     drop_addresses(copy);
-    name = stackring_profile_intern(profile, &profile->strings, copy, strlen(copy));
+    name = intern_text(profile, copy);
     free(copy);
     return name;
 }
 
-static uint32_t file_name(struct profile *profile, uint32_t path)
+static void list_frames(struct matching *matching)
 {
-    char name[NAME_MAX + 1];
+    for (size_t id = 0; id < matching->frames.entries.count; id++) {
+        const uint8_t *bytes = interned_bytes(&matching->frames, id);
+        struct frame_facts *facts = &matching->facts[id];
 
-    snprintf(name, sizeof name, "%s", basename(profile_text(profile, path)));
-    return stackring_profile_intern(profile, &profile->strings, name, strlen(name));
-}
+        memcpy(&facts->origin, bytes + interned_size(&matching->frames, id) - sizeof facts->origin,
+               sizeof facts->origin);
+        facts->name = common_name(matching->profile, ((const struct named_frame *)bytes)->name);
+    }
+    for (size_t id = 0; id < matching->rows.entries.count; id++) {
+        const struct profile_row *row = interned_bytes(&matching->rows, id);
+        const struct profile_context *context =
+            interned_bytes(&matching->profile->contexts, row->context);
+        const uint32_t *frames = interned_bytes(&matching->stacks, row->stack);
 
-/* Each of these three interns a table anew, and lists the new id of each old one. */
-static void match_frames(struct profile *profile, const struct interner *old, uint32_t *frames)
-{
-    for (size_t id = 0; id < old->entries.count; id++) {
-        union {
-            struct named_frame named;
-            struct source_frame source;
-        } frame;
-
-        memcpy(&frame, interned_bytes(old, id), interned_size(old, id));
-        frame.named.name = common_name(profile, frame.named.name);
-        if (profile->detail == PROFILE_SOURCES)
-            frame.source.file = file_name(profile, frame.source.file);
-        frames[id] =
-            stackring_profile_intern(profile, &profile->frames, &frame, interned_size(old, id));
+        for (size_t level = interned_size(&matching->stacks, row->stack) / sizeof *frames; level--;)
+            matching->facts[frames[level]].sides |= context->is_baseline ? 1 : 2;
     }
 }
 
-static void match_stacks(struct profile *profile, const struct interner *old,
-                         const uint32_t *frames, uint32_t *stacks)
+static struct module_facts *module_of(const struct matching *matching,
+                                      const struct frame_facts *frame)
 {
-    for (size_t id = 0; id < old->entries.count && !profile->out_of_memory; id++) {
-        size_t depth = interned_size(old, id) / sizeof(uint32_t);
+    uintptr_t index = map_get_number(&matching->module_indexes, frame->origin.module);
 
-        profile->scratch.count = 0;
-        profile->out_of_memory = !vector_append(&profile->scratch, interned_bytes(old, id), depth);
-        vector_for_each (frame, &profile->scratch)
-            *frame = frames[*frame];
-        stacks[id] = stackring_profile_intern(profile, &profile->stacks, profile->scratch.items,
-                                              profile->scratch.count * sizeof(uint32_t));
+    return index ? &matching->modules.items[index - 1] : NULL;
+}
+
+/* False when out of memory. */
+static bool note_frame(struct matching *matching, const struct frame_facts *frame)
+{
+    if (!frame->origin.module || frame->origin.is_inlined)
+        return true;
+    if (!module_of(matching, frame) &&
+        !(vector_push(&matching->modules, (struct module_facts){.build = frame->origin.build}) &&
+          stackring_map_put_number(&matching->module_indexes, frame->origin.module,
+                                   matching->modules.count)))
+        return false;
+
+    struct module_facts *module = module_of(matching, frame);
+
+    module->has_several_builds |= module->build != frame->origin.build;
+    for (unsigned side = 0; side < 2; side++) {
+        module->frames[side] += frame->sides >> side & 1;
+        module->unnamed[side] += frame->sides >> side & frame->origin.is_unnamed;
     }
+    matching->functions[frame->name] |=
+        (uint8_t)(frame->sides * (frame->origin.has_line ? HAS_LINES : LACKS_LINES));
+    return true;
+}
+
+/* One side has a module stripped, and the other has its names. */
+static bool is_named_on_one_side(const struct module_facts *module)
+{
+    for (unsigned side = 0; side < 2; side++)
+        if (4 * module->unnamed[side] > module->frames[side] && module->frames[!side] &&
+            !module->unnamed[!side])
+            return true;
+    return false;
+}
+
+static bool has_lines_on_one_side(const struct matching *matching, uint32_t name)
+{
+    unsigned with = matching->functions[name] / HAS_LINES & 3,
+             without = matching->functions[name] / LACKS_LINES;
+
+    return with && (without & ~with);
+}
+
+/* Gives the frame its new id. */
+static void match_frame(struct matching *matching, size_t id)
+{
+    struct profile *profile = matching->profile;
+    struct frame_facts *facts = &matching->facts[id];
+    const struct module_facts *module = module_of(matching, facts);
+    size_t size = interned_size(&matching->frames, id) - sizeof facts->origin;
+    char text[NAME_MAX + 16];
+    union {
+        struct named_frame named;
+        struct source_frame source;
+    } frame;
+
+    memcpy(&frame, interned_bytes(&matching->frames, id), size);
+    frame.named.name = facts->name;
+    if (module && (is_named_on_one_side(module) ||
+                   (module->has_several_builds && facts->origin.is_unnamed))) {
+        snprintf(text, sizeof text,
+                 is_named_on_one_side(module) ? "[all of %.255s]" : "[unnamed in %.255s]",
+                 profile_text(profile, facts->origin.module));
+        frame.named.name = intern_text(profile, text);
+        facts->is_group = true;
+    }
+    if (profile->detail == PROFILE_SOURCES) {
+        snprintf(text, sizeof text, "%s", basename(profile_text(profile, frame.source.file)));
+        frame.source.file = intern_text(profile, text);
+    }
+    facts->new_id = stackring_profile_intern(profile, &profile->frames, &frame, size);
+}
+
+static void match_stack(struct matching *matching, size_t id)
+{
+    struct profile *profile = matching->profile;
+    const uint32_t *frames = interned_bytes(&matching->stacks, id);
+    size_t depth = interned_size(&matching->stacks, id) / sizeof *frames, first = depth;
+    const struct frame_facts *outer = NULL; /* the latest that is not inlined */
+
+    profile->scratch.count = 0;
+    if (!vector_reserve(&profile->scratch, depth)) {
+        profile->out_of_memory = true;
+        return;
+    }
+    for (size_t level = depth; level--;) {
+        const struct frame_facts *frame = &matching->facts[frames[level]];
+        bool is_repeated = outer && outer->is_group && frame->is_group &&
+                           outer->origin.module == frame->origin.module;
+
+        if (!frame->origin.is_inlined)
+            outer = frame;
+        else if (outer && !outer->is_group && has_lines_on_one_side(matching, outer->name)) {
+            matching->folded = outer->name;
+            continue;
+        }
+        if (!is_repeated)
+            profile->scratch.items[--first] = frame->new_id;
+    }
+    matching->new_stacks[id] =
+        stackring_profile_intern(profile, &profile->stacks, profile->scratch.items + first,
+                                 (depth - first) * sizeof *frames);
 }
 
 /* A row's new id is never above its old one, so the counts can move in place. */
@@ -143,23 +221,76 @@ static void match_rows(struct profile *profile, const struct interner *old, cons
         observation->row = rows[observation->row];
 }
 
-bool stackring_builds_match(struct profile *profile)
+static bool warn(const struct matching *matching)
 {
-    struct interner old[] = {profile->frames, profile->stacks, profile->rows};
-    uint32_t *frames = calloc(
-        old[0].entries.count + old[1].entries.count + old[2].entries.count + 1, sizeof *frames);
+    const struct profile *profile = matching->profile;
+    bool fits =
+        !matching->folded ||
+        stackring_report_warn(
+            matching->report,
+            "only one side has the lines of functions such as %.100s, so on both sides "
+            "their inlined calls count as part of them; record with --keep-lines before a rebuild",
+            profile_text(profile, matching->folded));
 
-    if (!frames)
+    map_for_each (entry, &matching->module_indexes)
+        if (is_named_on_one_side(&matching->modules.items[entry->number - 1]))
+            fits &= stackring_report_warn(
+                matching->report,
+                "only one side has the names of %.100s, so it is compared as a whole; give "
+                "the other side's debug file with --symbols",
+                profile_text(profile, (uint32_t)entry->key));
+    return fits;
+}
+
+static bool match(struct matching *matching)
+{
+    struct profile *profile = matching->profile;
+
+    list_frames(matching);
+    matching->functions = calloc(profile->strings.entries.count + 1, 1);
+    if (!matching->functions)
         return false;
+    for (size_t id = 0; id < matching->frames.entries.count; id++)
+        if (!note_frame(matching, &matching->facts[id]))
+            return false;
+    for (size_t id = 0; id < matching->frames.entries.count; id++)
+        match_frame(matching, id);
+    for (size_t id = 0; id < matching->stacks.entries.count; id++)
+        match_stack(matching, id);
+    match_rows(profile, &matching->rows, matching->new_stacks, matching->new_rows);
+    return !profile->out_of_memory && warn(matching);
+}
 
-    uint32_t *stacks = frames + old[0].entries.count, *rows = stacks + old[1].entries.count;
+bool stackring_builds_match(struct stackring_report *report)
+{
+    struct profile *profile = &report->profile;
+    struct matching matching = {
+        report,
+        profile,
+        profile->frames,
+        profile->stacks,
+        profile->rows,
+        calloc(profile->frames.entries.count + 1, sizeof(struct frame_facts)),
+        .new_stacks = calloc(profile->stacks.entries.count + 1, sizeof(uint32_t)),
+        .new_rows = calloc(profile->rows.entries.count + 1, sizeof(uint32_t)),
+    };
 
     profile->frames = profile->stacks = profile->rows = (struct interner){0};
-    match_frames(profile, &old[0], frames);
-    match_stacks(profile, &old[1], frames, stacks);
-    match_rows(profile, &old[2], stacks, rows);
-    for (size_t i = 0; i < ARRAY_SIZE(old); i++)
-        stackring_interner_free(&old[i]);
-    free(frames);
-    return !profile->out_of_memory;
+
+    bool fits = matching.facts && matching.new_stacks && matching.new_rows && match(&matching);
+
+    /* After a failure its rows are gone, and must not be ranked. */
+    if (!fits)
+        profile->counts.count = profile->weights.count = 0;
+    profile->has_origins = false;
+    stackring_interner_free(&matching.frames);
+    stackring_interner_free(&matching.stacks);
+    stackring_interner_free(&matching.rows);
+    stackring_map_free(&matching.module_indexes, NULL);
+    vector_free(&matching.modules);
+    free(matching.facts);
+    free(matching.functions);
+    free(matching.new_stacks);
+    free(matching.new_rows);
+    return fits;
 }

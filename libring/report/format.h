@@ -194,6 +194,9 @@ unsigned stackring_report_filter(const struct stackring_report *report,
 uint64_t stackring_report_from(const struct stackring_report *report);
 uint64_t stackring_report_until(const struct stackring_report *report);
 
+/* builds.c: merges the frames that differ only by a rebuild. False when out of memory. */
+bool stackring_builds_match(struct stackring_report *report);
+
 /* stack_filter.c. Opening gives false when out of memory. */
 bool stackring_stack_filter_open(struct stack_filter *filter,
                                  const struct stackring_report_options *options);

@@ -59,15 +59,33 @@ static uint32_t hex_of(struct profile *profile, const void *record, uint16_t att
                                     stackring_text_hex(bytes, MIN(size, MAX_BUILD_ID), hex));
 }
 
+/* `location` is NULL for a frame that the profile adds itself. */
+static uint32_t add_frame(struct profile *profile, const void *frame, size_t size,
+                          const struct stackring_location *location)
+{
+    struct frame_origin origin = {0};
+    uint8_t bytes[sizeof(struct source_frame) + sizeof origin];
+
+    _Static_assert(sizeof(struct named_frame) <= sizeof(struct source_frame), "either one fits");
+    if (!profile->has_origins)
+        return stackring_profile_intern(profile, &profile->frames, frame, size);
+    if (location && location->frame.kind == STACKRING_FRAME_NATIVE && location->module)
+        origin = (struct frame_origin){
+            stackring_profile_string(profile, basename(location->module)),
+            stackring_profile_string(profile, location->build_id ?: location->file_hash),
+            location->inlined, !location->function, location->file != NULL};
+    memcpy(mempcpy(bytes, frame, size), &origin, sizeof origin);
+    return stackring_profile_intern(profile, &profile->frames, bytes, size + sizeof origin);
+}
+
 static uint32_t add_named(struct profile *profile, const char *name,
                           const struct stackring_location *location, unsigned added_kind)
 {
     struct named_frame frame = {stackring_profile_string(profile, name)};
 
     if (profile->detail == PROFILE_SOURCES)
-        return stackring_profile_intern(profile, &profile->frames,
-                                        &(struct source_frame){frame.name, .traits = TRAIT_ADDED},
-                                        sizeof(struct source_frame));
+        return add_frame(profile, &(struct source_frame){frame.name, .traits = TRAIT_ADDED},
+                         sizeof(struct source_frame), NULL);
     if (profile->detail != PROFILE_NAMES)
         frame.added_kind = added_kind;
     if (profile->detail != PROFILE_NAMES && location) {
@@ -75,7 +93,7 @@ static uint32_t add_named(struct profile *profile, const char *name,
         frame.file = stackring_profile_string(profile, location->file);
         frame.module = stackring_profile_string(profile, location->module);
     }
-    return stackring_profile_intern(profile, &profile->frames, &frame, sizeof frame);
+    return add_frame(profile, &frame, sizeof frame, location);
 }
 
 static uint32_t add_source(struct profile *profile, const struct stackring_reader *reader,
@@ -95,7 +113,7 @@ static uint32_t add_source(struct profile *profile, const struct stackring_reade
         frame.address = stackring_frame_lookup_address(&location->frame);
         frame.build_id = stackring_profile_string(profile, location->build_id);
     }
-    return stackring_profile_intern(profile, &profile->frames, &frame, sizeof frame);
+    return add_frame(profile, &frame, sizeof frame, location);
 }
 
 static uint32_t name_location(struct profile *profile, const struct stackring_reader *reader,
@@ -104,8 +122,6 @@ static uint32_t name_location(struct profile *profile, const struct stackring_re
     char buffer[UNNAMED_SIZE], *with_line = NULL;
     const char *name = location_name(location, buffer);
 
-    if (!location->function && location->module && !frame_is_unread(&location->frame))
-        stackring_builds_note(profile, stackring_profile_string(profile, name), location);
     if (profile->detail == PROFILE_SOURCES)
         return add_source(profile, reader, location, name);
     if (profile->has_lines && location->file && location->line &&
@@ -484,12 +500,11 @@ uint32_t *stackring_profile_rank(const uint64_t *counts, size_t count)
 size_t stackring_profile_bytes(const struct profile *profile)
 {
     const struct interner *tables[] = TABLES(profile);
-    size_t bytes =
-        (profile->counts.capacity + profile->weights.capacity +
-         profile->last_observations.capacity) *
-            sizeof(uint64_t) +
-        profile->observations.capacity * sizeof(struct observation) +
-        (profile->frame_ids.capacity + profile->unnamed_groups.capacity) * sizeof(struct map_entry);
+    size_t bytes = (profile->counts.capacity + profile->weights.capacity +
+                    profile->last_observations.capacity) *
+                       sizeof(uint64_t) +
+                   profile->observations.capacity * sizeof(struct observation) +
+                   profile->frame_ids.capacity * sizeof(struct map_entry);
 
     for (size_t i = 0; i < ARRAY_SIZE(tables); i++)
         bytes += interner_bytes(tables[i]);
@@ -532,7 +547,5 @@ void stackring_profile_free(struct profile *profile)
     vector_free(&profile->counts);
     vector_free(&profile->weights);
     vector_free(&profile->events);
-    stackring_map_free(&profile->unnamed_groups, NULL);
-    stackring_map_free(&profile->group_builds, NULL);
     vector_free(&profile->scratch);
 }

@@ -28,6 +28,12 @@ struct named_frame {
     uint32_t file, module;
 };
 
+/* In a comparison, this follows each named_frame or source_frame until the builds are matched. */
+struct frame_origin {
+    uint32_t module, build; /* of native code: the file's name without its folder, and its id */
+    uint8_t is_inlined, is_unnamed, has_line, reserved;
+};
+
 struct profile_mapping {
     uint64_t start, limit, offset;
     uint32_t path, gnu_build_id, go_build_id, file_hash;
@@ -102,6 +108,7 @@ struct profile_event {
 struct profile {
     enum profile_detail detail;
     bool has_lines;          /* in its source_frames, or in the names of its named_frames */
+    bool has_origins;        /* after its frames */
     bool has_addresses;      /* in its source_frames */
     struct interner strings; /* valid UTF-8; id 0 is empty */
     struct interner mappings, functions, frames, processes, contexts, labels;
@@ -119,12 +126,10 @@ struct profile {
     VECTOR(uint32_t) scratch;
     struct map event_ids;   /* from the serial of a definition to an index in `events`, plus one */
     struct map mapping_ids; /* from a module's serial and a segment to a mapping's id, plus one */
-    struct map unnamed_groups; /* from a name that is made of an address to one for its module */
-    struct map group_builds;   /* from that to the module's build */
-    uint32_t last_row;         /* of the latest sample */
-    bool is_full;              /* nothing new is interned */
-    bool has_missed;           /* the sample that is being added needs something new */
-    uint64_t overflowed;       /* samples that have lost their stacks for that */
+    uint32_t last_row;      /* of the latest sample */
+    bool is_full;           /* nothing new is interned */
+    bool has_missed;        /* the sample that is being added needs something new */
+    uint64_t overflowed;    /* samples that have lost their stacks for that */
     bool out_of_memory;
 };
 
@@ -159,14 +164,8 @@ uint32_t stackring_profile_mapping(struct profile *profile, const struct stackri
 uint32_t stackring_profile_process(struct profile *profile, const struct stackring_reader *reader,
                                    const struct stackring_sample *sample);
 
-/* builds.c: for each location whose `name` is made of its module and an address. */
-void stackring_builds_note(struct profile *profile, uint32_t name,
-                           const struct stackring_location *location);
-
-/* Merges the frames that differ only by a rebuild. Nothing can be added afterwards. */
-bool stackring_builds_match(struct profile *profile);
-
-/* The length of a function's name without what marks a compiler's clone of it, such as ".cold". */
+/* clones.c: the length of a function's name without what marks a compiler's clone of it, such as
+ * ".cold". */
 size_t stackring_name_without_suffix(const char *name);
 
 static inline uint32_t profile_attribute(struct profile *profile, const void *record, uint16_t type)

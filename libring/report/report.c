@@ -10,7 +10,7 @@
 enum {
     MAX_CACHED = 64 << 20, /* bytes; a long stream retires its locations */
     MAX_EVENTS = 1024,     /* each is a column of every row in some formats */
-    NEWEST_FLAG = STACKRING_REPORT_INSTRUCTIONS,
+    NEWEST_FLAG = STACKRING_REPORT_COMPARISON,
 };
 
 static const struct report_format *const formats[] = {
@@ -69,6 +69,11 @@ static int take_options(struct stackring_report *report,
                     report->format->name);
     if ((options->flags & STACKRING_REPORT_ABSOLUTE) && (options->flags & STACKRING_REPORT_SHARES))
         return fail(error, EINVAL, "a comparison goes by weight or by share; choose one");
+    if ((options->flags & STACKRING_REPORT_COMPARISON) &&
+        (!report->format->compares || options->split_by))
+        return fail(error, EINVAL,
+                    "%s cannot show a comparison; use top, flamegraph or folded, not split",
+                    report->format->name);
     options->from_ns = MIN(options->from_ns, INT64_MAX - 1);
     options->until_ns = MIN(options->until_ns, INT64_MAX);
     if (options->until_ns && options->until_ns <= options->from_ns)
@@ -127,6 +132,7 @@ int stackring_report_open(const struct stackring_reader *reader, FILE *out,
     report->profile.detail = report->format->detail;
     report->profile.has_times = report->format->has_times && !reports_in_use(report);
     report->profile.has_addresses = report->options.flags & STACKRING_REPORT_INSTRUCTIONS;
+    report->profile.has_origins = report->options.flags & STACKRING_REPORT_COMPARISON;
     report->profile.has_lines = report->options.flags & STACKRING_REPORT_LINES;
     *opened = report;
     return 0;
@@ -333,11 +339,9 @@ int stackring_report_continue(struct stackring_report *report,
 int stackring_report_compare(struct stackring_report *report, const struct stackring_reader *reader,
                              struct stackring_symbolizer *symbolizer, struct stackring_error *error)
 {
-    if (!report->format->compares)
-        return fail(error, EINVAL, "%s cannot show a comparison; use top, flamegraph or folded",
-                    report->format->name);
-    if (report->has_baseline || report->options.split_by)
-        return fail(error, EINVAL, "a report can have one baseline, and none with split_by");
+    if (!report->profile.has_origins || report->has_baseline)
+        return fail(error, EINVAL,
+                    "the report cannot take a baseline; open it as a comparison, and give it one");
     if (!end_stream(report) || !stackring_profile_make_baseline(&report->profile))
         return fail_no_memory(error);
     stackring_in_use_free(&report->in_use);
@@ -351,7 +355,7 @@ int stackring_report_compare(struct stackring_report *report, const struct stack
 static int finish(struct stackring_report *report, struct stackring_error *error)
 {
     if (!stackring_coverage_end(report) || !stackring_nothing_explain(report) ||
-        (report->has_baseline && !stackring_builds_match(&report->profile)))
+        (report->profile.has_origins && !stackring_builds_match(report)))
         return fail_no_memory(error);
 
     int result = report->format->check ? report->format->check(report, error) : 0;

@@ -33,6 +33,7 @@ struct source_lines {
     struct source_line items[STACKRING_MAX_LINES];
     size_t count;
     bool is_approximate;
+    bool is_final; /* the debug data has been read, so no other file would give more */
 };
 
 /* A file whose debug sections are in memory. It holds no descriptor. */

@@ -271,7 +271,7 @@ void stackring_find_lines(struct finder *finder, const struct stackring_sample *
     struct search search;
 
     lines->count = 0;
-    lines->is_approximate = false;
+    lines->is_approximate = lines->is_final = false;
     if (read_kept_lines(finder, frame, lines) || effort == LINES_IN_STREAM ||
         frame_is_managed(frame))
         return;
@@ -299,6 +299,7 @@ void stackring_find_lines(struct finder *finder, const struct stackring_sample *
                                           stackring_frame_lookup_address(frame), &budget, lines);
 
         stackring_account_lines(finder, &search, result, &budget, tables);
+        lines->is_final = result == 0;
     }
     stackring_limit_waits(were_limited);
 }

@@ -162,6 +162,9 @@ static bool tell_lines(struct namer *namer, struct told *told,
     if (!symbol && namer->names != STACKRING_NAMES_NONE &&
         (!lines.count || !lines.items[lines.count - 1].function))
         stackring_finder_miss(namer->finder, frame);
+    /* Code such as _start has no line. Saying so spares a reader the search for the file. */
+    if (lines.count == 0 && lines.is_final && symbol && symbol->name_hash)
+        lines.items[lines.count++] = (struct source_line){0};
     if (lines.count == 0)
         return true;
     if (symbol && symbol->name_hash)

@@ -107,3 +107,24 @@ def test_stripped_code_that_has_moved_is_no_change(host, padding, leaf):
         host.sh(f"""cc -s -DPADDING='"{size}"' app.c -o app; stackring record -o {name} ./app""")
     first = host.sh("stackring diff a b --format folded").stdout.splitlines()[0]
     assert re.search(rf";{leaf} \d\d+ \d\d+$", first)
+
+
+@pytest.mark.parametrize(
+    "first, leaf, warning",
+    [
+        ("-g", "main", "--keep-lines"),
+        ("-g0", "main", "--keep-lines"),
+        ("-s", "[all of app]", "as a whole"),
+    ],
+)
+def test_what_only_one_side_can_name_is_no_change(host, first, leaf, warning):
+    """The rebuild takes away the first build's debug data, if it had any."""
+    (host.folder / "app.c").write_text("""#include <time.h>
+        static inline void spin(void) { for (volatile int i = 0; i < 99999; i++) {} }
+        int main(void) { while (clock() < 200000) spin(); return RESULT; }""")
+    host.sh(f"""cc -O1 {first} -DRESULT=1 app.c -o app; stackring record -o a ./app || true
+        cc -O1 -g -DRESULT=0 app.c -o app; stackring record -o b ./app""")
+    assert ";main;spin " in host.sh("stackring report b --format folded").stdout
+    assert warning in host.sh("stackring diff a b --by share --fail-above 20").stdout
+    hottest = host.sh("stackring diff a b --format folded").stdout.splitlines()[0]
+    assert re.search(rf";{re.escape(leaf)} \d\d+ \d\d+$", hottest)

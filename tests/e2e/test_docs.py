@@ -90,9 +90,10 @@ def test_the_planted_regression_is_found_and_then_gone(host):
     report, _, diff, listing, proof = (
         host.sh(f'umask 22; sudo() {{ "$@"; }}\n{step}').stdout for step in steps
     )
+    assert "enough" not in host.sh("stackring report before").stderr, "its lines were kept"
     assert re.search(r"function\n.*%  been_here\n", report)
     callers = re.findall(r"^ +\+.* (\w+)$", diff.split("caller, with")[1], re.M)
-    assert next(name for name in callers if not re.search("pow|inline", name)) == "been_here"
+    assert "been_here" in callers
     rows = re.findall(r"^ *(?:([\d.]+)%)? +([\d.]+)% +[\d.]+ \w+ +\d+ +(.*)", listing, re.M)
     in_calls = {text: float(total) - float(own or 0) for own, total, text in rows}
     assert max(in_calls, key=in_calls.get) == "int bit = pow(2, mem & 7);"

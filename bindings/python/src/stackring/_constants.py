@@ -266,6 +266,7 @@ class ReportFlags(IntEnum):
     SHARES = 8
     LINES = 16
     INSTRUCTIONS = 32
+    COMPARISON = 64
 
 class RankBy(IntEnum):
     FUNCTIONS = 0
