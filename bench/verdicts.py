@@ -36,6 +36,13 @@ def run(folder: str, script: str) -> "subprocess.CompletedProcess[str]":
     return subprocess.run(["bash", "-ec", script], cwd=folder, capture_output=True, text=True)
 
 
+def record(folder: str, usual: str, slower: str, runs: int) -> None:
+    run(folder, "rm -rf a b c; mkdir a b c").check_returncode()
+    for i in range(runs):
+        for side, command in ("a", usual), ("b", usual), ("c", slower):
+            run(folder, f"{STACKRING} record -o {side}/{i} -- {command}").check_returncode()
+
+
 def fails(folder: str, arguments: str) -> bool:
     result = run(folder, f"{STACKRING} diff a {arguments} --fail-above 5")
     assert result.returncode in (0, 3), result.stderr
@@ -45,23 +52,22 @@ def fails(folder: str, arguments: str) -> bool:
 def main() -> None:
     rounds = int(sys.argv[1])
     print(f"Failures in {rounds} pairs, by weight (and by share).\n")
-    print("| 10% more work in | samples | their spread | unchanged | regressed |")
+    print("| 10% more work in | runs a side | their spread | unchanged | regressed |")
     print("| --- | --- | --- | --- | --- |")
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "stages.c").write_text(STAGES)
         run(folder, SETUP).check_returncode()
-        for name, (usual, slower) in PROGRAMS.items():
+        for name, runs in [*((name, 1) for name in PROGRAMS), ("enough, run more often", 5)]:
             failures = dict.fromkeys(["b", "b --by share", "c", "c --by share"], 0)
             samples = []
             for _ in range(rounds):
-                for capture, command in ("a", usual), ("b", usual), ("c", slower):
-                    run(folder, f"{STACKRING} record -o {capture} -- {command}").check_returncode()
-                samples.append(int(run(folder, f"{STACKRING} report a").stdout.split()[0]))
+                record(folder, *PROGRAMS[name], runs)
+                samples.append(int(run(folder, f"{STACKRING} report a/0").stdout.split()[0]))
                 for arguments in failures:
                     failures[arguments] += fails(folder, arguments)
-            mean = statistics.mean(samples)
+            spread = statistics.stdev(samples) / statistics.mean(samples)
             cells = "{} ({}) | {} ({})".format(*failures.values())
-            print(f"| {name} | {mean:.0f} | {statistics.stdev(samples) / mean:.1%} | {cells} |")
+            print(f"| {name} | {runs} | {spread:.1%} | {cells} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -53,15 +53,16 @@ static bool add(struct captures *captures, const char *path)
 static bool add_named(struct captures *captures, const char *name)
 {
     char pattern[2 * PATH_MAX + 64], *end = pattern;
+    struct stat status;
     glob_t set;
-    bool is_added = true;
+    bool is_added = true, exists = stat(name, &status) == 0;
 
-    if (strcmp(name, "-") == 0 || access(name, F_OK) == 0 || errno != ENOENT)
+    if (strcmp(name, "-") == 0 || (exists ? !S_ISDIR(status.st_mode) : errno != ENOENT))
         return add(captures, name);
     for (const char *at = name; *at && at < name + PATH_MAX; *end++ = *at++)
         if (strchr("*?[\\", *at))
             *end++ = '\\';
-    strcpy(end, ".[0-9][0-9][0-9][0-9][0-9]*[0-9]");
+    stpcpy(end, exists ? "/*" : ".[0-9][0-9][0-9][0-9][0-9]*[0-9]");
     if (glob(pattern, 0, NULL, &set) != 0)
         return add(captures, name);
     for (size_t i = 0; is_added && i < set.gl_pathc; i++)
@@ -101,7 +102,9 @@ bool captures_list(struct captures *captures, char *const *names, size_t count)
         }
     }
 
-    const char *first = strcmp(names[0], "-") == 0 ? "standard input" : basename(names[0]);
+    const char *first = strcmp(names[0], "-") == 0 ? "standard input"
+                        : *basename(names[0])      ? basename(names[0])
+                                                   : names[0];
 
     snprintf(captures->title, sizeof captures->title, count > 1 ? "%.255s and %zu more" : "%.255s",
              first, count - 1);

@@ -23,8 +23,9 @@ struct captures {
 };
 
 /*
- * Lists the captures that `names` stand for. A name that is no file stands for its rotated set,
- * NAME.000001 and so on. Without names, it is the default capture. Says what went wrong.
+ * Lists the captures that `names` stand for. A folder stands for the files in it. A name that is no
+ * file stands for its rotated set, NAME.000001 and so on. Without names, it is the default capture.
+ * Says what went wrong.
  */
 bool captures_list(struct captures *captures, char *const *names, size_t count);
 

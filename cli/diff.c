@@ -10,7 +10,8 @@
 
 static const char help[] =
     "Usage: stackring diff BEFORE AFTER [OPTION]...\n"
-    "Says what grew and what shrank between two captures or rotated sets, beyond sampling noise.\n"
+    "Says what grew and what shrank, beyond noise. Each side is a capture, a rotated set, or a\n"
+    "folder with several runs, which shows how much they vary on this machine.\n"
     "\n"
     "      --format FORMAT  top          a table of the functions that changed (the default)\n"
     "                       flamegraph   one HTML file, red where it grew (OUT.html)\n"

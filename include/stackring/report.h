@@ -18,7 +18,8 @@ enum stackring_report_flags {
     STACKRING_REPORT_IN_USE = 2,
     /*
      * Whether a comparison goes by weights, or by shares of each side's total. Without either flag
-     * it goes by weights if a target has run to its end on both sides, as a command does.
+     * it goes by weights if both sides have as many recordings in which a target has run to its
+     * end.
      */
     STACKRING_REPORT_ABSOLUTE = 4,
     STACKRING_REPORT_SHARES = 8,

@@ -32,7 +32,10 @@ struct report_coverage {
     uint64_t samples;             /* that have passed the filters, */
     uint64_t ends[UINT8_MAX + 1]; /* and those by how their walk ended */
     bool is_unfinished;           /* a stream lacks its finish record */
-    bool has_exit;                /* the process of a target has run to its end */
+    /* A run is a recording, of one stream or a rotated set, in which a target has exited. */
+    unsigned runs;
+    bool has_exit;              /* since the last run ended */
+    uint64_t last_watermark_ns; /* at which the next of a rotated set begins */
 };
 
 /* The stream that a report is reading. */

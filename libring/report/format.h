@@ -142,6 +142,9 @@ void stackring_coverage_begin(struct stackring_report *report,
 void stackring_coverage_note(struct stackring_report *report,
                              const struct stackring_record *const *records, size_t count);
 
+/* Counts a run, if a target has exited since the last. */
+void stackring_coverage_end_run(struct stackring_report *report);
+
 /* Adds the stream to the coverage, and lets go of its reader. False when out of memory. */
 bool stackring_coverage_end(struct stackring_report *report);
 

@@ -321,6 +321,7 @@ static uint32_t add_event(struct profile *profile, const struct stackring_reader
 
     struct profile_event *event = &profile->events.items[known - 1];
 
+    event->run_weight += sample->weight;
     event->is_uneven |= event->least_weight && sample->weight != event->least_weight;
     if (sample->weight)
         event->least_weight = MIN(event->least_weight ?: UINT64_MAX, sample->weight);
@@ -511,6 +512,15 @@ size_t stackring_profile_bytes(const struct profile *profile)
     return bytes;
 }
 
+void stackring_profile_end_run(struct profile *profile)
+{
+    vector_for_each (event, &profile->events) {
+        event->run_sums[1] += (double)event->run_weight;
+        event->run_squares[1] += (double)event->run_weight * (double)event->run_weight;
+        event->run_weight = 0;
+    }
+}
+
 /* The contexts keep their ids, so the rows need no change. */
 bool stackring_profile_make_baseline(struct profile *profile)
 {
@@ -524,6 +534,12 @@ bool stackring_profile_make_baseline(struct profile *profile)
         stackring_profile_intern(profile, &profile->contexts, &context, sizeof context);
     }
     stackring_interner_free(&old);
+    vector_for_each (event, &profile->events) {
+        event->run_sums[0] = event->run_sums[1];
+        event->run_squares[0] = event->run_squares[1];
+        event->run_sums[1] = event->run_squares[1] = 0;
+        event->run_weight = 0;
+    }
     return !profile->out_of_memory;
 }
 

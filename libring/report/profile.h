@@ -103,6 +103,9 @@ struct profile_event {
     uint64_t period;
     uint64_t least_weight; /* of its samples, but for 0 */
     bool is_uneven;        /* they differ in weight */
+    uint64_t run_weight;   /* since the last run ended */
+    /* The sum of the runs' weights, and of their squares: for a baseline, and for the rest. */
+    double run_sums[2], run_squares[2];
 };
 
 struct profile {
@@ -138,6 +141,9 @@ bool stackring_profile_add(struct profile *profile, const struct stackring_reade
 
 /* Forgets what goes by the ids of one reader and its symbolizer. */
 void stackring_profile_forget_stream(struct profile *profile);
+
+/* Adds the weights since the last call to each event's sums, as one run of the program. */
+void stackring_profile_end_run(struct profile *profile);
 
 /* Marks all of its rows as a comparison's baseline. False when out of memory. */
 bool stackring_profile_make_baseline(struct profile *profile);

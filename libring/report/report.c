@@ -342,6 +342,7 @@ int stackring_report_compare(struct stackring_report *report, const struct stack
     if (!report->profile.has_origins || report->has_baseline)
         return fail(error, EINVAL,
                     "the report cannot take a baseline; open it as a comparison, and give it one");
+    stackring_coverage_end_run(report);
     if (!end_stream(report) || !stackring_profile_make_baseline(&report->profile))
         return fail_no_memory(error);
     stackring_in_use_free(&report->in_use);
@@ -362,7 +363,8 @@ static int finish(struct stackring_report *report, struct stackring_error *error
 
     if (result < 0)
         return result;
-    if (report->baseline.has_exit && report->coverage.has_exit &&
+    stackring_coverage_end_run(report);
+    if (report->baseline.runs && report->baseline.runs == report->coverage.runs &&
         !(report->options.flags & STACKRING_REPORT_SHARES))
         report->options.flags |= STACKRING_REPORT_ABSOLUTE;
     vector_for_each (part, &report->parts) {

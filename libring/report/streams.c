@@ -61,6 +61,15 @@ static bool is_same_boot(const struct stackring_report *report)
     return strcmp(first ?: "", own ?: "") == 0;
 }
 
+void stackring_coverage_end_run(struct stackring_report *report)
+{
+    if (!report->coverage.has_exit)
+        return;
+    report->coverage.has_exit = false;
+    report->coverage.runs++;
+    stackring_profile_end_run(&report->profile);
+}
+
 static void align(struct stackring_report *report)
 {
     const struct stackring_header *own = stackring_reader_header(report->reader);
@@ -68,6 +77,8 @@ static void align(struct stackring_report *report)
 
     if (!own || report->stream.has_header)
         return;
+    if (own->time_ns != report->coverage.last_watermark_ns)
+        stackring_coverage_end_run(report);
     report->stream.has_header = true;
     report->stream.origin_ns = first->time_ns;
     /* Only the wall's clock is common to two boots. */
@@ -132,6 +143,7 @@ bool stackring_coverage_end(struct stackring_report *report)
         MAX(coverage->length_ns,
             less_or_zero(stackring_reader_watermark(report->reader) + report->stream.shift_ns,
                          report->stream.origin_ns));
+    coverage->last_watermark_ns = stackring_reader_watermark(report->reader);
     coverage->streams++;
     if (header && !coverage->header) {
         coverage->header = record_copy(&header->record);

@@ -26,11 +26,21 @@ def frame(module, address, kind=2):
 
 
 class Capture:
-    def __init__(self):
+    def __init__(self, start=0):
+        """`start` moves the header by as many nanoseconds, to tell one recording from another."""
         self.samples, self.modules, self.processes = 0, 0, {}
         self.parts = [
             stream.MAGIC,
-            record(stream.HEADER, "HHQQII", 1, 62, 10**9, 1_700_000_000 * 10**9, 1, 2048),
+            record(
+                stream.HEADER,
+                "HHQQII",
+                1,
+                62,
+                10**9 + start,
+                1_700_000_000 * 10**9 + start,
+                1,
+                2048,
+            ),
             record(stream.EVENT, "HHQ", 1, 2, 10**6, tail=attribute(stream.NAME, "cpu")),
         ]
 

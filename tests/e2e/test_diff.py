@@ -10,8 +10,8 @@ from synth import Capture, frame
 PROFILE = {"parse": 400, "sort": 300, "hash": 200} | {f"small{i}": 2 for i in range(50)}
 
 
-def save(path, counts, has_exit=False, module="/none/app"):
-    capture = Capture()
+def save(path, counts, has_exit=False, module="/none/app", start=0):
+    capture = Capture(start)
     names = ["main", *counts]
     number = capture.module(module, names)
     for i, name in enumerate(names[1:], 2):
@@ -128,3 +128,21 @@ def test_what_only_one_side_can_name_is_no_change(host, first, leaf, warning):
     assert warning in host.sh("stackring diff a b --by share --fail-above 20").stdout
     hottest = host.sh("stackring diff a b --format folded").stdout.splitlines()[0]
     assert re.search(rf";{re.escape(leaf)} \d\d+ \d\d+$", hottest)
+
+
+def test_several_runs_show_how_much_they_vary(shell):
+    runs = {
+        "a": [800, 1000, 1200, 900, 1100],
+        "b": [1300, 900, 1100, 1200, 1000],
+        "steady": [1000] * 5,
+        "slower": [1100] * 5,
+        "fewer": [1000] * 4,
+    }
+    for side, totals in runs.items():
+        (shell.folder / side).mkdir()
+        for i, total in enumerate(totals):
+            save(shell.folder / side / str(i), {"f": total}, has_exit=True, start=i)
+    assert "5 runs" in (text := shell.sh("stackring diff a b/ --fail-above 5").stdout)
+    assert "+10.0% (within noise)" in text
+    assert shell.sh("stackring diff steady slower --fail-above 5", check=False).returncode == 3
+    assert "share of its own total" in shell.sh("stackring diff fewer steady --fail-above 5").stdout

@@ -6,8 +6,30 @@
 
 #include <sys/param.h>
 
-/* The same work takes about this much more or less time in another run, as a standard deviation. */
-#define DRIFT 0.01
+/* On a quiet machine, the same work takes about this much more or less time in another run. */
+#define LEAST_DRIFT 0.01
+
+/* Several runs show how much it is on the machine at hand. */
+static double drift_of(double runs, double sum, double squares)
+{
+    double measured =
+        runs > 1 && sum > 0 ? (runs * squares - sum * sum) / (runs - 1) / (sum * sum) : 0;
+
+    return MAX(measured, LEAST_DRIFT * LEAST_DRIFT);
+}
+
+struct noise_model stackring_noise_model(const struct stackring_report *report, uint32_t index)
+{
+    const struct profile_event *event = &report->profile.events.items[index];
+    const char *name = profile_text(&report->profile, event->name);
+
+    return (struct noise_model){
+        report->options.flags & STACKRING_REPORT_ABSOLUTE,
+        strcmp(name, "cpu") == 0 || strcmp(name, "wall") == 0,
+        {drift_of(report->baseline.runs, event->run_sums[0], event->run_squares[0]),
+         drift_of(report->coverage.runs, event->run_sums[1], event->run_squares[1])},
+    };
+}
 
 /*
  * A sample that stands for a whole period is there by chance, and its variance is the square of its
@@ -50,10 +72,11 @@ static double squared_threshold(double share)
     return MAX(squared, 9);
 }
 
-struct stackring_change stackring_judge_change(struct pair_of_weights part,
-                                               struct pair_of_weights whole, bool is_absolute,
-                                               bool is_steady)
+struct stackring_change stackring_judge_change(const struct noise_model *model,
+                                               struct pair_of_weights part,
+                                               struct pair_of_weights whole)
 {
+    bool is_absolute = model->is_absolute, is_steady = model->is_steady;
     double base = whole.weight[0] > 0 ? whole.weight[0] : whole.weight[1];
     double values[2] = {0}, variance = 0, largest_share = 0;
 
@@ -66,13 +89,13 @@ struct stackring_change stackring_judge_change(struct pair_of_weights part,
         /* That of the share, by the delta method, times the square of the total. */
         double of_share = (1 - share) * (1 - share) * part.variance[side] +
                           share * share * (whole.variance[side] - part.variance[side]);
-        double drift = DRIFT * part.weight[side] * (is_absolute ? 1 : 1 - share);
+        double drifting = part.weight[side] * (is_absolute ? 1 : 1 - share);
         /* Even a clock's total is a sample out at each end. */
         double edge = whole.variance[side] / whole.weight[side];
 
         values[side] = part.weight[side] / scale;
-        variance += ((is_absolute && !is_steady ? part.variance[side] : of_share) + drift * drift +
-                     (is_steady ? edge * edge : 0)) /
+        variance += ((is_absolute && !is_steady ? part.variance[side] : of_share) +
+                     model->drifts[side] * drifting * drifting + (is_steady ? edge * edge : 0)) /
                     (scale * scale);
         largest_share = MAX(largest_share, share);
     }

@@ -40,7 +40,8 @@ struct tree {
     struct tally whole[2];
     struct tally function; /* the one that was asked for */
     uint64_t samples[2];
-    bool is_steady, blames_callers, out_of_memory;
+    struct noise_model noise;
+    bool blames_callers, out_of_memory;
 
     /* The row that is being added. */
     uint32_t row;
@@ -227,8 +228,7 @@ static struct stackring_change change_of(const struct tree *tree, const struct t
         whole.weight[side] = (double)tree->whole[side].total;
         whole.variance[side] = tree->whole[side].total_variance;
     }
-    return stackring_judge_change(
-        part, whole, tree->report->options.flags & STACKRING_REPORT_ABSOLUTE, tree->is_steady);
+    return stackring_judge_change(&tree->noise, part, whole);
 }
 
 static const char *text_of(const struct tree *tree, uint32_t string)
@@ -333,7 +333,7 @@ static int fill(struct tree *tree, struct ranking *ranking, struct stackring_err
         if (result < 0)
             return result;
     }
-    tree->is_steady = strcmp(public->event, "cpu") == 0 || strcmp(public->event, "wall") == 0;
+    tree->noise = stackring_noise_model(tree->report, tree->options.event);
     for (uint32_t row = 0; row < profile->counts.count && !tree->out_of_memory; row++)
         if (profile_context(profile, row)->event == tree->options.event &&
             profile->counts.items[row])
@@ -345,7 +345,7 @@ static int fill(struct tree *tree, struct ranking *ranking, struct stackring_err
     public->function_self = tree->function.self;
     public->function_total = tree->function.total;
     public->blames_callers = tree->blames_callers;
-    public->is_absolute = tree->report->options.flags & STACKRING_REPORT_ABSOLUTE;
+    public->is_absolute = tree->noise.is_absolute;
     public->baseline_weight = tree->whole[0].total;
     public->baseline_samples = tree->samples[0];
     public->change = change_of(tree, tree->whole, false);

@@ -40,7 +40,16 @@ struct pair_of_weights {
     double weight[2], variance[2]; /* the baseline first */
 };
 
-/* `is_steady`: the event is a clock, so that chance decides how its total is shared out alone. */
-struct stackring_change stackring_judge_change(struct pair_of_weights part,
-                                               struct pair_of_weights whole, bool is_absolute,
-                                               bool is_steady);
+/* How a comparison of one event goes. */
+struct noise_model {
+    bool is_absolute;
+    bool is_steady;   /* the event is a clock, so chance decides only how its total is shared out */
+    double drifts[2]; /* the variance of each side's total between equal runs, as a fraction of its
+                         square */
+};
+
+struct noise_model stackring_noise_model(const struct stackring_report *report, uint32_t event);
+
+struct stackring_change stackring_judge_change(const struct noise_model *model,
+                                               struct pair_of_weights part,
+                                               struct pair_of_weights whole);

@@ -22,6 +22,8 @@ static void print_summary(const struct report_coverage *coverage, const char *si
         fputs(side, out);
         stackring_top_print_text(coverage->name ?: "", out);
         fputs(coverage->name ? ", " : "", out);
+        if (coverage->runs > 1)
+            fprintf(out, "%u runs, ", coverage->runs);
     }
     fprintf(out, "%" PRIu64 " samples, %.1f%% complete, %" PRIu64 " lost\n", coverage->samples,
             complete / 10, coverage->totals.lost);
