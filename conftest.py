@@ -29,6 +29,11 @@ def is_short_in(guest, item):
     return mark and (guest in mark.args if mark.args else not guest.endswith("-rt"))
 
 
+def pytest_itemcollected(item):
+    if not {"host", "machine", "guest"} & set(item.fixturenames):
+        item.add_marker("offline")
+
+
 def pytest_collection_modifyitems(config, items):
     """A guest runs the tests that take any machine, and those that only a guest may run."""
     guest = config.getoption("--guest", None)

@@ -14,6 +14,7 @@ PERL = "perl -e 'for (1..12) { my %h; $h{$_} = [$_, \"x\" x ($_ % 90)] for 1..10
 PYTHON = "env PYTHONMALLOC=malloc /usr/bin/python3 work.py"
 # On two CPUs, where the threads happen to run matters more than what a switch costs.
 SWITCHES = "taskset 1 perf bench sched pipe -T -l 50000"
+FAULTS = "/usr/bin/python3 -c 'for _ in range(26): bytearray(b\"x\") * 40_960_000'"
 FUTEXES = "/usr/bin/python3 locks.py"
 PROBES = f"{PROGRAMS}/known probe 100000"
 LOCKS = """
@@ -30,6 +31,8 @@ threads = [threading.Thread(target=work) for _ in range(4)]
 # The event, the work's name, its command, and each way to watch it.
 CASES = [
     ("offcpu", "100,000 switches", SWITCHES, {"": f"{RECORD} -e offcpu --"}),
+    ("wall", "100,000 switches", SWITCHES, {"": f"{RECORD} -e wall --"}),
+    ("page-faults", "260,000 faults", FAULTS, {"": f"{RECORD} -e page-faults --"}),
     ("lock", "4 threads, one mutex", FUTEXES, {"": f"{RECORD} -e lock --"}),
     ("alloc", "perl", PERL, {"shim": f"{RECORD} -e alloc --", "heaptrack": ""}),
     ("alloc", "python3 on malloc", PYTHON, {"shim": f"{RECORD} -e alloc --", "heaptrack": ""}),

@@ -8,7 +8,7 @@
 /* A source file that has been asked for. It has no lines if it could not be read. */
 struct source_file {
     struct source_file *next;
-    char *path;
+    char *path, *text;
     char **lines;
     size_t line_count;
 };

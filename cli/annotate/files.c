@@ -65,29 +65,23 @@ static FILE *open_source(const struct annotation *annotation, const char *path, 
     return file;
 }
 
-/* A file that there is no memory for is cut short. So is one in /proc, whose size is 0. */
-static void read_lines(struct source_file *source, FILE *file, off_t size)
+/* A line ends as it does for a compiler: in LF, CR LF or CR. False when out of memory. */
+static bool read_lines(struct source_file *source, FILE *file, size_t size)
 {
-    for (size_t capacity = 0; size > 0;) {
-        size_t room = 0;
-        char *line = NULL;
-        ssize_t length = getline(&line, &room, file);
+    size_t most_lines = 1;
 
-        if (length > 0 && source->line_count == capacity) {
-            char **lines =
-                reallocarray(source->lines, capacity = 2 * capacity + 256, sizeof *lines);
-
-            source->lines = lines ?: source->lines;
-            length = lines ? length : -1;
-        }
-        if (length <= 0) {
-            free(line);
-            return;
-        }
-        size -= length;
-        line[strcspn(line, "\r\n")] = '\0';
+    if (!(source->text = calloc(size + 1, 1)))
+        return false;
+    size = fread(source->text, 1, size, file);
+    for (size_t i = 0; i < size; i++)
+        most_lines += source->text[i] == '\n' || source->text[i] == '\r';
+    source->lines = calloc(most_lines, sizeof *source->lines);
+    for (char *line = source->text, *end; source->lines && *line; *end = '\0') {
         source->lines[source->line_count++] = line;
+        end = line + strcspn(line, "\r\n");
+        line = end + (*end != '\0') + (*end == '\r' && end[1] == '\n');
     }
+    return source->lines;
 }
 
 static struct source_file *load(struct annotation *annotation, const char *path)
@@ -108,7 +102,8 @@ static struct source_file *load(struct annotation *annotation, const char *path)
 
     if (!file)
         return source;
-    read_lines(source, file, status.st_size);
+    if (!read_lines(source, file, (size_t)status.st_size))
+        say("warning: there is no memory to show %s", path);
     fclose(file);
 
     uint64_t began_ns = captures->files[0].wall_ns;
@@ -135,8 +130,7 @@ void source_files_free(struct annotation *annotation)
 {
     for (struct source_file *source; (source = annotation->files); free(source)) {
         annotation->files = source->next;
-        while (source->line_count)
-            free(source->lines[--source->line_count]);
+        free(source->text);
         free(source->lines);
         free(source->path);
     }

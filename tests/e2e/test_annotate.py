@@ -96,7 +96,8 @@ def test_source_that_has_moved_changed_or_is_private(host):
     is_shown, warnings = annotate("chmod 600 app.c")
     assert not is_shown and "app.c is private" in warnings
     assert annotate("mkdir src; mv app.c src", "--source src") == (True, "")
-    assert "cannot show" in annotate("mkfifo app.c")[1]
+    assert annotate("tr -d '\\n' <src/app.c >app.c; touch -r src/app.c app.c", "--source .")[0]
+    assert "cannot show" in annotate("rm app.c; mkfifo app.c")[1]
     assert "newer than the capture" in annotate("touch src/app.c", "--source src")[1]
     result = host.sh("cc -DSECONDS=1 src/app.c -o app; stackring annotate out hot -i", check=False)
     assert result.returncode == 1 and not rows_of(result.stdout) and "build" in result.stderr
