@@ -13,6 +13,8 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#define CANNOT_WRITE "cannot write the report: %s; make room or write elsewhere"
+
 static const char shared_help[] =
     "  -o, --output OUT        write to OUT, not to standard output\n"
     "      --stack-memory BYTES  for the stacks that are added up (1G)\n"
@@ -154,8 +156,11 @@ static int read_input(struct analysis *analysis, const struct capture_file *file
         if (result < 0)
             return result;
         /* The input may be a pipe from a recording that is still running. */
-        if (batch[count - 1]->type == STACKRING_RECORD_WATERMARK)
-            fflush(out);
+        if (batch[count - 1]->type == STACKRING_RECORD_WATERMARK && fflush(out) != 0) {
+            result = -errno;
+            snprintf(error->message, sizeof error->message, CANNOT_WRITE, strerror(-result));
+            return result;
+        }
         if (shows_progress)
             show_progress(analysis, file);
     }
@@ -215,6 +220,7 @@ static void list_gaps(const struct analysis *analysis)
 struct job {
     struct analysis *analysis;
     const struct analysis_extension *own;
+    struct sink sink;
 };
 
 static int finish(const struct job *job, FILE *out)
@@ -235,8 +241,9 @@ static int finish(const struct job *job, FILE *out)
     }
     if (job->own->conclude)
         conclusion = job->own->conclude(job->own->context, out);
-    if (result == 0 && fflush(out) != 0 && (result = -errno) != -EPIPE)
-        say("cannot write the report: %m; make room or write elsewhere");
+    fflush(out);
+    if (result == 0 && (result = -job->sink.error) && result != -EPIPE)
+        say(CANNOT_WRITE, strerror(-result));
     if (result != -EPIPE && !analysis->is_quiet)
         naming_list_failures(&analysis->naming);
     if (result != -EPIPE && !is_summarized)
@@ -246,11 +253,12 @@ static int finish(const struct job *job, FILE *out)
 
 static int write_report(void *context, int fd)
 {
-    const struct job *job = context;
+    struct job *job = context;
     struct analysis *analysis = job->analysis;
-    FILE *out = streams_open(&fd);
+    FILE *out = streams_open(&job->sink);
     struct stackring_error error;
 
+    job->sink = (struct sink){fd};
     if (!out)
         return say_no_memory(), -ENOMEM;
 

@@ -50,6 +50,19 @@ static bool add(struct captures *captures, const char *path)
     return is_standard || is_pipe || read_start(&files[captures->count - 1]);
 }
 
+/* Such as a report among the captures. A capture that cannot be opened is not one of these. */
+static bool is_stray(const char *path)
+{
+    struct stackring_reader *reader = NULL;
+    struct stat status;
+    bool is_other =
+        stat(path, &status) == 0 &&
+        (!S_ISREG(status.st_mode) || stackring_reader_open_path(path, &reader, NULL) == -EBADMSG);
+
+    stackring_reader_close(reader);
+    return is_other;
+}
+
 static bool add_named(struct captures *captures, const char *name)
 {
     char pattern[2 * PATH_MAX + 64], *end = pattern;
@@ -65,10 +78,18 @@ static bool add_named(struct captures *captures, const char *name)
     stpcpy(end, exists ? "/*" : ".[0-9][0-9][0-9][0-9][0-9]*[0-9]");
     if (glob(pattern, 0, NULL, &set) != 0)
         return add(captures, name);
-    for (size_t i = 0; is_added && i < set.gl_pathc; i++)
-        is_added = add(captures, set.gl_pathv[i]);
+
+    size_t before = captures->count;
+
+    for (size_t i = 0; is_added && i < set.gl_pathc; i++) {
+        if (is_stray(set.gl_pathv[i]))
+            say("warning: %s is not a capture, and is left out", set.gl_pathv[i]);
+        else
+            is_added = add(captures, set.gl_pathv[i]);
+    }
     globfree(&set);
-    return is_added;
+    /* This says what is wrong with a name that stands for nothing. */
+    return is_added && (captures->count > before || add(captures, name));
 }
 
 static int compare(const void *left, const void *right)

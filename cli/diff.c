@@ -107,6 +107,10 @@ static int conclude(void *context, FILE *out)
     fflush(out);
     for (; (result = stackring_report_rank(diff->analysis.report, &options, &ranking, &error)) > 0;
          options.event++) {
+        if (ranking->has_overflowed) {
+            say("some stacks did not fit, so there is no verdict; raise --stack-memory");
+            return -E2BIG;
+        }
         has_common_event |= ranking->samples && ranking->baseline_samples;
         judge_event(diff, ranking);
     }

@@ -62,7 +62,8 @@ bool filters_take_option(struct filters *filters, struct stackring_report_option
         filters_add_pattern(filters, report, option == FOCUS);
         break;
     case 'e':
-        add_event(filters);
+        for_each_item ("--event")
+            add_event(filters);
         report->event = filters->events;
         break;
     case 'p':

@@ -38,7 +38,11 @@ bool process_read(pid_t pid, struct process_state *state)
 
 void processes_for_each(void (*visit)(void *context, pid_t pid), void *context)
 {
-    DIR *proc = opendir("/proc");
+    char self[16] = "";
+    /* The pids in the /proc of another namespace would be those of other processes here. */
+    bool is_ours =
+        readlink("/proc/self", self, sizeof self - 1) > 0 && strtol(self, NULL, 10) == getpid();
+    DIR *proc = is_ours ? opendir("/proc") : NULL;
 
     for (const struct dirent *entry; proc && (entry = readdir(proc));) {
         pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);

@@ -13,6 +13,7 @@ struct reporting {
     struct plan *plan;
     struct stackring_report_options options;
     struct output output;
+    struct sink sink;
     FILE *out;
     struct stackring_report *report;
 };
@@ -30,7 +31,8 @@ static bool begin(void *context, const struct session_streams *streams, int *fd)
     struct stackring_error error;
 
     reporting->options.symbolizer = streams->symbolizer;
-    reporting->out = streams_open(&reporting->output.fd);
+    reporting->sink.fd = reporting->output.fd;
+    reporting->out = streams_open(&reporting->sink);
     if (!reporting->out)
         return say_no_memory();
     return output_commit(&reporting->output) &&

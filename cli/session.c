@@ -116,7 +116,7 @@ static bool start(struct session *session)
     const struct consumer *consumer = session->consumer;
     char **command = session->plan->command;
 
-    if (command && (session->plan->duration_ns || consumer->is_done))
+    if (command && (session->plan->duration_ns || consumer->wish))
         child_adopt_orphans(&session->child);
     if ((consumer->open && !consumer->open(consumer->context)) ||
         (command && !(plan_prepare_command(session->plan) &&
@@ -168,15 +168,18 @@ static bool take_timeout(struct session *session)
 /* Whether it is time to stop. */
 static bool take_notices(struct session *session)
 {
+    const struct consumer *consumer = session->consumer;
+    enum consumer_wish wish = consumer->wish ? consumer->wish(consumer->context) : WISH_TO_GO_ON;
     struct signalfd_siginfo notice;
 
     if (session->waits[WAIT_SIGNAL].revents &&
         read(session->waits[WAIT_SIGNAL].fd, &notice, sizeof notice) == sizeof notice &&
         take_signal(session, (int)notice.ssi_signo, notice.ssi_code))
         return true;
-    if (session->waits[WAIT_DURATION].revents ||
-        (session->consumer->is_done && session->consumer->is_done(session->consumer->context)))
+    if (session->waits[WAIT_DURATION].revents || wish == WISH_TO_END_COMMAND)
         return take_timeout(session);
+    if (wish == WISH_TO_STOP)
+        return session->has_hung_up = true;
     for (size_t i = WAIT_PIDS; i < session->wait_count; i++) {
         if (session->waits[i].revents) {
             close(session->waits[i].fd);

@@ -9,6 +9,12 @@ struct session_streams {
     struct stackring_symbolizer *symbolizer; /* offline; it reaches the sampler's files */
 };
 
+enum consumer_wish {
+    WISH_TO_GO_ON,
+    WISH_TO_STOP,        /* any command runs on, as after a hang-up */
+    WISH_TO_END_COMMAND, /* as --duration does */
+};
+
 /* Each call but `close` says what went wrong. Those that a consumer has no use for may be NULL. */
 struct consumer {
     void *context;
@@ -19,8 +25,7 @@ struct consumer {
     bool (*begin)(void *context, const struct session_streams *streams, int *fd);
     bool (*on_readable)(void *context);
     bool (*take)(void *context, const struct stackring_record *const *records, size_t count);
-    /* Whether it has seen enough, which ends the session as --duration does. */
-    bool (*is_done)(void *context);
+    enum consumer_wish (*wish)(void *context);
     /* After the stream's last record. Puts where the samples went, as in "in FILE", in `where`. */
     bool (*end)(void *context, char *where, size_t size);
     /* Always, before the streams are closed. */

@@ -6,9 +6,10 @@
 #include <stdio.h>
 #include <unistd.h>
 
-static ssize_t write_waiting(void *fd, const char *bytes, size_t size)
+static ssize_t write_waiting(void *context, const char *bytes, size_t size)
 {
-    struct pollfd room = {*(int *)fd, POLLOUT};
+    struct sink *sink = context;
+    struct pollfd room = {sink->fd, POLLOUT};
     size_t written = 0;
 
     while (written < size) {
@@ -21,18 +22,20 @@ static ssize_t write_waiting(void *fd, const char *bytes, size_t size)
         else if (errno != EINTR)
             break;
     }
+    if (written < size)
+        sink->error = errno;
     return (ssize_t)written;
 }
 
-FILE *streams_open(int *fd)
+FILE *streams_open(struct sink *sink)
 {
-    return fopencookie(fd, "w", (cookie_io_functions_t){.write = write_waiting});
+    return fopencookie(sink, "w", (cookie_io_functions_t){.write = write_waiting});
 }
 
 static FILE *waiting(FILE *stream, int buffering)
 {
-    static int fds[] = {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO};
-    FILE *wrapper = streams_open(&fds[fileno(stream)]);
+    static struct sink sinks[] = {{STDIN_FILENO}, {STDOUT_FILENO}, {STDERR_FILENO}};
+    FILE *wrapper = streams_open(&sinks[fileno(stream)]);
 
     if (wrapper)
         setvbuf(wrapper, NULL, buffering, BUFSIZ);

@@ -20,6 +20,7 @@ struct annotation {
     const char *folders[16]; /* in which to look for source files */
     size_t folder_count;
     struct source_file *files;
+    size_t file_count, file_bytes;
     FILE *out;
 };
 

@@ -13,7 +13,9 @@
 #include <unistd.h>
 
 enum {
-    MAX_SOURCE_SIZE = 64 << 20
+    MAX_SOURCE_SIZE = 64 << 20,
+    MAX_SOURCE_BYTES = 256 << 20, /* of all files, which a capture may name under many spellings */
+    MAX_SOURCE_FILES = 4096,
 };
 
 /* Opening a device may act on it, so the file's type is looked at first. */
@@ -46,6 +48,26 @@ static FILE *open_below(const char *folder, const char *path, struct stat *statu
     return file;
 }
 
+/* The folders that lead to the current one do not count, as a user's home is often private. */
+static bool is_public(FILE *file, const struct stat *status)
+{
+    char link[32], path[PATH_MAX], here[PATH_MAX + 1] = "";
+    struct stat folder;
+
+    snprintf(link, sizeof link, "/proc/self/fd/%d", fileno(file));
+    if (!(status->st_mode & S_IROTH) || !realpath(link, path))
+        return false;
+    if (getcwd(here, PATH_MAX))
+        here[strlen(here)] = '/';
+    for (char *slash;
+         (slash = strrchr(path, '/')) && strncmp(path, here, (size_t)(slash + 1 - path)) != 0;) {
+        *slash = '\0';
+        if (*path && (stat(path, &folder) != 0 || !(folder.st_mode & S_IXOTH)))
+            return false;
+    }
+    return true;
+}
+
 static FILE *open_source(const struct annotation *annotation, const char *path, struct stat *status)
 {
     FILE *file = NULL;
@@ -57,7 +79,7 @@ static FILE *open_source(const struct annotation *annotation, const char *path, 
     file = open_regular(path, status);
     if (!file) {
         say("warning: cannot show %s: %m; give its folder with --source", path);
-    } else if (!(status->st_mode & S_IROTH)) {
+    } else if (!is_public(file, status)) {
         say("warning: %s is private, and is not shown; give its folder with --source", path);
         fclose(file);
         return NULL;
@@ -66,7 +88,7 @@ static FILE *open_source(const struct annotation *annotation, const char *path, 
 }
 
 /* A line ends as it does for a compiler: in LF, CR LF or CR. False when out of memory. */
-static bool read_lines(struct source_file *source, FILE *file, size_t size)
+static bool read_lines(struct source_file *source, FILE *file, size_t size, size_t *bytes)
 {
     size_t most_lines = 1;
 
@@ -75,6 +97,7 @@ static bool read_lines(struct source_file *source, FILE *file, size_t size)
     size = fread(source->text, 1, size, file);
     for (size_t i = 0; i < size; i++)
         most_lines += source->text[i] == '\n' || source->text[i] == '\r';
+    *bytes += size + most_lines * sizeof *source->lines;
     source->lines = calloc(most_lines, sizeof *source->lines);
     for (char *line = source->text, *end; source->lines && *line; *end = '\0') {
         source->lines[source->line_count++] = line;
@@ -96,13 +119,14 @@ static struct source_file *load(struct annotation *annotation, const char *path)
     }
     source->next = annotation->files;
     annotation->files = source;
+    annotation->file_count++;
     fflush(annotation->out);
 
     FILE *file = open_source(annotation, path, &status);
 
     if (!file)
         return source;
-    if (!read_lines(source, file, (size_t)status.st_size))
+    if (!read_lines(source, file, (size_t)status.st_size, &annotation->file_bytes))
         say("warning: there is no memory to show %s", path);
     fclose(file);
 
@@ -122,7 +146,13 @@ const char *source_line(struct annotation *annotation, const char *path, uint32_
         return NULL;
     while (source && strcmp(source->path, path) != 0)
         source = source->next;
-    source = source ?: load(annotation, path);
+    if (!source && annotation->file_count < MAX_SOURCE_FILES &&
+        annotation->file_bytes < MAX_SOURCE_BYTES) {
+        source = load(annotation, path);
+        if (annotation->file_count == MAX_SOURCE_FILES ||
+            annotation->file_bytes >= MAX_SOURCE_BYTES)
+            say("warning: the function has too much source, so no further file is shown");
+    }
     return source && line <= source->line_count ? source->lines[line - 1] : NULL;
 }
 

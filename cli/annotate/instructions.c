@@ -184,11 +184,15 @@ static bool print_function(struct code_listing *listing, const struct stackring_
     struct disassembly code = {0};
     struct stackring_error error;
     static uint8_t bytes[MAX_CODE];
-    uint64_t start, end;
-    int size = stackring_symbolizer_bounds(listing->symbolizer, listing->module, rank->address,
-                                           &start, &end, &error);
+    uint64_t start = 0, end = 0;
+    /* Of the two, this one says why the file cannot be had. */
+    int size = stackring_symbolizer_code(listing->symbolizer, listing->module, rank->address, bytes,
+                                         1, &error);
 
     fflush(out);
+    if (size >= 0)
+        size = stackring_symbolizer_bounds(listing->symbolizer, listing->module, rank->address,
+                                           &start, &end, &error);
     if (size >= 0)
         size = stackring_symbolizer_code(listing->symbolizer, listing->module, start, bytes,
                                          end - start < sizeof bytes ? end - start : sizeof bytes,

@@ -50,7 +50,8 @@ struct top {
     struct stackring_report_options options;
     struct filters filters;
     uint64_t interval_ns;
-    bool is_batch, is_done, has_failed;
+    bool is_batch, has_failed;
+    bool is_done, has_quit; /* the second: because the user has said so */
 
     struct stackring_reader *reader;
     struct window windows[2];
@@ -123,7 +124,8 @@ static void take_key(void *context, int key)
 {
     struct top *top = context;
 
-    if (key == 'q' || key == 'Q' || key == KEY_GONE)
+    top->has_quit |= key == 'q' || key == 'Q';
+    if (top->has_quit || key == KEY_GONE)
         top->is_done = true;
     else if (key != ' ')
         view_take_key(&top->view, key);
@@ -216,9 +218,11 @@ static bool take(void *context, const struct stackring_record *const *records, s
     return top->is_batch || !terminal_needs_drawing() || draw(top);
 }
 
-static bool is_done(void *context)
+static enum consumer_wish wish(void *context)
 {
-    return ((const struct top *)context)->is_done;
+    const struct top *top = context;
+
+    return !top->is_done ? WISH_TO_GO_ON : top->has_quit ? WISH_TO_END_COMMAND : WISH_TO_STOP;
 }
 
 /* The last table stays on the terminal, so that a command which has ended leaves its profile. */
@@ -290,7 +294,7 @@ int run_top(int argc, char **argv)
                                 .begin = begin,
                                 .on_readable = on_readable,
                                 .take = take,
-                                .is_done = is_done,
+                                .wish = wish,
                                 .end = end,
                                 .close = close_top,
                                 .wants_weights = true,

@@ -57,6 +57,7 @@ struct stackring_ranking {
     uint64_t function_self, function_total; /* and its weights */
     uint64_t baseline_weight, baseline_samples;
     struct stackring_change change; /* of the total */
+    bool has_overflowed; /* some stacks did not fit the report's memory, so a change may be none */
 };
 
 /* A row. The library may add fields at the end. Unknown text is NULL. */

@@ -56,10 +56,10 @@ static uint32_t intern_text(struct profile *profile, const char *text)
     return stackring_profile_intern(profile, &profile->strings, text, strlen(text));
 }
 
-static uint32_t common_name(struct profile *profile, uint32_t name)
+static uint32_t common_name(struct profile *profile, uint32_t name, bool may_be_clone)
 {
     const char *text = profile_text(profile, name);
-    char *copy = strndup(text, stackring_name_without_suffix(text));
+    char *copy = strndup(text, may_be_clone ? stackring_name_without_suffix(text) : strlen(text));
 
     if (!copy) {
         profile->out_of_memory = true;
@@ -79,7 +79,8 @@ static void list_frames(struct matching *matching)
 
         memcpy(&facts->origin, bytes + interned_size(&matching->frames, id) - sizeof facts->origin,
                sizeof facts->origin);
-        facts->name = common_name(matching->profile, ((const struct named_frame *)bytes)->name);
+        facts->name = common_name(matching->profile, ((const struct named_frame *)bytes)->name,
+                                  facts->origin.may_be_clone);
     }
     for (size_t id = 0; id < matching->rows.entries.count; id++) {
         const struct profile_row *row = interned_bytes(&matching->rows, id);

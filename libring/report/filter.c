@@ -39,15 +39,21 @@ static bool is_service(const char *name, const char *pattern)
             (!pattern[length] || strcasecmp(pattern + length, ".service") == 0));
 }
 
-/* In either case, and with or without "-" and "_". "uprobe" finds every "uprobe:PATH:SYMBOL". */
+/*
+ * In either case, and with or without "-" and "_", but for a probe's path and symbol. "uprobe"
+ * finds every "uprobe:PATH:SYMBOL".
+ */
 static bool is_named(const char *own, const char *name, size_t length)
 {
+    const char *exact = starts_with(own, "perf:") ? NULL : strchr(own, ':');
+
     for (const char *end = name + length;; own++, name++) {
         own += strspn(own, "-_");
         while (name < end && strchr("-_ ", *name))
             name++;
-        if (name == end)
-            return length && strchr(":", *own);
+        if (name == end || own == exact)
+            return length && strncmp(own, name, (size_t)(end - name)) == 0 &&
+                   strchr(":", own[end - name]);
         if (tolower((unsigned char)*own) != tolower((unsigned char)*name))
             return false;
     }

@@ -74,6 +74,7 @@ static uint32_t add_frame(struct profile *profile, const void *frame, size_t siz
             stackring_profile_string(profile, basename(location->module)),
             stackring_profile_string(profile, location->build_id ?: location->file_hash),
             location->inlined, !location->function, location->file != NULL};
+    origin.may_be_clone = location && may_be_clone(location);
     memcpy(mempcpy(bytes, frame, size), &origin, sizeof origin);
     return stackring_profile_intern(profile, &profile->frames, bytes, size + sizeof origin);
 }

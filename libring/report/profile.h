@@ -31,7 +31,7 @@ struct named_frame {
 /* In a comparison, this follows each named_frame or source_frame until the builds are matched. */
 struct frame_origin {
     uint32_t module, build; /* of native code: the file's name without its folder, and its id */
-    uint8_t is_inlined, is_unnamed, has_line, reserved;
+    uint8_t is_inlined, is_unnamed, has_line, may_be_clone;
 };
 
 struct profile_mapping {

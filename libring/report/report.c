@@ -421,7 +421,9 @@ bool stackring_report_aggregate(struct stackring_report *report,
 {
     struct stackring_report *whole = report->whole ?: report;
     size_t before = stackring_profile_bytes(&report->profile);
-    uint64_t most = whole->options.max_memory;
+    /* A baseline leaves half for the other side. */
+    uint64_t most =
+        whole->options.max_memory / (whole->profile.has_origins && !whole->has_baseline ? 2 : 1);
     enum profile_room room = whole->bytes > most       ? ROOM_FOR_NOTHING
                              : whole->bytes > most / 4 ? ROOM_FOR_STACKS
                                                        : ROOM_FOR_ALL;

@@ -109,8 +109,9 @@ uint64_t stackring_location_traits(const struct stackring_reader *reader,
                                    const struct stackring_location *location)
 {
     const struct stackring_module *module = stackring_reader_module(reader, location->frame.module);
-    uint64_t traits =
-        (location->inlined ? TRAIT_INLINED : 0) | (location->function ? 0 : TRAIT_UNNAMED);
+    uint64_t traits = (location->inlined ? TRAIT_INLINED : 0) |
+                      (location->function ? 0 : TRAIT_UNNAMED) |
+                      (may_be_clone(location) ? TRAIT_MAY_BE_CLONE : 0);
 
     switch (location->frame.kind) {
     case STACKRING_FRAME_KERNEL:

@@ -11,6 +11,7 @@ enum source_traits {
     TRAIT_ADDED = 8, /* no code, but a note such as "[preempted]" */
     TRAIT_INLINED = 16,
     TRAIT_UNNAMED = 32,
+    TRAIT_MAY_BE_CLONE = 64,
 };
 
 /* Text is the id of a string. It is a key, and so has no padding. */
@@ -29,6 +30,13 @@ enum sample_cause {
     CAUSE_CALLER, /* the application's code that has led into the kernel, as for a wait */
     CAUSE_CALL,   /* the same, but the leaf is the function that is watched, such as malloc() */
 };
+
+/* In Go and in managed code, a name such as "cache.cold" is a function's own. */
+static inline bool may_be_clone(const struct stackring_location *location)
+{
+    return location->frame.kind == STACKRING_FRAME_KERNEL ||
+           (location->frame.kind == STACKRING_FRAME_NATIVE && !location->go_build_id);
+}
 
 uint64_t stackring_location_traits(const struct stackring_reader *reader,
                                    const struct stackring_location *location);

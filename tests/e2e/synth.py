@@ -26,7 +26,7 @@ def frame(module, address, kind=2):
 
 
 class Capture:
-    def __init__(self, start=0):
+    def __init__(self, start=0, event="cpu"):
         """`start` moves the header by as many nanoseconds, to tell one recording from another."""
         self.samples, self.modules, self.processes = 0, 0, {}
         self.parts = [
@@ -41,7 +41,7 @@ class Capture:
                 1,
                 2048,
             ),
-            record(stream.EVENT, "HHQ", 1, 2, 10**6, tail=attribute(stream.NAME, "cpu")),
+            record(stream.EVENT, "HHQ", 1, 2, 10**6, tail=attribute(stream.NAME, event)),
         ]
 
     def module(self, path, names=(), kind=1):

@@ -6,9 +6,10 @@ from collections import Counter
 import pytest
 from oracle import assert_one_line
 
+# The loops vary in length. Even ones would fall into step with either tool's clock.
 SOURCE = """#include <time.h>
-#define BURN(turns) for (int i = 0; i < turns; i++) sink += i
-volatile long sink;
+#define BURN(turns) for (int i = ((seed = seed * 69069 + 1) >> 8) % (2 * turns); i; i--) sink += i
+volatile unsigned long sink, seed;
 static inline __attribute__((always_inline)) void folded(void)
 {
 \tBURN(200000); /* \033[2J */
@@ -95,7 +96,12 @@ def test_source_that_has_moved_changed_or_is_private(host):
 
     is_shown, warnings = annotate("chmod 600 app.c")
     assert not is_shown and "app.c is private" in warnings
-    assert annotate("mkdir src; mv app.c src", "--source src") == (True, "")
+    assert not annotate(
+        "chmod 644 app.c; mkdir -m 700 secret; mv app.c secret; ln -s secret/app.c"
+    )[0]
+    assert annotate("chmod 755 secret")[0]
+    assert_one_line(host.sh("stackring annotate out hot >/dev/full", check=False), "No space")
+    assert annotate("rm app.c; mv secret src", "--source src") == (True, "")
     assert annotate("tr -d '\\n' <src/app.c >app.c; touch -r src/app.c app.c", "--source .")[0]
     assert "cannot show" in annotate("rm app.c; mkfifo app.c")[1]
     assert "newer than the capture" in annotate("touch src/app.c", "--source src")[1]

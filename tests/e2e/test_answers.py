@@ -176,3 +176,36 @@ def test_a_damaged_capture_in_a_set_loses_nothing_of_the_others(calls):
     result = calls.sh("cp out z; head -c -200 out >cut; stackring report cut out z", check=False)
     assert result.returncode == 1 and "stackring: cut: " in result.stderr
     assert 290 < int(result.stdout.split()[0]) < 300 and "cut short" in result.stdout
+
+
+def test_a_folder_stands_for_its_captures(calls):
+    calls.sh("mkdir -p all/below; cp out all/a; cp out all/b; stackring report all -o all/x.html")
+    result = calls.sh("stackring report all")
+    assert result.stdout.startswith("200 samples") and "x.html is not a capture" in result.stderr
+    assert calls.sh("stackring report all/below", check=False).returncode == 1
+
+
+def test_a_name_is_found_as_a_table_shows_it(shell):
+    capture = Capture()
+    module = capture.module("/none", ["f<" + "T, " * 30 + "T>(int)", "long_" * 40])
+    for address in 16, 32:
+        capture.sample([frame(module, address)])
+    capture.save(shell.folder / "out")
+    names = [row[2] for row in table(shell.sh("stackring report out").stdout)]
+    assert names == ["f<...>(int)", "long_" * 22 + "..."]
+    for name in names:
+        assert table(shell.sh(f"stackring report out --callers '{name}'").stdout) == [
+            (50, 50, name)
+        ]
+
+
+@pytest.mark.parametrize(
+    "name, count",
+    [("KProbe", 1), ("KPROBE:__schedule", 1), ("kprobe:schedule", 0), ("kprobe:__", 0)],
+)
+def test_a_probes_symbol_is_exact(shell, name, count):
+    capture = Capture(event="kprobe:__schedule")
+    capture.sample([])
+    capture.save(shell.folder / "out")
+    stats = json.loads(shell.sh(f"stackring report out --format stats -e {name}").stdout)
+    assert stats["selected"] == count

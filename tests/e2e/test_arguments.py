@@ -39,6 +39,7 @@ def times(shell):
         ("-e CPU", 21),
         ("-e offcpu,cpu", 21),
         ("-e cpu -e lock", 21),
+        ("-e 'lock cpu'", 21),
         ("--thread MAIN --stack-memory 1.5G", 21),
     ],
 )

@@ -146,3 +146,16 @@ def test_several_runs_show_how_much_they_vary(shell):
     assert "+10.0% (within noise)" in text
     assert shell.sh("stackring diff steady slower --fail-above 5", check=False).returncode == 3
     assert "share of its own total" in shell.sh("stackring diff fewer steady --fail-above 5").stdout
+
+
+def test_stacks_that_do_not_fit_give_no_verdict(shell):
+    save(shell.folder / "a", {f"function{i}": 1 for i in range(3000)})
+    result = shell.sh("stackring diff a a --stack-memory 64K --fail-above 5", check=False)
+    assert result.returncode == 1 and "raise --stack-memory" in result.stderr
+
+
+def test_a_managed_method_is_no_clone(shell):
+    capture = Capture()
+    capture.sample([frame(capture.module("[x]", ["Cache.cold"]), 16, kind=8)])
+    capture.save(shell.folder / "a")
+    assert shell.sh("stackring diff a a --format folded").stdout == "Cache.cold 1 1\n"

@@ -161,5 +161,6 @@ def test_without_a_terminal_it_prints_tables(host):
     counts = re.findall(r"^== \S+ to \S+ s\n(\d+) samples", result.stdout, re.M)
     assert len(counts) > 2 and f"{sum(map(int, counts))} samples in all" in result.stderr
     assert "%  leaf\n" in result.stdout and "\x1b" not in result.stdout
-    result = host.sh("set -o pipefail; stackring top --interval 0.1 -- deep 3 60 | head -1")
-    assert result.stdout.startswith("== ")
+    command = "sh -c 'deep 3 0.7; touch finished'"
+    result = host.sh(f"set -o pipefail; stackring top --interval 0.1 -- {command} | head -1")
+    assert result.stdout.startswith("== ") and host.fetch("finished") == b""

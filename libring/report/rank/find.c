@@ -40,19 +40,29 @@ static bool has_short_name(const char *name, size_t length, const char *query)
            (!before || strchr(":.#/\\ *&", brief[before - 1]));
 }
 
-/* A compiler's clones of a function, such as NAME.cold, count as the function. */
-static enum closeness judge(const char *name, const struct pattern *query)
+/* A table shortens a long name, and cuts one that is still too long. */
+static bool is_shown_as(const char *name, const char *query)
 {
-    size_t length = stackring_name_without_suffix(name);
-    bool is_as_long = strlen(query->text) == length;
     char shown[256];
+
+    if (!strstr(query, "..."))
+        return false;
+    stackring_function_text(name, shown, sizeof shown);
+    return strcmp(shown, query) == 0 ||
+           (ends_with(query, "...") && strncmp(shown, query, strlen(query) - 3) == 0);
+}
+
+/* A compiler's clones of a function, such as NAME.cold, count as the function. */
+static enum closeness judge(const char *name, bool may_be_clone, const struct pattern *query)
+{
+    size_t length = may_be_clone ? stackring_name_without_suffix(name) : strlen(name);
+    bool is_as_long = strlen(query->text) == length;
 
     if (strcmp(name, query->text) == 0 || (is_as_long && strncmp(name, query->text, length) == 0))
         return EQUAL;
     if (is_as_long && strncasecmp(name, query->text, length) == 0)
         return DIFFERS_IN_CASE;
-    if (strstr(query->text, "...") &&
-        strcmp(stackring_function_text(name, shown, sizeof shown), query->text) == 0)
+    if (is_shown_as(name, query->text))
         return IS_SHOWN_SO;
     if (has_short_name(name, length, query->text))
         return HAS_SHORT_NAME;
@@ -124,7 +134,9 @@ int stackring_rank_find(const struct profile *profile, const char *query, bool *
 
         if (judged[string])
             continue;
-        judged[string] = (uint8_t)(1 + judge(profile_text(profile, string), &pattern));
+        judged[string] =
+            (uint8_t)(1 + judge(profile_text(profile, string),
+                                source_frame(profile, id)->traits & TRAIT_MAY_BE_CLONE, &pattern));
         consider(&best, profile_text(profile, string), judged[string] - 1);
     }
     for (uint32_t id = 0; is_match && id < profile->frames.entries.count; id++)

@@ -344,6 +344,7 @@ static int fill(struct tree *tree, struct ranking *ranking, struct stackring_err
     public->samples = tree->samples[1];
     public->function_self = tree->function.self;
     public->function_total = tree->function.total;
+    public->has_overflowed = profile->overflowed;
     public->blames_callers = tree->blames_callers;
     public->is_absolute = tree->noise.is_absolute;
     public->baseline_weight = tree->whole[0].total;
