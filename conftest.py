@@ -29,8 +29,13 @@ def is_short_in(guest, item):
     return mark and (guest in mark.args if mark.args else not guest.endswith("-rt"))
 
 
+# In these files, a test that samples nothing also waits for nothing, so it may be starved of CPU.
+UNHURRIED = "answers code diff failures firefox hostile limits names page reports stripped".split()
+
+
 def pytest_itemcollected(item):
-    if not {"host", "machine", "guest"} & set(item.fixturenames):
+    samples = {"host", "machine", "guest"} & set(item.fixturenames)
+    if not samples and item.path.stem.removeprefix("test_") in UNHURRIED:
         item.add_marker("offline")
 
 

@@ -22,7 +22,7 @@ int main(int count, char **turns)
 SETUP = f"""cc -O2 stages.c -o stages; cc -O2 /usr/share/doc/zlib1g-dev/examples/enough.c -o enough
     head -c 1M {STACKRING} | xz -0 | head -c 200K | od -v >text
     cat text text text text text text text text text text >ten; cat ten text >eleven"""
-PROGRAMS = {
+PROGRAMS: dict[str, tuple[str, ...]] = {
     "one of three functions": ("./stages 500000 300000 200000", "./stages 500000 400000 200000"),
     "all three functions": ("./stages 500000 300000 200000", "./stages 550000 330000 220000"),
     "gzip, on more input": ("gzip -7 -kf ten", "gzip -7 -kf eleven"),
@@ -36,7 +36,8 @@ def run(folder: str, script: str) -> "subprocess.CompletedProcess[str]":
     return subprocess.run(["bash", "-ec", script], cwd=folder, capture_output=True, text=True)
 
 
-def record(folder: str, usual: str, slower: str, runs: int) -> None:
+def record(folder: str, commands: tuple[str, ...], runs: int) -> None:
+    usual, slower = commands
     run(folder, "rm -rf a b c; mkdir a b c").check_returncode()
     for i in range(runs):
         for side, command in ("a", usual), ("b", usual), ("c", slower):
@@ -61,7 +62,7 @@ def main() -> None:
             failures = dict.fromkeys(["b", "b --by share", "c", "c --by share"], 0)
             samples = []
             for _ in range(rounds):
-                record(folder, *PROGRAMS[name], runs)
+                record(folder, PROGRAMS[name], runs)
                 samples.append(int(run(folder, f"{STACKRING} report a/0").stdout.split()[0]))
                 for arguments in failures:
                     failures[arguments] += fails(folder, arguments)

@@ -203,14 +203,14 @@ static int read_inputs(struct analysis *analysis, FILE *out)
 }
 
 /* For a format that does not show them, or does not go to the user's eyes. */
-static void list_gaps(const struct analysis *analysis)
+static void list_gaps(const struct analysis *analysis, bool is_cut)
 {
     struct stackring_totals totals = {.size = sizeof totals};
-    const char *warning;
 
     stackring_report_stream_totals(analysis->report, &totals);
-    for (size_t i = 0; (warning = stackring_report_warning(analysis->report, i)); i++)
-        say("warning: %s", warning);
+    /* The last warning of a capture that is cut short would repeat its error. */
+    for (size_t i = 0; stackring_report_warning(analysis->report, i + is_cut); i++)
+        say("warning: %s", stackring_report_warning(analysis->report, i));
     if (totals.lost)
         say("warning: %" PRIu64 " of %" PRIu64
             " samples were lost; --format stats gives the causes",
@@ -223,7 +223,7 @@ struct job {
     struct sink sink;
 };
 
-static int finish(const struct job *job, FILE *out)
+static int finish(const struct job *job, FILE *out, bool is_cut)
 {
     struct analysis *analysis = job->analysis;
     bool is_summarized = strcmp(analysis->output, "-") == 0 && !job->own->prints_report_itself &&
@@ -247,7 +247,7 @@ static int finish(const struct job *job, FILE *out)
     if (result != -EPIPE && !analysis->is_quiet)
         naming_list_failures(&analysis->naming);
     if (result != -EPIPE && !is_summarized)
-        list_gaps(analysis);
+        list_gaps(analysis, is_cut);
     return conclusion ?: result;
 }
 
@@ -269,7 +269,7 @@ static int write_report(void *context, int fd)
     if (succeeded(result, &error))
         result = read_inputs(analysis, out);
     if (output_is_whole(result))
-        result = finish(job, out) ?: result;
+        result = finish(job, out, result < 0) ?: result;
     progress_clear();
     fclose(out);
     /* A reader such as head has seen enough. */

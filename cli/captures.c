@@ -79,14 +79,18 @@ static bool add_named(struct captures *captures, const char *name)
     if (glob(pattern, 0, NULL, &set) != 0)
         return add(captures, name);
 
-    size_t before = captures->count;
+    size_t before = captures->count, strays = 0;
+    const char *stray = NULL;
 
     for (size_t i = 0; is_added && i < set.gl_pathc; i++) {
         if (is_stray(set.gl_pathv[i]))
-            say("warning: %s is not a capture, and is left out", set.gl_pathv[i]);
+            stray = strays++ ? stray : set.gl_pathv[i];
         else
             is_added = add(captures, set.gl_pathv[i]);
     }
+    if (strays && captures->count > before)
+        say("warning: %s is not a capture, and is left out%s", stray,
+            strays > 1 ? ", as are others" : "");
     globfree(&set);
     /* This says what is wrong with a name that stands for nothing. */
     return is_added && (captures->count > before || add(captures, name));

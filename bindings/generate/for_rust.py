@@ -7,7 +7,14 @@ from headers import NOTICE, ROOT, Interface, Item, Type
 
 FOLDER = "bindings/rust"
 CODES = "end frame_kind loss module_kind target_kind unit warning_code".split()
-SCALARS = {"size_t": "usize", "bool": "bool", "unsigned int": "c_uint", "FILE": "libc::FILE"}
+SCALARS = {
+    "size_t": "usize",
+    "bool": "bool",
+    "double": "f64",
+    "unsigned int": "c_uint",
+    "FILE": "libc::FILE",
+}
+KEYWORDS = {"type": "r#type", "self": "self_"}
 
 
 def spell(type: Type) -> str:
@@ -29,7 +36,7 @@ def result(type: Type) -> str:
 
 
 def typed(item: Item) -> str:
-    return f"{'r#' * (item.name == 'type')}{item.name}: {spell(item.type)}"
+    return f"{KEYWORDS.get(item.name, item.name)}: {spell(item.type)}"
 
 
 def doc(item: Item, indent: str = "") -> str:

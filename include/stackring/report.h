@@ -144,7 +144,8 @@ int stackring_report_finish(struct stackring_report *report, struct stackring_er
 void stackring_report_stream_totals(const struct stackring_report *report,
                                     struct stackring_totals *totals);
 
-/* Lists the warnings of a finished report: its streams', and its own; NULL past the last. */
+/* Lists the warnings of a finished report: its streams', its own, and last that one was cut short,
+ * if so. NULL past the last. */
 const char *stackring_report_warning(const struct stackring_report *report, size_t index);
 
 /*

@@ -177,13 +177,13 @@ def test_an_unwritable_output_is_an_error(host):
         ("table", "one ELF file"),
         ("report /etc/passwd", "not a capture"),
         ("report /dev/null", "not a capture"),
-        ("report /tmp", "directory"),
+        ("report empty", "directory"),
         ("report", "stackring.capture"),
         ("profile", "no command"),
     ],
 )
 def test_a_wrong_file_is_refused(shell, command, word):
-    setup = "mkfifo fifo; head -c 200 $PROGRAMS/deep > cut"
+    setup = "mkdir empty; touch empty/notes; mkfifo fifo; head -c 200 $PROGRAMS/deep > cut"
     assert_one_line(shell.sh(f"{setup}; stackring {command}", check=False), word)
 
 

@@ -5,7 +5,7 @@ import re
 import pytest
 from machines import BUILD, ROOT
 
-CONSUMER = "version reader client symbolizer report writer relay".split()
+CONSUMER = "version reader client symbolizer report ranking writer relay".split()
 PRODUCER = "sampler server doctor table".split()
 
 

@@ -558,6 +558,7 @@ class Ranking(c.Structure):
         ("baseline_weight", c.c_uint64),
         ("baseline_samples", c.c_uint64),
         ("change", Change),
+        ("has_overflowed", c.c_bool),
     ]
 
 class Rank(c.Structure):

@@ -799,8 +799,8 @@ pub struct stackring_target_info {
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
 pub struct stackring_change {
-    pub growth: double,
-    pub noise: double,
+    pub growth: f64,
+    pub noise: f64,
 }
 
 opaque!(stackring_writer);
@@ -900,6 +900,7 @@ pub struct stackring_ranking {
     pub baseline_weight: u64,
     pub baseline_samples: u64,
     pub change: stackring_change,
+    pub has_overflowed: bool,
 }
 
 #[repr(C)]
@@ -914,7 +915,7 @@ pub struct stackring_rank {
     pub address: u64,
     pub depth: u32,
     pub is_named: bool,
-    pub self: u64,
+    pub self_: u64,
     pub total: u64,
     pub call: *const c_char,
     pub call_weight: u64,
