@@ -1,6 +1,6 @@
 /*
  * Prints a function's machine code, with the weights beside it. A stream retires its modules, so
- * the capture is read again, as far as the definition of each one that has the function.
+ * the capture is read again, as far as the first sample in each one that has the function.
  */
 #include "cli/annotate/annotate.h"
 
@@ -40,17 +40,20 @@ static size_t locate(const struct code_listing *listing, uint64_t address,
     return count < 0 ? 0 : (size_t)count;
 }
 
+/* Naming a sample tells the symbolizer of its process, under whose root it looks for the file. */
 static bool is_wanted(struct code_listing *listing, const struct stackring_record *record,
                       const struct stackring_rank *rank)
 {
-    const struct stackring_location *const *locations;
+    const struct stackring_stack *stack;
 
-    if (record->type != STACKRING_RECORD_MODULE ||
-        strcmp(stackring_record_text(record, STACKRING_ATTRIBUTE_PATH) ?: "", rank->module) != 0)
+    if (stackring_symbolize(listing->symbolizer, &record, 1, &stack, NULL) <= 0)
         return false;
-    listing->module = ((const struct stackring_module *)record)->id;
-    return locate(listing, rank->address, &locations) &&
-           is_same_module(rank, locations[0]->module, locations[0]->build_id);
+    for (size_t i = 0; i < stack->depth; i++) {
+        listing->module = stack->locations[i]->frame.module;
+        if (is_same_module(rank, stack->locations[i]->module, stack->locations[i]->build_id))
+            return true;
+    }
+    return false;
 }
 
 static void close_input(struct code_listing *listing)

@@ -111,11 +111,11 @@ def test_source_that_has_moved_changed_or_is_private(host):
 
 def test_stripped_code_has_instructions(host):
     build(host, 0.2)
-    start = int(re.search(r"(\w+) T apart", host.sh("nm app").stdout)[1], 16)
-    host.sh("strip app; stackring record -o out ./app")
+    start, size = (int(x, 16) for x in host.sh("nm -S app | grep apart").stdout.split()[:2])
+    host.sh("strip app; stackring record -o out ./app; touch app")
     assert "--instructions needs none" in host.sh(f"stackring annotate out app+{start:#x}").stderr
     code = rows_of(host.sh(f"stackring annotate out app+{start:#x} -i").stdout)
-    assert code and all(0 <= int(rest.split()[0], 16) - start < 64 for _, _, rest in code)
+    assert code and all(0 <= int(rest.split()[0], 16) - start < size for _, _, rest in code)
     result = host.sh(f"OBJDUMP=none stackring annotate -q out app+{start:#x} -i -o x", check=False)
     assert_one_line(result, "install binutils")
 

@@ -181,7 +181,7 @@ def test_a_damaged_capture_in_a_set_loses_nothing_of_the_others(calls):
 def test_a_folder_stands_for_its_captures(calls):
     calls.sh("mkdir -p all/below; cp out all/a; cp out all/b; stackring report all -o all/x.html")
     result = calls.sh("stackring report all")
-    assert result.stdout.startswith("200 samples") and "x.html is not a capture" in result.stderr
+    assert result.stdout.startswith("200 samples") and "below is not a capture" in result.stderr
     assert calls.sh("stackring report all/below", check=False).returncode == 1
 
 

@@ -430,6 +430,13 @@ impl ReportBuilder {
             from_ns: nanoseconds(self.since),
             // To the library, 0 is no limit.
             until_ns: self.until.map_or(0, |until| nanoseconds(until).max(1)),
+            baseline_title: std::ptr::null(),
+            focus: std::ptr::null(),
+            focus_count: 0,
+            ignore: std::ptr::null(),
+            ignore_count: 0,
+            callers_of: std::ptr::null(),
+            callees_of: std::ptr::null(),
         })
     }
 }
