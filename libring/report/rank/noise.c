@@ -67,7 +67,7 @@ static double squared_threshold(double share)
 {
     double squared = 6;
 
-    for (double least = 0.5; share < least && least > 1e-12; least /= 2)
+    for (int halvings = 1; halvings < 40 && share * (double)(1ULL << halvings) < 1; halvings++)
         squared += 1.39;
     return MAX(squared, 9);
 }
