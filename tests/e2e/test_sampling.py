@@ -37,10 +37,10 @@ def test_once_warm_the_kernel_finishes_the_walks(host):
 def test_a_stalled_reader_of_a_tiny_ring_loses_only_what_is_counted(machine):
     # The later processes need definitions while the ring is full. Stream checks the rules.
     machine.sh(f"""
-        mkfifo go
-        sh -c 'read x < go; deep 20 60 & read x < go; for i in 1 2 3 4 5 6; do split 0.03; done' &
+        mkfifo go on
+        sh -c 'read x < go; deep 20 60 & read x < on; for i in 1 2 3 4 5 6; do split 0.03; done' &
         printf '%s\\n' "tree $! 1" "rate {machine.frequency}" "sh echo > go" "await 20" \\
-            "sh echo > go" "stall 2000" "await 60" | driver out ring_size=4096
+            "sh echo > on" "stall 2000" "await 60" | driver out ring_size=4096
     """)
     stream = machine.stream()
     assert stream.losses[0] > machine.frequency / 4 and len(stream.samples) > 10
