@@ -30,7 +30,7 @@ def is_short_in(guest, item):
 
 
 # In these files, a test that samples nothing also waits for nothing, so it may be starved of CPU.
-UNHURRIED = """answers code diff failures firefox hostile limits lines linking names page promises
+UNHURRIED = """answers code diff failures firefox hostile limits lines linking names page
     reports spec stepping stripped table""".split()
 
 
