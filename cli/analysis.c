@@ -139,8 +139,9 @@ static int read_input(struct analysis *analysis, const struct capture_file *file
                       struct stackring_error *error)
 {
     /* These write as they go, so a status line would be mixed with them. */
-    bool shows_progress = strcmp(analysis->output, "-") != 0 ||
-                          !(is_format(analysis, "jsonl") || is_format(analysis, "perf-script"));
+    bool prints_samples = strcmp(analysis->output, "-") == 0 &&
+                          (is_format(analysis, "jsonl") || is_format(analysis, "perf-script"));
+    bool shows_progress = isatty(STDERR_FILENO) && !prints_samples;
     const struct stackring_record *batch[BATCH_SIZE];
     int count;
 

@@ -81,18 +81,17 @@ static void judge_event(struct diff *diff, const struct stackring_ranking *ranki
         if (exceeds(diff, rank->total_change) && (!caller || rank->total < caller->total))
             caller = rank;
     }
-    if (!own && !caller && !exceeds(diff, ranking->change))
+
+    const struct stackring_rank *worst = own ?: caller;
+    struct stackring_change change = ranking->change;
+
+    if (worst)
+        change = own ? own->self_change : caller->total_change;
+    if (!exceeds(diff, change))
         return;
     diff->has_regressed = true;
     say("%s: %.200s has grown by %.1f%% of the total, which is above %g%%", ranking->event,
-        own      ? own->function
-        : caller ? caller->function
-                 : "the profile",
-        100 * (own      ? own->self_change
-               : caller ? caller->total_change
-                        : ranking->change)
-                  .growth,
-        diff->most_growth);
+        worst ? worst->function : "the profile", 100 * change.growth, diff->most_growth);
 }
 
 static int conclude(void *context, FILE *out)

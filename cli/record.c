@@ -122,10 +122,7 @@ static bool is_time_to_rotate(struct recording *recording)
 {
     struct stackring_totals totals = {.size = sizeof totals};
     uint64_t now = stackring_reader_watermark(recording->reader), every = recording->rotate_ns;
-    bool is_due = every && recording->due_ns && now >= recording->due_ns;
-
-    if (every && (is_due || !recording->due_ns))
-        recording->due_ns = now + every - (is_due ? (now - recording->due_ns) % every : 0);
+    bool is_due = every && interval_has_ended(&recording->due_ns, every, now);
 
     /* The blocks in use can fill a capture by themselves, and each would then end at once. */
     bool is_full =

@@ -40,6 +40,16 @@ struct session {
     bool ends_command, timed_out, has_hung_up;
 };
 
+bool interval_has_ended(uint64_t *due_ns, uint64_t interval_ns, uint64_t now_ns)
+{
+    if (!*due_ns)
+        *due_ns = now_ns + interval_ns;
+    if (now_ns < *due_ns)
+        return false;
+    *due_ns = now_ns + interval_ns - (now_ns - *due_ns) % interval_ns;
+    return true;
+}
+
 static void wait_for(struct session *session, int fd)
 {
     session->waits[session->wait_count++] = (struct pollfd){.fd = fd, .events = POLLIN};

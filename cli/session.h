@@ -34,5 +34,11 @@ struct consumer {
     bool shows_status;  /* itself, so that the session draws no line of its own */
 };
 
+/*
+ * Whether an interval has ended by `now_ns`. `*due_ns` is the end of the current one, and starts as
+ * 0. It keeps to the first call's grid, however late a call comes.
+ */
+bool interval_has_ended(uint64_t *due_ns, uint64_t interval_ns, uint64_t now_ns);
+
 /* Returns the exit status. */
 int session_run(struct plan *plan, const struct consumer *consumer);

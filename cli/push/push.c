@@ -128,11 +128,8 @@ static bool take(void *context, const struct stackring_record *const *records, s
 
     if (!succeeded(stackring_report_add(pushing->report, records, count, &error), &error))
         return false;
-    if (!pushing->due_ns)
-        pushing->due_ns = now + pushing->interval_ns;
-    if (now < pushing->due_ns)
+    if (!interval_has_ended(&pushing->due_ns, pushing->interval_ns, now))
         return true;
-    pushing->due_ns = now + pushing->interval_ns - (now - pushing->due_ns) % pushing->interval_ns;
     return add_unfinished_waits(pushing) && send_profile(pushing) && start_profile(pushing);
 }
 

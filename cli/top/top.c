@@ -206,15 +206,11 @@ static bool take(void *context, const struct stackring_record *const *records, s
         return true;
     if (!add(top, records, count))
         return false;
-    if (!top->due_ns) {
-        top->due_ns = now + top->interval_ns;
+    if (!top->due_ns)
         top->windows[0].start_ns = top->windows[1].start_ns = now;
-    }
-    if (now >= top->due_ns && !stackring_reader_finished(top->reader)) {
-        top->due_ns = now + top->interval_ns - (now - top->due_ns) % top->interval_ns;
-        if (!end_interval(top))
-            return false;
-    }
+    if (interval_has_ended(&top->due_ns, top->interval_ns, now) &&
+        !stackring_reader_finished(top->reader) && !end_interval(top))
+        return false;
     return top->is_batch || !terminal_needs_drawing() || draw(top);
 }
 

@@ -25,7 +25,6 @@ struct report_period {
 struct report_coverage {
     const char *name;                /* as the caller has given it; or NULL */
     struct stackring_header *header; /* a copy of the first stream's; or NULL */
-    unsigned streams;
     struct report_totals totals;
     struct report_period period;  /* from the start of the first to the end of the last */
     uint64_t length_ns;           /* the same, whatever the time filter */

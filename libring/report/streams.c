@@ -144,7 +144,6 @@ bool stackring_coverage_end(struct stackring_report *report)
             less_or_zero(stackring_reader_watermark(report->reader) + report->stream.shift_ns,
                          report->stream.origin_ns));
     coverage->last_watermark_ns = stackring_reader_watermark(report->reader);
-    coverage->streams++;
     if (header && !coverage->header) {
         coverage->header = record_copy(&header->record);
         fits = fits && coverage->header;
