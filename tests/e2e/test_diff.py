@@ -64,6 +64,21 @@ def test_it_goes_by_weight_only_if_both_ran_to_their_end(shell):
     assert changes(shell.sh("stackring diff b a --fail-above 0").stdout) == {"f": -30, "g": -20}
 
 
+@pytest.mark.parametrize("slower", [1, 2, 4])
+def test_the_caller_of_new_work_is_listed_first_however_slow_the_machine_was(shell, slower):
+    names = ["start", "main", "solve", "search", "examine", "look_up", "pow"]
+    for name, own, new in ("a", 1, 0), ("b", slower, 700):
+        capture = Capture()
+        number = capture.module("/none/app", names)
+        for depth, count in (3, 50 * own), (5, 150 * own), (6, 500 * own), (7, new):
+            for _ in range(count):
+                capture.sample([frame(number, 16 * i) for i in range(depth, 0, -1)])
+        capture.exit()
+        capture.save(shell.folder / name)
+    callers = shell.sh("stackring diff a b").stdout.split("all that it calls\n")[1]
+    assert [row.split()[-1] for row in callers.splitlines()[:2]] == ["look_up", "examine"]
+
+
 def test_the_verdict_comes_with_any_format(shell):
     save(shell.folder / "a", {"f": 500, "gone": 500})
     save(shell.folder / "b", {"f": 700, "new": 300})

@@ -24,14 +24,28 @@ static bool is_shown(struct stackring_change change)
     return is_real(change) && magnitude(change.growth) >= 0.0005;
 }
 
-/* Of the callers that a change passes through, the innermost is nearest to its cause. */
+/* A function is listed as a caller if what it calls has changed, whatever its own code has done. */
+static bool is_shown_as_caller(const struct stackring_rank *rank)
+{
+    struct stackring_change of_calls = {rank->total_change.growth - rank->self_change.growth,
+                                        rank->total_change.noise};
+
+    return is_shown(rank->total_change) && (is_shown(of_calls) || !is_shown(rank->self_change));
+}
+
+/*
+ * Of the callers that a change passes through, the innermost is nearest to its cause. The share of
+ * what it calls has changed the most, even if the whole machine was slower on one side.
+ */
 static double importance(const struct table *table, const struct stackring_rank *rank)
 {
-    double growth = rank->total_change.growth;
+    double before =
+        percent(rank->baseline_total - rank->baseline_self, table->ranking->baseline_weight);
+    double after = percent(rank->total - rank->self, table->ranking->weight);
 
     if (table->is_own)
         return magnitude(rank->self_change.growth);
-    return growth * growth / ((double)rank->total + (double)rank->baseline_total);
+    return after == before ? 0 : (after - before) * (after - before) / (after + before);
 }
 
 static int compare(const void *left, const void *right, void *table)
@@ -106,8 +120,7 @@ bool stackring_top_print_comparison(const struct stackring_report *report,
             fits = vector_push(&own.rows, rank);
         else if (rank->self_change.growth != 0 && !is_real(rank->self_change))
             fits = vector_push(&chance.rows, rank);
-        if (fits && is_shown(rank->total_change) &&
-            2 * magnitude(rank->self_change.growth) < magnitude(rank->total_change.growth))
+        if (fits && is_shown_as_caller(rank))
             fits = vector_push(&callers.rows, rank);
     }
     print_heading(ranking, report->out);
