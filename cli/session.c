@@ -121,6 +121,55 @@ static bool open_streams(struct session *session)
            naming_open(naming, streams->reader, &streams->symbolizer);
 }
 
+/* Returns how many it has read, or -1. */
+static int read_records(struct session *session, const struct stackring_record **records,
+                        size_t capacity)
+{
+    struct stackring_reader *reader = session->streams.reader;
+    struct stackring_error error;
+    int count = session->consumer->wants_weights
+                    ? stackring_reader_read_joined(reader, records, capacity, &error)
+                    : stackring_reader_read(reader, records, capacity, &error);
+
+    if (!succeeded(count, &error))
+        return -1;
+    status_note(&session->status, reader, records, (size_t)count);
+    return count;
+}
+
+/* Reads at most one record, which no consumer will see. Returns its type, 0 if none, or -1. */
+static int skip_record(struct session *session)
+{
+    const struct stackring_record *record;
+    int count = read_records(session, &record, 1);
+
+    return count > 0 ? record->type : count;
+}
+
+/*
+ * Loading the events' programs takes some tenths of a second, which are no part of the recording.
+ * A consumer begins at the latest watermark, and the reader keeps the definitions for it. So this
+ * reads up to the moment from which there can be samples. A command is still held. Any other
+ * target is sampled as soon as the first event is defined.
+ */
+static bool skip_loading(struct session *session)
+{
+    int last = STACKRING_RECORD_EVENT, type;
+
+    if (!session->plan->target_count) {
+        while ((type = skip_record(session)) > 0) {
+        }
+        if (type < 0)
+            return false;
+        stackring_sampler_flush(session->streams.sampler);
+        last = STACKRING_RECORD_WATERMARK;
+    }
+    while ((type = skip_record(session)) >= 0 && type != last)
+        if (!type)
+            stackring_reader_wait(session->streams.reader, -1);
+    return type == last;
+}
+
 static bool start(struct session *session)
 {
     const struct consumer *consumer = session->consumer;
@@ -142,7 +191,7 @@ static bool start(struct session *session)
     /* Or glibc keeps the large blocks that building a table frees. */
     mallopt(M_MMAP_THRESHOLD, 128 << 10);
     families_begin(&session->families, session->plan);
-    return open_streams(session) && set_up_waits(session) &&
+    return open_streams(session) && skip_loading(session) && set_up_waits(session) &&
            (!command || child_release(&session->child)) &&
            consumer->begin(consumer->context, &session->streams, &session->waits[WAIT_CONSUMER].fd);
 }
@@ -205,18 +254,13 @@ static int turn(struct session *session)
 {
     const struct consumer *consumer = session->consumer;
     const struct stackring_record *batch[BATCH_SIZE];
-    struct stackring_error error;
 
     if (session->waits[WAIT_CONSUMER].revents && !consumer->on_readable(consumer->context))
         return -1;
 
-    int count = (consumer->wants_weights ? stackring_reader_read_joined : stackring_reader_read)(
-        session->streams.reader, batch, BATCH_SIZE, &error);
+    int count = read_records(session, batch, BATCH_SIZE);
 
-    if (!succeeded(count, &error) || count == 0)
-        return count < 0 ? -1 : 0;
-    status_note(&session->status, session->streams.reader, batch, (size_t)count);
-    return consumer->take(consumer->context, batch, (size_t)count) ? count : -1;
+    return count <= 0 || consumer->take(consumer->context, batch, (size_t)count) ? count : -1;
 }
 
 static bool run(struct session *session)

@@ -55,6 +55,7 @@ struct top {
 
     struct stackring_reader *reader;
     struct window windows[2];
+    uint64_t origin_ns;        /* from which the tables count their times */
     uint64_t due_ns, shown_ns; /* the second is the end of what the screen shows */
     unsigned intervals;        /* so far */
     struct view view;
@@ -110,6 +111,7 @@ static bool begin(void *context, const struct session_streams *streams, int *fd)
     struct top *top = context;
 
     top->reader = streams->reader;
+    top->origin_ns = stackring_reader_watermark(top->reader);
     top->options.symbolizer = streams->symbolizer;
     if (!restart_all(top))
         return false;
@@ -156,13 +158,11 @@ static bool add(struct top *top, const struct stackring_record *const *records, 
 
 static bool print_table(struct top *top)
 {
-    const struct stackring_header *header = stackring_reader_header(top->reader);
-    uint64_t origin = header ? header->time_ns : 0, start = top->windows[0].start_ns;
     struct stackring_error error;
 
     printf("%s== %.1f to %.1f s\n", top->intervals++ ? "\n" : "",
-           start > origin ? (double)(start - origin) / 1e9 : 0,
-           (double)(stackring_reader_watermark(top->reader) - origin) / 1e9);
+           (double)(top->windows[0].start_ns - top->origin_ns) / 1e9,
+           (double)(stackring_reader_watermark(top->reader) - top->origin_ns) / 1e9);
 
     int result = stackring_report_finish(top->windows[0].report, &error);
 

@@ -173,7 +173,8 @@ struct past_event {
 struct opening {
     struct event *event; /* or NULL */
     bool is_loading, is_loaded;
-    int result; /* of loading it */
+    int result;         /* of loading it */
+    uint64_t loaded_ns; /* of a sampler's first event: it waits for the watermark to pass this */
     struct stackring_error error;
 };
 

@@ -34,6 +34,11 @@ static void load(struct job *job)
                                          &event->ticks, &opening->error));
 }
 
+static bool is_first(const struct events *events)
+{
+    return events->all.count + events->past.count == 0;
+}
+
 static void after_loading(struct job *job)
 {
     struct events *events = job->owner;
@@ -41,6 +46,10 @@ static void after_loading(struct job *job)
     budget_spend(&events->common->shares.maps, events->opening.event->walker.bytes);
     events->opening.is_loading = false;
     events->opening.is_loaded = true;
+    /* Loading is slow. A watermark tells the reader how long nothing could be sampled. */
+    if (is_first(events))
+        events->opening.loaded_ns = events->timeline->awaited_ns =
+            stackring_programs_now(events->programs);
     free(job);
 }
 
@@ -104,6 +113,8 @@ static int get_programs(struct events *events, struct event *event, struct stack
         event->walker = (struct walker){0};
         opening->is_loaded = false;
     }
+    if (opening->loaded_ns > events->timeline->watermark_ns)
+        return -EINPROGRESS;
     if (opening->is_loaded && opening->result < 0 && error)
         *error = opening->error;
     if (opening->is_loaded)
@@ -219,6 +230,8 @@ static int open_event(struct events *events, int checked, const struct event_kin
     if (result == -EINPROGRESS)
         return result;
     *opening = (struct opening){0};
+    if (result == 0 && is_first(events))
+        warn_of_depth(events);
     if (result == 0 && !UNDER_HOST_LOCK(events->common, enlist(events, event)))
         result = fail_no_memory(error);
     if (result < 0) {
@@ -230,8 +243,6 @@ static int open_event(struct events *events, int checked, const struct event_kin
     event->walker.settings->system_call = event->plan.system_call;
     if (event->plan.probe != SR_PROBE_REGISTERS)
         stackring_tracing_code_publish(events);
-    if (events->all.count + events->past.count == 1)
-        warn_of_depth(events);
     *opened = event;
     return 0;
 }

@@ -177,7 +177,9 @@ class Stream:
         def fields(layout):
             return struct.unpack_from("<" + layout, record, 12)
 
-        if kind == EVENT:
+        if kind == HEADER:
+            self.start, self.wall_start = fields("4xQQ")
+        elif kind == EVENT:
             self.live[EVENT][fields("H")[0]] = text(attributes, NAME)
         elif kind == TARGET:
             self.define(TARGET, *fields("IQ"))

@@ -48,6 +48,15 @@ def test_a_report_has_the_part_of_a_wait_that_is_within_its_time(host):
         assert found["forwards"] == 0.3 * SECOND
 
 
+@pytest.mark.parametrize("target", ["-- waits stuck", "-p $!"])
+def test_a_capture_s_time_leaves_out_the_loading_of_its_programs(host, target):
+    launch = host.sh(f"""waits stuck & date +%s%N
+        stackring record -o out -e offcpu -e lock --duration 0.1 {target}""").stdout
+    stream = host.stream()
+    loading = stream.wall_start - int(launch)
+    assert 0 < min(sample.since for sample in stream.samples) - stream.start < loading / 3
+
+
 def test_a_capture_that_is_cut_short_has_a_wait_up_to_its_end(host):
     host.sh("""waits stuck & stackring record -e offcpu -o out -p $! &
         until [ -s out ]; do sleep 0.02; done; sleep 1.5; kill -9 $!""")

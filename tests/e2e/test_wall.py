@@ -8,7 +8,7 @@ from collections import Counter, namedtuple
 import pytest
 from oracle import captures, of_event, reported, weights
 from protobuf_fields import fields
-from stream import SINCE, split_records
+from stream import SINCE
 
 SECOND = 10**9
 Life = namedtuple("Life", "kind tid least most computed")
@@ -79,10 +79,7 @@ def test_threads_that_outlast_the_recording_have_all_of_it(host):
     assert len(totals) == 3 and 0.97 * 0.5 * SECOND < min(totals) <= max(totals) <= span
     assert min(totals) > 0.97 * max(totals)
 
-    # A report's times count from the header's.
-    start = (
-        span_start - int.from_bytes(next(split_records(host.fetch("out")))[16:24], "little")
-    ) / SECOND
+    start = (span_start - stream.start) / SECOND
     part = reported(host, f"out --from {start + 0.1:.3f} --until {start + 0.35:.3f}", "rest_until")
     assert part["rest_until"] == pytest.approx(0.25 * SECOND, abs=1.1e6)
 
