@@ -27,7 +27,7 @@ def server(*options):
         with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
             try:
                 process.socket = Path(folder, "socket")
-                assert "listening" in process.stderr.readline()
+                assert any("listening on" in line for line in process.stderr)
                 yield process
             finally:
                 process.kill()
