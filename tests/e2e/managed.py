@@ -19,6 +19,13 @@ def versions(runtime):
     return [f"{family}-debian", *sorted({*setting(runtime, "usual"), *(p.name for p in found)})]
 
 
+def one_of(names):
+    """For a lesser test. If there is a newer version, Debian's is left to scripts/test-long."""
+    debian, *newer = names
+    is_long = (FOLDER / newer[0]).exists() and not os.environ.get("ALL_RUNTIMES")
+    return [pytest.param(debian, marks=[pytest.mark.long] * is_long), *newer]
+
+
 def program(runtime, name):
     path = Path("/usr/bin" if runtime.endswith("debian") else FOLDER / runtime / "bin", name)
     if not path.exists():

@@ -154,7 +154,10 @@ def attach_to_leaderless(machine, event, mode, pause_ms, waiting="wait $target")
 
 
 PROBES = {"uprobe": "uprobe:$PROGRAMS/leaderless:probed", "alloc": "alloc"}
-SHORT = {
+MARKS = {
+    ("alloc", "after"): [pytest.mark.long],
+    ("alloc", "fresh"): [pytest.mark.long],
+    ("alloc", "relay"): [pytest.mark.long],
     ("uprobe", "before"): [pytest.mark.short("6.12")],
     ("uprobe", "after"): [pytest.mark.short("5.10")],
 }
@@ -163,7 +166,7 @@ SHORT = {
 @pytest.mark.parametrize(
     "event, mode",
     [
-        pytest.param(event, mode, marks=SHORT.get((event, mode), []))
+        pytest.param(event, mode, marks=MARKS.get((event, mode), []))
         for event in PROBES
         for mode in ("before", "after", "fresh", "relay", "exec")
     ],

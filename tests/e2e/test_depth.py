@@ -18,7 +18,13 @@ def warm(machine, options, depth):
 
 @pytest.mark.parametrize(
     "depth",
-    [1, 100, 127, 128, 256, 512, pytest.param(2000, marks=pytest.mark.short("6.1-arm64"))],
+    [
+        1,
+        127,
+        128,
+        *(pytest.param(x, marks=pytest.mark.long) for x in (100, 256, 512)),
+        pytest.param(2000, marks=pytest.mark.short("6.1-arm64")),
+    ],
 )
 def test_every_sample_has_exactly_the_true_frames(machine, depth):
     _, samples = warm(machine, "", depth)

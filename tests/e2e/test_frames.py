@@ -313,7 +313,7 @@ def test_jit_code_is_guessed_through_and_rules_resume(host, need):
     "cgo, flags",
     [
         (0, ""),
-        (1, ""),
+        pytest.param(1, "", marks=pytest.mark.long),
         pytest.param(0, "-buildmode=pie", marks=pytest.mark.long),
         (1, "-buildmode=pie"),
     ],

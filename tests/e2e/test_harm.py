@@ -99,7 +99,7 @@ JOB = "sh -c 'deep 20 1.5; date +%s.%N >ended; exit {status}'"
 
 @pytest.mark.parametrize("prefix", ["", "confine io_uring -"])
 @pytest.mark.parametrize("output, cause", [("small/out", "No space"), ("-", "Broken pipe")])
-@pytest.mark.parametrize("status", [0, 7])
+@pytest.mark.parametrize("status", [pytest.param(0, marks=pytest.mark.long), 7])
 def test_a_command_runs_on_when_its_capture_cannot_be_written(host, prefix, output, cause, status):
     (host.folder / "run").write_text(f"""mount -t tmpfs -o size=32k none small
         {{ {prefix} stackring record -o {output} -- {JOB.format(status=status)}

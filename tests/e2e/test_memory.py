@@ -114,8 +114,14 @@ def test_blocks_in_use_do_not_make_every_capture_full_at_once(host):
     )
 
 
-@pytest.mark.parametrize("library", ["jemalloc.so.2", "tcmalloc_minimal.so.4", "mimalloc.so.2"])
-@pytest.mark.parametrize("way", ["shim", "attached"])
+@pytest.mark.parametrize(
+    "way, library",
+    [
+        pytest.param(way, library, marks=[pytest.mark.long] * (way == "attached" and i > 0))
+        for way in ("shim", "attached")
+        for i, library in enumerate(["jemalloc.so.2", "tcmalloc_minimal.so.4", "mimalloc.so.2"])
+    ],
+)
 def test_other_allocators_are_seen_with_their_operator_new(host, library, way):
     flags = f"-Wl,--no-as-needed -l:lib{library}" + " -DCANNOT_THROW" * library.startswith("mi")
     host.sh(f"g++ -O2 {ROOT}/tests/programs/news.cc -o news {flags}")

@@ -25,7 +25,7 @@ def test_a_program_on_a_fuse_mount_is_whole_and_named(host):
     assert all(below_main(sample) == deep_stack(20) for sample in stream.where("leaf"))
 
 
-@pytest.mark.parametrize("moment", ["before", "between"])
+@pytest.mark.parametrize("moment", ["before", pytest.param("between", marks=pytest.mark.long)])
 def test_a_stalled_mount_holds_up_no_other_target(host, moment):
     """It stalls before the sampler has opened the file, or before the writer has read its names."""
     stall = "kill -USR1 $server"

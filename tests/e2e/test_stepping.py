@@ -51,6 +51,8 @@ def test_the_step_code_at_every_instruction(shell, need, build, capsys):
     assert max(totals["libunwind"], totals["libdw"]) > totals["comparisons"] / 4
 
 
-@pytest.mark.parametrize("build", BUILDS[::5], ids=" ".join)
+@pytest.mark.parametrize(
+    "build", [BUILDS[0], pytest.param(BUILDS[5], marks=pytest.mark.long)], ids=" ".join
+)
 def test_the_kernel_walker_on_a_held_thread(host, need, build):
     assert step(host, need, "kernel 97", *build)["comparisons"] > 800

@@ -12,7 +12,9 @@ from served import Client, server
 SECOND = 10**9
 
 
-@pytest.mark.parametrize("rounds, milliseconds", [(3, 300), (20, 20), (60, 3)])
+@pytest.mark.parametrize(
+    "rounds, milliseconds", [(3, 300), (20, 20), pytest.param(60, 3, marks=pytest.mark.long)]
+)
 def test_a_sleep_after_a_burst_of_switches_is_neither_missed_nor_multiplied(
     host, rounds, milliseconds
 ):
@@ -207,7 +209,7 @@ def test_a_go_function_whose_stack_grows_is_called_once(host, goroutines):
     assert len(stream.samples) == 2000 and {s.names[0] for s in stream.samples} == {"main.grows"}
 
 
-@pytest.mark.parametrize("seed", [1, 2, 3])
+@pytest.mark.parametrize("seed", [1, *(pytest.param(x, marks=pytest.mark.long) for x in (2, 3))])
 def test_any_mix_of_waits_adds_up_across_rotations(host, seed):
     options = f"-e offcpu -e lock --rotate-time 0.{seed + 1}"
     host.sh(f"stackring record -o out {options} -- waits mix {seed} >said")

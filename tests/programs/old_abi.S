@@ -1,6 +1,6 @@
-/* A 32-bit program that calls getpid a million times. */
+/* A 32-bit program that calls getpid 200,000 times. */
         .globl _start
-_start: mov $1000000, %esi
+_start: mov $200000, %esi
 1:      mov $20, %eax
         int $0x80
         dec %esi

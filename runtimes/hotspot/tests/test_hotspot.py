@@ -5,7 +5,7 @@ import re
 from collections import Counter
 
 import pytest
-from managed import calls, checked_turns, managed, names, program, put, replay, share
+from managed import calls, checked_turns, managed, names, one_of, program, put, replay, share
 from oracle import X86_ONLY, check_times, of_event, said, weights
 
 from runtimes.hotspot.tests.commands import JDKS, feature, java
@@ -132,7 +132,7 @@ def kind_of(sample):
 
 
 @pytest.mark.parametrize("frames, way", [("managed", "command"), ("mixed", "pid")])
-@pytest.mark.parametrize("jdk", JDKS)
+@pytest.mark.parametrize("jdk", one_of(JDKS))
 def test_one_path_has_the_same_frames_under_every_event(host, jdk, frames, way):
     record = f"stackring record -o out --frames {frames} -e cpu -e lock -e alloc"
     events = f"{java(jdk)} Events 30 {NATIVES}"
@@ -164,7 +164,7 @@ def test_one_path_has_the_same_frames_under_every_event(host, jdk, frames, way):
     assert sum(sample.weight for sample in waits) < 0.15e9, "idle threads wait for no lock"
 
 
-@pytest.mark.parametrize("jdk", JDKS)
+@pytest.mark.parametrize("jdk", one_of(JDKS))
 def test_locks_of_a_running_jvm_need_no_other_event(host, jdk):
     host.sh(f"""mkfifo go; {java(jdk)} Events 20 {NATIVES} <go >ready & jvm=$!; exec 4>go
         until [ -s ready ]; do sleep 0.02; done; stackring record -o out -e lock -p $jvm &
@@ -185,12 +185,12 @@ def check_tiny(stream):
 
 
 @pytest.mark.parametrize("tier", TIERS)
-@pytest.mark.parametrize("jdk", JDKS)
+@pytest.mark.parametrize("jdk", one_of(JDKS))
 def test_tiny_methods_keep_their_caller(host, jdk, tier):
     check_tiny(host.record(f"-F 2999 -- {java(jdk)} {TIERS[tier]} -XX:-Inline Tiny 1"))
 
 
-@pytest.mark.parametrize("jdk", JDKS)
+@pytest.mark.parametrize("jdk", one_of(JDKS))
 def test_a_compiler_says_what_it_compiles(host, jdk):
     def is_entry(name):
         return re.fullmatch(r"_ZN8Compiler14compile_method\w+", name or "")
@@ -280,7 +280,7 @@ def test_a_stub_has_its_own_name_and_true_or_approximate_callers(host, jdk):
         host.sh(f"stackring report out --format {form} -o export; zgrep -aq approximate export")
 
 
-@pytest.mark.parametrize("jdk", JDKS)
+@pytest.mark.parametrize("jdk", one_of(JDKS))
 def test_a_class_that_is_loaded_again_has_its_own_lines(host, jdk):
     for line in 3, 5, 7:
         body = "\n" * (line - 1) + "for (int i = 0; i < 1500000; i++); } }"
@@ -319,7 +319,7 @@ class Stuck {
 }"""
 
 
-@pytest.mark.parametrize("jdk", JDKS)
+@pytest.mark.parametrize("jdk", one_of(JDKS))
 def test_a_deadlocked_jvm_that_is_attached_to_shows_both_stacks(host, jdk):
     put(host, "Stuck.java", STUCK_JAVA)
     host.sh(f"""{program(jdk, "javac")} Stuck.java; {program(jdk, "java")} -cp . Stuck &

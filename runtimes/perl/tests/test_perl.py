@@ -7,7 +7,7 @@ from pathlib import Path
 
 import interpreters
 import pytest
-from managed import FOLDER, managed, managed_names, program, put, share, versions
+from managed import FOLDER, managed, managed_names, one_of, program, put, share, versions
 from oracle import X86_ONLY
 
 PERLS = versions("perl")
@@ -40,7 +40,7 @@ def test_so_they_are_in_a_replay(shell, runtime, frames):
     interpreters.check_replayed_tour(shell, f"{perl(runtime)} {TOUR}", frames)
 
 
-@pytest.mark.parametrize("runtime", PERLS)
+@pytest.mark.parametrize("runtime", one_of(PERLS))
 def test_native_and_managed_frames_alternate_in_their_true_order(host, runtime):
     script = """use List::Util 'first';
         sub callback {
@@ -55,7 +55,7 @@ def test_native_and_managed_frames_alternate_in_their_true_order(host, runtime):
     interpreters.check_alternation(host, f"{perl(runtime)} turns.pl", "Perl_regexec", expected)
 
 
-@pytest.mark.parametrize("runtime", PERLS)
+@pytest.mark.parametrize("runtime", one_of(PERLS))
 def test_code_that_runs_while_the_program_is_compiled_keeps_its_place(host, runtime):
     script = """sub callback {
             my $text = 'a' x 99999;
@@ -67,7 +67,7 @@ def test_code_that_runs_while_the_program_is_compiled_keeps_its_place(host, runt
     interpreters.check_alternation(host, f"{perl(runtime)} early.pl", "Perl_regexec", expected)
 
 
-@pytest.mark.parametrize("runtime", PERLS)
+@pytest.mark.parametrize("runtime", one_of(PERLS))
 def test_callers_keep_their_place_while_the_interpreter_is_entered_and_left(host, runtime):
     script = """sub TIESCALAR { bless [] } sub FETCH { 1 }
         sub outer {
@@ -79,7 +79,7 @@ def test_callers_keep_their_place_while_the_interpreter_is_entered_and_left(host
     interpreters.check_brief_calls(host, f"{perl(runtime)} brief.pl", "main::outer")
 
 
-@pytest.mark.parametrize("runtime", PERLS)
+@pytest.mark.parametrize("runtime", one_of(PERLS))
 def test_a_sub_that_is_entered_or_left_has_a_line_of_its_own(host, runtime):
     script = """sub tiny { 1 }
         sub outer { tiny() for 1 .. 8e6 }
@@ -92,13 +92,13 @@ def test_a_sub_that_is_entered_or_left_has_a_line_of_its_own(host, runtime):
     assert stacks.keys() == {("complete", *outer), ("complete", ("main::tiny", 1), *outer)}
 
 
-@pytest.mark.parametrize("runtime", PERLS)
+@pytest.mark.parametrize("runtime", one_of(PERLS))
 def test_a_script_of_100_ms_has_names(host, runtime):
     put(host, "short.pl", CPU_TIME + "while (cpu_time() < 0.1) { my $text = 'x' x 99999 }")
     interpreters.check_short_script(host, f"{perl(runtime)} short.pl")
 
 
-@pytest.mark.parametrize("runtime", PERLS)
+@pytest.mark.parametrize("runtime", one_of(PERLS))
 def test_a_function_whose_body_has_moved_has_the_live_one_s_line(host, runtime):
     script = r"""for my $turn (0 .. 29) {
         eval "sub call_$turn { \$_[0]->() }";
@@ -109,14 +109,14 @@ def test_a_function_whose_body_has_moved_has_the_live_one_s_line(host, runtime):
 
 
 @pytest.mark.parametrize("frames", ["mixed", "managed"])
-@pytest.mark.parametrize("runtime", PERLS)
+@pytest.mark.parametrize("runtime", one_of(PERLS))
 def test_one_that_is_asleep_already_has_its_own_frames(host, runtime, frames):
     put(host, "script", "sub inner { open F, '>ready'; sleep 60 } sub outer { inner() } outer()")
     wanted = ["main::inner", "main::outer", "(main)"]
     interpreters.check_asleep(host, f"{perl(runtime)} script", frames, wanted)
 
 
-@pytest.mark.parametrize("runtime", PERLS)
+@pytest.mark.parametrize("runtime", one_of(PERLS))
 def test_a_library_s_thread_has_no_frames_of_perl_s(host, runtime):
     source = """#include <pthread.h>
         void *spin(void *_) { for (;;); }

@@ -5,7 +5,7 @@ from collections import Counter
 
 import interpreters
 import pytest
-from managed import FOLDER, is_before, managed, managed_names, program, put, share
+from managed import FOLDER, is_before, managed, managed_names, one_of, program, put, share
 from oracle import X86_ONLY, assert_whole, in_jit_code
 
 from runtimes.php.tests.commands import PHP_MODES, PHPS, SCRIPTS, php
@@ -84,7 +84,7 @@ def test_callers_keep_their_place_while_the_interpreter_is_entered_and_left(host
     interpreters.check_brief_calls(host, f"{php(runtime, mode)} brief.php", "outer")
 
 
-@pytest.mark.parametrize("runtime", PHPS)
+@pytest.mark.parametrize("runtime", one_of(PHPS))
 def test_a_script_of_100_ms_has_names(host, runtime):
     loop = "for ($end = cpu_time() + 0.1; cpu_time() < $end;) str_repeat('x', 99999);"
     put(host, "short.php", CPU_TIME + loop)
@@ -99,14 +99,14 @@ MOVED_BODIES = r"""<?php for ($turn = 0; $turn < 30; $turn++) {
 }"""
 
 
-@pytest.mark.parametrize("runtime", PHPS)
+@pytest.mark.parametrize("runtime", one_of(PHPS))
 def test_a_function_whose_body_has_moved_has_the_live_one_s_line(host, runtime):
     put(host, "moved", MOVED_BODIES)
     interpreters.check_moved_bodies(host, f"{php(runtime)} moved")
 
 
 @pytest.mark.parametrize("frames", ["mixed", "managed"])
-@pytest.mark.parametrize("runtime", PHPS)
+@pytest.mark.parametrize("runtime", one_of(PHPS))
 def test_one_that_is_asleep_already_has_its_own_frames(host, runtime, frames):
     script = """<?php function inner() { touch('ready'); sleep(60); }
         function outer() { inner(); } outer();"""
@@ -181,7 +181,7 @@ def test_an_unknown_version_gives_native_frames_and_one_warning(host):
     assert not any(map(managed, stream.samples))
 
 
-@pytest.mark.parametrize("runtime", PHPS)
+@pytest.mark.parametrize("runtime", one_of(PHPS))
 @X86_ONLY
 def test_pcre2_s_code_is_whole_in_php(host, runtime):
     script = """<?php

@@ -9,7 +9,17 @@ from pathlib import Path
 
 import interpreters
 import pytest
-from managed import checked_turns, managed, managed_names, program, put, replay, share, versions
+from managed import (
+    checked_turns,
+    managed,
+    managed_names,
+    one_of,
+    program,
+    put,
+    replay,
+    share,
+    versions,
+)
 from oracle import X86_ONLY
 
 RUBIES = versions("ruby")
@@ -103,7 +113,7 @@ def test_so_they_are_in_a_guest(guest):
     check_tour(guest, "/usr/bin/ruby3.1 --disable-gems", "mixed", 0.6, [10, 2000])
 
 
-@pytest.mark.parametrize("runtime", RUBIES)
+@pytest.mark.parametrize("runtime", one_of(RUBIES))
 def test_native_and_managed_frames_alternate_in_their_true_order(host, runtime):
     """The library is stripped, if it is not already."""
     script = """def callback(depth)
@@ -127,7 +137,7 @@ def test_native_and_managed_frames_alternate_in_their_true_order(host, runtime):
     }
 
 
-@pytest.mark.parametrize("runtime", RUBIES)
+@pytest.mark.parametrize("runtime", one_of(RUBIES))
 def test_callers_keep_their_place_while_the_interpreter_is_entered_and_left(host, runtime):
     script = """def outer(table)
             finish = now + 0.5
@@ -138,7 +148,7 @@ def test_callers_keep_their_place_while_the_interpreter_is_entered_and_left(host
     interpreters.check_brief_calls(host, f"{with_jit(runtime)} brief.rb", "Object#outer")
 
 
-@pytest.mark.parametrize("runtime", RUBIES)
+@pytest.mark.parametrize("runtime", one_of(RUBIES))
 def test_a_script_of_100_ms_has_names(host, runtime):
     put(host, "short.rb", NOW + "'x' * 99_999 while now < 0.1")
     interpreters.check_short_script(host, f"{ruby(runtime)} short.rb")
@@ -156,7 +166,7 @@ def test_code_that_is_moved_or_dropped_lends_its_name_to_none(host, runtime):
 
 
 @pytest.mark.parametrize("frames", ["mixed", "managed"])
-@pytest.mark.parametrize("runtime", RUBIES)
+@pytest.mark.parametrize("runtime", one_of(RUBIES))
 def test_threads_that_are_asleep_already_have_their_own_frames(host, runtime, frames):
     script = """def inner = sleep
         def other = Fiber.new { inner }.resume

@@ -14,6 +14,7 @@ from managed import (
     managed,
     managed_names,
     names,
+    one_of,
     program,
     put,
     replay,
@@ -112,7 +113,7 @@ def test_so_they_are_in_a_guest(guest):
     check_tour(guest, "/usr/bin/node", "mixed", 1.5, [10, 2000])
 
 
-@pytest.mark.parametrize("runtime", NODES)
+@pytest.mark.parametrize("runtime", one_of(NODES))
 def test_native_and_managed_frames_alternate_in_their_true_order(host, runtime):
     script = """const { across, burn } = addon();
         let depth = 40;
@@ -163,7 +164,7 @@ def check_tiny(machine, command, seconds):
 
 
 @pytest.mark.parametrize("flags", FLAGS.values(), ids=FLAGS)
-@pytest.mark.parametrize("runtime", NODES)
+@pytest.mark.parametrize("runtime", one_of(NODES))
 def test_tiny_functions_keep_their_callers(host, runtime, flags):
     check_tiny(host, f"{without_maglev(runtime)} {flags}", 0.6)
 
@@ -174,7 +175,7 @@ def test_so_they_do_in_a_guest(guest, flags):
     check_tiny(guest, f"/usr/bin/node {flags}", 8)
 
 
-@pytest.mark.parametrize("runtime", NODES)
+@pytest.mark.parametrize("runtime", one_of(NODES))
 def test_regular_expressions_and_webassembly_are_frames(host, runtime):
     script = """
         function search(text) {
@@ -342,7 +343,7 @@ def test_a_dropped_function_borrows_no_name_from_those_that_follow_it(host, runt
     assert len({s.comm for s in samples if f"Class{s.comm}.outer{s.comm}" in names(s)}) > 10
 
 
-@pytest.mark.parametrize("runtime", NODES)
+@pytest.mark.parametrize("runtime", one_of(NODES))
 def test_a_script_that_ends_before_its_table_is_built_has_names(host, runtime):
     put(host, "short.js", "(function work(end) { while (Date.now() < end); })(Date.now() + 100)")
     samples = host.record(f"-- {node(runtime)} short.js").samples
