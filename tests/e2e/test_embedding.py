@@ -47,7 +47,9 @@ def test_a_host_that_never_polls_gets_whole_stacks(host):
 def test_events_and_targets_come_and_go_without_end(host, events):
     signal.alarm(3000)
     probe = f"{BUILD}/tests/programs/everything:probed"
-    said = host.sh(f"nice -n 19 everything 999999 1 & PROBE={probe} host churn $! {events}").stdout
+    # A sampler follows the mappings of every new process that it can see, so it gets to see none.
+    said = host.sh(f"""unshare --pid --fork --mount-proc sh -c '
+        nice -n 19 everything 999999 1 & PROBE={probe} host churn $! {events}'""").stdout
     rows = [list(map(int, line.split())) for line in said.splitlines()]
     descriptors, own, kernels = zip(*rows[2:], strict=True)
     # The first two fifths use each event id for the first time.
