@@ -29,6 +29,7 @@ struct sr_config {
     uint32_t may_be_in_nmi;
     uint32_t counts_running; /* it measures threads' time on a CPU as well as their waits */
     uint32_t probe;
+    uint32_t probes_kernel;    /* so it may be hit by a wake-up: see kernel/wake.h */
     uint32_t takes_requests;   /* its samples are stack requests from the host's own BPF program */
     uint32_t classifies_waits; /* so a sample is counted as taken only once it is known to be one */
     uint32_t max_blocks;       /* of alloc; 0 in any other event */

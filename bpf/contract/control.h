@@ -20,6 +20,21 @@ enum {
     SR_PLAIN_PROGRAMS = 1024,
     SR_WITHDRAWN = 4096,
     SR_CANDIDATES = 256,
+    SR_WAKE_PAUSE_NS = 1024000,  /* far longer than a wake-up takes, even under emulation */
+    SR_WAKE_PAUSE_SAMPLES = 256, /* far more than the probes that one wake-up hits */
+};
+
+enum sr_ring_id {
+    SR_PUBLIC_RING,
+    SR_PRIVATE_RING,
+    SR_RINGS
+};
+
+/* What one CPU knows of the wake-ups by probes in the kernel: see kernel/wake.h. */
+struct sr_wake_ups {
+    _Alignas(64) uint64_t mark_ns;      /* when such a probe's sample last began or ended */
+    uint64_t between_ns;                /* all the time between their samples */
+    uint64_t paused_until_ns[SR_RINGS]; /* on that count */
 };
 
 enum sr_target_flags {
@@ -100,6 +115,7 @@ struct sr_control {
 
     /* By CPU and thread: how many of our programs are in a call that locks a ring. */
     _Alignas(64) uint32_t ring_writers[SR_WRITING_CPUS * SR_WRITERS_PER_CPU];
+    struct sr_wake_ups wake_ups[SR_WRITING_CPUS];
 
     /* By the process's slot. Processes that share one only cost each other a deferred sample. */
     _Alignas(64) struct {

@@ -30,7 +30,7 @@ UNWIND_INLINE int emit_staged(uint64_t request, uint64_t size, bool wakes)
     if (request == SR_EMIT_SAMPLE)
         return output_sample(payload, size);
     return ring_output(&sr_ring, payload, size,
-                       wakes ? BPF_RB_FORCE_WAKEUP : wake_flag(used_with(size)))
+                       wake_flag(SR_PUBLIC_RING, wakes || needs_reader(used_with(size))))
                ? 1 + STACKRING_LOSS_RING_FULL
                : DELIVERED;
 }

@@ -5,15 +5,16 @@
 #ifdef __bpf__
 #include "bpf/kernel/maps.h"
 #endif
+#include "bpf/kernel/wake.h"
 
 enum {
     DELIVERED = 0
 };
 
 /* Otherwise the next watermark wakes the reader. */
-UNWIND_INLINE uint64_t wake_flag(uint64_t used)
+UNWIND_INLINE bool needs_reader(uint64_t used)
 {
-    return used >= config.ring_size / 4 ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP;
+    return used >= config.ring_size / 4;
 }
 
 UNWIND_INLINE uint64_t used_with(uint64_t size)
@@ -36,6 +37,7 @@ UNWIND_INLINE int output_sample(void *payload, uint64_t size)
         return 1 + (STACKRING_FRAMING_SIZE + size > limit ? STACKRING_LOSS_TOO_LARGE
                                                           : STACKRING_LOSS_RING_FULL);
     /* There was room, so another writer held the lock, or took the room meanwhile. */
-    return ring_output(&sr_ring, payload, size, wake_flag(used)) ? 1 + STACKRING_LOSS_RING_BUSY
-                                                                 : DELIVERED;
+    return ring_output(&sr_ring, payload, size, wake_flag(SR_PUBLIC_RING, needs_reader(used)))
+               ? 1 + STACKRING_LOSS_RING_BUSY
+               : DELIVERED;
 }

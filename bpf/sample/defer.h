@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bpf/kernel/cgroups.h"
+#include "bpf/kernel/wake.h"
 #include "bpf/sample/go_labels.h"
 #include "bpf/sample/stack_copy.h"
 #include "bpf/sample/thread_context.h"
@@ -75,8 +76,7 @@ UNWIND_INLINE bool send_deferred(struct sr_deferred *record, bool is_urgent)
     bpf_probe_read_kernel(record->attributes + words, (uint32_t)data_size, record->data);
     OPAQUE(size);
     return size <= sizeof *record &&
-           ring_output(&sr_private_ring, record, size,
-                       wakes ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP) == 0;
+           ring_output(&sr_private_ring, record, size, wake_flag(SR_PRIVATE_RING, wakes)) == 0;
 }
 
 GLOBAL int sr_attach_words(uint32_t slot_id, uint64_t first, uint64_t count)

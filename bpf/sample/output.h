@@ -19,8 +19,7 @@ UNWIND_INLINE void output_second_half(struct sr_second_half *half, uint64_t size
     bool wakes =
         bpf_ringbuf_query(&sr_private_ring, BPF_RB_AVAIL_DATA) > config.private_ring_size / 8;
 
-    if (ring_output(&sr_private_ring, half, sizeof *half,
-                    wakes ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP) != 0)
+    if (ring_output(&sr_private_ring, half, sizeof *half, wake_flag(SR_PRIVATE_RING, wakes)) != 0)
         __sync_fetch_and_add(&settings.dropped_halves, 1);
 }
 

@@ -72,6 +72,7 @@ GLOBAL int sr_conclude(uint32_t slot_id, uint32_t outcome)
             count(&status->counts[0].taken);
         count(&status->counts[0].lost[STACKRING_LOSS_BACKLOG]);
     }
+    note_sample_ended();
     release_slot(status);
     if (READ_ONCE(control.is_quiet))
         control.is_quiet = false;

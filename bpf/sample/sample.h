@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bpf/kernel/changes.h"
+#include "bpf/kernel/wake.h"
 #include "bpf/sample/attributes.h"
 #include "bpf/sample/defer.h"
 #include "bpf/sample/output.h"
@@ -142,6 +143,7 @@ GLOBAL int sr_begin(uint64_t weight, uint32_t origin)
         .cpu = (uint16_t)bpf_get_smp_processor_id(),
     };
     WRITE_ONCE(status->walking_since, slot->walk.sample.time_ns);
+    note_sample_begun(slot->walk.sample.time_ns);
     slot->id = (uint32_t)slot_id;
     slot->origin = origin;
     slot->record.task.pid = pid;

@@ -347,7 +347,10 @@ static void pace(struct deferred *deferred, bool has_found_any)
         store_release(next_look_ns, now + pause_ns * 3 / 4); /* a sample takes time to arrive */
     if (has_found_any)
         deferred->found_ns = now;
-    deferred->pause_ns = now < *next_look_ns ? *next_look_ns + pause_ns / 4 - now : 0;
+    if (now < *next_look_ns)
+        deferred->pause_ns = *next_look_ns + pause_ns / 4 - now;
+    else /* A probe's next sample may come while its wake-ups are paused. */
+        deferred->pause_ns = has_found_any ? pause_ns : 0;
 }
 
 bool stackring_deferred_work(struct deferred *deferred)

@@ -55,6 +55,7 @@ static int plan_for(const struct stackring_connection *connection, struct walker
                                  .programs = {PROGRAM(sr_on_probe)},
                                  .attach_type = connection->attach_type,
                                  .probe = has_registers ? SR_PROBE_REGISTERS : SR_PROBE_TRACEPOINT,
+                                 .probes_kernel = true,
                                  .takes_requests = true,
                                  .requests_fd = connection->asked_fd};
     return 0;

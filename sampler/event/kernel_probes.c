@@ -88,8 +88,10 @@ static int plan_tracepoint(struct event *event, struct walker_plan *plan,
     const char *call =
         after("syscalls:sys_enter_", argument) ?: after("syscalls:sys_exit_", argument);
 
-    *plan = (struct walker_plan){
-        BPF_PROG_TYPE_RAW_TRACEPOINT, {PROGRAM(sr_on_probe)}, .probe = SR_PROBE_TRACEPOINT};
+    *plan = (struct walker_plan){BPF_PROG_TYPE_RAW_TRACEPOINT,
+                                 {PROGRAM(sr_on_probe)},
+                                 .probe = SR_PROBE_TRACEPOINT,
+                                 .probes_kernel = !call};
     if (!name || name == argument || !name[1])
         return fail(error, EINVAL, "'%.64s' is not whole; write %s", event->name,
                     event->kind->usage);
@@ -150,7 +152,8 @@ bool stackring_has_kprobes(void)
 
 static int plan_kprobe(struct event *event, struct walker_plan *plan, struct stackring_error *error)
 {
-    *plan = (struct walker_plan){BPF_PROG_TYPE_KPROBE, {PROGRAM(sr_on_probe)}};
+    *plan =
+        (struct walker_plan){BPF_PROG_TYPE_KPROBE, {PROGRAM(sr_on_probe)}, .probes_kernel = true};
     if (!event->argument || !*event->argument)
         return fail(error, EINVAL, "'%s' is not whole; write %s", event->name, event->kind->usage);
     if (!stackring_has_kprobes())

@@ -64,6 +64,7 @@ static struct sr_config config_for(const struct programs *programs, const struct
     config.slots_per_cpu =
         plan->never_overlaps ? 1 : SR_MAX_SLOTS / (programs->cpu_count > 16 ? 2 : 1);
     config.probe = plan->probe;
+    config.probes_kernel = plan->probes_kernel;
     config.takes_requests = plan->takes_requests;
     config.classifies_waits = plan->classifies_waits;
     config.max_blocks = plan->has_blocks ? MAX(4 * programs->max_processes, LEAST_BLOCKS) : 0;

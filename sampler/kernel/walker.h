@@ -16,7 +16,7 @@ struct walker_plan {
     program_id programs[13]; /* the entry points */
     uint32_t attach_type, probe, system_call;
     bool never_overlaps; /* on one CPU */
-    bool follows_clock, may_be_in_nmi, counts_running;
+    bool follows_clock, may_be_in_nmi, counts_running, probes_kernel;
     bool has_threads, has_waits, classifies_waits, has_blocks, takes_requests, is_uprobe;
     int requests_fd;
     program_id lone_program;  /* the entry point for a kernel without tail calls, if there is one */

@@ -2,8 +2,10 @@
 
 import platform
 import re
+from itertools import groupby
 
 import pytest
+from machines import STOP
 from oracle import assert_diagnosed, assert_one_line, below_main, deep_stack
 
 ON_X86 = platform.machine() == "x86_64"
@@ -47,6 +49,24 @@ def test_a_probe_inside_the_ring_s_lock_is_counted_and_does_not_deadlock(guest):
     taken, _, lost, _ = stream.counts[calls[0].event_id]
     assert taken == 50 == len(calls) + lost and lost <= 2, stream.counts
     assert stream.lost_as["nested"] >= 50
+
+
+@pytest.mark.short("6.1")
+def test_a_probe_that_a_wake_up_hits_does_not_feed_itself(guest):
+    """
+    The kprobe's function delivers a ring's wake-up, which each tick's sample asks for while the
+    sampler is stopped: at first through the private ring, and later through the public one.
+    """
+    events = "-e tracepoint:timer:hrtimer_expire_entry -e kprobe:bpf_ringbuf_notify"
+    pauses = "sleep 0.5; kill -CONT $PPID; sleep 2; kill -STOP $PPID; sleep 0.5; kill -CONT $PPID"
+    command = f"{STOP}; deep 200 60 & {pauses}; kill $!"
+    samples = guest.record(f"{events} --ring-size 256K -- sh -c '{command}'").where("leaf")
+    samples.sort(key=lambda sample: sample.time)
+    runs = [list(run) for _, run in groupby(samples, key=lambda sample: sample.event)]
+    echoes = [run for run in runs if run[0].event.startswith("kprobe")]
+    # With PREEMPT_RT, a kernel thread delivers them.
+    assert guest.name.endswith("rt") or {run[0].late for run in echoes} == {True, False}
+    assert all(len(run) < 10 for run in echoes), max(map(len, echoes))
 
 
 @pytest.mark.short("6.1")
