@@ -186,7 +186,9 @@ def test_threads_that_are_asleep_already_have_their_own_frames(host, runtime, fr
 
 
 def test_one_path_has_the_same_frames_under_every_event(host):
-    script = """def leaf = ["x" * (1 << 20), (1..20_000).each {}, sleep(0.002)]
+    script = """def now = Process.clock_gettime(Process::CLOCK_THREAD_CPUTIME_ID)
+        def burn(stop = now + 0.001) = (nil while now < stop)
+        def leaf = ["x" * (1 << 20), burn, sleep(0.002)]
         def outer = 100.times { leaf }
         outer"""
     put(host, "events.rb", script)

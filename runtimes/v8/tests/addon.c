@@ -1,5 +1,5 @@
 /*
- * A native add-on for Node.js. across(callback) calls back. burn() spins for about a millisecond,
+ * A native add-on for Node.js. across(callback) calls back. burn() spins for up to a millisecond,
  * generated() does so in code that it has generated, and allocate() takes a megabyte from malloc().
  */
 #include <stddef.h>

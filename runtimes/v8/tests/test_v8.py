@@ -352,7 +352,11 @@ def test_a_script_that_ends_before_its_table_is_built_has_names(host, runtime):
 
 def test_one_path_has_the_same_frames_under_every_event(host):
     script = """const { allocate, burn } = addon(), cell = new Int32Array(new SharedArrayBuffer(4));
-        function leaf() { burn(); allocate(); Atomics.wait(cell, 0, 0, 2); }
+        function leaf() {
+            for (const end = cpuTime() + 0.001; cpuTime() < end; ) burn();
+            allocate();
+            Atomics.wait(cell, 0, 0, 2);
+        }
         function outer() { for (let i = 0; i < 150; i++) leaf(); }
         outer();"""
     put(host, "events.js", COMMON + script)
