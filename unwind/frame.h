@@ -25,6 +25,7 @@ struct unwind_thread {
     uint64_t initial_sp;     /* the stack pointer with which the program started */
     uint64_t thread_pointer; /* 0 in the thread that ran exec */
     uint64_t signal_stack, signal_stack_size;
+    uint64_t mmap_base;    /* where the kernel starts to place mappings; 0 if unknown */
     uint64_t address_mask; /* strips a pointer authentication code */
     uint64_t goroutine; /* that Go's runtime is working for; UNWIND_NO_GOROUTINE; or 0 if unknown */
 };

@@ -22,12 +22,15 @@ UNWIND_INLINE uint64_t unwind_lookup_address(uint64_t pc, bool exact)
 /* The top of the thread's own stack or signal stack, if `sp` seems to be on it; else 0. */
 UNWIND_INLINE uint64_t unwind_stack_top(const struct unwind_thread *thread, uint64_t sp)
 {
-    /* The kernel keeps this much free below the main stack. The C library puts TLS above others. */
+    /*
+     * Randomization can put `mmap_base` within the main stack's reach, on arm64 in one process of
+     * 200 (mmap_base() in Linux's mm/util.c). The C library puts TLS above the other stacks.
+     */
     const uint64_t main_reach = 128 << 20, thread_reach = 64 << 20, arguments = 4096;
 
     if (sp - thread->signal_stack < thread->signal_stack_size)
         return thread->signal_stack + thread->signal_stack_size;
-    if (thread->initial_sp + arguments - sp < main_reach)
+    if (sp > thread->mmap_base && thread->initial_sp + arguments - sp < main_reach)
         return sp > thread->initial_sp ? sp : thread->initial_sp;
     return thread->thread_pointer - sp < thread_reach ? thread->thread_pointer : 0;
 }

@@ -133,6 +133,7 @@ UNWIND_INLINE void locate_thread(struct task_struct *task, struct unwind_thread 
 UNWIND_INLINE void locate_stacks(struct task_struct *task, struct unwind_thread *thread)
 {
     locate_thread(task, thread);
+    thread->mmap_base = BPF_CORE_READ(task, mm, mmap_base);
     thread->signal_stack = BPF_CORE_READ(task, sas_ss_sp);
     thread->signal_stack_size = BPF_CORE_READ(task, sas_ss_size);
 }

@@ -125,7 +125,7 @@ typedef struct {
 struct mm_struct {
     atomic_t mm_users;
     struct uprobes_state uprobes_state;
-    unsigned long start_code, end_code, start_stack;
+    unsigned long mmap_base, start_code, end_code, start_stack;
     struct file *exe_file;
     struct task_struct *owner; /* one of its users, with CONFIG_MEMCG */
     struct seqcount {

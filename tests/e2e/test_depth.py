@@ -62,6 +62,14 @@ def test_largest_depth_is_reached_although_no_copy_holds_the_stack(machine):
         assert sample.names == expected[: len(sample.user)]
 
 
+def test_a_thread_whose_stack_is_near_the_main_one_is_copied_to_its_own_top(guest):
+    if guest.arch != "arm64":
+        pytest.skip("only on arm64 do the mappings come so near")
+    samples = guest.record("-- near 0.5").where("leaf")
+    assert sum(sample.late for sample in samples) >= 30
+    assert {(sample.end, sample.names[1]) for sample in samples} == {("complete", "thread")}
+
+
 @pytest.mark.parametrize("tail_calls", [0, 2])
 def test_too_few_tail_calls_say_so(machine, tail_calls):
     for sample in warm(machine, f"--max-tail-calls {tail_calls}", 2000)[0]:

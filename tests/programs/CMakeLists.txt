@@ -17,8 +17,8 @@ function(sampled target source)
 endfunction()
 
 foreach(name brief calls confine copied coroutine corrupt counters crowd deep everything faults
-        fibers handler inlined known launch leaderless lifetime lives moved raises reads sockets
-        spawns split storm swap thread_root threads titled waits)
+        fibers handler inlined known launch leaderless lifetime lives moved near raises reads
+        sockets spawns split storm swap thread_root threads titled waits)
   sampled(${name} ${name}.c)
 endforeach()
 sampled(spans spans.c FLAGS -I${PROJECT_SOURCE_DIR}/include)

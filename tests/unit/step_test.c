@@ -220,6 +220,18 @@ START_TEST(arm64_lazy_binding_leaves_what_the_plt_has_pushed)
     ck_assert_uint_eq(REGISTER(walk, 19), 0x100);
 }
 
+START_TEST(a_mapped_stack_just_below_the_main_one_is_not_taken_for_it)
+{
+    const uint64_t main_top = 0xffffc0000000, mmap_base = main_top - (20 << 20);
+    const uint64_t own_top = mmap_base - (4 << 20);
+    struct unwind_thread thread = {.initial_sp = main_top, .mmap_base = mmap_base};
+
+    ck_assert_uint_eq(unwind_stack_top(&thread, main_top - (8 << 20)), main_top);
+    ck_assert_msg(unwind_stack_top(&thread, own_top - 64) == 0, "it is a coroutine's");
+    thread.thread_pointer = own_top;
+    ck_assert_uint_eq(unwind_stack_top(&thread, own_top - 64), own_top);
+}
+
 UNIT_TESTS(saved_registers_are_restored_and_the_rest_kept,
            a_return_address_is_looked_up_one_byte_back, each_failure_has_its_reason,
            only_an_interrupted_frame_may_leave_the_stack_pointer_alone,
@@ -229,4 +241,5 @@ UNIT_TESTS(saved_registers_are_restored_and_the_rest_kept,
            arm64_leaves_return_through_the_link_register_only_once,
            arm64_return_addresses_lose_their_signature,
            arm64_finds_the_stack_pointer_again_after_a_guess,
-           arm64_lazy_binding_leaves_what_the_plt_has_pushed)
+           arm64_lazy_binding_leaves_what_the_plt_has_pushed,
+           a_mapped_stack_just_below_the_main_one_is_not_taken_for_it)
