@@ -1,13 +1,15 @@
 """The packed table agrees with readelf at every address."""
 
 import bisect
+import itertools
 import json
+import os
 import re
 import subprocess
 from pathlib import Path
 
 import pytest
-from machines import BUILD
+from machines import BUILD, ROOT
 
 
 def parse_readelf(path):
@@ -157,6 +159,33 @@ def test_a_function_that_starts_with_a_no_op_has_a_rule_there(arm64_root):
     init = int(re.search(r"\(INIT\) +(\w+)", dynamic)[1], 16)
     starts, rules = parse_ours(path, inferred=True)
     assert rules[bisect.bisect_right(starts, init) - 1][0] == "sp+0"
+
+
+@pytest.mark.parametrize("arch, usual", [("amd64", "c-8"), ("arm64", "r30")])
+def test_go_assembly_that_its_own_tables_misdescribe(need, tmp_path, arch, usual):
+    need("go")
+    path = tmp_path / "growing"
+    subprocess.run(
+        ["go", "build", "-buildvcs=false", "-o", path],
+        cwd=ROOT / "tests/programs/growing",
+        env=dict(os.environ, GOARCH=arch, CGO_ENABLED="0", GOTOOLCHAIN="local"),
+        check=True,
+    )
+    symbols = subprocess.check_output(["readelf", "-sW", path], text=True)
+    rows = subprocess.check_output([BUILD / "stackring", "table", "--rows", path], text=True)
+    starts = [int(row.split()[0], 16) for row in rows.splitlines()]
+    returns = [re.findall(r"ra=(\S+)", row) for row in rows.splitlines()]
+
+    def return_addresses(name):
+        """Where the function keeps it, from its first instruction to its last."""
+        start, size = re.search(rf"(\w+) +(\d+) FUNC.* {name}(?:\.abi0)?\n", symbols).groups()
+        first = bisect.bisect_right(starts, int(start, 16)) - 1
+        end = bisect.bisect_left(starts, int(start, 16) + int(size))
+        return [place for (place,), _ in itertools.groupby(returns[first:end])]
+
+    assert return_addresses(f"_rt0_{arch}_linux") == ["u"]
+    assert return_addresses("runtime.clone") == [usual, "u"], "the new thread's part is a root"
+    assert return_addresses("internal/chacha8rand.block") == [usual]
 
 
 V8_BUILTINS = """

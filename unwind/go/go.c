@@ -35,9 +35,15 @@ static void forget_registers(const struct unwind_arch *arch, struct draft *rule)
     draft_forget(rule, arch->callee_saved & ~UNWIND_BIT(arch->fp));
 }
 
+enum caller {
+    CALLER_USUAL,
+    CALLER_NONE_IN_CHILD, /* the system call that starts a thread returns 0 to it */
+    CALLER_IN_LINK_REGISTER,
+};
+
 /* The frame layouts are in the Go compiler's abi-internal.md. */
 static uint32_t rule_at_depth(struct builder *builder, int32_t depth, uint8_t flags,
-                              bool is_root_in_child)
+                              enum caller caller)
 {
     const struct unwind_arch *arch = &builder->arch;
     int32_t return_slot = arch->has_link_register ? -depth : -8;
@@ -46,7 +52,7 @@ static uint32_t rule_at_depth(struct builder *builder, int32_t depth, uint8_t fl
     draft_begin(&rule, UNWIND_RULE_GENERAL, flags);
     draft_add(&rule, unwind_op(UNWIND_OP_VALUE, UNWIND_CFA, arch->sp,
                                arch->has_link_register ? depth : depth + 8));
-    if (is_root_in_child)
+    if (caller == CALLER_NONE_IN_CHILD)
         draft_add(&rule, unwind_op(UNWIND_OP_ROOT_IF_ZERO, UNWIND_CFA, 0, 0));
     /* To fake a call on arm64, the signal handler has pushed the link register: see pushCall(). */
     if (arch->has_link_register && (flags & UNWIND_SIGNAL_FRAME)) {
@@ -58,8 +64,9 @@ static uint32_t rule_at_depth(struct builder *builder, int32_t depth, uint8_t fl
     if (depth)
         draft_add(&rule, unwind_op(UNWIND_OP_LOAD, arch->fp, UNWIND_CFA, return_slot - 8));
     forget_registers(arch, &rule);
-    draft_add(&rule, return_slot ? unwind_op(UNWIND_OP_LOAD, UNWIND_PC, UNWIND_CFA, return_slot)
-                                 : unwind_op(UNWIND_OP_VALUE, UNWIND_PC, ARM64_LR, 0));
+    draft_add(&rule, return_slot && caller != CALLER_IN_LINK_REGISTER
+                         ? unwind_op(UNWIND_OP_LOAD, UNWIND_PC, UNWIND_CFA, return_slot)
+                         : unwind_op(UNWIND_OP_VALUE, UNWIND_PC, ARM64_LR, 0));
     return stackring_builder_rule(builder, &rule);
 }
 
@@ -125,15 +132,17 @@ static uint32_t rule_while_switching(struct builder *builder, const struct progr
 {
     /* In clone, the parent's part comes first. */
     if (progress->purpose == STARTS_THREAD)
-        return progress->has_returned ? stackring_builder_plain_rule(builder, UNWIND_RULE_ROOT)
-                                      : rule_at_depth(builder, depth, 0, progress->has_forked);
+        return progress->has_returned
+                   ? stackring_builder_plain_rule(builder, UNWIND_RULE_ROOT)
+                   : rule_at_depth(builder, depth, 0,
+                                   progress->has_forked ? CALLER_NONE_IN_CHILD : CALLER_USUAL);
     if (progress->has_frame_pointer && depth && !progress->has_dropped_it)
         return rule_across_stacks(builder, depth);
     if (progress->has_lost_link && !progress->has_switched)
         return stackring_builder_plain_rule(builder, UNWIND_RULE_SWITCH);
     /* With a frame, a depth of 0 means that it has been taken down again. */
     if (!progress->has_switched || (progress->has_frame_pointer && !depth))
-        return rule_at_depth(builder, depth, 0, false);
+        return rule_at_depth(builder, depth, 0, CALLER_USUAL);
     if (next->flow != FLOW_CALL)
         return stackring_builder_plain_rule(builder, UNWIND_RULE_SWITCH);
     /* Its callee is the first on the scheduler's stack. */
@@ -178,13 +187,39 @@ static void cover_switching(struct builder *builder, const struct code *code, st
     }
 }
 
+/* A program starts in these, which jump on to a top frame and are not marked as one themselves. */
+static bool is_program_entry(const struct go_function *function)
+{
+    return (function->flags & GO_ASSEMBLY) &&
+           (go_function_is(function, "_rt0_amd64_linux") ||
+            go_function_is(function, "_rt0_amd64") ||
+            go_function_is(function, "_rt0_arm64_linux") || go_function_is(function, "_rt0_arm64"));
+}
+
+/*
+ * On arm64, assembly that calls nothing returns through the link register, even if it has a frame.
+ * So it may overwrite the copy that its prologue has saved, as chacha8rand.block does.
+ */
+static bool keeps_link_register(const struct code *code, const struct region *region)
+{
+    if (!code->arch->has_link_register || region->end - region->start > LARGEST_ASSEMBLY)
+        return false;
+    for (uint64_t address = region->start; address < region->end; address += 4) {
+        struct instruction next = code_decode(code, address);
+
+        if (next.flow == FLOW_CALL || (next.written >> ARM64_LR & 1))
+            return false;
+    }
+    return true;
+}
+
 /* The signal handler's entry is marked as a top frame too, but it has a frame and a caller. */
 static bool is_root(struct builder *builder, struct go_function function)
 {
     struct go_range range = GO_RANGE_BEFORE(&function);
 
     if (!(function.flags & GO_TOP_FRAME))
-        return false;
+        return is_program_entry(&function);
     while (!(function.flags & GO_WRITES_SP) && builder_goes_on(builder) &&
            stackring_pclntab_next_depth(&builder->input->go, &function, &range))
         if (range.depth > (builder->arch.has_link_register ? 64 : 8))
@@ -215,7 +250,13 @@ void stackring_go_cover(struct builder *builder, const struct region *region)
                     : go_function_is(&function, "runtime.schedule") ? UNWIND_LEAVES_GOROUTINE
                                                                     : 0;
 
-    if (function.flags & GO_WRITES_SP)
+    /* On arm64, only the kernel sets the stack pointer in clone, so it is not marked. */
+    bool switches = (function.flags & GO_WRITES_SP) || go_function_is(&function, "runtime.clone");
+    enum caller caller = (function.flags & GO_ASSEMBLY) && keeps_link_register(&code, region)
+                             ? CALLER_IN_LINK_REGISTER
+                             : CALLER_USUAL;
+
+    if (switches)
         progress.purpose = purpose_of(&function);
     for (struct go_range range = GO_RANGE_BEFORE(&function);
          builder_goes_on(builder) && stackring_pclntab_next_depth(table, &function, &range);
@@ -225,9 +266,9 @@ void stackring_go_cover(struct builder *builder, const struct region *region)
         if (is_top)
             builder_cover(builder, part.start, part.end,
                           stackring_builder_plain_rule(builder, UNWIND_RULE_ROOT));
-        else if (!(function.flags & GO_WRITES_SP))
+        else if (!switches)
             builder_cover(builder, part.start, part.end,
-                          rule_at_depth(builder, part.depth, flags, false));
+                          rule_at_depth(builder, part.depth, flags, caller));
         else if (part.end - region->start <= LARGEST_ASSEMBLY)
             cover_switching(builder, &code, part, &progress);
     }
