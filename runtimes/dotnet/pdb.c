@@ -11,7 +11,7 @@ enum {
     MOST_BYTES_EACH = MOST_BYTES / 2, /* so that two PDBs never keep pushing each other out */
     BYTES_PER_ENTRY = 256,
     /* A compiler's PDB deflates to about a third. Past a small size, this ratio means a bomb. */
-    HIGHEST_RATIO = 64,
+    HIGHEST_RATIO = 16,
     ALWAYS_INFLATED = 1 << 20,
     EMBEDDED_SIGNATURE = 0x4244504d, /* "MPDB" */
 };
