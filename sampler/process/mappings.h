@@ -7,6 +7,7 @@
 #pragma once
 
 #include "base/vector.h"
+#include "base/text.h"
 #include "sampler/module/module.h"
 #include "sampler/process/tree.h"
 
@@ -14,6 +15,15 @@ struct processes;
 
 /* The kernel's name for shared anonymous memory. */
 #define SHARED_MEMORY_PATH "/dev/zero"
+
+/*
+ * A JIT compiler maps a memfd shared, so as to write to its code through a second mapping. A loader
+ * maps one private. So the first is taken for shared anonymous memory, which needs no opening.
+ */
+static inline const char *mapped_path(const char *path, bool is_shared)
+{
+    return is_shared && starts_with(path, "/memfd:") ? SHARED_MEMORY_PATH : path;
+}
 
 /* What one call to mmap named. The parts of the mapping, and forked copies, share it. */
 struct mapped_file {

@@ -80,7 +80,8 @@ static bool add_line(struct reading *reading, char *line)
     restore_newlines(line + path_at);
 
     bool is_code = strchr(permissions, 'x');
-    bool fits = stackring_mapping_set_file(processes, &mapping, identity, line + path_at);
+    bool fits = stackring_mapping_set_file(processes, &mapping, identity,
+ mapped_path(line + path_at, strchr(permissions, 's')));
 
     if (fits && !stackring_mapping_is_memory(&mapping) && identity.inode)
         fits = note_file(reading, &mapping);

@@ -3,6 +3,7 @@
 #include "sampler/process/process.h"
 
 #include <limits.h>
+#include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/sysmacros.h>
 
@@ -42,9 +43,13 @@ static bool parse_mapping(struct processes *processes, struct cursor *body, stru
     identity.device = makedev(major, minor);
     identity.inode = cursor_unsigned(body, 8);
     identity.generation = (uint32_t)cursor_unsigned(body, 8);
-    cursor_take(body, 8); /* protection and flags */
+    cursor_take(body, 4); /* the protection */
+
+    bool is_shared = cursor_unsigned(body, 4) & MAP_SHARED;
+    const char *path = mapped_path(cursor_string(body), is_shared);
+
     return allocated(processes->common,
-                     stackring_mapping_set_file(processes, mapping, identity, cursor_string(body)));
+                     stackring_mapping_set_file(processes, mapping, identity, path));
 }
 
 static bool parse_kernel_symbol(struct processes *processes, struct cursor body, uint64_t time_ns)

@@ -273,7 +273,7 @@ def test_an_io_uring_worker_has_only_kernel_frames(host):
     assert all(s.end == "complete" and s.kernel and not s.user for s in workers)
 
 
-@pytest.mark.parametrize("memory", ["private", "shared"])
+@pytest.mark.parametrize("memory", ["private", "shared", "memfd"])
 @X86_ONLY
 def test_generated_code_is_crossed_by_its_frame_pointer(host, memory):
     for sample in host.spin("generated", memory):
