@@ -24,7 +24,7 @@ static bool is_code_current(struct sample_source *source, const struct sr_runtim
 
     return source->deferred->timeline->synced_ns <=
                source->sample->record.sample.time_ns + oldest_ns &&
-           memory_read(source->source.memory, runtime->code.start, &(uint8_t){0}, 1);
+           memory_read(source->source.memory, runtime->root, &(uint8_t){0}, 1);
 }
 
 static int repeat(struct host_walk *host, const struct stretch *stretch)
@@ -94,7 +94,7 @@ void stackring_deferred_walk_early(struct deferred *deferred, struct deferred_sa
     bool has_code = false;
 
     for (size_t i = 0; i < process->runtime_count; i++)
-        has_code |= process->runtimes[i]->shared.code.size != 0;
+        has_code |= !(process->runtimes[i]->shared.flags & SR_RUNTIME_INTERPRETS);
     if (!has_code || sample->record.is_walked)
         return;
     stackring_source_open(&source, deferred, sample);

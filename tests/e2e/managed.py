@@ -13,10 +13,12 @@ FOLDER = ROOT / "build/runtimes"
 
 
 def versions(runtime):
-    """Debian's and the usual ones; with ALL_RUNTIMES set, also all that are in build/runtimes."""
+    """Debian's, if any, and the usual ones; with ALL_RUNTIMES set, all in build/runtimes too."""
     (family,) = setting(runtime, "family")
+    is_packaged = setting(runtime, "packages") or setting(runtime, "slow_guest_packages")
+    debian = [f"{family}-debian"] if is_packaged else []
     found = FOLDER.glob(f"{family}-*[0-9ts]") if os.environ.get("ALL_RUNTIMES") else []
-    return [f"{family}-debian", *sorted({*setting(runtime, "usual"), *(p.name for p in found)})]
+    return [*debian, *sorted({*setting(runtime, "usual"), *(p.name for p in found)})]
 
 
 def one_of(names):

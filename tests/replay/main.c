@@ -5,9 +5,11 @@
  * thread that was running. The second walks recordings, and prints a line for each. Neither needs a
  * privilege.
  */
+#include "base/file.h"
 #include "tests/replay/recording.h"
 
 #include <dirent.h>
+#include <elf.h>
 #include <err.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -25,6 +27,16 @@ static const char *proc_path(pid_t pid, const char *name)
     return path;
 }
 
+static bool is_elf(const char *path)
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    char magic[SELFMAG];
+    bool has_magic = read(fd, magic, SELFMAG) == SELFMAG && memcmp(magic, ELFMAG, SELFMAG) == 0;
+
+    close_fd(&fd);
+    return has_magic;
+}
+
 static void list_mappings(struct recording *recording, pid_t pid)
 {
     FILE *maps = fopen(proc_path(pid, "maps"), "re");
@@ -36,9 +48,13 @@ static void list_mappings(struct recording *recording, pid_t pid)
         /* NOLINTNEXTLINE(cert-err34-c): the kernel wrote these numbers. */
         if (sscanf(line, "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %*s %*s %511[^\n]",
                    &mapping.start, &mapping.end, permissions, &mapping.offset, mapping.path) >= 4 &&
-            strcmp(permissions + 2, "xp") == 0 && *permissions == 'r' &&
-            !vector_push(&recording->mappings, mapping))
-            abort();
+            permissions[2] == 'x' && *permissions == 'r') {
+            /* Code in a file of another sort is no different from anonymous memory. */
+            if (*mapping.path == '/' && !is_elf(mapping.path))
+                memset(mapping.path, 0, sizeof mapping.path);
+            if (!vector_push(&recording->mappings, mapping))
+                abort();
+        }
     }
     if (maps)
         fclose(maps);
