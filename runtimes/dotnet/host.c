@@ -1,0 +1,100 @@
+/* .NET: finds CoreCLR's version, and waits for it to start. */
+#include "runtimes/dotnet/clr.h"
+#include "runtimes/dotnet/pdb.h"
+
+#include <stdio.h>
+
+/* The versions that have been held against their own stacks. */
+enum {
+    OLDEST = 8,
+    NEWEST = 10,
+};
+
+/* Each of its native files has a string for what(1), such as "@(#)Version 8.0.1525.16413". */
+static unsigned major_version(struct elf_file *file)
+{
+    static const char marker[] = "@(#)Version ";
+    uint64_t address;
+    const Elf_Data *data = stackring_elf_section(file, ".data", &address);
+    const char *at = data ? memmem(data->d_buf, data->d_size, marker, strlen(marker)) : NULL;
+    char digits[4] = "";
+
+    if (at)
+        stackring_elf_read(file, address + (size_t)(at - (char *)data->d_buf) + strlen(marker),
+                           digits, sizeof digits - 1);
+    return (unsigned)strtoul(digits, NULL, 10);
+}
+
+static bool detect(struct elf_file *file, struct runtime_file *found)
+{
+    struct dotnet_layout *layout = (void *)found->layout;
+    unsigned major = major_version(file);
+    GElf_Sym descriptor;
+
+    if (stackring_elf_symbol(file, "DotNetRuntimeContractDescriptor", &descriptor))
+        found->symbols[DOTNET_DESCRIPTOR] = descriptor.st_value;
+    layout->major = (uint16_t)major;
+    if (!major)
+        snprintf(found->unknown, sizeof found->unknown, "of an unknown version");
+    else if (file->header.e_machine != EM_X86_64)
+        snprintf(found->unknown, sizeof found->unknown, "%u for arm64", major);
+    else if (major < OLDEST || major > NEWEST)
+        snprintf(found->unknown, sizeof found->unknown, "%u", major);
+    return true;
+}
+
+static enum attach_result attach(struct attached_runtime *runtime,
+                                 const struct attaching *attaching, struct memory *memory)
+{
+    struct dotnet_layout *layout = (void *)runtime->layout, learnt = {.major = layout->major};
+    uint64_t descriptor = runtime->file->symbols[DOTNET_DESCRIPTOR];
+    /* The table is filled in as the runtime starts. Before .NET 10 only it has the map, first. */
+    uint64_t first_global = pointer_at(memory, runtime->shared.root);
+    struct dotnet_globals globals;
+
+    runtime->version = layout->major;
+    if (!first_global)
+        return ATTACH_UNCHANGED;
+    if (!stackring_dotnet_read_descriptor(memory, descriptor ? descriptor + runtime->bias : 0,
+                                          &learnt, &globals))
+        return ATTACH_REFUSED;
+
+    uint64_t object_type =
+        globals.object_type
+            ? pointer_at(memory, globals.object_type)
+            : stackring_dotnet_find_object_type(memory, &learnt, runtime->shared.root);
+
+    if (!object_type)
+        return ATTACH_UNCHANGED;
+    if (!stackring_dotnet_find_module_fields(memory, &learnt, object_type))
+        return ATTACH_REFUSED;
+    learnt.range_map = globals.range_map ?: first_global;
+    *layout = learnt;
+    runtime->shared.flags |= SR_RUNTIME_IS_READY;
+    return ATTACH_CHANGED;
+}
+
+/* Its compiled code is in shared memory, and its precompiled code in files that are not ELF. */
+static enum code_treatment treat_code(const struct attached_runtime *runtime, bool is_shared)
+{
+    return dotnet_layout_of(runtime)->range_map ? CODE_MINE : CODE_NOT_YET_KNOWN;
+}
+
+static void release(void *own)
+{
+    stackring_dotnet_pdb_cache_free(own);
+}
+
+const struct runtime stackring_runtime_dotnet = {
+    .name = ".NET",
+    .language = "dotnet",
+    .frame_type = "dotnet",
+    .standard_library = "System.*\nInterop.*",
+    .flags = SR_RUNTIME_HAS_WITNESS,
+    .signature = "g_dacTable",
+    .detect = detect,
+    .describe = stackring_dotnet_describe,
+    .attach = attach,
+    .treat_code = treat_code,
+    .release = release,
+};

@@ -1,0 +1,52 @@
+"""The SDKs that the tests sample, and how they compile a program without fetching anything."""
+
+import functools
+import json
+import subprocess
+from pathlib import Path
+
+from machines import BUILD
+from managed import program, versions
+
+SDKS = versions("dotnet")
+PROGRAMS = "Churn", "Programs", "Tiny", "Tour"
+
+
+def major(sdk):
+    return int(sdk.split("-")[1])
+
+
+def dotnet(sdk):
+    return program(sdk, "../lib/dotnet/dotnet").resolve()
+
+
+def compiler(sdk):
+    """The command, with the framework's assemblies for references."""
+    root = dotnet(sdk).parent
+    (csc,) = root.glob("sdk/*/Roslyn/bincore/csc.dll")
+    references = root.glob("packs/Microsoft.NETCore.App.Ref/*/ref/*/*.dll")
+    return [dotnet(sdk), csc, "-nologo", "-noconfig", *(f"-r:{path}" for path in references)]
+
+
+def compile_program(sdk, output, sources, *options):
+    output = Path(output)
+    output.parent.mkdir(parents=True, exist_ok=True)
+    subprocess.run([*compiler(sdk), f"-out:{output}", *options, *sources], check=True)
+    configuration = {
+        "framework": {"name": "Microsoft.NETCore.App", "version": f"{major(sdk)}.0.0"},
+        "configProperties": {"System.Globalization.Invariant": True},
+    }
+    output.with_suffix(".runtimeconfig.json").write_text(
+        json.dumps({"runtimeOptions": configuration})
+    )
+
+
+@functools.cache
+def run(sdk, debug="portable"):
+    """The command that runs the test program which is named next."""
+    folder, sources = BUILD / "tests/dotnet" / sdk / debug, Path(__file__).parent
+    output, options = folder / "Programs.dll", ("-optimize", "-unsafe", f"-debug:{debug}")
+    files = [sources / f"{name}.cs" for name in PROGRAMS]
+    if not output.exists() or any(f.stat().st_mtime > output.stat().st_mtime for f in files):
+        compile_program(sdk, output, files, *options)
+    return f"{dotnet(sdk)} {output}"
