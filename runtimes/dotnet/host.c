@@ -43,21 +43,38 @@ static bool detect(struct elf_file *file, struct runtime_file *found)
     return true;
 }
 
+/*
+ * The first in the table of globals, which is the range section map. It is 0 until the runtime
+ * starts. While the loader is at work, other bytes of the file may be in the table's place.
+ */
+static uint64_t first_global(const struct attached_runtime *runtime, struct memory *memory)
+{
+    const uint64_t largest_file = 1 << 30;
+    uint64_t address = pointer_at(memory, runtime->shared.root);
+
+    return address - runtime->bias < largest_file ? address : 0;
+}
+
+/* What cannot be read of a process that has just exited says nothing of its version. */
+static enum attach_result refuse(const struct attached_runtime *runtime, struct memory *memory)
+{
+    memory_refresh(memory, runtime->shared.root, 8);
+    return first_global(runtime, memory) ? ATTACH_REFUSED : ATTACH_UNCHANGED;
+}
+
 static enum attach_result attach(struct attached_runtime *runtime,
                                  const struct attaching *attaching, struct memory *memory)
 {
     struct dotnet_layout *layout = (void *)runtime->layout, learnt = {.major = layout->major};
     uint64_t descriptor = runtime->file->symbols[DOTNET_DESCRIPTOR];
-    /* The table is filled in as the runtime starts. Before .NET 10 only it has the map, first. */
-    uint64_t first_global = pointer_at(memory, runtime->shared.root);
     struct dotnet_globals globals;
 
     runtime->version = layout->major;
-    if (!first_global)
+    if (!first_global(runtime, memory))
         return ATTACH_UNCHANGED;
     if (!stackring_dotnet_read_descriptor(memory, descriptor ? descriptor + runtime->bias : 0,
                                           &learnt, &globals))
-        return ATTACH_REFUSED;
+        return refuse(runtime, memory);
 
     uint64_t object_type =
         globals.object_type
@@ -67,8 +84,8 @@ static enum attach_result attach(struct attached_runtime *runtime,
     if (!object_type)
         return ATTACH_UNCHANGED;
     if (!stackring_dotnet_find_module_fields(memory, &learnt, object_type))
-        return ATTACH_REFUSED;
-    learnt.range_map = globals.range_map ?: first_global;
+        return refuse(runtime, memory);
+    learnt.range_map = globals.range_map ?: first_global(runtime, memory);
     *layout = learnt;
     runtime->shared.flags |= SR_RUNTIME_IS_READY;
     return ATTACH_CHANGED;

@@ -198,20 +198,28 @@ UNWIND_INLINE bool find_rule(struct sr_walk *walk)
     return true;
 }
 
-/* Whether a call instruction ends at an address. The bytes of another may look like one. */
-GLOBAL int sr_dotnet_follows_call(sr_handle handle, uint64_t address)
+enum {
+    NO_CALL,
+    SOME_CALL, /* or other instructions that look like one */
+    NO_CODE,
+};
+
+/* What ends at an address. */
+GLOBAL int sr_dotnet_call_before(sr_handle handle, uint64_t address)
 {
     const uint8_t call = 0xe8;
     const uint16_t indirect_call = 0x10ff, mask = 0x38ff;
     struct sr_walk *walk = walk_of(handle);
     uint64_t code = walk ? peek(walk, address - 8) : 0;
 
+    if (!code)
+        return NO_CODE;
     if ((uint8_t)(code >> 24) == call)
-        return true;
+        return SOME_CALL;
     for (int length = 2; length <= 7; length++)
         if (length != 5 && (code >> (64 - 8 * length) & mask) == indirect_call)
-            return true;
-    return false;
+            return SOME_CALL;
+    return NO_CALL;
 }
 
 /*
@@ -232,7 +240,7 @@ GLOBAL int sr_dotnet_find_stub_rule(sr_handle handle, uint64_t most_pushes)
 
         if (!stack_word(walk, REGISTER(walk, ARCH.sp) + 8ULL * pushes, &address))
             break;
-        if (!sr_dotnet_follows_call(handle, address))
+        if (sr_dotnet_call_before(handle, address) != SOME_CALL)
             continue;
 
         uint8_t state = find_mapping(walk, address).state;

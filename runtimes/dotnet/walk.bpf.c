@@ -34,14 +34,15 @@ GLOBAL int sr_dotnet_look_up(sr_handle handle)
 
     int sort = find_code(walk, address), outcome = WALK_ON;
 
+    /* What is in no range section may have been unloaded. */
+    if (managed->heap == SR_HEAP_CHANGED && (own->is_collectible || sort == CODE_FOREIGN))
+        return STACKRING_END_BAD_RUNTIME_FRAME;
     if (sort == CODE_FOREIGN || sort == CODE_STUB) {
         /* Some stubs, such as the write barrier, are in no range section. They push nothing. */
         if (!walk->state.frame.interrupted ||
             !sr_dotnet_find_stub_rule(handle, sort == CODE_STUB ? 2 : 0))
             outcome = WALK_DECLINED;
         begin_stub(walk);
-    } else if (own->is_collectible && managed->heap == SR_HEAP_CHANGED) {
-        outcome = STACKRING_END_BAD_RUNTIME_FRAME;
     } else {
         if (!find_rule(walk))
             outcome = STACKRING_END_UNSUPPORTED_RULE;
@@ -80,8 +81,10 @@ GLOBAL int sr_dotnet_find_frame(sr_handle handle)
         managed->frame = frame == HIDDEN_FRAME ? 0 : frame;
         return WALK_ON;
     }
+    /* To stop a thread for a collection, the runtime replaces one of its return addresses. */
     if (!sr_own_code(handle, frame_address(walk)))
-        return WALK_HAND_OVER;
+        return sr_dotnet_call_before(handle, pc) == NO_CALL ? STACKRING_END_STACK_SWITCH
+                                                            : WALK_HAND_OVER;
 
     int outcome = sr_dotnet_look_up(handle);
 
