@@ -6,8 +6,9 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from managed_work import MANAGED
 from meters import QUIET, Figure, Row, stats_of, watch, watch_together
-from workloads import MANAGED, ROOT, STACKRING
+from workloads import ROOT, STACKRING
 
 RELEASED = ROOT / "build/released/stackring"
 REPEATS = 3

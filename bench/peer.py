@@ -19,8 +19,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from managed_work import MANAGED
 from meters import Figure, output_of
-from workloads import MANAGED, REGEX, ROOT
+from workloads import REGEX, ROOT
 
 RATE = 99
 # QEMU counts each step of a string instruction. Without ERMS, a copy takes a word in each.
@@ -61,7 +62,13 @@ WORK = {
         MANAGED["twig"] + " 9999",
         "php",
         "php",
-        ["/usr/bin/php", "/etc/php", "/usr/lib/php", "/usr/share/php", ROOT / "bench/twig.php"],
+        [
+            "/usr/bin/php",
+            "/etc/php",
+            "/usr/lib/php",
+            "/usr/share/php",
+            ROOT / "runtimes/php/tests/twig.php",
+        ],
     ),
     "javac": Work(
         f"{JDK}/bin/{MANAGED['javac']}",

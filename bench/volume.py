@@ -9,8 +9,9 @@ import tempfile
 import time
 from pathlib import Path
 
+from managed_work import MANAGED
 from meters import Meter, bpf_statistics, cpu_seconds, numbers_in, output_of
-from workloads import COMMANDS, MANAGED
+from workloads import COMMANDS
 
 fleet, served = map(importlib.import_module, ("fleet", "served"))
 SECONDS = 60

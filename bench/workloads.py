@@ -6,14 +6,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 BENCH = ROOT / "build/bench"
 STACKRING = ROOT / "build/stackring"
-NGINX_PORT, HTTP_PORT = 28471, 28472
-NODE = ROOT / "build/runtimes/nodejs-26"
-TSC = ROOT / "build/runtimes/typescript-5.9/lib/node_modules/typescript/lib/tsc.js"
-# It goes over the same files again and again, as a server does over its code.
-RUBOCOP = (
-    "-r rubocop -e '12.times { RuboCop::CLI.new.run(ARGV.dup) }' -- "
-    "--cache false --force-default-config /usr/lib/ruby/*/net"
-)
+NGINX_PORT = 28471
 REGEX = """
     #include <regex>
     int match(const char *a, const wchar_t *b)
@@ -21,26 +14,6 @@ REGEX = """
         return std::regex_search(a, std::regex(a)) + std::regex_match(b, std::wregex(b));
     }
 """
-
-# bench/install-work fetches these.
-MANAGED = {
-    "mypy": f"{ROOT}/build/mypy/bin/python -m mypy --cache-dir=/dev/null --strict "
-    f"{ROOT}/bindings/python/src/stackring",
-    "twig": f"/usr/bin/php {ROOT}/bench/twig.php",
-    "composer": "sh -c 'for i in $(seq 15); do composer --no-plugins help install; done'",
-    "javac": f"javac -nowarn -encoding utf8 -d . @{ROOT}/build/javac/files",
-    "tsc": f"{NODE}/bin/node {TSC} --allowJs --checkJs --noEmit --maxNodeModuleJsDepth 9 "
-    f"--target es2022 --module nodenext {NODE}/lib/node_modules/npm/lib/commands/*.js",
-    "http": f"{NODE}/bin/node {ROOT}/bench/server.js {HTTP_PORT} 20",
-    "rubocop": f"/usr/bin/ruby {RUBOCOP}",
-    "rubocop-yjit": f"/usr/bin/ruby --yjit {RUBOCOP}",
-}
-# What drives a server, and is not sampled.
-LOADS = {
-    "http": f"""for _ in $(seq 100); do
-        wrk -t 1 -c 16 -d 19 'http://127.0.0.1:{HTTP_PORT}/?rows=30' 2>&1 && break; sleep 0.1
-    done"""
-}
 
 FILES = {
     "count.rs": """

@@ -21,3 +21,12 @@ install_version() {
 }
 slow_guest_packages=(openjdk-17-jre-headless)
 slow_guest_files=('usr/lib/jvm/java-17-*/'{bin/java,conf/security/java.security,lib/{'*.so',modules,jvm.cfg,tzdb.dat,'server/*'}})
+
+install_work() {
+    [[ ! -s build/javac/files ]] || return 0
+    for artifact in tools.profiler:async-profiler:4.1 org.apache.commons:commons-math3:3.6.1:jar:sources; do
+        mvn --quiet dependency:copy -Dartifact=$artifact -DoutputDirectory=build/javac
+    done
+    (cd build/javac && for archive in *.jar; do jar xf "$archive"; done)
+    find "$PWD/build/javac/org" -name '*.java' >build/javac/files
+}

@@ -16,3 +16,11 @@ install_version() {
     *) from_conda "$1" "${2/-/=}" ;;
     esac
 }
+
+# The wheel of mypy is compiled to C.
+install_work() {
+    scripts/install-runtimes py-spy
+    [[ ! -x build/mypy/bin/mypy ]] || return 0
+    /usr/bin/python3 -m venv build/mypy
+    build/mypy/bin/pip install --quiet --no-binary mypy mypy==1.17.1
+}

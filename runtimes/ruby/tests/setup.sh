@@ -32,3 +32,7 @@ install_version() {
     *) from_conda "$1" "${2/-/=}" ;;
     esac
 }
+
+install_work() {
+    scripts/install-runtimes rbspy
+}

@@ -9,3 +9,7 @@ slow_guest_files=(usr/bin/node usr/share/nodejs/{acorn,acorn-walk,cjs-module-lex
 run_for_fuzzing() {
     "$@" env -C build/fuzz /usr/bin/node --allow-natives-syntax "$PWD/runtimes/v8/tests/tour.js" 0.04 10 100
 }
+
+install_work() {
+    scripts/install-runtimes nodejs-26 typescript-5.9
+}
