@@ -277,7 +277,11 @@ GLOBAL int sr_dotnet_find_precompiled(sr_handle handle, uint64_t address)
     uint64_t section = sr_dotnet_image_section(handle, KEPT_FUNCTIONS, SECTION_FUNCTIONS);
     uint64_t table = own->base + (uint32_t)section, count = (section >> 32) / sizeof own->function;
     int64_t row = find_in_functions(walk, table, count, address - own->base, &own->function);
-    uint64_t body = row < 0 ? 0 : sr_dotnet_handler_owner(handle);
+    /* A handler follows the rest of its method without a gap, which few bodies do. */
+    bool may_be_handler =
+        row > 0 && FETCH(struct runtime_function, walk, table + (uint64_t)(row - 1) * sizeof own->function).end ==
+                       own->function.begin;
+    uint64_t body = may_be_handler ? sr_dotnet_handler_owner(handle) : 0;
 
     own->body = own->function;
     if (body)

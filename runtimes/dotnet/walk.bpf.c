@@ -63,14 +63,9 @@ GLOBAL int sr_dotnet_look_up(sr_handle handle)
  * The same, but a return address is looked up only once: in the process if its code cannot be
  * freed, and otherwise in this walk.
  */
-GLOBAL int sr_dotnet_find_frame(sr_handle handle)
+UNWIND_INLINE int find_frame(sr_handle handle, struct sr_walk *walk)
 {
-    struct sr_walk *walk = walk_of(handle);
-
-    if (!walk)
-        return STACKRING_END_READ_FAULT;
     DOTNET(walk);
-
     uint64_t pc = REGISTER(walk, UNWIND_PC), frame = 0;
     bool may_keep = !walk->state.frame.exact;
 
@@ -102,13 +97,13 @@ GLOBAL int sr_dotnet_find_frame(sr_handle handle)
     return WALK_ON;
 }
 
-GLOBAL int sr_dotnet_step(sr_handle handle)
+/* Moves to the caller by `rule`. */
+GLOBAL int sr_dotnet_leave(sr_handle handle)
 {
     struct sr_walk *walk = walk_of(handle);
-    int outcome = sr_dotnet_find_frame(handle);
 
-    if (!walk || outcome != WALK_ON)
-        return outcome;
+    if (!walk)
+        return STACKRING_END_READ_FAULT;
     DOTNET(walk);
 
     struct unwind_frame *frame = &walk->state.frame;
@@ -128,6 +123,15 @@ GLOBAL int sr_dotnet_step(sr_handle handle)
     if (!own->rule.fp_below)
         frame->registers.known &= ~lacks_fp;
     return WALK_ON;
+}
+
+/* This and find_frame() are inlined as most kernels allow only eight nested calls. */
+UNWIND_INLINE int dotnet_step(sr_handle handle)
+{
+    struct sr_walk *walk = walk_of(handle);
+    int outcome = walk ? find_frame(handle, walk) : STACKRING_END_READ_FAULT;
+
+    return outcome == WALK_ON ? sr_dotnet_leave(handle) : outcome;
 }
 
 /* Adds the function at an address to the witness, if its code can be freed. */
@@ -175,4 +179,4 @@ GLOBAL uint64_t sr_dotnet_witness(sr_handle handle)
     return walk->managed.answer;
 }
 
-RUNTIME_WALKER(dotnet, NO_STEP, sr_dotnet_step, NO_STEP, sr_dotnet_witness)
+RUNTIME_WALKER(dotnet, NO_STEP, dotnet_step, NO_STEP, sr_dotnet_witness)

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import re
 import subprocess
 from pathlib import Path
 
@@ -13,7 +14,7 @@ PROGRAMS = "Churn", "Programs", "Tiny", "Tour"
 
 
 def major(sdk):
-    return int(sdk.split("-")[1])
+    return int(re.search(r"\d+", sdk)[0])
 
 
 def dotnet(sdk):
@@ -28,17 +29,24 @@ def compiler(sdk):
     return [dotnet(sdk), csc, "-nologo", "-noconfig", *(f"-r:{path}" for path in references)]
 
 
-def compile_program(sdk, output, sources, *options):
+def compile_program(sdk, output, sources, *options, framework="Microsoft.NETCore.App"):
     output = Path(output)
     output.parent.mkdir(parents=True, exist_ok=True)
     subprocess.run([*compiler(sdk), f"-out:{output}", *options, *sources], check=True)
     configuration = {
-        "framework": {"name": "Microsoft.NETCore.App", "version": f"{major(sdk)}.0.0"},
+        "framework": {"name": framework, "version": f"{major(sdk)}.0.0"},
         "configProperties": {"System.Globalization.Invariant": True},
     }
     output.with_suffix(".runtimeconfig.json").write_text(
         json.dumps({"runtimeOptions": configuration})
     )
+
+
+def compile_server(sdk, output):
+    framework, source = "Microsoft.AspNetCore.App", Path(__file__).with_name("Server.cs")
+    references = dotnet(sdk).parent.glob(f"packs/{framework}.Ref/*/ref/*/*.dll")
+    options = "-optimize", "-debug:portable", *(f"-r:{path}" for path in references)
+    compile_program(sdk, output, [source], *options, framework=framework)
 
 
 @functools.cache

@@ -3,7 +3,7 @@
 from collections import Counter
 
 import pytest
-from managed import calls, checked_turns, managed, names, replay, share
+from managed import calls, names, share
 from oracle import X86_ONLY
 
 from runtimes.dotnet.tests.commands import SDKS, run
@@ -25,7 +25,9 @@ class Account:
         stacks = [[text.split("|") for text in line.split("\t")] for line in lines]
         self.externs = {call[0] for stack in stacks for call in stack if call[3] == "True"}
         self.stacks = [
-            self.comparable([(name, file or None, int(line) or None) for name, file, line, _ in stack])
+            self.comparable(
+                [(name, file or None, int(line) or None) for name, file, line, _ in stack]
+            )
             for stack in stacks
         ]
 
@@ -51,9 +53,12 @@ def test_stacks_are_the_runtimes_own(host, sdk, tier, frames):
     assert [len(stack) for stack in expected[:2]] == [10, 2000]
     samples = [sample for sample in stream.samples if names(sample)[:1] == [LEAF]]
     seen = Counter(account.comparable(calls(sample)) for sample in samples)
-    for s in set(seen) - set(expected): print("SEEN", seen[s], [(n, l[-1]) for n, *l in s[:14]])
-    for s in set(expected) - set(seen): print("WANT", [(n, l[-1]) for n, *l in s[:14]])
+    for s in set(seen) - set(expected):
+        print("SEEN", seen[s], [(n, l[-1]) for n, *l in s[:14]])
+    for s in set(expected) - set(seen):
+        print("WANT", [(n, l[-1]) for n, *l in s[:14]])
     print(Counter(s.end for s in stream.samples), share(samples, lambda s: s.late))
-    for s in [s for s in stream.samples if s.end != "complete"][:5]: print(s.end, s.names[:8], s.user[-2:])
+    for s in [s for s in stream.samples if s.end != "complete"][:5]:
+        print(s.end, s.names[:8], s.user[-2:])
     assert seen.keys() == set(expected)
     assert {sample.end for sample in samples} == {"complete"}

@@ -1,0 +1,78 @@
+"""The C# compiler on Json.NET, with the runtime's own profilers beside it; and a web server."""
+
+import json
+import re
+from collections import Counter
+from pathlib import Path
+
+from beside import compare, record, sh
+from workloads import ROOT, STACKRING
+
+from runtimes.dotnet.tests.nettrace import managed_stacks
+
+SDK, WITH_WEB = (ROOT / f"build/runtimes/dotnet-{v}/lib/dotnet" for v in ("10", "10.0.100"))
+COMPILE = f"""{SDK}/dotnet {SDK}/sdk/*/Roslyn/bincore/csc.dll -nologo -noconfig -target:library \
+    $(printf -- "-r:%s " {SDK}/packs/Microsoft.NETCore.App.Ref/*/ref/*/*.dll) \
+    -optimize -debug:portable -warn:0 -out:json.dll @{ROOT}/build/json.net/files"""
+HTTP_PORT = 28473
+WORK = {
+    "csc": f"sh -c 'exec {COMPILE}'",
+    "kestrel": f"{WITH_WEB}/dotnet {ROOT}/build/kestrel/Server.dll {HTTP_PORT} 40",
+}
+LOADS = {
+    "kestrel": f"""for _ in $(seq 100); do
+        wrk -t 1 -c 16 -d 38 'http://127.0.0.1:{HTTP_PORT}/rows/30' 2>&1 && break; sleep 0.1
+    done"""
+}
+
+
+def own_leaves() -> list[list[str]]:
+    """The methods in each sample that was running managed code, from the leaf."""
+    samples = map(json.loads, sh(f"{STACKRING} report capture --format jsonl").splitlines())
+    stacks = ([f for f in sample["frames"] if f["kind"] != "jit"] for sample in samples)
+    return [
+        [f["function"] for f in frames if f["kind"] == "dotnet"]
+        for frames in stacks
+        if frames and frames[0]["kind"] == "dotnet"
+    ]
+
+
+def beside_event_pipe() -> None:
+    """
+    EventPipe stops every thread at a safepoint, whether or not it has a CPU, and so finds most in
+    the framework's helpers that poll for that. So the compiler gets one thread, and a sample counts
+    for the innermost of the compiler's own methods.
+    """
+    environment = "DOTNET_EnableEventPipe=1 DOTNET_EventPipeOutputPath=theirs "
+    environment += "DOTNET_EventPipeConfig=Microsoft-DotNETCore-SampleProfiler:0:5"
+    counts: list[Counter[str]] = [Counter(), Counter()]
+    for _ in range(5):
+        sh(f"{record('mixed')} env {environment} {COMPILE} -parallel-")
+        for count, stacks in zip(counts, [own_leaves(), managed_stacks(Path("theirs"))], strict=True):
+            for stack in stacks:
+                count.update([name for name in stack if (name or "").startswith("Microsoft.")][:1])
+    compare(*counts, "EventPipe")
+
+
+def beside_perf_map() -> None:
+    """The runtime lists for perf only the code that it compiles, and only in anonymous memory."""
+    environment = "DOTNET_PerfMapEnabled=3 DOTNET_ReadyToRun=0 DOTNET_EnableWriteXorExecute=0"
+    perf = "perf record -q -e cpu-clock -F 997 -o theirs"
+    sh(f"{record('mixed')} {perf} env {environment} {COMPILE}")
+    theirs: Counter[str] = Counter()
+    for line in sh("perf script -i theirs -F ip,sym").splitlines():
+        # Such as "bool [Assembly] Outer+Inner`1[int32]::Method(int32)[QuickJitted]".
+        if found := re.search(r"\] ([^ \[]+?)(?:\[\S*\])?::([^(]+)\(", line):
+            theirs[f"{found[1].replace('+', '.')}.{found[2]}"] += 1
+    compare(Counter(stack[0] for stack in own_leaves()), theirs, "perf, with the runtime's map")
+    for pid in set(sh("perf script -i theirs -F pid").split()):
+        Path(f"/tmp/perf-{pid}.map").unlink(missing_ok=True)
+
+
+def beside_both(name: str) -> None:
+    """Each watches the same runs as stackring."""
+    beside_event_pipe()
+    beside_perf_map()
+
+
+COMPARISONS = {"csc": beside_both}
