@@ -35,7 +35,29 @@
         }                                                                                          \
         return 0;                                                                                  \
     }
+
+/*
+ * This stands in for a walker that is still being loaded, and has the sampler walk the frames. It
+ * links only the witness's functions, so the verifier is done with it much sooner.
+ */
+#define WITNESS_ENTRY(name, witness)                                                               \
+    SEC("perf_event") int sr_witness_##name(void *context)                                         \
+    {                                                                                              \
+        struct sr_slot *slot = passed_slot();                                                      \
+                                                                                                   \
+        if (!slot)                                                                                 \
+            return 0;                                                                              \
+        if (slot->walk.managed.job == SR_JOB_WITNESS) {                                            \
+            sr_begin_job(slot->walk.handle);                                                       \
+            slot->walk.managed.answer = witness(slot->walk.handle);                                \
+        }                                                                                          \
+        slot->walk.managed.outcome = WALK_DEFER;                                                   \
+        pass_to_native(context, slot);                                                             \
+        return 0;                                                                                  \
+    }
 #else
+#define WITNESS_ENTRY(name, witness)
+
 /* The build has included the host's platform. */
 #define WALKER_ENTRY(name)                                                                         \
     void stackring_walk_##name(struct sr_walk *walk);                                              \
@@ -50,4 +72,5 @@
 /* Ends the file. `name` is that of the folder; a function that the runtime lacks is NO_STEP. */
 #define RUNTIME_WALKER(name, list_step, code_step, awaited_lock, witness)                          \
     DEFINE_JOBS(list_step, code_step, awaited_lock, witness)                                       \
-    WALKER_ENTRY(name)
+    WALKER_ENTRY(name)                                                                             \
+    WITNESS_ENTRY(name, witness)

@@ -35,6 +35,7 @@ add_library(stackring_sampler_internal STATIC
   event/placement.c
   event/probe_sites.c
   event/retiring.c
+  event/runtime_loading.c
   event/runtimes.c
   event/settings.c
   event/tracing_code.c

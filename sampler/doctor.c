@@ -79,6 +79,13 @@ static void examine_programs(struct examination *examination, const struct progr
                  "a hook on every system call notices new code"));
 }
 
+/* The sampler has had no request yet, so its thread does not look at the runtimes. */
+static int enable_with_all_walkers(struct stackring_sampler *sampler, struct stackring_error *error)
+{
+    sampler->runtimes.expected = ~(runtime_set)0;
+    return stackring_sampler_enable_event(sampler, NULL, error);
+}
+
 int stackring_doctor(const struct stackring_sampler_options *given,
                      void (*report)(void *context, const struct stackring_finding *finding),
                      void *context, struct stackring_error *error)
@@ -103,7 +110,7 @@ int stackring_doctor(const struct stackring_sampler_options *given,
     run_checks(&examination, stackring_required_checks);
     if (examination.worst != STACKRING_HEALTH_BROKEN) {
         if (stackring_sampler_open(&options, &sampler, &failure) == 0 &&
-            stackring_sampler_enable_event(sampler, NULL, &failure) > 0)
+            enable_with_all_walkers(sampler, &failure) > 0)
             examine_programs(&examination, &sampler->programs,
                              &sampler->events.all.items[0]->walker);
         else

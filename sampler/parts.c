@@ -40,6 +40,11 @@ static void follow_process(void *context, struct process *process)
     stackring_events_follow_process(&((struct stackring_sampler *)context)->events, process);
 }
 
+static void load_runtimes(void *context)
+{
+    stackring_events_load_runtimes(&((struct stackring_sampler *)context)->events);
+}
+
 static void on_process_end(void *context, const struct process *process)
 {
     stackring_events_on_process_end(&((struct stackring_sampler *)context)->events, process);
@@ -119,7 +124,8 @@ void stackring_sampler_connect_parts(struct stackring_sampler *sampler)
         sampler, on_module_open, on_module_retire, on_module_free, withdraw, have_walks_ended};
     sampler->processes.observer = (struct process_observer){sampler, follow_process, on_process_end,
                                                             on_process_free, on_loss};
-    sampler->runtimes.observer = (struct runtime_observer){sampler, follow_process, leave_runtime};
+    sampler->runtimes.observer =
+        (struct runtime_observer){sampler, load_runtimes, follow_process, leave_runtime};
     sampler->deferred.observer =
         (struct deferred_observer){&sampler->events, counts_of, classify, is_waiting, on_notice};
 }

@@ -34,10 +34,22 @@ static void serve_removals(struct stackring_sampler *sampler)
         sampler->progress.flush_ns = stackring_programs_now(&sampler->programs);
 }
 
+/* So that a target's first samples find their walkers, it joins the filter only after those. */
+static bool awaits_walkers(struct stackring_sampler *sampler,
+                           const struct stackring_target_options *options)
+{
+    if (stackring_events_are_loading(&sampler->events))
+        return true;
+    if (!stackring_events_lack_runtimes(&sampler->events))
+        return false;
+    stackring_target_preview(&sampler->targets, options);
+    return stackring_events_are_loading(&sampler->events);
+}
+
 static int add_target(struct stackring_sampler *sampler,
                       const struct stackring_target_options *options, struct stackring_error *error)
 {
-    if (stackring_events_are_closing(&sampler->events))
+    if (stackring_events_are_closing(&sampler->events) || awaits_walkers(sampler, options))
         return -EINPROGRESS;
 
     uint32_t last_id = sampler->targets.ids;

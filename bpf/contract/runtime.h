@@ -89,6 +89,12 @@ struct sr_list {
     uint16_t is_leaf; /* its first group comes before all native frames */
 };
 
+/*
+ * The witness of a sample that has come before its runtime's walker. It matches no stack, so the
+ * sampler names no function from a heap that nothing vouches for.
+ */
+#define SR_WITNESS_MISSING UINT64_MAX
+
 #define SR_NO_ANCHOR UINT64_MAX
 #define SR_NO_POSITION UINT64_MAX
 

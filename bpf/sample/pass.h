@@ -236,8 +236,12 @@ UNWIND_INLINE void hand_over(void *context, struct sr_slot *slot)
         &slot->walk.runtimes.each[slot->walk.managed.current % SR_RUNTIMES];
     bool may_witness = (runtime->flags & SR_RUNTIME_HAS_WITNESS) && slot->stage != STAGE_WITNESS;
 
-    if (slot->tail_calls + (may_witness ? 4 : 2) <= SR_TAIL_CALLS)
-        pass_on(context, slot, runtime->walker);
+    if (slot->tail_calls + (may_witness ? 4 : 2) > SR_TAIL_CALLS)
+        return;
+    pass_on(context, slot, runtime->walker);
+    /* The call has come back, so that walker is not loaded. */
+    if (slot->stage == STAGE_WITNESS)
+        slot->walk.managed.answer = SR_WITNESS_MISSING;
 }
 
 /*

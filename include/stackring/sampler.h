@@ -202,7 +202,8 @@ struct stackring_target_options {
     uint64_t tag;       /* the caller's own; samples lead to it through their target */
     /*
      * Optional, with STACKRING_TARGET_AFTER_EXEC: the path of the file that it will run. Any
-     * uprobes that lock and alloc need in that are then there from its first instruction.
+     * uprobes that lock and alloc need in that are then there from its first instruction, and so
+     * is the walker of a runtime that it holds.
      */
     const char *program;
     const char *const *labels; /* each "KEY=VALUE"; every export gives them to its samples */

@@ -108,8 +108,10 @@ struct event {
     uint64_t quiet_ns;       /* while it is off: no program of its has run since about then */
     struct walker walker, second, ticks;
     enum second_state second_state;
-    link_vector links;                    /* to tracepoints and kprobes */
-    placement_vector placements;          /* of uprobes */
+    unsigned runtime_loads;      /* jobs that add a runtime's walker to one of those three */
+    runtime_set failed_runtimes; /* of which it has warned */
+    link_vector links;           /* to tracepoints and kprobes */
+    placement_vector placements; /* of uprobes */
     uint64_t program_misses, link_misses; /* the kernel's counters, as last read */
     uint64_t inherited_misses;            /* in the counts that it has got with its id */
     uint32_t warned;                      /* enum event_warning */
@@ -348,6 +350,21 @@ void stackring_event_warn_of_misses(struct events *events, struct event *event,
  * is then shown the processes again; or with `may_wait`, this call does.
  */
 bool stackring_event_want_second(struct events *events, struct event *event, bool may_wait);
+
+/*
+ * runtime_loading.c: has workers load the runtimes' walkers that an event needs by now, and lacks.
+ * The second does so for all that are on.
+ */
+void stackring_event_load_runtimes(struct events *events, struct event *event);
+void stackring_events_load_runtimes(struct events *events);
+
+/* Whether an event that is on has such a load under way; and whether one could come to need any. */
+bool stackring_events_are_loading(const struct events *events);
+bool stackring_events_lack_runtimes(const struct events *events);
+
+/* Once for each runtime, if its walker or its probes have failed to load. */
+void stackring_event_warn_of_runtime(struct events *events, struct event *event,
+                                     const struct walker *walker, uint32_t number);
 
 /* runtimes.c: shows an event the targets' processes that are known. */
 void stackring_event_follow_processes(struct events *events, struct event *event);

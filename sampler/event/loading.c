@@ -5,6 +5,7 @@
 struct load_job {
     struct job job;
     struct event *event;
+    runtime_set runtimes;
     int result;
     struct stackring_error error;
 };
@@ -15,10 +16,10 @@ static void load_second(struct job *header)
     struct load_job *job = (struct load_job *)header;
     struct event *event = job->event;
 
-    job->result = WITH_LIBBPF_LOG(logger_of(&events->common->options),
-                                  stackring_walker_open_second(events->programs, &event->walker,
-                                                               event->kind->second_plan,
-                                                               &event->second, &job->error));
+    job->result = WITH_LIBBPF_LOG(
+        logger_of(&events->common->options),
+        stackring_walker_open_second(events->programs, &event->walker, event->kind->second_plan,
+                                     job->runtimes, &event->second, &job->error));
 }
 
 static void note_outcome(struct events *events, const struct load_job *job)
@@ -41,8 +42,10 @@ static void after_loading(struct job *header)
     struct load_job *job = (struct load_job *)header;
 
     note_outcome(events, job);
-    if (job->event->is_on)
+    if (job->event->is_on) {
+        stackring_event_load_runtimes(events, job->event);
         stackring_event_follow_processes(events, job->event);
+    }
     free(job);
 }
 
@@ -56,7 +59,8 @@ bool stackring_event_want_second(struct events *events, struct event *event, boo
     if (!allocated(events->common, job))
         return false;
     *job = (struct load_job){{load_second, after_loading, free_job, MEDIUM_JOB, .owner = events},
-                             event};
+                             event,
+                             stackring_runtimes_needed(events->runtimes)};
     event->second_state = SECOND_LOADING;
     if (!may_wait) {
         stackring_workers_submit(events->workers, &job->job, events);

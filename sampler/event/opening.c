@@ -12,26 +12,29 @@ enum {
 struct loading_job {
     struct job job;
     struct shares shares; /* a copy, as the worker may not change the sampler's */
+    runtime_set runtimes;
 };
 
-static void load(struct job *job)
+static void load(struct job *header)
 {
-    struct events *events = job->owner;
+    struct events *events = header->owner;
+    struct loading_job *job = (struct loading_job *)header;
     struct opening *opening = &events->opening;
     struct event *event = opening->event;
     bool is_native = events->common->options.frames == STACKRING_FRAMES_NATIVE;
     struct runtime_plan runtimes = {stackring_plugin_objects,
-                                    is_native ? 0 : stackring_plugin_count, event->kind->name};
+                                    is_native ? 0 : stackring_plugin_count, event->kind->name,
+                                    job->runtimes};
 
-    opening->result = WITH_LIBBPF_LOG(
-        logger_of(&events->common->options),
-        stackring_walker_open(events->programs, &((struct loading_job *)job)->shares, &event->plan,
-                              runtimes, &event->walker, &opening->error));
+    opening->result =
+        WITH_LIBBPF_LOG(logger_of(&events->common->options),
+                        stackring_walker_open(events->programs, &job->shares, &event->plan,
+                                              runtimes, &event->walker, &opening->error));
     if (opening->result == 0 && event->kind->tick_plan)
         opening->result = WITH_LIBBPF_LOG(
             logger_of(&events->common->options),
             stackring_walker_open_second(events->programs, &event->walker, event->kind->tick_plan,
-                                         &event->ticks, &opening->error));
+                                         job->runtimes, &event->ticks, &opening->error));
 }
 
 static bool is_first(const struct events *events)
@@ -64,8 +67,9 @@ static int begin_loading(struct events *events, struct stackring_error *error)
 
     if (!job)
         return fail_no_memory(error);
-    *job =
-        (struct loading_job){{load, after_loading, free_job, MEDIUM_JOB}, events->common->shares};
+    *job = (struct loading_job){{load, after_loading, free_job, MEDIUM_JOB},
+                                events->common->shares,
+                                stackring_runtimes_needed(events->runtimes)};
     events->opening.is_loading = true;
     stackring_workers_submit(events->workers, &job->job, events);
     return -EINPROGRESS;
@@ -135,6 +139,13 @@ static int get_programs(struct events *events, struct event *event, struct stack
     if (will_have_some && count_off(events) >= MOST_DRAINING)
         return -EINPROGRESS;
     return begin_loading(events, error);
+}
+
+/* A runtime may have appeared since the event's programs were loaded, or while they were. */
+static int await_runtimes(struct events *events, struct event *event)
+{
+    stackring_event_load_runtimes(events, event);
+    return event->runtime_loads ? -EINPROGRESS : 0;
 }
 
 static bool has_own_id(const struct event_kind *kind)
@@ -220,13 +231,14 @@ static int open_event(struct events *events, int checked, const struct event_kin
 {
     struct opening *opening = &events->opening;
 
-    if (opening->is_loading)
+    if (opening->is_loading || (opening->event && opening->event->runtime_loads))
         return -EINPROGRESS;
 
     int result = checked ?: opening->event ? 0 : create(events, kind, name, plan, error);
     struct event *event = opening->event;
 
     result = result ?: check_id(events, event, error) ?: get_programs(events, event, error);
+    result = result ?: await_runtimes(events, event);
     if (result == -EINPROGRESS)
         return result;
     *opening = (struct opening){0};
@@ -313,6 +325,8 @@ int stackring_event_enable(struct events *events, const struct stackring_event_o
     /* Its old links and uprobes would run its programs too, and each hit would count twice. */
     if (event->closings)
         return -EINPROGRESS;
+    if ((result = await_runtimes(events, event)) < 0)
+        return result;
     if (options->duration_ms)
         setting.until_ns =
             stackring_programs_now(events->programs) + options->duration_ms * 1000000ULL;

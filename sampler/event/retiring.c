@@ -82,7 +82,7 @@ void stackring_event_detach_soon(struct events *events, struct event *event)
 bool stackring_event_is_drained(const struct events *events, const struct event *event)
 {
     return !event->is_on && !event->closings && event->second_state != SECOND_LOADING &&
-           events->timeline->watermark_ns > event->quiet_ns;
+           !event->runtime_loads && events->timeline->watermark_ns > event->quiet_ns;
 }
 
 void stackring_event_destroy(struct events *events, struct event *event)

@@ -10,15 +10,9 @@ static bool is_for(const char *name, const struct event *event)
 static void warn_of_gaps(struct events *events, struct event *event,
                          const struct attached_runtime *runtime)
 {
-    struct runtime_programs *programs = walker_runtime(&event->walker, runtime->shared.walker);
     const struct module *module = runtime->module;
 
-    if (programs && programs->failure.message[0]) {
-        stackring_output_warn(events->output, STACKRING_WARNING_EVENT_UNAVAILABLE, 0,
-                              "%.64s will have no %s frames: %s", event->name,
-                              runtime->file->runtime->language, programs->failure.message);
-        programs->failure.message[0] = '\0';
-    }
+    stackring_event_warn_of_runtime(events, event, &event->walker, runtime->shared.walker);
     for (size_t i = 0; i < ARRAY_SIZE(runtime->file->gaps); i++) {
         struct runtime_gap *gap = &runtime->file->gaps[i];
 

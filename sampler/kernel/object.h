@@ -14,6 +14,14 @@ struct runtime_objects {
     struct object_file walker, probes;
 };
 
+/* Runtimes, as a bit for the number of each one's walker. */
+typedef uint64_t runtime_set;
+
+static inline runtime_set runtime_bit(uint32_t number)
+{
+    return 1ULL << number;
+}
+
 struct shared_memory {
     void *start;
     size_t size;

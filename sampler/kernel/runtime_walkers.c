@@ -1,4 +1,5 @@
 /* Loads the runtimes' walkers and probes for one event. */
+#include "base/text.h"
 #include "sampler/checks/checks.h"
 #include "sampler/kernel/walker.h"
 
@@ -26,14 +27,26 @@ static int open_file(const struct walker *walker, const struct object *maps, uin
         &config, maps, NULL);
 }
 
-/* Leaves the object closed: the array of passes holds the program, and that holds its maps. */
-static int load_walker(const struct walker *walker, const struct object *maps, uint32_t number,
-                       struct object_file file, struct object *object)
+/* bpf/runtime.h gives every walker's object a program for each prefix. */
+static struct bpf_program *find_entry(const struct object *object, const char *prefix)
 {
-    int result = open_file(walker, maps, number, file, object);
+    struct bpf_program *program;
+
+    bpf_object__for_each_program (program, object->bpf)
+        if (starts_with(bpf_program__name(program), prefix))
+            break;
+    return program;
+}
+
+/* Leaves the object closed: the array of passes holds the program, and that holds its maps. */
+static int load_entry(const struct walker *walker, const struct object *maps, uint32_t number,
+                      const char *prefix, struct object *object)
+{
+    int result =
+        open_file(walker, maps, number, walker->runtime_plan.objects[number - 1].walker, object);
 
     if (result == 0) {
-        struct bpf_program *program = bpf_object__next_program(object->bpf, NULL);
+        struct bpf_program *program = find_entry(object, prefix);
 
         stackring_walker_choose(walker, program);
         result = stackring_object_load(object) ?: enlist(object, number, program);
@@ -67,12 +80,17 @@ static int load_probes(const struct walker *walker, const struct object *maps, u
     return result;
 }
 
-static void load_runtime(const struct walker *walker, const struct object *maps, uint32_t number,
-                         struct runtime_programs *loaded)
+void stackring_walker_load_runtime(const struct walker *walker, const struct object *maps,
+                                   uint32_t number, struct runtime_programs *loaded)
 {
+    if (!walker->has_tail_calls) {
+        stackring_fail_no_tail_calls(&loaded->failure);
+        return;
+    }
+
     const struct runtime_objects *files = &walker->runtime_plan.objects[number - 1];
     struct object *object = &loaded->probes;
-    int result = load_walker(walker, maps, number, files->walker, object);
+    int result = load_entry(walker, maps, number, "sr_walk_", object);
 
     loaded->walker = object->verified[0];
     if (result == 0 && walker->is_uprobe && files->probes.start != files->probes.end)
@@ -81,14 +99,20 @@ static void load_runtime(const struct walker *walker, const struct object *maps,
         stackring_diagnose("load its BPF program", -result, object->verifier_log, &loaded->failure);
 }
 
+void stackring_walker_load_witness(const struct walker *walker, uint32_t number)
+{
+    struct object object;
+
+    if (walker->has_tail_calls)
+        load_entry(walker, &walker->native, number, "sr_witness_", &object);
+}
+
 void stackring_walker_load_runtimes(struct walker *walker, const struct object *maps)
 {
     for (uint32_t number = 1; number <= walker->runtime_plan.count; number++) {
         if (!vector_push(&walker->runtimes, (struct runtime_programs){0}))
             return;
-        if (walker->has_tail_calls)
-            load_runtime(walker, maps, number, vector_last(&walker->runtimes));
-        else
-            stackring_fail_no_tail_calls(&vector_last(&walker->runtimes)->failure);
+        if (walker->runtime_plan.chosen & runtime_bit(number))
+            stackring_walker_load_runtime(walker, maps, number, vector_last(&walker->runtimes));
     }
 }

@@ -12,7 +12,7 @@
 #include <sys/resource.h>
 
 enum {
-    PROGRAM_BYTES = 1 << 20, /* of an event, with the walkers of all runtimes */
+    PROGRAM_BYTES = 1 << 20, /* of an event, once it has the walkers of all runtimes */
     MOST_WALKERS = 64,
     LEAST_BLOCKS = 1 << 14,
 };
@@ -103,6 +103,7 @@ static struct walker unopened(const struct programs *programs, const struct walk
     bool uses_links = plan->is_uprobe && (programs->features & SR_HAS_PROCESS_UPROBES);
 
     return (struct walker){.runtime_plan = runtimes,
+                           .tried = runtimes.chosen,
                            .has_tail_calls = programs->has_tail_calls,
                            .type = plan->type,
                            .is_uprobe = plan->is_uprobe,
@@ -198,10 +199,13 @@ int stackring_walker_open(const struct programs *programs, struct shares *shares
 }
 
 int stackring_walker_open_second(const struct programs *programs, const struct walker *first,
-                                 const struct walker_plan *plan, struct walker *walker,
-                                 struct stackring_error *error)
+                                 const struct walker_plan *plan, runtime_set chosen,
+                                 struct walker *walker, struct stackring_error *error)
 {
-    *walker = unopened(programs, plan, first->runtime_plan);
+    struct runtime_plan runtimes = first->runtime_plan;
+
+    runtimes.chosen = chosen;
+    *walker = unopened(programs, plan, runtimes);
     walker->config = first->config;
     walker->config.probe = plan->probe;
 

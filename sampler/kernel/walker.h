@@ -31,7 +31,8 @@ enum {
 struct runtime_plan {
     const struct runtime_objects *objects;
     size_t count;
-    const char *event; /* whose probes are wanted, if the walker serves uprobes */
+    const char *event;  /* whose probes are wanted, if the walker serves uprobes */
+    runtime_set chosen; /* those that are loaded with the native walker */
 };
 
 /* What has been loaded for one runtime. */
@@ -46,6 +47,7 @@ struct walker {
     struct object native;                     /* the skeleton's */
     VECTOR(struct runtime_programs) runtimes; /* by the numbers of their walkers, from 1 */
     struct runtime_plan runtime_plan;
+    runtime_set tried; /* those that are loaded, are being loaded, or have failed to */
     struct sr_config config;
     bool has_tail_calls, is_uprobe;
     uint32_t type, attach_type;
@@ -65,18 +67,34 @@ void stackring_walker_close(struct walker *walker);
  * of their own, on the slots, counts and maps of the first. Any thread may call this.
  */
 int stackring_walker_open_second(const struct programs *programs, const struct walker *first,
-                                 const struct walker_plan *plan, struct walker *walker,
-                                 struct stackring_error *error);
+                                 const struct walker_plan *plan, runtime_set chosen,
+                                 struct walker *walker, struct stackring_error *error);
 
-/* runtime_walkers.c: loads them on the maps of `maps`, and notes each failure in `runtimes`. */
+/*
+ * runtime_walkers.c: loads the chosen ones on the maps of `maps`, and notes each failure in
+ * `runtimes`.
+ */
 void stackring_walker_load_runtimes(struct walker *walker, const struct object *maps);
+
+/*
+ * Loads one, whose walker takes part in the next sample. This only reads `walker`, so any thread
+ * may call it while that is in use.
+ */
+void stackring_walker_load_runtime(const struct walker *walker, const struct object *maps,
+                                   uint32_t number, struct runtime_programs *loaded);
+
+/*
+ * The same for the program that only takes a runtime's witness, which its walker then replaces. A
+ * failure is left for the load of that walker to report.
+ */
+void stackring_walker_load_witness(const struct walker *walker, uint32_t number);
 
 /* Chooses a program for loading, as one that the walker's entry points can call. */
 void stackring_walker_choose(const struct walker *walker, struct bpf_program *program);
 
 int stackring_fail_no_tail_calls(struct stackring_error *error);
 
-/* NULL if that has not been tried. */
+/* NULL for a runtime that is not to be walked. It is all zeros until its load has ended. */
 static inline struct runtime_programs *walker_runtime(const struct walker *walker, uint32_t number)
 {
     return number - 1 < walker->runtimes.count ? &walker->runtimes.items[number - 1] : NULL;

@@ -22,12 +22,33 @@ const struct plugin stackring_plugins[] = {RUNTIMES(LIST)};
 const struct runtime_objects stackring_plugin_objects[] = {RUNTIMES(LIST_OBJECTS)};
 const size_t stackring_plugin_count = ARRAY_SIZE(stackring_plugins);
 
-bool stackring_plugins_may_be_in(struct elf_file *file)
+runtime_set stackring_plugins_may_be_in(struct elf_file *file)
 {
+    runtime_set found = 0;
+
     for (size_t i = 0; i < stackring_plugin_count; i++)
         if (stackring_elf_may_export(file, stackring_plugins[i].runtime->signature))
-            return true;
-    return false;
+            found |= runtime_bit(plugin_walker(&stackring_plugins[i]));
+    return found;
+}
+
+/*
+ * The sampler can take a code step for the kernel, on a copy of the stack. But a list and the lock
+ * that a thread waits for have changed by the time that it reads them, and a probe that is not in
+ * place takes no sample at all.
+ */
+runtime_set stackring_plugins_needed_ahead(void)
+{
+    const unsigned fleeting = SR_RUNTIME_HAS_LIST | SR_RUNTIME_INTERPRETS | SR_RUNTIME_HAS_LOCKS;
+    runtime_set needed = 0;
+
+    for (size_t i = 0; i < stackring_plugin_count; i++) {
+        const struct object_file *probes = &stackring_plugin_objects[i].probes;
+
+        if ((stackring_plugins[i].runtime->flags & fleeting) || probes->start != probes->end)
+            needed |= runtime_bit(plugin_walker(&stackring_plugins[i]));
+    }
+    return needed;
 }
 
 bool stackring_plugins_detect(struct elf_file *file, struct runtime_file **found)

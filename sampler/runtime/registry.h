@@ -29,8 +29,11 @@ static inline const struct plugin *plugin_of(const struct sr_runtime *runtime)
 bool stackring_plugins_detect(struct elf_file *file, struct runtime_file **found);
 void stackring_runtime_files_free(struct runtime_file *first);
 
-/* Whether it may hold any. This reads little of a file that does not. */
-bool stackring_plugins_may_be_in(struct elf_file *file);
+/* Those that it may hold. This reads little of a file that has none. */
+runtime_set stackring_plugins_may_be_in(struct elf_file *file);
+
+/* Those whose walkers every event needs before any process is known to have them. */
+runtime_set stackring_plugins_needed_ahead(void);
 
 /* The runtime of a file, as a process has it that has loaded the file with that bias. */
 struct attached_runtime stackring_runtime_at(struct runtime_file *file, uint64_t bias);

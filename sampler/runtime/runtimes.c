@@ -33,6 +33,30 @@ void stackring_runtimes_detect(struct runtimes *runtimes, struct module *module,
             warn_of_version(runtimes, module, found->runtime, found->unknown);
 }
 
+static void expect(struct runtimes *runtimes, runtime_set found)
+{
+    if (!(found & ~runtimes->expected))
+        return;
+    runtimes->expected |= found;
+    runtimes->observer.on_expect(runtimes->observer.context);
+}
+
+void stackring_runtimes_expect(struct runtimes *runtimes, int fd)
+{
+    struct elf_file file = {.fd = fd};
+
+    if (!is_wanted(runtimes))
+        return;
+    if (open_elf(runtimes->common, &file, fd, "", NULL) == 0)
+        expect(runtimes, stackring_plugins_may_be_in(&file));
+    stackring_elf_close(&file);
+}
+
+runtime_set stackring_runtimes_needed(const struct runtimes *runtimes)
+{
+    return stackring_plugins_needed_ahead() | runtimes->expected;
+}
+
 static void remember(struct map *set, uint64_t key)
 {
     if (set->count == MOST_REMEMBERED)
@@ -62,8 +86,11 @@ static void resolve_if_runtime(struct runtimes *runtimes, struct process *proces
         struct elf_file elf = {
             .fd = stackring_mapping_open(runtimes->processes, process, mapping, &status)};
         int result = elf.fd < 0 ? elf.fd : open_elf(runtimes->common, &elf, elf.fd, "", NULL);
+        runtime_set found = result == 0 ? stackring_plugins_may_be_in(&elf) : 0;
 
-        may_have_one = result == 0 && stackring_plugins_may_be_in(&elf);
+        /* A large file takes a while to detect, and its walker can be loaded meanwhile. */
+        expect(runtimes, found);
+        may_have_one = found;
         if (!may_have_one && (result == 0 || result == -ENOEXEC) && !elf.budget.failure)
             remember(&runtimes->plain_files, key);
         /* If this process has just gone, its relatives get a try of their own. */
@@ -111,6 +138,7 @@ static void attach(struct runtimes *runtimes, struct process *process,
     *runtime = stackring_runtime_at(file, bias);
     runtime->module = stackring_module_hold(module);
     process->runtimes[process->runtime_count++] = runtime;
+    expect(runtimes, runtime_bit(file->shared.walker));
     note_host_program(runtimes, process->task.program);
     if (module->state == MODULE_NO_TABLE)
         stackring_mapping_request_table(runtimes->processes, process, mapping);

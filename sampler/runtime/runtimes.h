@@ -13,6 +13,7 @@
 
 struct runtime_observer {
     void *context;
+    void (*on_expect)(void *context); /* more walkers are needed */
     void (*on_attach)(void *context, struct process *process);
     void (*on_detach)(void *context, const struct attached_runtime *runtime);
 };
@@ -37,6 +38,9 @@ struct runtimes {
         plain_files; /* a set: those that have been searched in vain, by a hash of their identity */
     struct map host_programs; /* a set: those whose processes have had a runtime, by their keys */
     VECTOR(struct starting_process) starting;
+    /* Those that a target has had, or is about to. None is taken out, as the next process may come
+     * at any time. */
+    runtime_set expected;
 };
 
 /* runtimes.c: takes note of those that a new module's file holds. */
@@ -45,6 +49,12 @@ void stackring_runtimes_detect(struct runtimes *runtimes, struct module *module,
 
 /* Looks for runtimes in the files that a process has mapped since the last time. */
 void stackring_runtimes_attach(struct runtimes *runtimes, struct process *process);
+
+/* Takes note of those that may be in the file of a program that a target is about to run. */
+void stackring_runtimes_expect(struct runtimes *runtimes, int fd);
+
+/* Those whose walkers the events should have by now. */
+runtime_set stackring_runtimes_needed(const struct runtimes *runtimes);
 
 /* Lets those that are not ready learn from a sample. */
 void stackring_runtimes_learn(struct runtimes *runtimes, struct process *process,

@@ -239,6 +239,12 @@ static void add_descendants(struct targets *targets, uint32_t pid, union sr_targ
     vector_free(&pids);
 }
 
+static void study_some(struct targets *targets, const pid_vector *pids)
+{
+    for (size_t i = 0; i < pids->count && i < MOST_STUDIED; i++)
+        stackring_runtimes_study(targets->runtimes, (uint32_t)pids->items[i]);
+}
+
 /* For a cgroup, or a pattern that is in force. */
 static void study_members(struct targets *targets, const struct target *target)
 {
@@ -251,8 +257,7 @@ static void study_members(struct targets *targets, const struct target *target)
                                          stackring_patterns_list(
                                              targets, (struct target_choice){.ids = &only}, &pids));
     stackring_map_free(&only, NULL);
-    for (size_t i = 0; i < pids.count && i < MOST_STUDIED; i++)
-        stackring_runtimes_study(targets->runtimes, (uint32_t)pids.items[i]);
+    study_some(targets, &pids);
     vector_free(&pids);
 }
 
@@ -317,6 +322,48 @@ int stackring_target_open_program(const struct targets *targets, const struct ta
 
 static void remove_target(struct targets *targets, struct target *target);
 
+/* Looks for runtimes in its process or its cgroup, or in the program that it is about to run. */
+static void study(struct targets *targets, const struct target *target)
+{
+    if (target->flags & STACKRING_TARGET_EXCLUDE)
+        return;
+    if (target->flags & STACKRING_TARGET_AFTER_EXEC) {
+        int program = stackring_target_open_program(targets, target);
+
+        if (program >= 0)
+            stackring_runtimes_expect(targets->runtimes, program);
+        close_fd(&program);
+    } else if (target->kind == STACKRING_TARGET_PID && target->key) {
+        stackring_runtimes_study(targets->runtimes, (uint32_t)target->key);
+    } else if (target->cgroup) {
+        study_members(targets, target);
+    }
+}
+
+static bool has_running_tree(const struct target *target)
+{
+    return (target->flags & STACKRING_TARGET_DESCENDANTS) && target->key &&
+           !(target->flags & STACKRING_TARGET_AFTER_EXEC);
+}
+
+void stackring_target_preview(struct targets *targets,
+                              const struct stackring_target_options *options)
+{
+    struct target *target = calloc(1, sizeof *target);
+    pid_vector pids = {0};
+
+    if (target && describe(targets, options, target, NULL) == 0) {
+        study(targets, target);
+        if (has_running_tree(target) && !(target->flags & STACKRING_TARGET_EXCLUDE))
+            allocated(targets->common,
+                      stackring_list_descendants(targets->processes, (uint32_t)target->key, NULL,
+                                                 NULL, &pids));
+    }
+    study_some(targets, &pids);
+    vector_free(&pids);
+    free_target(target);
+}
+
 /* Puts a target that the stream has into the filter. */
 static int start(struct targets *targets, struct target *target, struct stackring_error *error)
 {
@@ -324,11 +371,7 @@ static int start(struct targets *targets, struct target *target, struct stackrin
 
     if (has_idle_task(target))
         targets->idle_selectors[target->kind - 1] = target;
-    if (target->kind == STACKRING_TARGET_PID && target->key &&
-        !(target->flags & (STACKRING_TARGET_EXCLUDE | STACKRING_TARGET_AFTER_EXEC)))
-        stackring_runtimes_study(targets->runtimes, (uint32_t)target->key);
-    if (target->cgroup && !(target->flags & STACKRING_TARGET_EXCLUDE))
-        study_members(targets, target);
+    study(targets, target);
     if (target->flags & STACKRING_TARGET_DESCENDANTS)
         note_tree(targets, entry);
 
@@ -340,8 +383,7 @@ static int start(struct targets *targets, struct target *target, struct stackrin
                     "cannot add a target: %m; remove some, or raise max_processes for pids");
     if (target->pattern)
         study_members(targets, target);
-    if ((target->flags & STACKRING_TARGET_DESCENDANTS) && target->key &&
-        !(target->flags & STACKRING_TARGET_AFTER_EXEC))
+    if (has_running_tree(target))
         add_descendants(targets, (uint32_t)target->key, entry);
     programs_raise_epoch(targets->programs);
     return 0;

@@ -72,6 +72,13 @@ struct targets {
 int stackring_target_add(struct targets *targets, const struct stackring_target_options *options,
                          struct stackring_error *error);
 
+/*
+ * Finds the runtimes of a target that is yet to be added. A pattern has no processes until it is in
+ * force.
+ */
+void stackring_target_preview(struct targets *targets,
+                              const struct stackring_target_options *options);
+
 /* Removes the targets that have been withdrawn. Says whether there were any. */
 bool stackring_targets_remove_withdrawn(struct targets *targets);
 

@@ -5,29 +5,26 @@ import re
 
 import pytest
 from forge import build_with_rows
-from machines import RUNTIMES
+from loaded import list_programs, listed_programs
+from machines import ROOT, RUNTIMES
 from managed import put
 from oracle import below_main, deep_stack
 
-WALKERS = [f"sr_walk_{name}"[:15] for name in RUNTIMES]
+
+def is_loaded_ahead(runtime):
+    folder = ROOT / "runtimes" / runtime
+    declared = re.search("SR_RUNTIME_HAS_(LIST|LOCKS)", (folder / "host.c").read_text())
+    return declared or (folder / "probes.bpf.c").exists()
 
 
-def list_programs(pid):
-    return f"cat /proc/{pid}/fdinfo/* >own; bpftool -j prog >programs"
-
-
-def listed_programs(host):
-    own = host.fetch("own").decode()
-    maps = set(map(int, re.findall(r"^map_id:\s(\d+)", own, re.M)))
-    programs = json.loads(host.fetch("programs"))
-    return {program["name"] for program in programs if maps & set(program.get("map_ids", []))}
+WALKERS = [f"sr_walk_{name}"[:15] for name in RUNTIMES if is_loaded_ahead(name)]
 
 
 def in_kernel(host, options, command):
     """The names of the sampler's programs once the command is done."""
     put(host, "work", f"{command}\n{list_programs('$PPID')}\n")
     host.record(f"{options} -- sh work")
-    return listed_programs(host)
+    return set(listed_programs(host))
 
 
 CLOCK = ["sr_on_cpu_clock", "sr_on_timer"]
