@@ -6,8 +6,8 @@
  */
 #pragma once
 
-#include "base/vector.h"
 #include "base/text.h"
+#include "base/vector.h"
 #include "sampler/module/module.h"
 #include "sampler/process/tree.h"
 

@@ -81,7 +81,7 @@ static bool add_line(struct reading *reading, char *line)
 
     bool is_code = strchr(permissions, 'x');
     bool fits = stackring_mapping_set_file(processes, &mapping, identity,
- mapped_path(line + path_at, strchr(permissions, 's')));
+                                           mapped_path(line + path_at, strchr(permissions, 's')));
 
     if (fits && !stackring_mapping_is_memory(&mapping) && identity.inode)
         fits = note_file(reading, &mapping);

@@ -70,6 +70,7 @@ void stackring_walk_start(struct host_walk *host, struct walk_source *source,
         (struct unwind_env){&host->arch, source->tables, source->table_words, read_stack, walk};
     walk->start = record->start;
     walk->sample.tid = record->sample.tid;
+    walk->sample.time_ns = record->sample.time_ns;
     walk->state.thread = record->thread;
     walk->window.words_end = walk->runtimes.count = walk->listed = walk->user_start = 0;
     walk->fallback_rule = 0;

@@ -91,7 +91,8 @@ def replay(shell, command, frames):
     output = shell.sh(f"{SANITIZED}/replay/replay {frames} recordings/*").stdout
 
     def call(text):
-        kind, function, file, line = text.split("|")
+        kind, rest = text.split("|", 1)
+        function, file, line = rest.rsplit("|", 2)
         return Call(kind, function or None, file or None, int(line) or None)
 
     stacks = (line.split("\t") for line in output.splitlines())
