@@ -15,6 +15,7 @@ static const char dotnet_baseline[] =
     "\"MethodTable\": 0, \"FlagsAndTokenRange\": 18}, \"MethodTable\": {\"!\": 64,"
     "\"BaseSize\": 4, \"MTFlags2\": 8, \"NumVirtuals\": 12, \"ParentMethodTable\": 16,"
     "\"Module\": 24, \"EEClassOrCanonMT\": 40, \"PerInstInfo\": 48}, \"EEClass\":"
-    "{\"MethodTable\": 16}, \"Module\": {\"LoaderAllocator\": 248}, \"PEAssembly\":"
-    "{\"PEImage\": 8}, \"PEImageLayout\": {\"Base\": 8}, \"ReadyToRunInfo\":"
-    "{\"CompositeInfo\": 40, \"ReadyToRunHeader\": 16}, \"HashMap\": {\"Buckets\": 16}}}";
+    "{\"MethodTable\": 16}, \"Module\": {\"LoaderAllocator\": 248}, \"DynamicMetadata\":"
+    "{\"Size\": 0, \"Data\": 4}, \"PEAssembly\": {\"PEImage\": 8}, \"PEImageLayout\": {\"Base\":"
+    "8}, \"ReadyToRunInfo\": {\"CompositeInfo\": 40, \"ReadyToRunHeader\": 16}, \"HashMap\":"
+    "{\"Buckets\": 16}}}";

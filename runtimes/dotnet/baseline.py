@@ -24,9 +24,7 @@ def main() -> None:
     source = Path(__file__).with_name("descriptor.c").read_text()
     wanted: dict[str, dict[str, object]] = {}
     for owner, name in re.findall(r'FIELD\(\w+, "(\w*)", "(.+)"\)', source):
-        tables = [
-            each["types"].get(owner, {}) if owner else each["globals"] for each in descriptors
-        ]
+        tables = [d["types"].get(owner, {}) if owner else d["globals"] for d in descriptors]
         wanted.setdefault(owner, {})[name] = next(table[name] for table in tables if name in table)
     text = json.dumps({"globals": wanted.pop(""), "types": wanted})
     print("/* Made by baseline.py. */\n#pragma once\n\n/* clang-format off */")

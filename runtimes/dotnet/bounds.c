@@ -7,7 +7,8 @@
 
 enum {
     LARGEST_BOUNDS = 1 << 20,
-    /* IL offsets are stored with this added. Those below it stand for no IL, or a method's edges. */
+    /* IL offsets are stored with this added. Those below it stand for no IL, or a method's edges.
+     */
     IL_BIAS = 3,
     STORED_EPILOGUE = 0,
 };
@@ -168,7 +169,8 @@ static uint64_t section_of(struct memory *memory, const struct dotnet_layout *la
 
     memory_read(memory, at, &header, sizeof header);
     for (size_t i = 0; i < header.section_count && i < MOST_SECTIONS; i++)
-        if (memory_read(memory, at + sizeof header + i * sizeof section, &section, sizeof section) &&
+        if (memory_read(memory, at + sizeof header + i * sizeof section, &section,
+                        sizeof section) &&
             section.type == type)
             return numbers.address + section.offset;
     return 0;
@@ -201,8 +203,12 @@ bool stackring_dotnet_bounds(struct memory *memory, const struct dotnet_layout *
         functions = section_of(memory, layout, numbers, SECTION_FUNCTIONS) +
                     numbers.row * sizeof(struct runtime_function);
     }
-    return read_bounds(memory, information, layout->major >= 10, bounds) &&
-           (!bounds->count ||
-            vector_push(bounds,
-                        (struct bound){end_after(memory, functions, vector_last(bounds)->offset)}));
+    if (!read_bounds(memory, information, layout->major >= 10, bounds))
+        return false;
+    if (!bounds->count)
+        return true;
+
+    struct bound end = {end_after(memory, functions, vector_last(bounds)->offset)};
+
+    return vector_push(bounds, end);
 }

@@ -53,7 +53,9 @@ GLOBAL int sr_dotnet_find_section(sr_handle handle, uint64_t address)
     own->owner = OBJECT_FIELD(
         uint64_t, walk, flags & RANGE_CODE_HEAP ? layout->section_heap : layout->section_module);
     own->is_collectible = flags & RANGE_COLLECTIBLE;
-    return flags & RANGE_STUBS ? CODE_STUB : flags & RANGE_CODE_HEAP ? CODE_COMPILED : CODE_PRECOMPILED;
+    return flags & RANGE_STUBS       ? CODE_STUB
+           : flags & RANGE_CODE_HEAP ? CODE_COMPILED
+                                     : CODE_PRECOMPILED;
 }
 
 /*
@@ -134,8 +136,10 @@ GLOBAL uint64_t sr_dotnet_count_up_to(sr_handle handle, uint64_t table, uint64_t
     for (int i = 0; walk && i < ROW_BITS && count; i++) {
         uint64_t half = count / 2;
         /* All ones if it is below. With a branch, the verifier would follow every search. */
-        uint64_t is_below = (uint64_t)(
-            (int64_t)(FETCH(uint32_t, walk, table + (below + half) * entry_size) - offset - 1) >> 63);
+        uint64_t is_below =
+            (uint64_t)((int64_t)(FETCH(uint32_t, walk, table + (below + half) * entry_size) -
+                                 offset - 1) >>
+                       63);
 
         OPAQUE(is_below);
         below += is_below & (half + 1);
@@ -278,9 +282,9 @@ GLOBAL int sr_dotnet_find_precompiled(sr_handle handle, uint64_t address)
     uint64_t table = own->base + (uint32_t)section, count = (section >> 32) / sizeof own->function;
     int64_t row = find_in_functions(walk, table, count, address - own->base, &own->function);
     /* A handler follows the rest of its method without a gap, which few bodies do. */
-    bool may_be_handler =
-        row > 0 && FETCH(struct runtime_function, walk, table + (uint64_t)(row - 1) * sizeof own->function).end ==
-                       own->function.begin;
+    bool may_be_handler = row > 0 && FETCH(struct runtime_function, walk,
+                                           table + (uint64_t)(row - 1) * sizeof own->function)
+                                             .end == own->function.begin;
     uint64_t body = may_be_handler ? sr_dotnet_handler_owner(handle) : 0;
 
     own->body = own->function;

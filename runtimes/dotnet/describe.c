@@ -24,7 +24,8 @@ static struct method read_method(struct memory *memory, const struct dotnet_layo
 }
 
 /* The last that is not after an offset, or else the first. There must be one. */
-static const struct sequence_point *point_at(const sequence_point_vector *points, uint32_t il_offset)
+static const struct sequence_point *point_at(const sequence_point_vector *points,
+                                             uint32_t il_offset)
 {
     size_t low = 0;
 
@@ -51,6 +52,33 @@ static void describe_lines(struct description *description, const sequence_point
     }
 }
 
+/* From .NET 9 an emitted module has a copy of its metadata, which each new type replaces. */
+static struct extent emitted_metadata(struct memory *memory, const struct dotnet_layout *layout,
+                                      uint64_t module)
+{
+    uint64_t copy =
+        layout->module_emitted ? pointer_at(memory, module + layout->module_emitted) : 0;
+
+    return (struct extent){copy + layout->emitted_bytes,
+                           (uint32_t)memory_number(memory, copy + layout->emitted_size, 4)};
+}
+
+static bool describe_emitted(struct memory *memory, const struct dotnet_layout *layout,
+                             uint64_t module, uint32_t row, struct description *description)
+{
+    struct extent before = emitted_metadata(memory, layout, module);
+    char name[SR_MAX_NAME];
+
+    if (!stackring_dotnet_method_name(memory, before, row, name))
+        snprintf(name, sizeof name, "(emitted method %u)", row);
+    stackring_describe_function(description, name, "", 0);
+    memory_refresh(memory, 0, SIZE_MAX);
+
+    struct extent after = emitted_metadata(memory, layout, module);
+
+    return after.address == before.address && after.size == before.size;
+}
+
 static bool describe_method(const struct attached_runtime *runtime, union dotnet_numbers numbers,
                             struct method method, struct memory *memory,
                             struct description *description)
@@ -63,14 +91,10 @@ static bool describe_method(const struct attached_runtime *runtime, union dotnet
 
     if (!stackring_dotnet_image_of(memory, layout, module, &base, path))
         return false;
-    /* An AssemblyBuilder keeps its metadata in no documented form. */
-    if (!base) {
-        snprintf(name, sizeof name, "(emitted method %u)", method.row);
-        stackring_describe_function(description, name, "", 0);
-        return true;
-    }
+    if (!base)
+        return describe_emitted(memory, layout, module, method.row, description);
     if (!stackring_dotnet_open_image(memory, base, &image) ||
-        !stackring_dotnet_method_name(&image, method.row, name))
+        !stackring_dotnet_method_name(memory, image.metadata, method.row, name))
         return false;
 
     struct pdb_cache *cache = runtime->file->own;
@@ -117,8 +141,8 @@ bool stackring_dotnet_describe(const struct attached_runtime *runtime,
 
     memcpy(numbers.words, function->numbers, sizeof numbers.words);
     if (numbers.what == DOTNET_COMPILED)
-        return describe_method(runtime, numbers, (struct method){numbers.owner, numbers.row}, memory,
-                               description) &&
+        return describe_method(runtime, numbers, (struct method){numbers.owner, numbers.row},
+                               memory, description) &&
                (!numbers.serial || is_still_loaded(memory, layout, numbers));
     if (numbers.what == DOTNET_PRECOMPILED) {
         uint64_t method = stackring_dotnet_precompiled_method(memory, layout, numbers.owner,

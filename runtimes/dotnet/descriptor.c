@@ -1,7 +1,7 @@
 /*
  * Reads the contract descriptor, in which CoreCLR describes its own layout as JSON: see
- * contract-descriptor.md and data_descriptor.md among its data contracts. .NET 9 describes only some
- * of it, and .NET 8 none. What has not moved since is taken from the next version that has it.
+ * contract-descriptor.md and data_descriptor.md among its data contracts. .NET 9 describes only
+ * some of it, and .NET 8 none. What has not moved since is taken from the next version that has it.
  */
 #include "runtimes/dotnet/baseline.h"
 #include "runtimes/dotnet/clr.h"
@@ -21,9 +21,15 @@ enum {
 };
 
 /* baseline.py reads these lines. A field without a type is a global, and "!" is a type's size. */
-#define FIELD(member, type, name) {offsetof(struct dotnet_layout, member), type, name}
-/* One that has moved is searched for, where the runtime does not give it: see modules.c. */
-#define MOVED(member, type, name) {offsetof(struct dotnet_layout, member), type, name, true}
+#define FIELD(member, type, name)                                                                  \
+    {                                                                                              \
+        offsetof(struct dotnet_layout, member), type, name                                         \
+    }
+/* One that has moved is 0 unless the runtime gives it. modules.c searches for those it needs. */
+#define MOVED(member, type, name)                                                                  \
+    {                                                                                              \
+        offsetof(struct dotnet_layout, member), type, name, true                                   \
+    }
 
 static const struct field {
     size_t at;
@@ -66,6 +72,9 @@ static const struct field {
     FIELD(module_allocator, "Module", "LoaderAllocator"),
     MOVED(module_assembly, "Module", "PEAssembly"),
     MOVED(module_precompiled, "Module", "ReadyToRunInfo"),
+    MOVED(module_emitted, "Module", "DynamicMetadata"),
+    FIELD(emitted_size, "DynamicMetadata", "Size"),
+    FIELD(emitted_bytes, "DynamicMetadata", "Data"),
     MOVED(allocator_references, "LoaderAllocator", "ReferenceCount"),
     FIELD(assembly_image, "PEAssembly", "PEImage"),
     MOVED(image_layout, "PEImage", "LoadedImageLayout"),
@@ -83,7 +92,8 @@ static json_object *value_of(json_object *root, const char *type, const char *na
                                : json_object_object_get(root, "globals");
     json_object *value = json_object_object_get(owner, name);
 
-    return json_object_is_type(value, json_type_array) ? json_object_array_get_idx(value, 0) : value;
+    return json_object_is_type(value, json_type_array) ? json_object_array_get_idx(value, 0)
+                                                       : value;
 }
 
 /* A global whose value is known only at run time has an index into the pointers, in an array. */
@@ -107,10 +117,9 @@ static json_object *parse(struct memory *memory, uint64_t address, struct descri
         return NULL;
 
     char *text = malloc(descriptor->text_size + 1);
-    json_object *root =
-        text ? json_tokener_parse(
-                   memory_text(memory, descriptor->text, text, descriptor->text_size + 1))
-             : NULL;
+    json_object *root = text ? json_tokener_parse(memory_text(memory, descriptor->text, text,
+                                                              descriptor->text_size + 1))
+                             : NULL;
 
     free(text);
     return root;
@@ -125,8 +134,8 @@ bool stackring_dotnet_read_descriptor(struct memory *memory, uint64_t address,
     bool is_whole = own || !address;
 
     for (const struct field *field = fields; field < fields + ARRAY_SIZE(fields); field++) {
-        json_object *value = value_of(own, field->type, field->name)
-                                 ?: value_of(baseline, field->type, field->name);
+        json_object *value =
+            value_of(own, field->type, field->name) ?: value_of(baseline, field->type, field->name);
         /* A number may be written as a string, in hexadecimal. */
         uint64_t number = value ? strtoull(json_object_get_string(value) ?: "", NULL, 0) : 0;
 

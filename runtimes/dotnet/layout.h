@@ -22,7 +22,8 @@ struct dotnet_layout {
     uint16_t chunk_size, chunk_type, chunk_rows;
     uint16_t type_size, type_base_size, type_flags2, type_virtuals, type_parent, type_module;
     uint16_t type_class, type_generics, class_type;
-    uint16_t module_allocator, module_assembly, module_precompiled;
+    uint16_t module_allocator, module_assembly, module_precompiled, module_emitted;
+    uint16_t emitted_size, emitted_bytes;
     uint16_t allocator_references;
     uint16_t assembly_image, image_layout, layout_base;
     uint16_t precompiled_composite, precompiled_header, precompiled_methods, map_buckets;

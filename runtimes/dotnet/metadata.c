@@ -102,11 +102,12 @@ static void add_type(struct naming *naming, uint32_t type, unsigned depth)
     add_part(naming, cell(naming, MD_TYPE_DEF, type, TYPE_NAME));
 }
 
-bool stackring_dotnet_method_name(const struct image *image, uint32_t row, char name[SR_MAX_NAME])
+bool stackring_dotnet_method_name(struct memory *memory, struct extent metadata, uint32_t row,
+                                  char name[SR_MAX_NAME])
 {
     struct naming naming = {.name = name};
 
-    if (!stackring_dotnet_open_metadata(image->memory, image->metadata, &naming.metadata))
+    if (!stackring_dotnet_open_metadata(memory, metadata, &naming.metadata))
         return false;
     /* A type without methods has the same MethodList as the next, so the last such row owns it. */
     add_type(&naming, search(&naming, MD_TYPE_DEF, TYPE_METHOD_LIST, row), 0);

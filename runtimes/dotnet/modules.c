@@ -46,7 +46,8 @@ static void find_image_fields(struct memory *memory, struct dotnet_layout *layou
     const uint16_t signature = 'M' | 'Z' << 8;
 
     for (uint16_t outer = 8; outer < LARGEST_MODULE && !layout->module_assembly; outer += 8) {
-        uint64_t file = pointer_at(memory, pointer_at(memory, module + outer) + layout->assembly_image);
+        uint64_t file =
+            pointer_at(memory, pointer_at(memory, module + outer) + layout->assembly_image);
 
         for (uint16_t inner = 8; file && inner < LARGEST_IMAGE; inner += 8) {
             if (memory_number(memory, base_of(memory, layout, file + inner - 8), 2) == signature &&
@@ -117,7 +118,8 @@ uint64_t stackring_dotnet_module_of(struct memory *memory, const struct dotnet_l
     type = shared & is_instance ? shared & ~is_instance : type;
 
     uint64_t flags = memory_number(memory, type + layout->type_flags2, 2);
-    uint64_t at = layout->type_generics + 8ULL * (unsigned)__builtin_popcountll(flags & earlier_slots);
+    uint64_t at =
+        layout->type_generics + 8ULL * (unsigned)__builtin_popcountll(flags & earlier_slots);
     uint64_t virtuals = memory_number(memory, type + layout->type_virtuals, 2);
 
     if (at >= layout->type_size)
@@ -152,7 +154,8 @@ static uint64_t look_up(struct memory *memory, uint64_t buckets, uint64_t key)
     struct {
         uint64_t keys[4], values[4];
     } bucket;
-    uint32_t count = buckets ? (uint32_t)pointer_at(memory, buckets) : 0, seed = (uint32_t)(key >> 2);
+    uint32_t count = buckets ? (uint32_t)pointer_at(memory, buckets) : 0,
+             seed = (uint32_t)(key >> 2);
 
     for (size_t probe = 0; count > 1 && probe < most_probes; probe++) {
         if (!memory_read(memory, buckets + sizeof bucket * (1 + seed % count), &bucket,

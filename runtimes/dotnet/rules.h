@@ -74,18 +74,19 @@ GLOBAL int sr_dotnet_undo(sr_handle handle, uint64_t offset)
         undoing->fp_at = undoing->size;
     if (operation == SET_FRAME_POINTER || operation == SET_FRAME_POINTER_LARGE) {
         undoing->is_from_fp = true;
-        undoing->size = -16 * (int64_t)(operation == SET_FRAME_POINTER
-                                            ? OBJECT_FIELD(uint8_t, walk, 3) / 16
-                                            : wide);
+        undoing->size =
+            -16 *
+            (int64_t)(operation == SET_FRAME_POINTER ? OBJECT_FIELD(uint8_t, walk, 3) / 16 : wide);
     }
     undoing->size += (int64_t)size;
     return true;
 }
 
 /*
- * Fills in `rule` for an offset into a function, unless that is in an epilogue, and `prologue_size`.
- * Code that replaces a running method builds its frame under that method's, and its unwind data
- * has that one at offset 0: this is `inherited_size`. False if the data is not understood.
+ * Fills in `rule` for an offset into a function, unless that is in an epilogue, and
+ * `prologue_size`. Code that replaces a running method builds its frame under that method's, and
+ * its unwind data has that one at offset 0: this is `inherited_size`. False if the data is not
+ * understood.
  */
 GLOBAL int sr_dotnet_read_rule(sr_handle handle, uint64_t unwind_data, uint64_t offset)
 {
@@ -108,9 +109,9 @@ GLOBAL int sr_dotnet_read_rule(sr_handle handle, uint64_t unwind_data, uint64_t 
 
     int64_t size = undoing->size + 8;
 
-    own->rule = (union rule){{(uint32_t)size,
-                              undoing->fp_at == -1 ? 0 : (uint16_t)(size - undoing->fp_at),
-                              (uint16_t)undoing->is_from_fp}};
+    own->rule =
+        (union rule){{(uint32_t)size, undoing->fp_at == -1 ? 0 : (uint16_t)(size - undoing->fp_at),
+                      (uint16_t)undoing->is_from_fp}};
     own->inherited_size = (uint32_t)undoing->inherited_size;
     own->prologue_size = OBJECT_FIELD(uint8_t, walk, 1);
     return !undoing->is_unknown && size > 0 && size <= INT32_MAX;
@@ -127,7 +128,8 @@ UNWIND_INLINE bool is_leaving(const struct dotnet_walk *own, uint64_t code, uint
     return (uint8_t)code == ret || (uint16_t)code == jump_through_cell ||
            ((code & 0xf8) == wide_prefix && (uint8_t)(code >> 8) == indirect &&
             (code >> 16 & 0x38) == 0x20) ||
-           ((uint8_t)code == jump && (target <= own->function.begin || target >= own->function.end));
+           ((uint8_t)code == jump &&
+            (target <= own->function.begin || target >= own->function.end));
 }
 
 /*
@@ -173,28 +175,34 @@ GLOBAL int sr_dotnet_is_in_epilogue(sr_handle handle, uint64_t pc)
  * of the frames that threw. It runs with its method's frame pointer, so it is left as that method
  * would be, as in the runtime's own stack traces.
  */
-UNWIND_INLINE bool find_rule(struct sr_walk *walk)
+GLOBAL int sr_dotnet_find_rule(sr_handle handle)
 {
+    struct sr_walk *walk = walk_of(handle);
+
+    if (!walk)
+        return false;
     DOTNET(walk);
+
     uint64_t pc = REGISTER(walk, UNWIND_PC), offset = pc - own->base - own->function.begin;
     bool is_interrupted = walk->state.frame.interrupted;
-    bool is_in_epilogue = is_interrupted && sr_dotnet_is_in_epilogue(walk->handle, pc);
+    bool is_in_epilogue = is_interrupted && sr_dotnet_is_in_epilogue(handle, pc);
     uint64_t caller = 0;
 
-    if (!is_in_epilogue && !sr_dotnet_read_rule(walk->handle, own->function.unwind_data, offset))
+    if (!is_in_epilogue && !sr_dotnet_read_rule(handle, own->function.unwind_data, offset))
         return false;
     if (own->function.begin == own->body.begin)
         return true;
     /* At its edges, one that the runtime has called may have the runtime's frame pointer. */
-    if (is_in_epilogue ||
-        (is_interrupted && layout->major < 10 && offset < (uint64_t)own->prologue_size + FINDING_FRAME)) {
+    if (is_in_epilogue || (is_interrupted && layout->major < 10 &&
+                           offset < (uint64_t)own->prologue_size + FINDING_FRAME)) {
         stack_word(walk, REGISTER(walk, ARCH.sp) + own->rule.size - 8, &caller);
-        if (!sr_own_code(walk->handle, caller))
+        if (!sr_own_code(handle, caller))
             return true;
     }
-    if (!sr_dotnet_read_rule(walk->handle, own->body.unwind_data, 0))
+    if (!sr_dotnet_read_rule(handle, own->body.unwind_data, 0))
         return false;
-    own->rule = (union rule){{16 + own->inherited_size, 16, true}};
+    own->rule = BY_FRAME_POINTER;
+    own->rule.size += own->inherited_size;
     return true;
 }
 

@@ -14,10 +14,12 @@ union rule {
     uint64_t word;
 };
 
+#define BY_FRAME_POINTER ((union rule){{16, 16, true}})
+
 enum code_sort {
     CODE_FOREIGN, /* no range section has it */
     CODE_STUB,
-    CODE_COMPILED,
+    CODE_COMPILED, /* this and the next are a method's */
     CODE_PRECOMPILED,
 };
 

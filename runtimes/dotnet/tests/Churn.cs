@@ -1,6 +1,6 @@
 // In each turn it names its thread for the turn, runs code that has the turn's number in its name,
-// and has that code freed. The code is a dynamic method, or a copy of this assembly that differs
-// from the others in nothing but that name.
+// and has that code freed. The code is a dynamic method, an emitted assembly, or a copy of this
+// assembly that differs from the others in nothing but that name.
 using System;
 using System.Diagnostics;
 using System.IO;
@@ -9,9 +9,11 @@ using System.Runtime.CompilerServices;
 using System.Runtime.InteropServices;
 using System.Runtime.Loader;
 using System.Text;
+using static System.Reflection.Emit.AssemblyBuilderAccess;
+using static System.Reflection.MethodAttributes;
 using static System.Runtime.CompilerServices.MethodImplOptions;
 
-static class Churn
+public static class Churn
 {
     const int SetName = 15, Spins = 2000000;
     static volatile int sink;
@@ -52,25 +54,47 @@ static class Churn
         return new WeakReference(context, trackResurrection: true);
     }
 
+    static void EmitCall(ILGenerator code)
+    {
+        code.Emit(OpCodes.Call, typeof(Churn).GetMethod(nameof(Spin)));
+        code.Emit(OpCodes.Not);
+        code.Emit(OpCodes.Ret);
+    }
+
+    [MethodImpl(NoInlining)]
+    static WeakReference RunEmitted(string number)
+    {
+        var assembly = AssemblyBuilder.DefineDynamicAssembly(new("Emitted"), RunAndCollect);
+        TypeBuilder builder = assembly.DefineDynamicModule("Emitted").DefineType(nameof(Churn));
+
+        EmitCall(builder.DefineMethod($"Turn{number}", Public | Static, typeof(int), null).GetILGenerator());
+        Type type = builder.CreateType();
+
+        Call(number, type.GetMethod($"Turn{number}").CreateDelegate<Func<int>>());
+        return new WeakReference(type, trackResurrection: true);
+    }
+
     [MethodImpl(NoInlining)]
     static WeakReference RunDynamic(string number)
     {
         var method = new DynamicMethod($"Turn{number}", typeof(int), null, typeof(Churn));
-        ILGenerator code = method.GetILGenerator();
 
-        code.Emit(OpCodes.Call, typeof(Churn).GetMethod(nameof(Spin)));
-        code.Emit(OpCodes.Not);
-        code.Emit(OpCodes.Ret);
+        EmitCall(method.GetILGenerator());
         Call(number, method.CreateDelegate<Func<int>>());
         return new WeakReference(method, trackResurrection: true);
     }
 
     public static void Run(double seconds, string sort)
     {
+        Func<string, WeakReference> run = sort switch {
+            "dynamic" => RunDynamic,
+            "emitted" => RunEmitted,
+            _ => RunAssembly,
+        };
         var clock = Stopwatch.StartNew();
 
         for (int turn = 1; clock.Elapsed.TotalSeconds < seconds; turn++) {
-            var code = sort == "dynamic" ? RunDynamic($"{turn:D7}") : RunAssembly($"{turn:D7}");
+            WeakReference code = run($"{turn:D7}");
 
             while (code.IsAlive) {
                 GC.Collect();

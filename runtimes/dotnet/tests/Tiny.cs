@@ -29,8 +29,8 @@ static class Tiny
         public int Sides(int turn) => 0;
     }
 
-    static readonly IShape[] shapes = { new Line(), new Square(), new Circle() };
-    static Func<int, int> function = Bare;
+    static IShape[] shapes;
+    static Func<int, int> function;
     static object stored;
 
     [DllImport("libc")]
@@ -87,6 +87,8 @@ static class Tiny
     [MethodImpl(NoInlining)]
     public static void Run(double seconds, string[] options)
     {
+        shapes = new IShape[] { new Line(), new Square(), new Circle() };
+        function = Bare;
         if (options.Length > 0)
             new Thread(Collect) { IsBackground = true }.Start();
         for (var clock = Stopwatch.StartNew(); clock.Elapsed.TotalSeconds < seconds;)

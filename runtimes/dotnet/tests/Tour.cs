@@ -11,6 +11,8 @@ using System.Runtime.CompilerServices;
 using System.Runtime.InteropServices;
 using System.Threading;
 using System.Threading.Tasks;
+using Microsoft.FSharp.Collections;
+using Microsoft.FSharp.Core;
 using static System.Runtime.CompilerServices.MethodImplOptions;
 
 namespace Sights;
@@ -72,6 +74,7 @@ static unsafe class Tour
         public object Current => null;
         public bool MoveNext() => throw new InvalidOperationException();
         public void Reset() { }
+        [MethodImpl(NoInlining)]
         public void Dispose() => sink = Leaf();
         public IEnumerator<object> GetEnumerator() => this;
         IEnumerator IEnumerable.GetEnumerator() => this;
@@ -100,6 +103,17 @@ static unsafe class Tour
         try {
             sink = new List<object>(new Failing()).Count;
         } catch (InvalidOperationException) {
+        }
+    }
+
+    // Its handler runs on top of a signal's.
+    [MethodImpl(NoInlining)]
+    static void Fault(int[] missing)
+    {
+        try {
+            sink = missing[0];
+        } catch (NullReferenceException) {
+            sink = Leaf();
         }
     }
 
@@ -166,6 +180,9 @@ static unsafe class Tour
         Sort(Marshal.GetFunctionPointerForDelegate(marshalled));
         GC.KeepAlive(marshalled);
         Emit()();
+        // The library is precompiled, and has a PDB.
+        ArrayModule.Iterate(FuncConvert.FromAction<object>(each => sink = Leaf()), new object[1]);
+        Fault(null);
         typeof(Tour).GetMethod("Leaf").Invoke(null, null);
         thread.Start();
         thread.Join();

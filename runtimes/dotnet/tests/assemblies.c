@@ -117,7 +117,8 @@ static size_t visit(struct fake_process *process, uint64_t owner, const char *pa
 
     if (!stackring_dotnet_open_image(&process->memory, BASE, &image))
         return 0;
-    for (uint32_t row = 1; stackring_dotnet_method_name(&image, row, name); row++) {
+    for (uint32_t row = 1; stackring_dotnet_method_name(image.memory, image.metadata, row, name);
+         row++) {
         struct description description = {0};
         sequence_point_vector points = {0};
 

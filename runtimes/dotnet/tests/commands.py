@@ -3,6 +3,7 @@
 import functools
 import json
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -56,5 +57,7 @@ def run(sdk, debug="portable"):
     output, options = folder / "Programs.dll", ("-optimize", "-unsafe", f"-debug:{debug}")
     files = [sources / f"{name}.cs" for name in PROGRAMS]
     if not output.exists() or any(f.stat().st_mtime > output.stat().st_mtime for f in files):
-        compile_program(sdk, output, files, *options)
+        (library,) = dotnet(sdk).parent.glob("sdk/*/FSharp/FSharp.Core.dll")
+        compile_program(sdk, output, files, *options, f"-r:{library}")
+        shutil.copy(library, folder)
     return f"{dotnet(sdk)} {output}"

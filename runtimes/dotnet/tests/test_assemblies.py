@@ -7,8 +7,9 @@ import zlib
 from pathlib import Path
 
 import pytest
-from commands import SDKS, compile_program, dotnet
 from machines import SANITIZED
+
+from runtimes.dotnet.tests.commands import SDKS, compile_program, dotnet
 
 pytestmark = pytest.mark.offline
 

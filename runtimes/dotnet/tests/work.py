@@ -48,7 +48,9 @@ def beside_event_pipe() -> None:
     counts: list[Counter[str]] = [Counter(), Counter()]
     for _ in range(5):
         sh(f"{record('mixed')} env {environment} {COMPILE} -parallel-")
-        for count, stacks in zip(counts, [own_leaves(), managed_stacks(Path("theirs"))], strict=True):
+        for count, stacks in zip(
+            counts, [own_leaves(), managed_stacks(Path("theirs"))], strict=True
+        ):
             for stack in stacks:
                 count.update([name for name in stack if (name or "").startswith("Microsoft.")][:1])
     compare(*counts, "EventPipe")
