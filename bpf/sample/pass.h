@@ -214,7 +214,10 @@ UNWIND_INLINE int advance(void *context, struct sr_slot *slot)
     return sr_walk(slot->id);
 }
 
-/* For a sample whose stack the sampler will walk. False if no runtime has a witness. */
+/*
+ * For a sample whose stack the sampler will walk. False if no runtime has a witness. Only one is
+ * asked, and a runtime that vouches is safe without: it names nothing that may have been replaced.
+ */
 GLOBAL int sr_ask_for_witness(uint32_t slot_id)
 {
     struct sr_slot *slot = array_at(&sr_slots, slot_id);
@@ -222,7 +225,8 @@ GLOBAL int sr_ask_for_witness(uint32_t slot_id)
     if (!slot || slot->stage != STAGE_FRAMES)
         return false;
     slot->next_runtime = 0;
-    if (!sr_give_job(slot_id, SR_JOB_WITNESS, SR_RUNTIME_HAS_WITNESS))
+    if (!sr_give_job(slot_id, SR_JOB_WITNESS, SR_RUNTIME_HAS_WITNESS) &&
+        !sr_give_job(slot_id, SR_JOB_WITNESS, SR_RUNTIME_VOUCHES))
         return false;
     slot->stage = STAGE_WITNESS;
     slot->walk.managed.answer = 0;
@@ -234,7 +238,8 @@ UNWIND_INLINE void hand_over(void *context, struct sr_slot *slot)
 {
     const struct sr_runtime *runtime =
         &slot->walk.runtimes.each[slot->walk.managed.current % SR_RUNTIMES];
-    bool may_witness = (runtime->flags & SR_RUNTIME_HAS_WITNESS) && slot->stage != STAGE_WITNESS;
+    bool may_witness = (runtime->flags & (SR_RUNTIME_HAS_WITNESS | SR_RUNTIME_VOUCHES)) &&
+                       slot->stage != STAGE_WITNESS;
 
     if (slot->tail_calls + (may_witness ? 4 : 2) > SR_TAIL_CALLS)
         return;

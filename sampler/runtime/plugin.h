@@ -83,6 +83,7 @@ enum code_treatment {
     CODE_NOT_YET_KNOWN, /* a walk through it ends in runtime_not_ready */
     CODE_IN_LOOP,       /* it runs in the frame of the first of `loops`, and counts as that loop */
     CODE_MINE,          /* the walk hands over to the code step */
+    CODE_MAYBE_MINE,    /* the same, unless another runtime claims it */
 };
 
 struct runtime {

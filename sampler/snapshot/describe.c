@@ -47,7 +47,8 @@ static union sr_mapping describe_jit_code(const struct modules *modules,
         enum code_treatment treatment =
             runtime->treat_code ? runtime->treat_code(attached, mapping->file) : CODE_NOT_MINE;
 
-        if (treatment == CODE_MINE) {
+        if (treatment == CODE_MINE ||
+            (treatment == CODE_MAYBE_MINE && described.state != SR_MAPPING_RUNTIME)) {
             described.state = SR_MAPPING_RUNTIME;
             described.runtime = (uint8_t)i;
         }

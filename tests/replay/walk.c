@@ -100,7 +100,7 @@ static bool is_claimed(const struct recorded_mapping *mapping,
 
     if (*mapping->path)
         return file_of(mapping)->runtimes == runtime->file && is_copy(mapping, runtime->file);
-    return plugin->treat_code && plugin->treat_code(runtime, false) == CODE_MINE;
+    return plugin->treat_code && plugin->treat_code(runtime, false) >= CODE_MINE;
 }
 
 static union sr_mapping find_mapping(struct walk_source *source, uint64_t address)
