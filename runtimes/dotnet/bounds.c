@@ -7,6 +7,7 @@
 
 enum {
     LARGEST_BOUNDS = 1 << 20,
+    MOST_HANDLERS = 1 << 13, /* of a method; those after them have no lines */
     /* IL offsets are stored with this added. Those below it stand for no IL, or a method's edges.
      */
     IL_BIAS = 3,
@@ -182,7 +183,7 @@ static uint32_t end_after(struct memory *memory, uint64_t functions, uint32_t of
     struct runtime_function body, function;
 
     memory_read(memory, functions, &body, sizeof body);
-    for (size_t i = 0; i <= 2 * MOST_CLAUSES; i++)
+    for (size_t i = 0; i <= MOST_HANDLERS; i++)
         if (memory_read(memory, functions + i * sizeof function, &function, sizeof function) &&
             function.end - body.begin > offset)
             return function.end - body.begin;

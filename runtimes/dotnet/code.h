@@ -12,8 +12,10 @@ enum {
     MOST_FRAGMENTS = 32, /* in one entry of the map, which is for 128 KiB */
     NIBBLE_BYTES = 32,   /* of code */
     UNIT_BYTES = 8 * NIBBLE_BYTES,
-    UNITS_PER_READ = 32,
-    MOST_READS = 512, /* so a method may have 4 MiB of code */
+    UNITS_PER_READ = 32, /* so the kernel can search back through 4 MiB of code */
+
+    COMPILED_CLAUSE_SIZE = 32,
+    PRECOMPILED_CLAUSE_SIZE = 24,
 };
 
 /* The low bit of a pointer in the map says that what it leads to may be freed. */
@@ -43,7 +45,7 @@ GLOBAL int sr_dotnet_find_section(sr_handle handle, uint64_t address)
             section = OBJECT_FIELD(uint64_t, walk, layout->fragment_section);
         next = untagged(OBJECT_FIELD(uint64_t, walk, layout->fragment_next));
     }
-    own->is_collectible = false;
+    own->is_collectible = own->is_filter = false;
     if (!section || !fetch_object(walk, section, 56))
         return CODE_FOREIGN;
 
@@ -92,9 +94,12 @@ GLOBAL uint64_t sr_dotnet_start_in_units(sr_handle handle, uint64_t map, uint64_
     if (!walk || !fetch_object(walk, map + 4 * first, (uint8_t)(4 * (last - first + 1))))
         return 0;
     NO_UNROLL
-    for (uint64_t back = 0; back < UNITS_PER_READ && back <= last - first && !start; back++)
-        start = sr_dotnet_start_in_unit(OBJECT_FIELD(uint32_t, walk, 4 * (last - first - back)),
-                                        (last - back) * UNIT_BYTES, offset);
+    for (uint64_t back = 0; back < UNITS_PER_READ && back <= last - first && !start; back++) {
+        uint32_t unit = OBJECT_FIELD(uint32_t, walk, 4 * (last - first - back));
+
+        if (unit)
+            start = sr_dotnet_start_in_unit(unit, (last - back) * UNIT_BYTES, offset);
+    }
     return start;
 }
 
@@ -114,7 +119,8 @@ GLOBAL uint64_t sr_dotnet_find_start(sr_handle handle, uint64_t address)
     uint64_t last = (address - base) / UNIT_BYTES;
 
     NO_UNROLL
-    for (int i = 0; i < MOST_READS && (int64_t)last >= 0 && !READ_ONCE(own->has_faulted); i++) {
+    for (uint64_t i = 0; i < MOST_FURTHER_READS && (int64_t)last >= 0 && may_search_on(own, i);
+         i++) {
         uint64_t start = sr_dotnet_start_in_units(handle, map, last, address - base);
 
         if (start)
@@ -161,6 +167,32 @@ UNWIND_INLINE int64_t find_in_functions(struct sr_walk *walk, uint64_t table, ui
                : -1;
 }
 
+/*
+ * Whether one of a method's clauses has its handler or its filter at an offset. It fills in
+ * `is_filter`. The filter's offset ends the clause, but for any padding: vm/eexcp.h.
+ */
+GLOBAL int sr_dotnet_find_clause(sr_handle handle, uint64_t clauses, uint64_t count, uint64_t size,
+                                 uint64_t offset)
+{
+    const uint32_t has_filter = 1, handler_at = 12,
+                   filter_at = size == COMPILED_CLAUSE_SIZE ? 24 : 20;
+    struct sr_walk *walk = walk_of(handle);
+
+    if (!walk)
+        return false;
+    DOTNET(walk);
+
+    NO_UNROLL
+    for (uint64_t i = 0; i < MOST_FURTHER_READS && i < count && may_search_on(own, i); i++) {
+        fetch_object(walk, clauses + i * size, (uint8_t)size);
+        own->is_filter = OBJECT_FIELD(uint32_t, walk, 0) & has_filter &&
+                         OBJECT_FIELD(uint32_t, walk, filter_at) == offset;
+        if (own->is_filter || OBJECT_FIELD(uint32_t, walk, handler_at) == offset)
+            return true;
+    }
+    return false;
+}
+
 /* For an address in a code heap, fills in `header`, `function` and `body`. False for a stub. */
 GLOBAL int sr_dotnet_find_compiled(sr_handle handle, uint64_t address)
 {
@@ -179,10 +211,19 @@ GLOBAL int sr_dotnet_find_compiled(sr_handle handle, uint64_t address)
 
     fetch_bytes(walk, &own->body, table, sizeof own->body);
     own->function = own->body;
-    return address - own->base < own->body.end ||
-           find_in_functions(walk, table,
-                             FETCH(uint32_t, walk, own->header + layout->header_function_count),
-                             address - own->base, &own->function) >= 0;
+    if (address - own->base < own->body.end)
+        return true;
+    if (find_in_functions(walk, table,
+                          FETCH(uint32_t, walk, own->header + layout->header_function_count),
+                          address - own->base, &own->function) < 0)
+        return false;
+
+    /* The header's second field leads to the clauses, which follow their count and a word. */
+    uint64_t clauses = FETCH(uint64_t, walk, own->header + 8);
+
+    sr_dotnet_find_clause(handle, clauses + 8, FETCH(uint32_t, walk, clauses - 8),
+                          COMPILED_CLAUSE_SIZE, own->function.begin - own->body.begin);
+    return true;
 }
 
 /* A section of the image, as its size above its offset; or 1 if it has none. */
@@ -214,7 +255,7 @@ GLOBAL uint64_t sr_dotnet_image_section(sr_handle handle, uint64_t kept, uint64_
             break;
         }
     }
-    if (!own->has_faulted)
+    if (!own->failure)
         remember_in_process(walk, own->base, kept, found);
     return found;
 }
@@ -225,13 +266,10 @@ GLOBAL uint64_t sr_dotnet_image_section(sr_handle handle, uint64_t kept, uint64_
  */
 GLOBAL uint64_t sr_dotnet_handler_owner(sr_handle handle)
 {
-    struct clause {
-        uint32_t flags, try_begin, try_end, handler_begin, handler_end, filter_begin;
-    };
     struct method {
         uint32_t begin, clauses, next_begin, next_clauses;
     };
-    const uint32_t has_filter = 1, entry_size = 8;
+    const uint32_t entry_size = 8;
     struct sr_walk *walk = walk_of(handle);
 
     if (!walk)
@@ -249,23 +287,18 @@ GLOBAL uint64_t sr_dotnet_handler_owner(sr_handle handle)
     struct method method = FETCH(struct method, walk, table + (count - 1) * entry_size);
     uint32_t offset = own->function.begin - method.begin;
 
-    NO_UNROLL
-    for (uint32_t i = 0; i < MOST_CLAUSES && offset; i++) {
-        uint32_t at = method.clauses + i * (uint32_t)sizeof(struct clause);
-
-        if (at >= method.next_clauses)
-            break;
-
-        struct clause clause = FETCH(struct clause, walk, own->base + at);
-
-        if (offset == clause.handler_begin ||
-            (offset == clause.filter_begin && clause.flags & has_filter))
-            return method.begin;
-    }
-    return 0;
+    return offset && sr_dotnet_find_clause(handle, own->base + method.clauses,
+                                           (method.next_clauses - method.clauses) /
+                                               PRECOMPILED_CLAUSE_SIZE,
+                                           PRECOMPILED_CLAUSE_SIZE, offset)
+               ? method.begin
+               : 0;
 }
 
-/* The same for an address in an image. It makes `owner` the ReadyToRunInfo, and fills in `row`. */
+/*
+ * For an address in an image, fills in `row`, `function` and `body`, and makes `owner` the
+ * ReadyToRunInfo. False for a stub.
+ */
 GLOBAL int sr_dotnet_find_precompiled(sr_handle handle, uint64_t address)
 {
     struct sr_walk *walk = walk_of(handle);
@@ -282,9 +315,9 @@ GLOBAL int sr_dotnet_find_precompiled(sr_handle handle, uint64_t address)
     uint64_t table = own->base + (uint32_t)section, count = (section >> 32) / sizeof own->function;
     int64_t row = find_in_functions(walk, table, count, address - own->base, &own->function);
     /* A handler follows the rest of its method without a gap, which few bodies do. */
-    bool may_be_handler = row > 0 && FETCH(struct runtime_function, walk,
-                                           table + (uint64_t)(row - 1) * sizeof own->function)
-                                             .end == own->function.begin;
+    uint64_t before = table + (uint64_t)(row - 1) * sizeof own->function;
+    bool may_be_handler =
+        row > 0 && FETCH(struct runtime_function, walk, before).end == own->function.begin;
     uint64_t body = may_be_handler ? sr_dotnet_handler_owner(handle) : 0;
 
     own->body = own->function;
@@ -297,6 +330,8 @@ GLOBAL int sr_dotnet_find_precompiled(sr_handle handle, uint64_t address)
 /* Returns an enum code_sort, having filled in what that sort has. */
 UNWIND_INLINE int find_code(struct sr_walk *walk, uint64_t address)
 {
+    ((struct dotnet_walk *)own_state(walk))->failure = 0;
+
     int sort = sr_dotnet_find_section(walk->handle, address);
 
     if (sort == CODE_COMPILED && !sr_dotnet_find_compiled(walk->handle, address))

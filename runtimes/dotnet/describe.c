@@ -5,6 +5,10 @@
 
 #include <stdio.h>
 
+enum {
+    IS_EDITABLE = 8 /* IS_EDIT_AND_CONTINUE, among a module's flags */
+};
+
 struct method {
     uint64_t type;
     uint32_t row;
@@ -101,8 +105,10 @@ static bool describe_method(const struct attached_runtime *runtime, union dotnet
     sequence_point_vector points = {0};
     bound_vector bounds = {0};
 
-    stackring_dotnet_sequence_points(&cache, runtime->serial, &image, path, method.row, description,
-                                     &points);
+    /* Hot reload may have given the method other IL than the PDB is for. */
+    if (!(memory_number(memory, module + layout->module_flags, 4) & IS_EDITABLE))
+        stackring_dotnet_sequence_points(&cache, runtime->serial, &image, path, method.row,
+                                         description, &points);
     runtime->file->own = cache;
     if (points.count) {
         snprintf(path, sizeof path, "%s", description_text(description, points.items->file));

@@ -70,6 +70,7 @@ static const struct field {
     FIELD(type_generics, "MethodTable", "PerInstInfo"),
     FIELD(class_type, "EEClass", "MethodTable"),
     FIELD(module_allocator, "Module", "LoaderAllocator"),
+    MOVED(module_flags, "Module", "Flags"),
     MOVED(module_assembly, "Module", "PEAssembly"),
     MOVED(module_precompiled, "Module", "ReadyToRunInfo"),
     MOVED(module_emitted, "Module", "DynamicMetadata"),

@@ -33,6 +33,20 @@ GLOBAL int sr_dotnet_leave(sr_handle handle)
     return WALK_ON;
 }
 
+/*
+ * To throw for a null reference, the runtime makes a frame whose return address is the instruction
+ * that has faulted: ExecuteHandlerOnCustomStack() in pal/src/arch/amd64/signalhandlerhelper.cpp.
+ */
+GLOBAL int sr_dotnet_note_fault(sr_handle handle)
+{
+    struct sr_walk *walk = walk_of(handle);
+
+    if (walk && !walk->state.frame.exact)
+        walk->state.frame.exact =
+            sr_dotnet_call_before(handle, REGISTER(walk, UNWIND_PC)) == NO_CALL;
+    return 0;
+}
+
 /* Begins the function for code of a sort. True if that is a method's, and has filled in `rule`. */
 UNWIND_INLINE bool examine_code(struct sr_walk *walk, int sort)
 {

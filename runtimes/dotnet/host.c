@@ -91,10 +91,15 @@ static enum attach_result attach(struct attached_runtime *runtime,
     return ATTACH_CHANGED;
 }
 
-/* Its compiled code is in shared memory, and its precompiled code in files that are not ELF. */
+/*
+ * Its precompiled code is in files that are not ELF. Its compiled code is in shared memory, unless
+ * it has been told to keep that writable.
+ */
 static enum code_treatment treat_code(const struct attached_runtime *runtime, bool is_shared)
 {
-    return dotnet_layout_of(runtime)->range_map ? CODE_MINE : CODE_NOT_YET_KNOWN;
+    if (!dotnet_layout_of(runtime)->range_map)
+        return CODE_NOT_YET_KNOWN;
+    return is_shared ? CODE_MINE : CODE_MAYBE_MINE;
 }
 
 static void release(void *own)
@@ -107,7 +112,7 @@ const struct runtime stackring_runtime_dotnet = {
     .language = "dotnet",
     .frame_type = "dotnet",
     .standard_library = "System.*\nInterop.*",
-    .flags = SR_RUNTIME_HAS_WITNESS,
+    .flags = SR_RUNTIME_VOUCHES,
     .signature = "g_dacTable",
     .detect = detect,
     .describe = stackring_dotnet_describe,

@@ -12,7 +12,8 @@
 #include "bpf/contract/runtime.h"
 
 struct dotnet_layout {
-    uint64_t range_map; /* 0 until the runtime has started */
+    uint64_t range_map;       /* 0 until the runtime has started */
+    struct sr_range reserved; /* addresses that it keeps for itself, and puts its stubs at */
     uint16_t fragment_next, fragment_begin, fragment_end, fragment_section;
     uint16_t section_begin, section_flags, section_heap, section_module;
     uint16_t heap_map_base, heap_nibble_map;
@@ -22,7 +23,7 @@ struct dotnet_layout {
     uint16_t chunk_size, chunk_type, chunk_rows;
     uint16_t type_size, type_base_size, type_flags2, type_virtuals, type_parent, type_module;
     uint16_t type_class, type_generics, class_type;
-    uint16_t module_allocator, module_assembly, module_precompiled, module_emitted;
+    uint16_t module_allocator, module_flags, module_assembly, module_precompiled, module_emitted;
     uint16_t emitted_size, emitted_bytes;
     uint16_t allocator_references;
     uint16_t assembly_image, image_layout, layout_base;
@@ -39,7 +40,6 @@ enum {
      */
     ALLOCATOR_SERIAL = 16,
     ROW_BITS = 24,
-    MOST_CLAUSES = 256, /* of a method, each with a handler and perhaps a filter */
 };
 
 /* The offsets are from the start of its range section. */

@@ -91,7 +91,14 @@ bool stackring_dotnet_find_module_fields(struct memory *memory, struct dotnet_la
 {
     uint64_t module = pointer_at(memory, object_type + layout->type_module);
 
+    /*
+     * The runtime reserves more than a GiB, of which this module's heap gets the second piece,
+     * after the write barrier: ExecutableMemoryAllocator in pal/src/map/virtual.cpp.
+     */
+    layout->reserved = (struct sr_range){module - (128 << 10), 1 << 30};
     find_image_fields(memory, layout, module);
+    /* In .NET 8 they come next: m_dwTransientFlags in vm/ceeload.h. */
+    layout->module_flags = layout->module_flags ?: layout->module_assembly + 8;
     if (!layout->module_precompiled)
         layout->module_precompiled = find_precompiled_field(memory, layout, module);
     if (!layout->allocator_references)

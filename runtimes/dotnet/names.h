@@ -36,7 +36,8 @@ UNWIND_INLINE void begin_precompiled(struct sr_walk *walk)
 
 /*
  * Code is freed in two ways. A dynamic method goes by itself, and is told from its successor by its
- * name. An assembly goes with its loader allocator, whose serial number tells it from the next.
+ * name and size. An assembly goes with its loader allocator, whose serial number tells it from the
+ * next.
  */
 GLOBAL int sr_dotnet_begin_compiled(sr_handle handle)
 {
@@ -54,6 +55,7 @@ GLOBAL int sr_dotnet_begin_compiled(sr_handle handle)
 
         begin_numbered(walk, is_stub ? STACKRING_FRAME_JIT : managed->runtime.kind, SR_SHARED,
                        (union dotnet_numbers){.what = DOTNET_DYNAMIC});
+        managed->function.key = sr_mix(managed->function.key, own->body.end - own->body.begin);
         return sr_add_c_string(handle, 0, FETCH(uint64_t, walk, method + layout->dynamic_name));
     }
 

@@ -36,6 +36,11 @@ struct undoing {
     uint32_t is_from_fp, is_unknown;
 };
 
+UNWIND_INLINE struct undoing *undoing_of(struct sr_walk *walk)
+{
+    return (void *)walk->managed.large_object;
+}
+
 /* Undoes one operation of the unwind data that has been fetched, if it has been run by `offset`. */
 GLOBAL int sr_dotnet_undo(sr_handle handle, uint64_t offset)
 {
@@ -44,7 +49,7 @@ GLOBAL int sr_dotnet_undo(sr_handle handle, uint64_t offset)
     if (!walk)
         return false;
 
-    struct undoing *undoing = (void *)walk->managed.large_object;
+    struct undoing *undoing = undoing_of(walk);
     uint64_t at = 4 + 2 * undoing->slot, end = OBJECT_FIELD(uint8_t, walk, at), size = 0;
     uint8_t operation = OBJECT_FIELD(uint8_t, walk, at + 1) % 16;
     uint8_t operand = OBJECT_FIELD(uint8_t, walk, at + 1) / 16;
@@ -96,7 +101,7 @@ GLOBAL int sr_dotnet_read_rule(sr_handle handle, uint64_t unwind_data, uint64_t 
         return false;
     DOTNET(walk);
 
-    struct undoing *undoing = (void *)managed->large_object;
+    struct undoing *undoing = undoing_of(walk);
     uint8_t slots = FETCH(uint8_t, walk, own->base + unwind_data + 2);
 
     if (slots > MOST_SLOTS || !fetch_object(walk, own->base + unwind_data, 4 + 2 * slots) ||
@@ -112,7 +117,6 @@ GLOBAL int sr_dotnet_read_rule(sr_handle handle, uint64_t unwind_data, uint64_t 
     own->rule =
         (union rule){{(uint32_t)size, undoing->fp_at == -1 ? 0 : (uint16_t)(size - undoing->fp_at),
                       (uint16_t)undoing->is_from_fp}};
-    own->inherited_size = (uint32_t)undoing->inherited_size;
     own->prologue_size = OBJECT_FIELD(uint8_t, walk, 1);
     return !undoing->is_unknown && size > 0 && size <= INT32_MAX;
 }
@@ -173,7 +177,8 @@ GLOBAL int sr_dotnet_is_in_epilogue(sr_handle handle, uint64_t pc)
  *
  * An exception handler is a function of its own, which its method calls or the runtime calls on top
  * of the frames that threw. It runs with its method's frame pointer, so it is left as that method
- * would be, as in the runtime's own stack traces.
+ * would be, as in the runtime's own stack traces. A filter is left as it is: the frames under it
+ * are still live.
  */
 GLOBAL int sr_dotnet_find_rule(sr_handle handle)
 {
@@ -190,7 +195,7 @@ GLOBAL int sr_dotnet_find_rule(sr_handle handle)
 
     if (!is_in_epilogue && !sr_dotnet_read_rule(handle, own->function.unwind_data, offset))
         return false;
-    if (own->function.begin == own->body.begin)
+    if (own->function.begin == own->body.begin || own->is_filter)
         return true;
     /* At its edges, one that the runtime has called may have the runtime's frame pointer. */
     if (is_in_epilogue || (is_interrupted && layout->major < 10 &&
@@ -202,7 +207,7 @@ GLOBAL int sr_dotnet_find_rule(sr_handle handle)
     if (!sr_dotnet_read_rule(handle, own->body.unwind_data, 0))
         return false;
     own->rule = BY_FRAME_POINTER;
-    own->rule.size += own->inherited_size;
+    own->rule.size += (uint32_t)undoing_of(walk)->inherited_size;
     return true;
 }
 

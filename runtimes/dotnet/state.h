@@ -4,6 +4,17 @@
 #include "bpf/runtime.h"
 #include "runtimes/dotnet/layout.h"
 
+/*
+ * The kernel defers a sample where a search takes too long, and where it cannot read a page that
+ * the process has never touched. The sampler goes further, its read maps the page, and it keeps the
+ * result for the kernel.
+ */
+#ifdef __bpf__
+#define IN_KERNEL true
+#else
+#define IN_KERNEL false
+#endif
+
 /* How to get from a frame to its caller. */
 union rule {
     struct {
@@ -32,10 +43,11 @@ struct dotnet_walk {
     };
     struct runtime_function function, body; /* they differ in an exception handler */
     union rule rule;
-    uint32_t inherited_size; /* see sr_dotnet_read_rule() */
+    uint32_t further_reads; /* see may_search_on() */
     uint8_t prologue_size;
     uint8_t is_collectible; /* its code can be freed, and other code put there */
-    uint8_t has_faulted;    /* some of the runtime's memory could not be read */
+    uint8_t is_filter;      /* `function` decides whether a handler is to run */
+    uint8_t failure;        /* how the walk ends if the sampler fails here too; else 0 */
 };
 
 _Static_assert(sizeof(struct dotnet_walk) <= 8 * SR_OWN_WORDS, "it must fit a walk");
@@ -54,7 +66,9 @@ UNWIND_INLINE bool fetch_bytes(struct sr_walk *walk, void *buffer, uint64_t addr
 {
     bool is_read = read_bytes(walk, buffer, address, size);
 
-    ((struct dotnet_walk *)own_state(walk))->has_faulted |= !is_read;
+    /* For the sampler this means that the process has gone. */
+    if (!is_read)
+        ((struct dotnet_walk *)own_state(walk))->failure = STACKRING_END_RUNTIME_NOT_READY;
     return is_read;
 }
 
@@ -69,6 +83,19 @@ UNWIND_INLINE bool fetch_bytes(struct sr_walk *walk, void *buffer, uint64_t addr
 UNWIND_INLINE bool fetch_object(struct sr_walk *walk, uint64_t address, uint8_t size)
 {
     return fetch_bytes(walk, walk->managed.code_object, address, size);
+}
+
+enum {
+    MOST_FURTHER_READS = IN_KERNEL ? 512 : 1 << 14
+};
+
+/* Asked before each read of a search, from 0. After their first few, all of a walk's share a limit.
+ */
+UNWIND_INLINE bool may_search_on(struct dotnet_walk *own, uint64_t reads)
+{
+    if (reads >= 4 && ++own->further_reads >= MOST_FURTHER_READS - 4)
+        own->failure = STACKRING_END_UNSUPPORTED_RULE;
+    return !READ_ONCE(own->failure);
 }
 
 /* What the walker keeps from one walk to the next, each for an address. */

@@ -5,16 +5,6 @@ enum {
     HIDDEN_FRAME = 1 /* stands for none, where 0 cannot be kept */
 };
 
-/*
- * BPF cannot read a page of unwind data that the process has never touched. The sampler can, and
- * that maps it for the next time. If the sampler cannot either, the process has gone.
- */
-#ifdef __bpf__
-#define AFTER_FAULT WALK_DEFER
-#else
-#define AFTER_FAULT STACKRING_END_RUNTIME_NOT_READY
-#endif
-
 /* Whether the function that has been begun is not, or may not be, the one that was sampled. */
 GLOBAL int sr_dotnet_may_be_replaced(sr_handle handle)
 {
@@ -28,9 +18,12 @@ GLOBAL int sr_dotnet_may_be_replaced(sr_handle handle)
 
     if (key)
         return key != managed->function.key;
-    /* Code that has been unloaded is in no range section, and has been cleared or unmapped. */
-    return own->is_collectible ||
-           (managed->function.numbers[0] == DOTNET_STUB && !peek(walk, address - address % 8));
+    if (own->is_collectible || managed->function.numbers[0] != DOTNET_STUB)
+        return own->is_collectible;
+    /* Unloaded code is in no range section. It has been cleared, or is where only stubs would be.
+     */
+    return !peek(walk, address - address % 8) ||
+           (!walk->state.frame.interrupted && range_holds(&layout->reserved, address));
 }
 
 /* Looks up the frame at hand. It fills in `rule` and `managed.frame`, or says how the walk ends. */
@@ -43,23 +36,21 @@ GLOBAL int sr_dotnet_look_up(sr_handle handle)
     DOTNET(walk);
 
     uint64_t address = frame_address(walk), position = SR_NO_POSITION;
-
-    own->has_faulted = false;
-
     int sort = find_code(walk, address), outcome = WALK_ON;
+    /* Some stubs, such as the write barrier, are in no range section. They push nothing. */
+    bool is_stub = sort == CODE_STUB || range_holds(&layout->reserved, address);
 
     if (examine_code(walk, sort))
         position = address - own->base - own->body.begin;
     else if (sort >= CODE_COMPILED)
         outcome = STACKRING_END_UNSUPPORTED_RULE;
-    /* Some stubs, such as the write barrier, are in no range section. They push nothing. */
-    else if (!walk->state.frame.interrupted ||
+    else if (!is_stub || !walk->state.frame.interrupted ||
              !sr_dotnet_find_stub_rule(handle, sort == CODE_STUB ? 2 : 0))
         outcome = WALK_DECLINED;
     if (sr_dotnet_may_be_replaced(handle))
         return STACKRING_END_BAD_RUNTIME_FRAME;
-    if (own->has_faulted)
-        return AFTER_FAULT;
+    if (own->failure)
+        return IN_KERNEL ? WALK_DEFER : own->failure;
     if (outcome == WALK_ON && is_shown(walk, (uint8_t)managed->function.kind))
         managed->frame = sr_frame_at(sr_find_function(handle), position);
     return outcome;
@@ -73,12 +64,12 @@ UNWIND_INLINE int find_frame(sr_handle handle, struct sr_walk *walk)
 {
     DOTNET(walk);
     uint64_t address = frame_address(walk), frame = 0;
-    bool may_keep = !walk->state.frame.exact;
 
-    if (may_keep && (((own->rule.word = recall_in_process(walk, address, KEPT_RULE)) &&
-                      (frame = recall_in_process(walk, address, KEPT_FRAME))) ||
-                     (recall(walk, address, KEPT_RULE, &own->rule.word) &&
-                      recall(walk, address, KEPT_FRAME, &frame)))) {
+    if (!walk->state.frame.exact &&
+        (((own->rule.word = recall_in_process(walk, address, KEPT_RULE)) &&
+          (frame = recall_in_process(walk, address, KEPT_FRAME))) ||
+         (recall(walk, address, KEPT_RULE, &own->rule.word) &&
+          recall(walk, address, KEPT_FRAME, &frame)))) {
         managed->frame = frame == HIDDEN_FRAME ? 0 : frame;
         return WALK_ON;
     }
@@ -86,10 +77,11 @@ UNWIND_INLINE int find_frame(sr_handle handle, struct sr_walk *walk)
     if (!sr_own_code(handle, address))
         return sr_dotnet_call_before(handle, address + 1) == NO_CALL ? STACKRING_END_STACK_SWITCH
                                                                      : WALK_HAND_OVER;
+    sr_dotnet_note_fault(handle);
 
     int outcome = sr_dotnet_look_up(handle);
 
-    if (outcome != WALK_ON || !may_keep)
+    if (outcome != WALK_ON || walk->state.frame.exact)
         return outcome;
     frame = managed->frame ?: HIDDEN_FRAME;
     if (!own->is_collectible && (frame == HIDDEN_FRAME || is_function_known(walk)) &&

@@ -37,13 +37,14 @@ GLOBAL int sr_dotnet_witness_frame(sr_handle handle)
     own->rule.word = walk->state.frame.exact ? 0 : recall_in_process(walk, address, KEPT_RULE);
     if (own->rule.word)
         return sr_dotnet_leave(handle);
-    own->has_faulted = false;
+    sr_dotnet_note_fault(handle);
+    address = frame_address(walk);
 
     bool has_rule = examine_code(walk, find_code(walk, address));
 
     if (own->is_collectible)
         vouch_for_function(walk, address);
-    if (!has_rule || own->has_faulted)
+    if (!has_rule || own->failure)
         own->rule = sr_dotnet_is_bare_leaf(handle) ? (union rule){{8}} : BY_FRAME_POINTER;
     return sr_dotnet_leave(handle);
 }
@@ -58,7 +59,7 @@ UNWIND_INLINE uint64_t dotnet_witness(sr_handle handle)
     struct sr_walk *walk = walk_of(handle);
     int outcome = WALK_ON;
 
-    if (!walk || walk->managed.heap != SR_HEAP_AS_SAMPLED)
+    if (!walk)
         return 0;
     __builtin_memcpy((uint64_t *)&walk->state.frame, (const uint64_t *)&walk->start.frame,
                      sizeof walk->state.frame);

@@ -20,6 +20,8 @@ static class Programs
             Sights.Tour.Run(seconds, arguments[2..]);
         else if (arguments[0] == "Tiny")
             Tiny.Run(seconds, arguments[2..]);
+        else if (arguments[0] == "Edges")
+            Edges.Run(seconds);
         else if (arguments[0] == "Sleep")
             Sleep(seconds);
         else

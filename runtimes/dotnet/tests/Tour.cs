@@ -117,6 +117,16 @@ static unsafe class Tour
         }
     }
 
+    // Its filter runs while the frames that threw are still live.
+    [MethodImpl(NoInlining)]
+    static void Filter()
+    {
+        try {
+            Throw();
+        } catch (InvalidOperationException) when (Leaf() == 0) {
+        }
+    }
+
     [MethodImpl(NoInlining)]
     static int LargeFrame(int size)
     {
@@ -183,6 +193,7 @@ static unsafe class Tour
         // The library is precompiled, and has a PDB.
         ArrayModule.Iterate(FuncConvert.FromAction<object>(each => sink = Leaf()), new object[1]);
         Fault(null);
+        Filter();
         typeof(Tour).GetMethod("Leaf").Invoke(null, null);
         thread.Start();
         thread.Join();

@@ -11,7 +11,8 @@ from machines import BUILD
 from managed import program, versions
 
 SDKS = versions("dotnet")
-PROGRAMS = "Churn", "Programs", "Tiny", "Tour"
+PROGRAMS = "Churn", "Edges", "Programs", "Tiny", "Tour"
+BUILDS = {"release": ("-optimize", "-debug:portable"), "debug": ("-debug:embedded",)}
 
 
 def major(sdk):
@@ -51,10 +52,10 @@ def compile_server(sdk, output):
 
 
 @functools.cache
-def run(sdk, debug="portable"):
+def run(sdk, build="release"):
     """The command that runs the test program which is named next."""
-    folder, sources = BUILD / "tests/dotnet" / sdk / debug, Path(__file__).parent
-    output, options = folder / "Programs.dll", ("-optimize", "-unsafe", f"-debug:{debug}")
+    folder, sources = BUILD / "tests/dotnet" / sdk / build, Path(__file__).parent
+    output, options = folder / "Programs.dll", ("-unsafe", *BUILDS[build])
     files = [sources / f"{name}.cs" for name in PROGRAMS]
     if not output.exists() or any(f.stat().st_mtime > output.stat().st_mtime for f in files):
         (library,) = dotnet(sdk).parent.glob("sdk/*/FSharp/FSharp.Core.dll")

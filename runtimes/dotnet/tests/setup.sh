@@ -18,7 +18,7 @@ dotnet_python() {
 
 run_for_fuzzing() {
     local tour
-    read -ra tour < <(dotnet_python 'print(run(SDKS[0], "embedded"))')
+    read -ra tour < <(dotnet_python 'print(run(SDKS[0], "debug"))')
     "$@" "${tour[@]}" Tour 0.04 10 100
 }
 

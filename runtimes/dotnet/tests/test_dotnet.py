@@ -7,6 +7,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
+from guest import Guest
 from managed import calls, checked_turns, managed, names, replay, share
 from oracle import X86_ONLY
 
@@ -21,6 +22,7 @@ TIERS = {
 }
 LEAF = "Sights.Tour.Leaf"
 WITH_HANDLERS = "Sights.Tour.Handlers", "Sights.Tour.Fault"
+FILTER, DISPATCH = "Sights.Tour.Filter", "System.Runtime.EH."
 
 
 class Account:
@@ -39,15 +41,15 @@ class Account:
     def comparable(self, stack):
         """
         The leaf's own line moves. In a handler, the runtime gives the line that the method has
-        left. It also lists an extern method that has no frame, even twice. And .NET 8 gives no
-        lines under a dynamic method.
+        left. It also lists an extern method that has no frame, even twice, and leaves out its
+        own search for a handler. And .NET 8 gives no lines under a dynamic method.
         """
         if major(self.sdk) == 8 and stack[1][0] == "Emitted":
             return tuple(name for name, _, _ in stack)
         return tuple(
-            call[:2] if call[0] in (LEAF, *WITH_HANDLERS) else call
+            call[:2] if call[0] in (LEAF, FILTER, *WITH_HANDLERS) else call
             for call in stack
-            if call[0] not in self.externs
+            if call[0] not in self.externs and not call[0].startswith(DISPATCH)
         )
 
 
@@ -95,7 +97,7 @@ def test_stacks_are_the_runtimes_own(host, sdk, tier, frames):
 
 @pytest.mark.parametrize("sdk", SDKS)
 def test_so_they_are_in_a_replay(shell, sdk):
-    samples = replay(shell, f"{run(sdk, 'embedded')} Tour 0.1 10 2000 >oracle", "mixed")
+    samples = replay(shell, f"{run(sdk, 'debug')} Tour 0.1 10 2000 >oracle", "mixed")
     account = Account(shell, sdk)
     stacks = [(s.end, [call[1:] for call in s.frames if call.kind == "dotnet"]) for s in samples]
     stacks = {(end, account.comparable(s)) for end, s in stacks if s and s[0][0] == LEAF}
@@ -103,16 +105,56 @@ def test_so_they_are_in_a_replay(shell, sdk):
 
 
 @pytest.mark.long
-def test_so_they_are_in_a_guest(guest):
-    if guest.sh("uname -m").stdout.strip() != "x86_64":
-        pytest.skip("conda-forge's .NET is to be had for x86-64 only")
-    host_program, assembly = run(SDKS[0]).split()
-    root = dotnet(SDKS[0]).parent
-    libraries = (root.parent / f"{name}.so.{n}" for name, n in [("libstdc++", 6), ("libgcc_s", 1)])
-    libraries = [path for link in libraries for path in (link, link.resolve())]
-    guest.copy_in(host_program, root / "host", root / "shared", Path(assembly).parent, *libraries)
-    tour = f"{host_program} {assembly} Tour 1 10 2000"
-    check_tour(guest, SDKS[0], guest.record(f"--burst-size 64M -- {tour} >oracle"))
+def test_so_they_are_in_a_guest(guest, tmp_path):
+    if guest.arch != "amd64":
+        pytest.skip(".NET is walked on x86-64 only")
+    command, root = run(SDKS[0]), dotnet(SDKS[0]).parent
+    libraries = [root.parent / name for name in ("libstdc++.so.6", "libgcc_s.so.1")]
+    files = [root / "dotnet", root / "host", root / "shared", Path(command.split()[1]).parent]
+    own = Guest(guest.name, tmp_path, [*files, *libraries], "-smp 3 -m 3072")
+    own.begin_test()
+    try:
+        check_tour(
+            own, SDKS[0], own.record(f"--burst-size 64M -- {command} Tour 1 10 2000 >oracle")
+        )
+    finally:
+        own.stop()
+
+
+@pytest.mark.parametrize("sdk", SDKS)
+def test_faults_and_foreign_and_huge_code_have_their_true_frames(host, sdk):
+    stream = host.record(f"-- env {TIERS['optimized']} {run(sdk)} Edges 0.15")
+    samples = [s for s in stream.samples if "Edges.Run" in s.names]
+    source = (HERE / "Edges.cs").read_text().splitlines()
+
+    def line_of(text):
+        return next(number for number, line in enumerate(source, 1) if text in line)
+
+    def callers(sample, callee):
+        return names(sample)[names(sample).index(callee) + 1 :]
+
+    for method, text in ("Edges.AtOnce", "int AtOnce"), ("Edges.Later", "// faults"):
+        lines = Counter(line for s in samples for name, _, line in calls(s) if name == method)
+        assert lines.most_common(1)[0][0] == line_of(text) and lines[line_of(text)] > 30
+
+    unknown = [s for s in samples if any(f.kind == "jit" and not f.function for f in s.user)]
+    foreign = [s for s in samples if any("<Foreign>" in (name or "") for name in s.names)]
+    assert len(foreign) > 50 and all(sample in foreign for sample in unknown)
+    assert share(foreign, lambda s: s.names[0] is None and "<Foreign>" in s.names[1]) > 0.9
+
+    spinning = [sample for sample in samples if sample.names[0] == "Edges.Spin"]
+    assert {tuple(callers(s, "Edges.Spin")) for s in spinning} == {
+        ("Huge", "Edges.Run", "Programs.Main")
+    }
+
+
+@pytest.mark.parametrize("sdk", SDKS)
+def test_a_debug_build_has_lines_unless_hot_reload_may_change_it(host, sdk):
+    for setting, has_lines in ("none", True), ("debug", False):
+        command = f"env DOTNET_MODIFIABLE_ASSEMBLIES={setting} {run(sdk, 'debug')} Tiny 0.1"
+        samples = host.record(f"-- {command}").samples
+        own = [line for s in samples for name, _, line in calls(s) if name == "Tiny.Outer"]
+        assert len(own) > 30 and set(map(bool, own)) == {has_lines}
 
 
 # What each method of Tiny.cs calls. The callee of a tail call has the caller's caller.
