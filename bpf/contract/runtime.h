@@ -91,8 +91,8 @@ struct sr_list {
 };
 
 /*
- * The witness of a sample that has come before its runtime's walker. It matches no stack, so the
- * sampler names no function from a heap that nothing vouches for.
+ * The witness of a sample that has come before its runtime's walker. It matches no stack's hash, so
+ * the sampler names no function from a heap that nothing vouches for.
  */
 #define SR_WITNESS_MISSING UINT64_MAX
 

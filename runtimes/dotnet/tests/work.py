@@ -26,34 +26,41 @@ LOADS = {
 }
 
 
-def own_leaves() -> list[list[str]]:
+def stacks_of(event: str) -> list[list[dict[str, str]]]:
+    lines = sh(f"{STACKRING} report capture -e {event} --format jsonl").splitlines()
+    return [json.loads(line)["frames"] for line in lines]
+
+
+def in_managed_code() -> list[list[str]]:
     """The methods in each sample that was running managed code, from the leaf."""
-    samples = map(json.loads, sh(f"{STACKRING} report capture --format jsonl").splitlines())
-    stacks = ([f for f in sample["frames"] if f["kind"] != "jit"] for sample in samples)
-    return [
-        [f["function"] for f in frames if f["kind"] == "dotnet"]
-        for frames in stacks
-        if frames and frames[0]["kind"] == "dotnet"
-    ]
+    stacks = ([f for f in frames if f["kind"] != "jit"] for frames in stacks_of("cpu"))
+    return [[f["function"] for f in s] for s in stacks if s and s[0]["kind"] == "dotnet"]
+
+
+def in_compiler(stacks: list[list[str]]) -> Counter[str]:
+    """Counts each stack for the innermost of the compiler's own methods."""
+    own = ([name for name in stack if (name or "").startswith("Microsoft.")] for stack in stacks)
+    return Counter(names[0] for names in own if names)
 
 
 def beside_event_pipe() -> None:
     """
-    EventPipe stops every thread at a safepoint, whether or not it has a CPU, and so finds most in
-    the framework's helpers that poll for that. So the compiler gets one thread, and a sample counts
-    for the innermost of the compiler's own methods.
+    EventPipe stops each thread at a safepoint, so its samples do not follow CPU time. stackring also
+    takes a stack each time that the compiler's one thread stops there, outside the JIT compiler.
     """
     environment = "DOTNET_EnableEventPipe=1 DOTNET_EventPipeOutputPath=theirs "
     environment += "DOTNET_EventPipeConfig=Microsoft-DotNETCore-SampleProfiler:0:5"
-    counts: list[Counter[str]] = [Counter(), Counter()]
-    for _ in range(5):
-        sh(f"{record('mixed')} env {environment} {COMPILE} -parallel-")
-        for count, stacks in zip(
-            counts, [own_leaves(), managed_stacks(Path("theirs"))], strict=True
-        ):
-            for stack in stacks:
-                count.update([name for name in stack if (name or "").startswith("Microsoft.")][:1])
-    compare(*counts, "EventPipe")
+    futex = "tracepoint:syscalls:sys_enter_futex"
+    options = f"--ring-size 64M --burst-size 64M -e cpu -e {futex}"
+    sh(f"{record('mixed', options)} env {environment} {COMPILE} -parallel-")
+    stops = [
+        [f["function"] for f in frames]
+        for frames in stacks_of(futex)
+        if "cond_wait" in repr(frames) and "libclrjit" not in repr(frames)
+    ]
+    theirs = in_compiler(managed_stacks(Path("theirs")))
+    compare(in_compiler(in_managed_code()), theirs, "EventPipe, against cpu")
+    compare(in_compiler(stops), theirs, "EventPipe, against the stops")
 
 
 def beside_perf_map() -> None:
@@ -66,7 +73,9 @@ def beside_perf_map() -> None:
         # Such as "bool [Assembly] Outer+Inner`1[int32]::Method(int32)[QuickJitted]".
         if found := re.search(r"\] ([^ \[]+?)(?:\[\S*\])?::([^(]+)\(", line):
             theirs[f"{found[1].replace('+', '.')}.{found[2]}"] += 1
-    compare(Counter(stack[0] for stack in own_leaves()), theirs, "perf, with the runtime's map")
+    compare(
+        Counter(stack[0] for stack in in_managed_code()), theirs, "perf, with the runtime's map"
+    )
     for pid in set(sh("perf script -i theirs -F pid").split()):
         Path(f"/tmp/perf-{pid}.map").unlink(missing_ok=True)
 
