@@ -55,6 +55,10 @@ uint64_t stackring_dotnet_precompiled_method(struct memory *memory,
                                              const struct dotnet_layout *layout, uint64_t info,
                                              uint64_t start);
 
+/* hijack.c. The runtime's range of code is this trampoline. It is empty if that is not found. */
+struct sr_range stackring_dotnet_find_trampoline(struct elf_file *file,
+                                                 struct dotnet_layout *layout);
+
 /* bounds.c. From an offset on, a method's code is for the IL at another. */
 struct bound {
     uint32_t offset, il_offset;

@@ -47,6 +47,25 @@ GLOBAL int sr_dotnet_note_fault(sr_handle handle)
     return 0;
 }
 
+/*
+ * For a frame in the trampoline of hijack.c, fills in `rule`. False unless it has the true return
+ * address by now.
+ */
+GLOBAL int sr_dotnet_find_hijack_rule(sr_handle handle)
+{
+    struct sr_walk *walk = walk_of(handle);
+    uint64_t address;
+
+    if (!walk)
+        return false;
+    DOTNET(walk);
+
+    own->rule = (union rule){{layout->hijack_frame_size, 16}};
+    return REGISTER(walk, UNWIND_PC) == managed->runtime.code.start + layout->hijack_return &&
+           stack_word(walk, REGISTER(walk, ARCH.sp) + own->rule.size - 8, &address) &&
+           sr_dotnet_call_before(handle, address) == SOME_CALL;
+}
+
 /* Begins the function for code of a sort. True if that is a method's, and has filled in `rule`. */
 UNWIND_INLINE bool examine_code(struct sr_walk *walk, int sort)
 {

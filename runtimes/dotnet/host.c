@@ -40,6 +40,8 @@ static bool detect(struct elf_file *file, struct runtime_file *found)
         snprintf(found->unknown, sizeof found->unknown, "%u for arm64", major);
     else if (major < OLDEST || major > NEWEST)
         snprintf(found->unknown, sizeof found->unknown, "%u", major);
+    else
+        found->shared.code = stackring_dotnet_find_trampoline(file, layout);
     return true;
 }
 
@@ -65,7 +67,7 @@ static enum attach_result refuse(const struct attached_runtime *runtime, struct 
 static enum attach_result attach(struct attached_runtime *runtime,
                                  const struct attaching *attaching, struct memory *memory)
 {
-    struct dotnet_layout *layout = (void *)runtime->layout, learnt = {.major = layout->major};
+    struct dotnet_layout *layout = (void *)runtime->layout, learnt = *layout;
     uint64_t descriptor = runtime->file->symbols[DOTNET_DESCRIPTOR];
     struct dotnet_globals globals;
 

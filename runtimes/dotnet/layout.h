@@ -28,7 +28,8 @@ struct dotnet_layout {
     uint16_t allocator_references;
     uint16_t assembly_image, image_layout, layout_base;
     uint16_t precompiled_composite, precompiled_header, precompiled_methods, map_buckets;
-    uint16_t major; /* of the version */
+    uint16_t hijack_return, hijack_frame_size; /* where its call returns to: see hijack.c */
+    uint16_t major;                            /* of the version */
 };
 
 _Static_assert(sizeof(struct dotnet_layout) <= 8 * SR_LAYOUT_WORDS, "it must fit a runtime");

@@ -73,10 +73,19 @@ UNWIND_INLINE int find_frame(sr_handle handle, struct sr_walk *walk)
         managed->frame = frame == HIDDEN_FRAME ? 0 : frame;
         return WALK_ON;
     }
-    /* To stop a thread for a collection, the runtime replaces one of its return addresses. */
-    if (!sr_own_code(handle, address))
+
+    uint64_t own_code = sr_own_code(handle, address);
+
+    /* A return address that follows no call has been hijacked. */
+    if (!own_code)
         return sr_dotnet_call_before(handle, address + 1) == NO_CALL ? STACKRING_END_STACK_SWITCH
                                                                      : WALK_HAND_OVER;
+    if (own_code != SR_GENERATED_CODE) {
+        if (is_shown(walk, STACKRING_FRAME_NATIVE))
+            managed->frame =
+                walk->state.frame.exact ? own_code | STACKRING_FRAME_EXACT : own_code + 1;
+        return sr_dotnet_find_hijack_rule(handle) ? WALK_ON : STACKRING_END_STACK_SWITCH;
+    }
     sr_dotnet_note_fault(handle);
 
     int outcome = sr_dotnet_look_up(handle);

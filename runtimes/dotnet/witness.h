@@ -35,7 +35,7 @@ GLOBAL int sr_dotnet_witness_frame(sr_handle handle)
     uint64_t address = frame_address(walk);
 
     own->rule.word = walk->state.frame.exact ? 0 : recall_in_process(walk, address, KEPT_RULE);
-    if (own->rule.word)
+    if (own->rule.word || sr_dotnet_find_hijack_rule(handle))
         return sr_dotnet_leave(handle);
     sr_dotnet_note_fault(handle);
     address = frame_address(walk);

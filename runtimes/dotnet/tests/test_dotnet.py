@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from guest import Guest
+from machines import ROOT
 from managed import calls, checked_turns, managed, names, replay, share
 from oracle import X86_ONLY
 
@@ -105,20 +106,19 @@ def test_so_they_are_in_a_replay(shell, sdk):
 
 
 @pytest.mark.long
-def test_so_they_are_in_a_guest(guest, tmp_path):
-    if guest.arch != "amd64":
-        pytest.skip(".NET is walked on x86-64 only")
+def test_so_they_are_on_the_oldest_kernel(shell):
+    shell.sh(f"{ROOT}/scripts/install-deps vm; {ROOT}/scripts/fetch-guests 5.10")
     command, root = run(SDKS[0]), dotnet(SDKS[0]).parent
     libraries = [root.parent / name for name in ("libstdc++.so.6", "libgcc_s.so.1")]
     files = [root / "dotnet", root / "host", root / "shared", Path(command.split()[1]).parent]
-    own = Guest(guest.name, tmp_path, [*files, *libraries], "-smp 3 -m 3072")
-    own.begin_test()
+    guest = Guest("5.10", shell.folder, [*files, *libraries], "-smp 3 -m 3072")
+    guest.begin_test()
     try:
         check_tour(
-            own, SDKS[0], own.record(f"--burst-size 64M -- {command} Tour 1 10 2000 >oracle")
+            guest, SDKS[0], guest.record(f"--burst-size 64M -- {command} Tour 1 10 2000 >oracle")
         )
     finally:
-        own.stop()
+        guest.stop()
 
 
 @pytest.mark.parametrize("sdk", SDKS)
@@ -191,12 +191,15 @@ def test_tiny_methods_keep_their_callers(host, sdk, collector):
         for callee, caller in itertools.pairwise(own):
             assert re.fullmatch(TINY[caller], callee), sample
     assert {"dotnet_stub", "Tiny.Frameless"} <= {s.user[0].function for s in whole}
-    for sample in samples:
-        assert (
-            sample.end == "complete"
-            or not managed(sample)
-            or managed(sample)[-1] == sample.user[-1]
-        )
+    assert {sample.end for sample in samples} <= {"complete", "stack_switch"}
+
+
+@pytest.mark.parametrize("sdk", SDKS)
+def test_a_thread_that_is_stopped_for_a_collection_keeps_its_stack(host, sdk):
+    stream = host.record(f"-e offcpu -- env {TIERS['optimized']} {run(sdk)} Tiny 0.5 collecting")
+    waits = [s for s in stream.samples if s.tid == s.process.pid]
+    assert sum(names(s)[-3:] == ["Tiny.Outer", "Tiny.Run", "Programs.Main"] for s in waits) > 100
+    assert share(waits, lambda sample: sample.end == "complete") > 0.98
 
 
 @pytest.mark.parametrize("code", ["assembly", "dynamic", "emitted"])

@@ -45,8 +45,8 @@ def in_compiler(stacks: list[list[str]]) -> Counter[str]:
 
 def beside_event_pipe() -> None:
     """
-    EventPipe stops each thread at a safepoint, so its samples do not follow CPU time. stackring also
-    takes a stack each time that the compiler's one thread stops there, outside the JIT compiler.
+    EventPipe stops each thread at a safepoint, so its samples do not follow CPU time. stackring
+    also takes a stack at each stop of the compiler's one thread, outside the JIT compiler.
     """
     environment = "DOTNET_EnableEventPipe=1 DOTNET_EventPipeOutputPath=theirs "
     environment += "DOTNET_EventPipeConfig=Microsoft-DotNETCore-SampleProfiler:0:5"
