@@ -181,8 +181,8 @@ def test_tiny_methods_keep_their_callers(host, sdk, collector):
         s for s in stream.samples if s.tid == s.process.pid and min(times) < s.time < max(times)
     ]
     whole = [sample for sample in samples if sample.end == "complete"]
-    # A thread that is being stopped for a collection lacks a return address for a moment.
-    assert len(whole) >= (0.98 if collector else 1) * len(samples) > 1000
+    # A thread that is stopped, for a collection or a new tier, briefly lacks a return address.
+    assert len(whole) >= (0.98 if collector else 0.998) * len(samples) > 1000
     for sample in whole:
         own = [
             name for name in names(sample) if name and not name.startswith(("System", "Interop"))
