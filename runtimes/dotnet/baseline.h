@@ -1,4 +1,4 @@
-/* Made by baseline.py. */
+/* Made by generate-baseline. */
 #pragma once
 
 /* clang-format off */

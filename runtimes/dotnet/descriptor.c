@@ -20,7 +20,8 @@ enum {
     LONGEST_TEXT = 256 << 10
 };
 
-/* baseline.py reads these lines. A field without a type is a global, and "!" is a type's size. */
+/* generate-baseline reads these lines. A field without a type is a global, and "!" is a type's
+ * size. */
 #define FIELD(member, type, name)                                                                  \
     {                                                                                              \
         offsetof(struct dotnet_layout, member), type, name                                         \
