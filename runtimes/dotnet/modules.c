@@ -63,14 +63,14 @@ static void find_image_fields(struct memory *memory, struct dotnet_layout *layou
 static uint16_t find_precompiled_field(struct memory *memory, const struct dotnet_layout *layout,
                                        uint64_t module)
 {
-    for (uint16_t at = 8; at < LARGEST_MODULE; at += 8) {
+    for (unsigned at = 8; at < LARGEST_MODULE; at += 8) {
         uint64_t info = pointer_at(memory, module + at);
         uint64_t composite = info ? pointer_at(memory, info + layout->precompiled_composite) : 0;
 
         if (composite &&
             memory_number(memory, pointer_at(memory, composite + layout->precompiled_header), 4) ==
                 PRECOMPILED_SIGNATURE)
-            return at;
+            return (uint16_t)at;
     }
     return 0;
 }
@@ -78,11 +78,11 @@ static uint16_t find_precompiled_field(struct memory *memory, const struct dotne
 /* The allocator that is never unloaded has a count of all ones, and is among the first made. */
 static uint16_t find_references_field(struct memory *memory, uint64_t allocator)
 {
-    for (uint16_t at = 8; at < LARGEST_ALLOCATOR; at += 8)
+    for (unsigned at = 8; at < LARGEST_ALLOCATOR; at += 8)
         if (memory_number(memory, allocator + at, 4) == UINT32_MAX &&
             !pointer_at(memory, allocator + at + 8) &&
             pointer_at(memory, allocator + at + ALLOCATOR_SERIAL) - 1 < 4)
-            return at;
+            return (uint16_t)at;
     return 0;
 }
 
