@@ -8,8 +8,7 @@
 enum {
     LARGEST_BOUNDS = 1 << 20,
     MOST_HANDLERS = 1 << 13, /* of a method; those after them have no lines */
-    /* IL offsets are stored with this added. Those below it stand for no IL, or a method's edges.
-     */
+    /* IL offsets are stored with this added. Those below it are for no IL, or an edge. */
     IL_BIAS = 3,
     STORED_EPILOGUE = 0,
 };

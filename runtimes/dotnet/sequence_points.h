@@ -27,8 +27,7 @@ struct pdb_lines {
     byte_vector bytes;
 };
 
-/* Fills in empty `lines`. False, and empty, if the file is malformed, has another id or overspends.
- */
+/* Fills in empty `lines`. False, and empty, if the file is bad, has another id or overspends. */
 bool stackring_dotnet_extract_lines(const byte_vector *file, const uint8_t id[PDB_ID_SIZE],
                                     struct budget *budget, struct pdb_lines *lines);
 

@@ -89,8 +89,7 @@ enum {
     MOST_FURTHER_READS = IN_KERNEL ? 512 : 1 << 14
 };
 
-/* Asked before each read of a search, from 0. After their first few, all of a walk's share a limit.
- */
+/* Ask before each read. Past their first few reads, a walk's searches share a limit. */
 UNWIND_INLINE bool may_search_on(struct dotnet_walk *own, uint64_t reads)
 {
     if (reads >= 4 && ++own->further_reads >= MOST_FURTHER_READS - 4)

@@ -20,8 +20,7 @@ GLOBAL int sr_dotnet_may_be_replaced(sr_handle handle)
         return key != managed->function.key;
     if (own->is_collectible || managed->function.numbers[0] != DOTNET_STUB)
         return own->is_collectible;
-    /* Unloaded code is in no range section. It has been cleared, or is where only stubs would be.
-     */
+    /* Unloaded code has been cleared, or is at an address where only a stub could be now. */
     return !peek(walk, address - address % 8) ||
            (!walk->state.frame.interrupted && range_holds(&layout->reserved, address));
 }

@@ -11,8 +11,7 @@ enum {
     WITNESS_ROUNDS = 8 /* of 256 frames */
 };
 
-/* Whether the innermost code, which is no method's, has been called by one and has pushed nothing.
- */
+/* Whether a method has called the innermost code, and that has pushed nothing. */
 GLOBAL int sr_dotnet_is_bare_leaf(sr_handle handle)
 {
     struct sr_walk *walk = walk_of(handle);
