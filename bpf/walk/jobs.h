@@ -190,11 +190,21 @@ GLOBAL uint64_t sr_own_code(sr_handle handle, uint64_t address)
     return in_file->frame + (address - in_file->range.start);
 }
 
+/* The current frame, from what sr_own_code() has given for a file's code; 0 if it is hidden. */
+UNWIND_INLINE uint64_t native_frame(const struct sr_walk *walk, uint64_t own_code)
+{
+    if (!is_shown(walk, STACKRING_FRAME_NATIVE))
+        return 0;
+    return walk->state.frame.exact ? own_code | STACKRING_FRAME_EXACT : own_code + 1;
+}
+
+/* One of the current frame's registers. */
+#define REGISTER(walk, name) (walk)->state.frame.registers.value[name]
+
 /* The address that says whose code the current frame is in. */
 UNWIND_INLINE uint64_t frame_address(const struct sr_walk *walk)
 {
-    return unwind_lookup_address(walk->state.frame.registers.value[UNWIND_PC],
-                                 walk->state.frame.exact);
+    return unwind_lookup_address(REGISTER(walk, UNWIND_PC), walk->state.frame.exact);
 }
 
 /* Before a step in the runtime's code: WALK_ON if it may be taken. */

@@ -227,7 +227,7 @@ GLOBAL int sr_dotnet_find_compiled(sr_handle handle, uint64_t address)
 }
 
 /* A section of the image, as its size above its offset; or 1 if it has none. */
-GLOBAL uint64_t sr_dotnet_image_section(sr_handle handle, uint64_t kept, uint64_t type)
+GLOBAL uint64_t sr_dotnet_image_section(sr_handle handle, uint64_t type)
 {
     struct sr_walk *walk = walk_of(handle);
 
@@ -235,7 +235,7 @@ GLOBAL uint64_t sr_dotnet_image_section(sr_handle handle, uint64_t kept, uint64_
         return 1;
     DOTNET(walk);
 
-    uint64_t found = recall_in_process(walk, own->base, kept);
+    uint64_t found = recall_in_process(walk, own->base, type);
 
     if (found)
         return found;
@@ -256,7 +256,7 @@ GLOBAL uint64_t sr_dotnet_image_section(sr_handle handle, uint64_t kept, uint64_
         }
     }
     if (!own->failure)
-        remember_in_process(walk, own->base, kept, found);
+        remember_in_process(walk, own->base, type, found);
     return found;
 }
 
@@ -276,7 +276,7 @@ GLOBAL uint64_t sr_dotnet_handler_owner(sr_handle handle)
         return 0;
     DOTNET(walk);
 
-    uint64_t section = sr_dotnet_image_section(handle, KEPT_HANDLERS, SECTION_HANDLERS);
+    uint64_t section = sr_dotnet_image_section(handle, SECTION_HANDLERS);
     uint64_t table = own->base + (uint32_t)section;
     uint64_t count = sr_dotnet_count_up_to(handle, table, (section >> 32) / entry_size, entry_size,
                                            own->function.begin);
@@ -311,7 +311,7 @@ GLOBAL int sr_dotnet_find_precompiled(sr_handle handle, uint64_t address)
     own->owner = FETCH(uint64_t, walk, own->owner + layout->module_precompiled);
     own->owner = FETCH(uint64_t, walk, own->owner + layout->precompiled_composite);
 
-    uint64_t section = sr_dotnet_image_section(handle, KEPT_FUNCTIONS, SECTION_FUNCTIONS);
+    uint64_t section = sr_dotnet_image_section(handle, SECTION_FUNCTIONS);
     uint64_t table = own->base + (uint32_t)section, count = (section >> 32) / sizeof own->function;
     int64_t row = find_in_functions(walk, table, count, address - own->base, &own->function);
     /* A handler follows the rest of its method without a gap, which few bodies do. */

@@ -57,8 +57,6 @@ _Static_assert(sizeof(struct dotnet_walk) <= 8 * SR_OWN_WORDS, "it must fit a wa
     __attribute__((unused)) const struct dotnet_layout *layout = (const void *)managed->layout;    \
     __attribute__((unused)) struct dotnet_walk *own = own_state(walk)
 
-#define REGISTER(walk, name) (walk)->state.frame.registers.value[name]
-
 /* A field of the object that fetch_object() has read last. */
 #define OBJECT_FIELD(type, walk, offset) SR_FIELD(type, (walk)->managed.code_object, offset)
 
@@ -97,10 +95,8 @@ UNWIND_INLINE bool may_search_on(struct dotnet_walk *own, uint64_t reads)
     return !READ_ONCE(own->failure);
 }
 
-/* What the walker keeps from one walk to the next, each for an address. */
+/* What the walker keeps for an address, from one walk to the next. Sections go by their types. */
 enum {
     KEPT_RULE,
     KEPT_FRAME,
-    KEPT_FUNCTIONS,
-    KEPT_HANDLERS,
 };

@@ -80,9 +80,7 @@ UNWIND_INLINE int find_frame(sr_handle handle, struct sr_walk *walk)
         return sr_dotnet_call_before(handle, address + 1) == NO_CALL ? STACKRING_END_STACK_SWITCH
                                                                      : WALK_HAND_OVER;
     if (own_code != SR_GENERATED_CODE) {
-        if (is_shown(walk, STACKRING_FRAME_NATIVE))
-            managed->frame =
-                walk->state.frame.exact ? own_code | STACKRING_FRAME_EXACT : own_code + 1;
+        managed->frame = native_frame(walk, own_code);
         return sr_dotnet_find_hijack_rule(handle) ? WALK_ON : STACKRING_END_STACK_SWITCH;
     }
     sr_dotnet_note_fault(handle);

@@ -26,7 +26,6 @@ struct hotspot_walk {
 };
 
 #define OWN(walk) ((struct hotspot_walk *)own_state(walk))
-#define REGISTER(walk, name) (walk)->state.frame.registers.value[name]
 #define BLOB_FIELD(type, walk, offset)                                                             \
     SR_FIELD(type, (walk)->managed.large_object + ((offset)&SR_LARGE_OBJECT_SIZE / 2), offset)
 

@@ -30,8 +30,6 @@ _Static_assert(sizeof(struct v8_walk) <= 8 * SR_OWN_WORDS, "it must fit a walk")
     __attribute__((unused)) struct v8_walk *own = own_state(walk);                                 \
     __attribute__((unused)) const struct v8_layout *layout = (const void *)(walk)->managed.layout
 
-#define REGISTER(walk, name) (walk)->state.frame.registers.value[name]
-
 UNWIND_INLINE uint64_t field(struct sr_walk *walk, uint64_t object, uint64_t offset)
 {
     return peek(walk, object - 1 + offset);

@@ -57,13 +57,6 @@ GLOBAL int sr_v8_return(sr_handle handle)
     return arrive(walk, own->caller_pc, own->caller_sp, REGISTER(walk, ARCH.fp));
 }
 
-UNWIND_INLINE uint64_t native_frame(const struct sr_walk *walk, uint64_t own_code)
-{
-    if (!is_shown(walk, STACKRING_FRAME_NATIVE))
-        return 0;
-    return walk->state.frame.exact ? own_code | STACKRING_FRAME_EXACT : own_code + 1;
-}
-
 /* The interpreter saves its position only before it makes a call. */
 UNWIND_INLINE void note_position(struct sr_walk *walk)
 {
