@@ -127,7 +127,7 @@ def test_waits_locks_and_allocations_rank_the_calling_code(host, flags):
 
 
 def test_a_managed_wait_ranks_the_function_that_is_not_the_standard_librarys(host):
-    script = "import queue\ndef fetch():\n    queue.Queue().get(timeout=0.5)\nfetch()\n"
+    script = "import queue\ndef fetch():\n    queue.Queue().get(timeout=2.5)\nfetch()\n"
     (host.folder / "app.py").write_text(script)
     host.sh("stackring record -o out -e offcpu -- /usr/bin/python3 app.py || true")
     first = table(host.sh("stackring report out --lines").stdout)[0]

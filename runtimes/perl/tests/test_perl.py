@@ -102,7 +102,7 @@ def test_a_script_of_100_ms_has_names(host, runtime):
 def test_a_function_whose_body_has_moved_has_the_live_one_s_line(host, runtime):
     script = r"""for my $turn (0 .. 29) {
         eval "sub call_$turn { \$_[0]->() }";
-        &{"call_$turn"}(eval "#line 1 same\nsub {\n\n" . "\n" x $turn . 'for (1 .. 6e5) { } }');
+        &{"call_$turn"}(eval "#line 1 same\nsub {\n\n" . "\n" x $turn . 'for (1 .. 2e6) { } }');
     }"""
     put(host, "moved", script)
     interpreters.check_moved_bodies(host, f"{perl(runtime)} moved")
