@@ -44,7 +44,7 @@ def test_fork_without_exec_from_a_parent_older_than_the_sampler(host):
 def test_a_reused_pid_is_a_new_process(host):
     # The last of them is no descendant of the target, although it gets a descendant's pid.
     host.sh("""
-        again() { echo 499 > /proc/sys/kernel/ns_last_pid; "$@" & wait $!; }
+        again() { launch pid 20000 "$@"; }
         export -f again
         unshare --pid --fork --mount-proc bash -c '
             mkfifo done
@@ -54,7 +54,7 @@ def test_a_reused_pid_is_a_new_process(host):
     """)
     stream = host.stream()
     first, second = assert_deep(stream)[0].process, stream.where("burn")[0].process
-    assert first.pid == second.pid == 500 and first.key != second.key
+    assert first.pid == second.pid == 20000 and first.key != second.key
     assert not any(sample.comm == "reads" for sample in stream.samples)
 
 
