@@ -41,10 +41,15 @@ static FRAME void outer(char how)
 
 static char **arguments;
 
+/* The room keeps outer's frame off the environment's page, which the sampler would fault in. */
 static void run(int unused)
 {
+    volatile char *room = __builtin_alloca((size_t)getpagesize());
+
+    room[0] = 0;
     start_clock(arguments[1]);
     outer(*arguments[2]);
+    room[1] = 0;
 }
 
 static void *fork_and_run(void *unused)
