@@ -7,6 +7,7 @@ import os
 import re
 import select
 import shutil
+import signal
 import subprocess
 import time
 from pathlib import Path
@@ -109,7 +110,7 @@ class Guest(Machine):
         self.qemu = None
         self.tests = 0
 
-    def boot(self):
+    def boot(self, may_retry=True):
         console = "ttyAMA0" if self.arch == "arm64" else "ttyS0"
         command = f"""{QEMU[self.arch]} -accel tcg {self.hardware} -nic none -no-reboot
             -display none -monitor none -serial stdio""".split()
@@ -122,10 +123,16 @@ class Guest(Machine):
         command += [f"console={console} loglevel=2 transparent_hugepage=madvise {checks}"]
         command += ["-L", BACKPORT / "share/qemu", "-L", BACKPORT / "share/seabios"]
         search = {"PATH": f"{BACKPORT}/bin:{os.environ['PATH']}"}
-        self.qemu = subprocess.Popen(
+        qemu = self.qemu = subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0, env=search
         )
-        self.answer()
+        try:
+            self.answer()
+        except pytest.fail.Exception:
+            # QEMU itself sometimes fails an assertion in iotlb_to_section() while the guest boots.
+            if qemu.returncode != -signal.SIGABRT or not may_retry:
+                raise
+            self.boot(may_retry=False)
 
     def stop(self):
         if self.qemu:
