@@ -13,7 +13,7 @@
  * - The third returns the address of the runtime's own lock that the thread waits for, or 0.
  * - The fourth returns the witness of the stack, from `start.frame`; 0 if it finds no function. A
  *   runtime that has one names no frame while `managed.heap` is SR_HEAP_CHANGED. One with
- *   SR_RUNTIME_VOUCHES returns 0, and calls vouch_for_function() instead.
+ *   SR_RUNTIME_VOUCHES returns 0, and calls vouch_for_code() instead.
  *
  * They read memory with read_frame(), and with read_bytes(), peek() and stack_word() from
  * walk/platform.h. They make frames with walk/functions.h. All that they read is untrusted, and may

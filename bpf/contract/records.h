@@ -81,6 +81,7 @@ enum sr_attachment_kind {
     SR_ATTACHED_MEMORY,   /* of the process; `at` is its address */
     SR_ATTACHED_WORDS,    /* of the walk's array; `at` is an index */
     SR_ATTACHED_CONTEXT,  /* a struct sr_thread_record; `at` is the place that has led to it */
+    SR_ATTACHED_VOUCHER,  /* the key that a witness has for the code at the address `at` */
 };
 
 struct sr_attachment {

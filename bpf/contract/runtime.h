@@ -41,7 +41,8 @@ enum sr_runtime_flags {
     SR_RUNTIME_HAS_LOCKS = 4, /* its threads wait for those in the same code as for anything else */
     SR_RUNTIME_IS_READY = 8,  /* the sampler has nothing more to learn of it */
     SR_RUNTIME_HAS_WITNESS = 16,
-    SR_RUNTIME_VOUCHES = 32, /* its witness is no hash: see vouch_for_function() */
+    SR_RUNTIME_VOUCHES = 32,         /* its witness is no hash: see vouch_for_code() */
+    SR_RUNTIME_NEEDS_REGISTERS = 64, /* its code step reads those that a call keeps */
 };
 
 /* A runtime, as one process has it. */

@@ -119,6 +119,7 @@ UNWIND_INLINE bool send_stack(uint32_t slot_id, struct sr_slot *slot)
         record->thread.goroutine > UNWIND_NO_GOROUTINE)
         sr_suppose_go_labels(slot_id);
     copy_stacks(slot_id, slot, serves_goroutine);
+    sr_copy_other_stacks(slot_id);
     sr_copy_code(slot_id);
     return true;
 }

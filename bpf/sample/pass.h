@@ -230,6 +230,7 @@ GLOBAL int sr_ask_for_witness(uint32_t slot_id)
         return false;
     slot->stage = STAGE_WITNESS;
     slot->walk.managed.answer = 0;
+    __builtin_memset(slot->walk.managed.other_stacks, 0, sizeof slot->walk.managed.other_stacks);
     return true;
 }
 

@@ -173,3 +173,17 @@ UNWIND_INLINE uint64_t request_function(struct sr_walk *walk)
               as_number(slot, function), sizeof *function);
     return sr_placeholder_range(function->kind, (uint16_t)slot->record.function_requests);
 }
+
+UNWIND_INLINE void vouch_for_code(struct sr_walk *walk, uint64_t address, uint64_t key)
+{
+    struct sr_slot *slot = slot_of(walk);
+
+    walk->managed.voucher = key;
+    sr_attach(slot->id, SR_ATTACHED_VOUCHER, address, as_number(slot, &walk->managed.voucher),
+              sizeof key);
+}
+
+UNWIND_INLINE uint64_t vouched_key(struct sr_walk *walk, uint64_t address)
+{
+    return 0;
+}

@@ -188,6 +188,19 @@ GLOBAL int sr_copy_code(uint32_t slot_id)
                    false, UINT64_MAX);
 }
 
+/* Copies what a runtime's witness has asked for. */
+GLOBAL int sr_copy_other_stacks(uint32_t slot_id)
+{
+    struct sr_slot *slot = array_at(&sr_slots, slot_id);
+
+    for (int i = 0; slot && slot->stage == STAGE_WITNESS && i < SR_OTHER_STACKS; i++) {
+        const struct sr_range *range = &slot->walk.managed.other_stacks[i];
+
+        sr_copy(slot_id, range->start, range->start + range->size, false, 0);
+    }
+    return 0;
+}
+
 UNWIND_INLINE void copy_stacks(uint32_t slot_id, struct sr_slot *slot, bool serves_goroutine)
 {
     const struct unwind_thread *thread = &slot->walk.state.thread;

@@ -64,6 +64,13 @@ UNWIND_INLINE int restart_with_all_registers(struct sr_walk *walk)
     return sr_rewind(walk->handle);
 }
 
+UNWIND_INLINE bool lacks_registers_for_runtime(const struct sr_walk *walk)
+{
+    return (walk->runtimes.each[walk->managed.current % SR_RUNTIMES].flags &
+            SR_RUNTIME_NEEDS_REGISTERS) &&
+           !walk->keeps_all_registers && (ARCH.callee_saved & ~walk->state.frame.registers.known);
+}
+
 /* Fills in `code`. Most addresses are in the same file as the one that was looked up before. */
 GLOBAL int sr_find_code(sr_handle handle, uint64_t address)
 {
@@ -88,8 +95,11 @@ GLOBAL int sr_resolve(sr_handle handle, uint64_t address)
 
     if (!walk)
         return WALK_DEFER;
+
+    bool is_declined = walk->runtimes.count && address == walk->managed.declined;
+
     for (uint32_t i = 0; i < SR_RUNTIMES && i < READ_ONCE(walk->runtimes.count); i++) {
-        if (range_holds(&walk->runtimes.each[i].code, address)) {
+        if (range_holds(&walk->runtimes.each[i].code, address) && !is_declined) {
             walk->managed.current = i;
             return WALK_HAND_OVER;
         }
@@ -104,7 +114,7 @@ GLOBAL int sr_resolve(sr_handle handle, uint64_t address)
         walk->blocked_at = address;
         return WALK_DEFER;
     }
-    if (mapping->state == SR_MAPPING_RUNTIME && address != walk->managed.declined) {
+    if (mapping->state == SR_MAPPING_RUNTIME && !is_declined) {
         walk->managed.current = mapping->runtime;
         return WALK_HAND_OVER;
     }
@@ -119,7 +129,7 @@ GLOBAL int sr_resolve(sr_handle handle, uint64_t address)
         walk->bias = mapping->bias;
     if (mapping->state == SR_MAPPING_STOP)
         return mapping->reason;
-    if (!walk->bias && mapping->state != SR_MAPPING_RUNTIME)
+    if (!walk->bias && mapping->state != SR_MAPPING_RUNTIME && !is_declined)
         cache_found(walk);
     return WALK_ON;
 }
@@ -239,6 +249,10 @@ GLOBAL int sr_step(sr_handle handle)
         walk->found = *cached;
     else
         outcome = sr_resolve(handle, address);
+    if (outcome == WALK_HAND_OVER && lacks_registers_for_runtime(walk)) {
+        restart_with_all_registers(walk);
+        return WALK_ON;
+    }
     if (outcome == WALK_DEFER || outcome == WALK_HAND_OVER)
         return outcome;
     if (sr_is_sentinel(frame, walk->found.quick.kind)) {

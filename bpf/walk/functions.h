@@ -248,21 +248,6 @@ UNWIND_INLINE void remember_in_process(struct sr_walk *walk, uint64_t first, uin
     enter_shortcut(walk, salted(walk, SR_IN_PROCESS, first, second), value);
 }
 
-/*
- * Where only some code can be replaced, a witness may vouch for each such function by itself, in
- * place of a hash. This notes that the one that has been begun is at an address in this sample.
- */
-UNWIND_INLINE void vouch_for_function(struct sr_walk *walk, uint64_t address)
-{
-    remember_in_process(walk, address, walk->sample.time_ns, walk->managed.function.key);
-}
-
-/* The key of the function that the kernel has vouched for there, or 0. */
-UNWIND_INLINE uint64_t vouched_key(struct sr_walk *walk, uint64_t address)
-{
-    return recall_in_process(walk, address, walk->sample.time_ns);
-}
-
 /* Whether the function that has been begun has an answer, so that no request will be sent. */
 UNWIND_INLINE bool is_function_known(struct sr_walk *walk)
 {

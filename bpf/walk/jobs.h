@@ -40,6 +40,16 @@ UNWIND_INLINE bool is_on_this_stack(const struct sr_walk *walk, uint64_t address
     return sp <= address && !(sp < top && top < address);
 }
 
+/*
+ * A witness calls this for memory that its code step reads with stack_word(), besides the thread's
+ * stack. The deferred sample then has a copy of that too. `which` is below SR_OTHER_STACKS.
+ */
+UNWIND_INLINE void copy_with_stack(struct sr_walk *walk, size_t which, uint64_t start,
+                                   uint64_t size)
+{
+    walk->managed.other_stacks[which] = (struct sr_range){start, size};
+}
+
 /* Brent's method. True once `address` has come round again. */
 UNWIND_INLINE bool is_cycle(struct sr_managed *managed, uint64_t address)
 {

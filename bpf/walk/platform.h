@@ -38,6 +38,13 @@ UNWIND_INLINE void load_layout(struct sr_walk *walk);
 /* Has the sampler describe `managed.function`. Returns its range, or that of a placeholder. */
 UNWIND_INLINE uint64_t request_function(struct sr_walk *walk);
 
+/*
+ * A witness may vouch for each function by itself, in place of a hash. The first sends a key along
+ * with the deferred sample, for the code at an address. In the sampler, the second gives it, or 0.
+ */
+UNWIND_INLINE void vouch_for_code(struct sr_walk *walk, uint64_t address, uint64_t key);
+UNWIND_INLINE uint64_t vouched_key(struct sr_walk *walk, uint64_t address);
+
 UNWIND_INLINE bool range_holds(const struct sr_range *range, uint64_t address)
 {
     return address - range->start < range->size;

@@ -18,6 +18,7 @@ enum {
     SR_DIGEST_STRIDE = 32,
     SR_THREAD_HINTS = 256,
     SR_OWN_WORDS = 8,
+    SR_OTHER_STACKS = 4,
 };
 
 /* Stands for a walk where no pointer may be passed. */
@@ -30,7 +31,7 @@ enum {
     WALK_HAND_OVER, /* between the native walker and that of the runtime `managed.current` */
     WALK_RESTARTED, /* within a step: the walk is back at the leaf */
     WALK_BY_TABLE,  /* within a step: the table's rule is yet to be run */
-    WALK_DECLINED,  /* from a code step: the frame is in its memory, but in some other JIT's code */
+    WALK_DECLINED,  /* from a code step: the native walker is to leave this frame after all */
 };
 
 /* What a runtime's walker is to do. */
@@ -113,6 +114,7 @@ struct sr_managed {
     uint32_t steps;                 /* in the code of all runtimes */
     uint32_t heap;                  /* an enum sr_heap */
     uint64_t answer;                /* of SR_JOB_LOCK or SR_JOB_WITNESS */
+    uint64_t voucher;               /* the key that is being sent: see vouch_for_code() */
     uint64_t declined;              /* the address at which a step has last said WALK_DECLINED */
     struct sr_own_code own_code[2]; /* the last that this job has found without a file, and with */
     uint64_t salts[2];
@@ -120,6 +122,7 @@ struct sr_managed {
     struct sr_runtime runtime;
     uint64_t layout[SR_LAYOUT_WORDS];
     uint64_t own[SR_RUNTIMES][SR_OWN_WORDS];
+    struct sr_range other_stacks[SR_OTHER_STACKS]; /* see copy_with_stack() */
 
     /* The list that is being copied. */
     struct sr_list list;

@@ -42,7 +42,7 @@ GLOBAL int sr_dotnet_witness_frame(sr_handle handle)
     bool has_rule = examine_code(walk, find_code(walk, address));
 
     if (own->is_collectible)
-        vouch_for_function(walk, address);
+        vouch_for_code(walk, address, managed->function.key);
     if (!has_rule || own->failure)
         own->rule = sr_dotnet_is_bare_leaf(handle) ? (union rule){{8}} : BY_FRAME_POINTER;
     return sr_dotnet_leave(handle);

@@ -1,5 +1,5 @@
 /* Takes what the kernel has attached to a sample: its managed frames, the functions that are
- * new, and its thread context. */
+ * new, what a witness vouches for, and its thread context. */
 #include "sampler/deferred/deferred.h"
 
 #include <sys/param.h>
@@ -88,6 +88,25 @@ bool stackring_deferred_name(struct deferred *deferred, struct deferred_sample *
     stackring_memory_close(&memory);
     vector_free(&ranges);
     return is_whole;
+}
+
+void stackring_deferred_take_vouchers(struct deferred *deferred, struct deferred_sample *sample,
+                                      const byte_vector *attachments)
+{
+    word_vector *vouchers = &sample->vouchers;
+
+    for (size_t at = 0; at < attachments->count;) {
+        const struct sr_attachment *attachment = (const void *)(attachments->items + at);
+        uint64_t pair[2] = {attachment->at};
+
+        at += attachment_span(attachment);
+        if (attachment->kind != SR_ATTACHED_VOUCHER)
+            continue;
+        memcpy(&pair[1], attachment->bytes, sizeof pair[1]);
+        allocated(deferred->common, vector_append(vouchers, pair, ARRAY_SIZE(pair)));
+    }
+    if (vouchers->count)
+        qsort(vouchers->items, vouchers->count / 2, 2 * sizeof *vouchers->items, compare_words);
 }
 
 void stackring_deferred_take_context(struct deferred *deferred, struct deferred_sample *sample,

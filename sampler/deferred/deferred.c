@@ -27,7 +27,9 @@ static void discard_parked(struct deferred *deferred, struct deferred_sample *sa
 {
     stackring_cgroup_release(deferred->cgroups, sample->cgroup);
     stackring_copy_release(&deferred->store, &sample->blocks);
-    deferred->parked_words -= sample->words.count + sample->early.count + sample->context.count;
+    deferred->parked_words -=
+        sample->words.count + sample->early.count + sample->context.count + sample->vouchers.count;
+    vector_free(&sample->vouchers);
     vector_free(&sample->context);
     vector_free(&sample->early);
     vector_free(&sample->words);
@@ -133,14 +135,16 @@ static bool park(struct deferred *deferred, const struct deferred_sample *sample
         return false;
     *parked = *sample;
     parked->blocks = (stack_copy){0};
-    parked->words = parked->context = (word_vector){0};
+    parked->words = parked->context = parked->vouchers = (word_vector){0};
     parked->live = NULL;
     parked->cgroup->references++;
 
-    bool is_copied = vector_append(&parked->words, sample->words.items, sample->words.count) &&
-                     vector_append(&parked->context, sample->context.items, sample->context.count);
+    bool is_copied =
+        vector_append(&parked->words, sample->words.items, sample->words.count) &&
+        vector_append(&parked->context, sample->context.items, sample->context.count) &&
+        vector_append(&parked->vouchers, sample->vouchers.items, sample->vouchers.count);
 
-    deferred->parked_words += parked->words.count + parked->context.count;
+    deferred->parked_words += parked->words.count + parked->context.count + parked->vouchers.count;
     if (!allocated(deferred->common,
                    is_copied &&
                        stackring_copy_keep(&deferred->store, sample->record.sample.tid,
@@ -166,6 +170,7 @@ void stackring_deferred_forget(struct deferred *deferred, struct deferred_sample
     stackring_cgroup_release(deferred->cgroups, sample->cgroup);
     vector_free(&sample->words);
     vector_free(&sample->context);
+    vector_free(&sample->vouchers);
 }
 
 bool stackring_deferred_identify(struct deferred *deferred, struct deferred_sample *sample)
@@ -233,6 +238,7 @@ static void take_sample(struct deferred *deferred, const struct sr_deferred *rec
             stackring_process_mark_stale(deferred->processes, sample.process);
     } else if (stackring_deferred_identify(deferred, &sample) &&
                stackring_deferred_name(deferred, &sample, &arrivals->attachments)) {
+        stackring_deferred_take_vouchers(deferred, &sample, &arrivals->attachments);
         stackring_deferred_take_context(deferred, &sample, &arrivals->attachments);
         if (!record->is_walked && record->start.subject)
             stackring_deferred_copy_lists(deferred, &sample);

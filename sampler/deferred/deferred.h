@@ -26,7 +26,8 @@ struct deferred_sample {
     stack_copy blocks;
     word_vector words; /* the finished frames; or else the lists' frames, and then their anchors */
     word_vector early; /* stretches of a runtime's code: see early.c */
-    word_vector context; /* the attributes of a thread context that the kernel has left unread */
+    word_vector context;  /* the attributes of a thread context that the kernel has left unread */
+    word_vector vouchers; /* as struct walk_source has them */
     struct process *process;
     struct cgroup *cgroup;       /* held */
     const struct module *awaits; /* whose table is being compiled */
@@ -98,7 +99,9 @@ void stackring_deferred_forget(struct deferred *deferred, struct deferred_sample
 /* The time of the oldest parked sample, or UINT64_MAX. */
 uint64_t stackring_deferred_oldest(const struct deferred *deferred);
 
-/* attachments.c: fills in `context`. */
+/* attachments.c: these fill in `vouchers` and `context`. */
+void stackring_deferred_take_vouchers(struct deferred *deferred, struct deferred_sample *sample,
+                                      const byte_vector *attachments);
 void stackring_deferred_take_context(struct deferred *deferred, struct deferred_sample *sample,
                                      const byte_vector *attachments);
 

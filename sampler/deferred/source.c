@@ -119,6 +119,8 @@ void stackring_source_open(struct sample_source *source, struct deferred *deferr
                                       .tables = tables->words,
                                       .table_words = tables->word_count,
                                       .salt = deferred->programs->control->answers_salt,
+                                      .vouchers = sample->vouchers.items,
+                                      .voucher_count = sample->vouchers.count / 2,
                                       .find_mapping = find_mapping,
                                       .judge_sentinel = stackring_learn_end,
                                       .step_in_jit_code = stackring_learn_step,

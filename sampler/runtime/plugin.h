@@ -141,5 +141,8 @@ void stackring_find_loops(struct elf_file *file, const GElf_Sym *function,
 /* The largest function that another ends by jumping to, for one that has no symbol of its own. */
 bool stackring_find_tail_callee(struct elf_file *file, const GElf_Sym *function, GElf_Sym *callee);
 
+/* The code from an address to the next function, if the unwind data has one start there. */
+struct sr_range stackring_function_from(struct elf_file *file, uint64_t address);
+
 /* The largest stretch of code that no unwind data covers; empty if that cannot be told. */
 struct sr_range stackring_find_uncovered(struct elf_file *file);

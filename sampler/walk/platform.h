@@ -73,3 +73,19 @@ UNWIND_INLINE uint64_t request_function(struct sr_walk *walk)
 
     return source->describe(source, &walk->managed.function);
 }
+
+/* Only the kernel sees the code as it was. */
+UNWIND_INLINE void vouch_for_code(struct sr_walk *walk, uint64_t address, uint64_t key)
+{
+}
+
+UNWIND_INLINE uint64_t vouched_key(struct sr_walk *walk, uint64_t address)
+{
+    const struct walk_source *source = host_of(walk)->source;
+    const uint64_t *found = source->voucher_count
+                                ? bsearch(&address, source->vouchers, source->voucher_count,
+                                          2 * sizeof address, compare_words)
+                                : NULL;
+
+    return found ? found[1] : 0;
+}

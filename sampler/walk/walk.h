@@ -29,6 +29,9 @@ struct walk_source {
     uint64_t (*describe)(struct walk_source *source, const struct sr_function *function);
     /* Walks on through the code of the runtime `managed.current`, as stackring_walk_code() does. */
     int (*hand_over)(struct walk_source *source, struct host_walk *host);
+
+    const uint64_t *vouchers; /* pairs of an address and its key, by address: see vouched_key() */
+    size_t voucher_count;
 };
 
 typedef void runtime_walker(struct sr_walk *walk);
