@@ -1,0 +1,205 @@
+/*
+ * The first step, from the frame at which the native walk hands over to the top of the Erlang
+ * stack. That frame is in a function's code, in a stub, or in the loop of a dirty scheduler.
+ */
+#pragma once
+
+#if defined(__TARGET_ARCH_arm64) || defined(__aarch64__)
+#include "runtimes/beam/code_arm64.h"
+#else
+#include "runtimes/beam/code_x86_64.h"
+#endif
+#include "runtimes/beam/modules.h"
+#include "runtimes/beam/names.h"
+#include "runtimes/beam/process.h"
+
+/* Besides return addresses, BEAM keeps where a process is to resume, and where it has failed. */
+UNWIND_INLINE uint64_t lookup_address(struct sr_walk *walk, uint64_t address)
+{
+    return address - follows_call(walk, address);
+}
+
+GLOBAL int sr_beam_look_from(sr_handle handle)
+{
+    return UNTIL_OUTCOME(sr_beam_look_ahead(handle));
+}
+
+/* Moves the cursor past the unsafe slots of a function's frame. `ahead` must be ready. */
+UNWIND_INLINE void skip_unsafe(sr_handle handle, struct sr_walk *walk)
+{
+    BEAM(walk);
+
+    sr_beam_look_from(handle);
+    if (own->ahead.unsafe <= 8 * LARGEST_FRAME)
+        managed->cursor += (uint32_t)own->ahead.unsafe & ~7U;
+    own->module.end = 0;
+}
+
+/*
+ * The first return address into a module, among a few words. That of a stub need not be a multiple
+ * of
+ * 4. If there is one, this moves the cursor past it.
+ */
+GLOBAL uint64_t sr_beam_find_first_return(sr_handle handle)
+{
+    const uint64_t most_pushed = 6;
+    struct sr_walk *walk = walk_of(handle);
+
+    NO_UNROLL
+    for (uint64_t i = 0; walk && i < most_pushed; i++) {
+        BEAM(walk);
+        uint64_t at = managed->cursor + 8 * i, word;
+
+        if (at >= own->stack_end || !stack_word(walk, at, &word) || word == layout->stack_bottom)
+            break;
+        if (sr_beam_find_module(handle, word) || vouched_key(walk, word - 1)) {
+            managed->cursor = at + 8;
+            return word;
+        }
+    }
+    return 0;
+}
+
+/* A stub has no frame of its own. The function that has called it is the innermost. */
+GLOBAL int sr_beam_leave_stub(sr_handle handle)
+{
+    struct sr_walk *walk = walk_of(handle);
+
+    if (!walk)
+        return 0;
+    BEAM(walk);
+
+    uint64_t link = stubs_link(walk), top = 0;
+
+    /* The link register is stale in a stub that was jumped to, and may have been pushed. */
+    if (!link || !sr_beam_find_module(handle, link) ||
+        (stack_word(walk, managed->cursor, &top) && top == link))
+        link = sr_beam_find_first_return(handle);
+    if (!link)
+        return 0;
+    own->next = lookup_address(walk, link);
+    own->ahead = (struct look_ahead){link, .destination = NO_DESTINATION,
+                                     .source = STACK_IN_REGISTER, .is_after_call = true};
+    skip_unsafe(handle, walk);
+    own->has_link = false;
+    return 0;
+}
+
+/* A NIF's function jumps to the stub, and so leaves no return address. */
+UNWIND_INLINE int begin_at_nif(struct sr_walk *walk, uint64_t process)
+{
+    BEAM(walk);
+
+    if (!stack_word(walk, process + layout->process_current, &own->next))
+        return STACKRING_END_READ_FAULT;
+    own->stage = own->next ? BEAM_NAMES_NIF : BEAM_NAMES_CODE;
+    return WALK_ON;
+}
+
+/* The process's whole state is in memory. For a NIF, it is to resume at an address that is no code.
+ */
+UNWIND_INLINE int enter_from_dirty_loop(sr_handle handle, struct sr_walk *walk, uint64_t own_code)
+{
+    BEAM(walk);
+    uint64_t scheduler = sr_beam_find_scheduler(handle), process, resume, top;
+
+    if (!scheduler)
+        return STACKRING_END_BAD_RUNTIME_FRAME;
+    if (!stack_word(walk, scheduler + SCHEDULER_PROCESS, &process))
+        return STACKRING_END_READ_FAULT;
+    if (!process)
+        return WALK_DECLINED;
+    if (!stack_word(walk, process + layout->process_stack, &managed->cursor) ||
+        !stack_word(walk, process + layout->process_resume, &resume))
+        return STACKRING_END_READ_FAULT;
+    sr_beam_find_heap(handle, process, managed->cursor);
+    if (sr_own_code(handle, resume) != SR_GENERATED_CODE) {
+        managed->frame = native_frame(walk, own_code);
+        return begin_at_nif(walk, process);
+    }
+    /* A collection may be moving the heap. No Erlang function has called for it on this thread. */
+    if (!stack_word(walk, managed->cursor, &top))
+        return WALK_DECLINED;
+    managed->frame = native_frame(walk, own_code);
+    own->next = lookup_address(walk, resume);
+    return WALK_ON;
+}
+
+UNWIND_INLINE int enter_from_code(sr_handle handle, struct sr_walk *walk, bool is_in_stub)
+{
+    BEAM(walk);
+    const uint64_t needed =
+        UNWIND_BIT(SCHEDULER_REGISTER) | UNWIND_BIT(STACK_REGISTER) | UNWIND_BIT(PROCESS_REGISTER);
+    uint64_t pc = REGISTER(walk, UNWIND_PC), process = REGISTER(walk, PROCESS_REGISTER);
+    bool is_in_c = may_be_in_c(walk);
+
+    if (needed & ~walk->state.frame.registers.known)
+        return STACKRING_END_UNSUPPORTED_RULE;
+    own->ahead = (struct look_ahead){pc, .destination = NO_DESTINATION, .is_in_c = is_in_c,
+                                     .source = is_in_c ? STACK_UNKNOWN : STACK_IN_REGISTER};
+    if (is_in_c)
+        sr_beam_look_from(handle);
+    managed->cursor = stack_in_register(walk);
+    if (own->ahead.source == STACK_UNKNOWN)
+        return STACKRING_END_BAD_RUNTIME_FRAME;
+    if (own->ahead.source == STACK_IN_PROCESS &&
+        !stack_word(walk, process + layout->process_stack, &managed->cursor))
+        return STACKRING_END_READ_FAULT;
+    sr_beam_find_heap(handle, process, managed->cursor);
+    if (!is_in_stub) {
+        own->next = frame_address(walk);
+        /* On arm64 the search for the stack pointer has passed code that may touch the frame. */
+        own->ahead.pc = ARCH.has_link_register ? pc : own->ahead.pc;
+        skip_unsafe(handle, walk);
+        own->has_link = walk->state.frame.interrupted && (own->has_link || has_link_at(walk, pc));
+        return WALK_ON;
+    }
+    own->module.end = 0;
+    if (walk->state.frame.interrupted)
+        managed->frame = sr_beam_stub_frame(handle, BEAM_STUB);
+    /* The C function that the stub calls starts by noting the NIF in the process. */
+    if (!range_holds(&layout->nif_call, frame_address(walk)) || walk->state.frame.interrupted ||
+        walk->callee.was_interrupted) {
+        sr_beam_leave_stub(handle);
+        return WALK_ON;
+    }
+    return begin_at_nif(walk, process);
+}
+
+/* Fills in `stage`, `next`, `stack_end` and the cursor, or says how the walk goes on without them.
+ */
+GLOBAL int sr_beam_enter(sr_handle handle)
+{
+    struct sr_walk *walk = walk_of(handle);
+
+    if (!walk)
+        return STACKRING_END_READ_FAULT;
+    BEAM(walk);
+
+    uint64_t address = frame_address(walk), own_code = sr_own_code(handle, address);
+
+    /* The loop never returns, and keeps none of its caller's registers. */
+    if (range_holds(&layout->scheduler_loop, address)) {
+        managed->frame = sr_beam_stub_frame(handle, BEAM_SCHEDULER_LOOP);
+        return STACKRING_END_COMPLETE;
+    }
+    if (managed->heap != SR_HEAP_AS_SAMPLED && !vouched_key(walk, WHOLE_SAMPLE))
+        return STACKRING_END_RUNTIME_NOT_READY;
+    own->stage = BEAM_NAMES_CODE;
+    if (own_code != SR_GENERATED_CODE)
+        return enter_from_dirty_loop(handle, walk, own_code);
+
+    int sort = sr_beam_examine(handle, address);
+
+    if (sort == CODE_FOREIGN)
+        return vouched_key(walk, address) ? STACKRING_END_BAD_RUNTIME_FRAME : WALK_DECLINED;
+    if (sort == CODE_STUB)
+        return enter_from_code(handle, walk, true);
+    if (!is_as_sampled(walk, address))
+        return STACKRING_END_BAD_RUNTIME_FRAME;
+    if (!walk->state.frame.interrupted)
+        return enter_from_code(handle, walk, false);
+    address = REGISTER(walk, UNWIND_PC) = past_veneer(walk, address);
+    /* The jumps from a module to the stubs count as part of its last function. */
+    return enter_from_code(handle, walk, sort == CODE_PREAMBLE || is_leaving_module(walk, address));
+}
