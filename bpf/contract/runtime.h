@@ -43,6 +43,7 @@ enum sr_runtime_flags {
     SR_RUNTIME_HAS_WITNESS = 16,
     SR_RUNTIME_VOUCHES = 32,         /* its witness is no hash: see vouch_for_code() */
     SR_RUNTIME_NEEDS_REGISTERS = 64, /* its code step reads those that a call keeps */
+    SR_RUNTIME_SENDS_ALL = 128, /* its requests have all that it describes, as interpreters' do */
 };
 
 /* A runtime, as one process has it. */

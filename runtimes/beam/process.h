@@ -70,7 +70,8 @@ GLOBAL uint64_t sr_beam_find_heap(sr_handle handle, uint64_t process, uint64_t s
         return 0;
     BEAM(walk);
 
-    uint64_t fields = process + layout->process_stack;
+    /* The first few fields after the stack pointer are others, which can look the same. */
+    uint64_t fields = process + layout->process_stack + 32;
 
     own->stack_end = NO_STACK_END;
     NO_UNROLL
@@ -78,7 +79,7 @@ GLOBAL uint64_t sr_beam_find_heap(sr_handle handle, uint64_t process, uint64_t s
         if (!stack_word(walk, fields, &start) || !stack_word(walk, fields + 8, &end) ||
             !stack_word(walk, fields + 24, &size))
             break;
-        if (end - start == 8 * size && stack - start <= end - start && size) {
+        if (end - start == 8 * size && stack - start <= end - start && size && start % 8 == 0) {
             own->stack_end = end;
             return start;
         }

@@ -7,10 +7,21 @@ on_native_stack=(erlang)
 slow_guest_packages=(erlang-base)
 slow_guest_files=('usr/lib/erlang/'{'erts-*/bin/*','releases/*/*.boot','lib/'{kernel,stdlib}'-*/ebin/*'})
 
-# Debian's is newer than conda-forge's, and stripped. Elixir goes with the newest release that it supports.
+# It is newer than conda-forge's, and stripped.
+from_unstable() {
+    local otp=$1/root/usr/lib/erlang
+    from_debian "$1" sid usr/lib/erlang/bin erlang-base
+    sed -i "s|/usr/lib/erlang|$otp|" "$otp"/bin/erl
+    for program in "$otp"/erts-*/bin/{beam.smp,erlexec,erl_child_setup}; do
+        patchelf --set-interpreter "$(patchelf --print-interpreter "$otp/bin/erlc")" "$program"
+        patchelf --force-rpath --set-rpath "$(patchelf --print-rpath "$otp/bin/erlc")" "$program"
+    done
+}
+
+# Elixir goes with the newest release that it supports.
 install_version() {
     case $2 in
-    erlang-29.1) from_debian "$1" sid "usr/lib/erlang/erts-*/bin" erlang-base ;;
+    erlang-29.1) from_unstable "$1" ;;
     erlang-28) from_conda "$1" erlang=28 elixir=1.19 ;;
     *) from_conda "$1" "${2/-/=}" ;;
     esac

@@ -267,10 +267,10 @@ def test_the_compilers_stacks_are_whole_and_possible(host, release):
 
 
 def test_a_later_release_gives_one_warning(host):
-    (emulator,) = program(RELEASES[-1], "../lib/erlang").glob("erts-*/bin/beam.smp")
+    (emulator,) = program(RELEASES[0], "../lib/erlang").glob("erts-*/bin/beam.smp")
     patched = re.sub(rb"(?<=Erlang/OTP )\d\d(?=%s \[erts)", b"99", emulator.read_bytes())
     (host.folder / "patched").write_bytes(patched)
-    script = f"chmod +x patched; mount --bind patched {emulator}; {run(RELEASES[-1])} tiny main 100"
+    script = f"chmod +x patched; mount --bind patched {emulator}; {run(RELEASES[0])} tiny main 100"
     stream = host.record(f"-- unshare -m sh -c '{script}'")
     assert ["OTP 99, which cannot be walked" in warning for warning in stream.warnings] == [True]
     assert len(stream.samples) > 100 and not any(map(managed, stream.samples))
