@@ -6,51 +6,91 @@
 
 #include "runtimes/beam/state.h"
 
+enum {
+    SEARCHED_AT_ONCE = 256 /* in bytes */
+};
+
+/* All ones if one address is not above another. A branch would double the verifier's paths. */
+UNWIND_INLINE uint64_t if_not_above(uint64_t address, uint64_t other)
+{
+    return (uint64_t)((int64_t)(address - other - 1) >> 63);
+}
+
 /*
- * Bisects `count` entries of `size` bytes, each of which starts with an address. Returns how many
- * of them are not above `address`.
+ * Searches `count` entries of `size` bytes, each of which starts with an address. Returns how many
+ * of them are not above `address`, and leaves the last of those for found_word(). A read costs more
+ * than its bytes, so the last few are read at once.
  */
 GLOBAL uint64_t sr_beam_bisect(sr_handle handle, uint64_t entries, uint64_t count, uint64_t size,
                                uint64_t address)
 {
     struct sr_walk *walk = walk_of(handle);
-    uint64_t low = 0;
+    uint64_t low = 0, below = 0;
+
+    if (!walk)
+        return 0;
+    BEAM(walk);
 
     NO_UNROLL
-    for (int i = 0; walk && i < 24 && count; i++) {
+    for (int i = 0; i < 20 && count * size > SEARCHED_AT_ONCE; i++) {
         uint64_t half = count / 2;
-        /* A branch would double the paths that the verifier follows. */
-        uint64_t is_below =
-            (int64_t)(FETCH(uint64_t, walk, entries + size * (low + half)) - address - 1) >> 63;
+        uint64_t is_in_upper =
+            if_not_above(FETCH(uint64_t, walk, entries + size * (low + half)), address);
 
-        low += (half + 1) & is_below;
-        count = half - (~count & 1 & is_below);
+        low += half & is_in_upper;
+        count = half + (count & 1 & is_in_upper);
         OPAQUE(count);
     }
-    return low;
+
+    uint64_t bytes = AT_MOST(count * size, SEARCHED_AT_ONCE);
+
+    own->is_unreadable |=
+        !read_bytes(walk, managed->code_object, entries + size * low, (uint32_t)bytes);
+    OPAQUE(bytes);
+    NO_UNROLL
+    for (uint64_t i = 0, at = 0; i < SEARCHED_AT_ONCE / 8 && at < bytes; i++, at += size)
+        below -= if_not_above(SR_FIELD(uint64_t, managed->code_object, at), address);
+    own->found_at = (uint8_t)((below - 1) * size);
+    return low + below;
+}
+
+UNWIND_INLINE uint64_t found_word(struct sr_walk *walk, size_t which)
+{
+    BEAM(walk);
+
+    return SR_FIELD(uint64_t, managed->code_object, own->found_at + 8 * which);
 }
 
 /* Fills in `module`. False if none has the address. */
 GLOBAL int sr_beam_find_module(sr_handle handle, uint64_t address)
 {
+    const uint64_t stretch = address >> 17; /* in which the same module is likely to come again */
     struct sr_walk *walk = walk_of(handle);
 
     if (!walk)
         return false;
     BEAM(walk);
 
-    if (own->module.start <= address && address < own->module.end)
+    struct module_range *module = &own->module;
+
+    if (module->start <= address && address < module->end)
+        return true;
+    if (recall(walk, stretch, KEPT_MODULE_START, &module->start) &&
+        recall(walk, module->start, KEPT_MODULE_END, &module->end) && module->start <= address &&
+        address < module->end)
         return true;
 
     uint32_t active = FETCH(uint32_t, walk, layout->active_list) % BEAM_MODULE_LISTS;
     struct module_list list =
         FETCH(struct module_list, walk, layout->module_lists + active * sizeof list);
-    uint64_t below = sr_beam_bisect(handle, list.ranges, list.count, sizeof own->module, address);
 
-    if (!below)
+    module->end = 0;
+    if (!sr_beam_bisect(handle, list.ranges, list.count, sizeof *module, address))
         return false;
-    own->module = FETCH(struct module_range, walk, list.ranges + (below - 1) * sizeof own->module);
-    return own->module.start <= address && address < own->module.end;
+    *module = (struct module_range){found_word(walk, 0), found_word(walk, 1)};
+    remember(walk, stretch, KEPT_MODULE_START, module->start);
+    remember(walk, module->start, KEPT_MODULE_END, module->end);
+    return module->start <= address && address < module->end;
 }
 
 UNWIND_INLINE struct list_cell cell_before(const struct sr_walk *walk, uint64_t end)
@@ -195,7 +235,7 @@ GLOBAL int sr_beam_examine(sr_handle handle, uint64_t address)
         return CODE_PREAMBLE;
     }
 
-    uint64_t code = FETCH(uint64_t, walk, functions + 8 * index) + FUNCTION_HEADER_SIZE;
+    uint64_t code = found_word(walk, 0) + FUNCTION_HEADER_SIZE;
 
     if (!begin_mfa(walk, FETCH(struct mfa, walk, code - sizeof(struct mfa))))
         return CODE_FOREIGN;

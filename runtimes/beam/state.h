@@ -23,6 +23,7 @@ struct beam_walk {
             uint64_t names; /* the numbers of two atoms: the module's above the function's */
             uint64_t place; /* tells the function's code from any other that was there */
             uint32_t line;
+            uint8_t found_at; /* see sr_beam_bisect() */
         };
         /* While the innermost function's code is read: see look_ahead.h. */
         struct look_ahead {
@@ -64,5 +65,7 @@ _Static_assert(sizeof(struct beam_walk) <= 8 * SR_OWN_WORDS, "it must fit a walk
 enum {
     KEPT_FRAME,
     KEPT_FILE,
+    KEPT_MODULE_START,
+    KEPT_MODULE_END,
     KEPT_SCHEDULER,
 };
