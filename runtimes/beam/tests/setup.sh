@@ -5,7 +5,7 @@ usual=(erlang-29)
 others=(erlang-{26,27,28} erlang-29.1)
 on_native_stack=(erlang)
 slow_guest_packages=(erlang-base)
-slow_guest_files=('usr/lib/erlang/'{'erts-*/bin/*','releases/*/*.boot','lib/'{kernel,stdlib}'-*/ebin/*'})
+slow_guest_files=('usr/lib/erlang/'{'erts-*/bin/*',bin/start.boot,'lib/'{kernel,stdlib}'-*/ebin/*'})
 
 # It is newer than conda-forge's, and stripped.
 from_unstable() {
