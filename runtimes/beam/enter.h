@@ -60,6 +60,27 @@ GLOBAL uint64_t sr_beam_find_first_return(sr_handle handle)
     return 0;
 }
 
+/*
+ * Whether a link is to a function that the stack lacks. In a stub that was jumped to, it can be the
+ * one that the function has pushed. And to raise an exception, a stub pushes where that has
+ * happened.
+ */
+GLOBAL int sr_beam_is_new_link(sr_handle handle, uint64_t link)
+{
+    struct sr_walk *walk = walk_of(handle);
+
+    if (!walk || !sr_beam_find_module(handle, link))
+        return false;
+    BEAM(walk);
+
+    uint64_t top = managed->cursor, first = scan_frame(handle);
+    bool is_raising = managed->cursor == top + 8 && sr_beam_find_module(handle, first) &&
+                      !follows_call(walk, first);
+
+    managed->cursor = top;
+    return first != link && !is_raising;
+}
+
 /* A stub has no frame of its own. The function that has called it is the innermost. */
 GLOBAL int sr_beam_leave_stub(sr_handle handle)
 {
@@ -69,11 +90,9 @@ GLOBAL int sr_beam_leave_stub(sr_handle handle)
         return 0;
     BEAM(walk);
 
-    uint64_t link = stubs_link(walk), top = 0;
+    uint64_t link = stubs_link(walk);
 
-    /* The link register is stale in a stub that was jumped to, and may have been pushed. */
-    if (!link || !sr_beam_find_module(handle, link) ||
-        (stack_word(walk, managed->cursor, &top) && top == link))
+    if (!link || !sr_beam_is_new_link(handle, link))
         link = sr_beam_find_first_return(handle);
     if (!link)
         return 0;

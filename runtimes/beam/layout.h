@@ -68,6 +68,7 @@ enum {
     /* ErtsSchedulerData, in erl_process.h. It starts with a pointer to the top of the C stack. */
     SCHEDULER_THREAD = 32,
     SCHEDULER_PROCESS = 168,
+    SCHEDULER_SORT = 176,
 
     /* Atom, in atom.h; and index.h. */
     ATOM_LENGTH = 24,

@@ -7,13 +7,30 @@
 #include "runtimes/beam/state.h"
 
 enum {
+    CACHE_LINE = 64,
     SCAN_RUN = 64, /* in words */
 };
 
-/* Looks for the thread's ErtsSchedulerData among some words. */
+/* Whether an address is that of the thread's ErtsSchedulerData. */
+GLOBAL int sr_beam_is_scheduler(sr_handle handle, uint64_t address)
+{
+    const uint32_t sorts = 3; /* normal, dirty for CPU work, and dirty for I/O */
+    struct sr_walk *walk = walk_of(handle);
+
+    /* The C library's own struct for the thread is full of pointers into itself. */
+    if (!walk || is_this_thread(walk, address) ||
+        !is_this_thread(walk, peek(walk, address + SCHEDULER_THREAD)))
+        return false;
+
+    uint64_t registers = peek(walk, address);
+
+    return registers && registers % CACHE_LINE == 0 &&
+           (uint32_t)peek(walk, address + SCHEDULER_SORT) < sorts;
+}
+
+/* Looks for it among some words. */
 GLOBAL uint64_t sr_beam_scheduler_among(sr_handle handle, uint64_t words)
 {
-    const uint64_t cache_line = 64;
     struct sr_walk *walk = walk_of(handle);
 
     if (!walk || !read_bytes(walk, walk->managed.large_object, words, SR_LARGE_OBJECT_SIZE))
@@ -22,9 +39,7 @@ GLOBAL uint64_t sr_beam_scheduler_among(sr_handle handle, uint64_t words)
     for (uint64_t at = 0; at < SR_LARGE_OBJECT_SIZE; at += 8) {
         uint64_t word = SR_FIELD(uint64_t, walk->managed.large_object + at, 0);
 
-        if (word && word % cache_line == 0 &&
-            is_this_thread(walk, peek(walk, word + SCHEDULER_THREAD)) &&
-            peek(walk, word) % cache_line == 0)
+        if (word && word % CACHE_LINE == 0 && sr_beam_is_scheduler(handle, word))
             return word;
     }
     return 0;
