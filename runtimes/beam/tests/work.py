@@ -1,4 +1,4 @@
-"""The Elixir compiler on Mix, with the runtime's own profilers beside it."""
+"""The Elixir compiler on Mix, with the runtime's own profilers beside it; and a web server."""
 
 import json
 import re
@@ -8,28 +8,26 @@ from pathlib import Path
 from beside import compare, record, sh
 from workloads import ROOT, STACKRING
 
+HERE = Path(__file__).parent
 SOURCES = ROOT / "build/elixir/lib/mix/lib"
 ENVIRONMENT = f"env LANG=C.UTF-8 PATH={ROOT}/build/runtimes/erlang-28/bin:/usr/bin"
 COMPILE = f"elixirc --ignore-module-conflict -o compiled {SOURCES} 2>/dev/null"
-WORK = {"elixirc": f"{ENVIRONMENT} sh -c 'exec {COMPILE}'"}
-
-# eprof's own measure, call_time, of every function that is loaded once a first run is over.
-TRACED = """
-compile = fn -> Code.compile_file(hd(System.argv())) end
-compile.()
-:eprof.profile(fn -> File.touch("started"); for _ <- 1..4, do: compile.() end)
-File.touch("stopped")
-:eprof.log(~c"theirs")
-:eprof.analyze(:total)
-"""
-
-
-def samples() -> list[dict[str, list[dict[str, str]]]]:
-    return list(map(json.loads, sh(f"{STACKRING} report capture --format jsonl").splitlines()))
+HTTP_PORT = 28474
+SERVE = f"erlc {HERE}/server.erl && exec erl -noshell -run server main {HTTP_PORT} 30"
+WORK = {
+    "elixirc": f"{ENVIRONMENT} sh -c 'exec {COMPILE}'",
+    "inets": f"{ENVIRONMENT} sh -c '{SERVE}'",
+}
+LOADS = {
+    "inets": f"""for _ in $(seq 100); do
+        wrk -t 1 -c 16 -d 28 http://127.0.0.1:{HTTP_PORT}/ 2>&1 && break; sleep 0.1
+    done"""
+}
 
 
-def unquoted(name: str) -> str:
-    return name.replace("'", "")
+def stacks() -> list[list[dict[str, str]]]:
+    lines = sh(f"{STACKRING} report capture --format jsonl").splitlines()
+    return [json.loads(line)["frames"] for line in lines]
 
 
 def beside_perf_map() -> None:
@@ -37,16 +35,30 @@ def beside_perf_map() -> None:
     perf = "perf record -q -e cpu-clock -F 997 -o theirs"
     sh(f"{record('mixed')} {perf} {ENVIRONMENT} ERL_FLAGS='+JPperf map' {COMPILE}")
     found = re.findall(r"\$(?!global::)(\S+:.*/\d+)", sh("perf script -i theirs -F ip,sym"))
-    leaves = (sample["frames"][0] for sample in samples() if sample["frames"])
+    leaves = (frames[0] for frames in stacks() if frames)
     ours = Counter(leaf["function"] for leaf in leaves if leaf["kind"] == "erlang")
-    compare(ours, Counter(map(unquoted, found)), "perf, with the runtime's map")
+    compare(ours, Counter(name.replace("'", "") for name in found), "perf, with the runtime's map")
     for pid in set(sh("perf script -i theirs -F pid").split()):
         Path(f"/tmp/perf-{pid}.map").unlink(missing_ok=True)
+
+
+def beside_eprof() -> None:
+    """eprof traces each call, and gives the built-in functions, which are C, their own time."""
+    sh(
+        f"{record('mixed')} {ENVIRONMENT} elixir {HERE}/traced.exs {SOURCES}/mix/compilers/elixir.ex"
+    )
+    functions = ([f["function"] for f in frames if f["kind"] == "erlang"] for frames in stacks())
+    ours = Counter(names[0] for names in functions if names)
+    times = re.findall(r"^(\S+:\S+/\d+) +\d+ +[\d.]+ +(\d+)", Path("theirs").read_text(), re.M)
+    scale = ours.total() / sum(int(time) for _, time in times)
+    theirs = Counter({name.replace("'", ""): round(int(time) * scale) for name, time in times})
+    compare(ours, theirs, "eprof")
 
 
 def beside_both(name: str) -> None:
     """Each watches the same runs as stackring."""
     beside_perf_map()
+    beside_eprof()
 
 
 COMPARISONS = {"elixirc": beside_both}
