@@ -11,9 +11,13 @@ enum {
     SCHEDULER_REGISTER = 19,
     STACK_REGISTER = 20,
     PROCESS_REGISTER = 21,
+    FIRST_ARGUMENT = 0,
+    SECOND_ARGUMENT = 1,
 };
 
-#define PUSH_LINK 0xf81f8e9eU /* str x30, [x20, #-8]! */
+#define PUSH_LINK 0xf81f8e9eU   /* str x30, [x20, #-8]! */
+#define MOVE_TO_X14 0xd280000eU /* movz or movk, of any part */
+#define MOVE_MASK 0xdf80001fU
 
 /* Only the code that follows can tell. */
 UNWIND_INLINE bool may_be_in_c(const struct sr_walk *walk)
@@ -84,14 +88,14 @@ UNWIND_INLINE uint64_t past_veneer(struct sr_walk *walk, uint64_t pc)
 /* A jump out of the module puts its target together in x14, with movz and movk. */
 UNWIND_INLINE bool is_leaving_module(struct sr_walk *walk, uint64_t pc)
 {
-    const uint32_t jump = 0xd61f01c0, move = 0xd280000e, move_mask = 0xdf80001f;
+    const uint32_t jump = 0xd61f01c0;
     uint32_t before = FETCH(uint32_t, walk, pc - 4);
 
     for (uint64_t i = 0; i < 5; i++) {
         uint32_t instruction = FETCH(uint32_t, walk, pc + 4 * i);
 
-        if ((instruction & move_mask) != move)
-            return instruction == jump && (before & move_mask) == move;
+        if ((instruction & MOVE_MASK) != MOVE_TO_X14)
+            return instruction == jump && (before & MOVE_MASK) == MOVE_TO_X14;
         before = instruction;
     }
     return false;
@@ -195,13 +199,54 @@ GLOBAL int sr_beam_follow_frame(sr_handle handle, uint64_t word)
     return transfer.moved >= 0;
 }
 
-/* Whether an instruction tests the flags, or the result of a call. */
-UNWIND_INLINE bool is_test(uint32_t instruction)
+/* An enum aftermath. The result is in x0. */
+GLOBAL int sr_beam_aftermath(uint64_t word)
 {
-    bool compares_result = (instruction & 0x600003ff) == 0x6000001f;
+    uint32_t instruction = (uint32_t)word, first = instruction & 31;
+    struct transfer transfer = transfer_of(instruction);
+    bool is_move = (instruction & 0x7fe0ffe0) == 0x2a0003e0;
 
-    return instruction >> 24 == 0x54 || (is_branch(instruction) && (instruction & 31) == 0) ||
-           compares_result;
+    /* b.cond, and csel with its kin */
+    if (instruction >> 24 == 0x54 || (instruction & 0x3fe00000) == 0x1a800000)
+        return USES_FLAGS;
+    /* cbz or tbz; cmp or tst; mov; a store */
+    if ((is_branch(instruction) && first == 0) || (instruction & 0x600003ff) == 0x6000001f ||
+        (is_move && field_of(instruction, 16, 5) == 0) ||
+        (transfer.size && transfer.is_store && first == 0 && !field_of(instruction, 26, 1)))
+        return USES_RESULT;
+    if (transfer.loaded && !transfer.moved && !(transfer.loaded & UNWIND_BIT(ARM64_LR)))
+        return transfer.loaded & 1 ? REPLACES_RESULT : ONLY_MOVES;
+    /* movz, movn or movk; or a load of a constant */
+    if (is_move || field_of(instruction, 23, 6) == 0x25 || instruction >> 24 == 0x58)
+        return first == 0 ? REPLACES_RESULT : ONLY_MOVES;
+    return DOES_OTHER_WORK;
+}
+
+/*
+ * Whether the call at an address is of a C function, all of which return. The code puts together
+ * the function's address with movz and movk, before the call or in the jump that it leads to.
+ */
+GLOBAL int sr_beam_is_call_of_c(sr_handle handle, uint64_t pc, uint64_t instruction)
+{
+    struct sr_walk *walk = walk_of(handle);
+    uint64_t target = 0;
+
+    if (!walk)
+        return false;
+    BEAM(walk);
+
+    if (instruction >> 26 != 0x25)
+        return (FETCH(uint32_t, walk, pc - 4) & 0xff80001f) ==
+               (0xf2800000 | field_of((uint32_t)instruction, 5, 5));
+    pc += 4 * signed_field_of((uint32_t)instruction, 0, 26);
+    for (uint64_t i = 0; i < 3; i++) {
+        uint32_t move = FETCH(uint32_t, walk, pc + 4 * i);
+
+        if ((move & MOVE_MASK) != MOVE_TO_X14)
+            break;
+        target |= (uint64_t)field_of(move, 5, 16) << 16 * field_of(move, 21, 2);
+    }
+    return target && !range_holds(&layout->stubs, target);
 }
 
 /* Reads one instruction: see look_ahead.h. */
@@ -222,15 +267,16 @@ GLOBAL int sr_beam_look_ahead(sr_handle handle)
             return leave_c(ahead, STACK_IN_PROCESS);
         if (is_jump || is_branch(instruction) || is_call(instruction))
             return leave_c(ahead, STACK_IN_REGISTER);
-    } else if (!(sr_beam_loaded_from(instruction, SCHEDULER_REGISTER) & UNWIND_BIT(15))) {
-        /* That load restores the Erlang registers that C may change. */
-        if (!may_pass_call(ahead, is_test(instruction)) || range_holds(&layout->stubs, ahead->pc))
+    } else {
+        if (!may_pass_call(ahead, sr_beam_aftermath(instruction)) ||
+            range_holds(&layout->stubs, ahead->pc))
             return LOOKED_FAR_ENOUGH;
         /* The code that unpacks a fun comes before even the push. */
         own->has_link |= instruction == PUSH_LINK;
         if (is_other_jump(instruction) || !sr_beam_follow_frame(handle, instruction))
             return LOOKED_FAR_ENOUGH;
-        ahead->is_after_call = is_call(instruction);
+        if (is_call(instruction) && !sr_beam_is_call_of_c(handle, ahead->pc, instruction))
+            ahead->call = CALL_HAS_RESULT;
     }
     ahead->pc += is_direct_jump(instruction) ? 4 * signed_field_of(instruction, 0, 26) : 4;
     return WALK_ON;

@@ -11,10 +11,13 @@ enum {
     SCHEDULER_REGISTER = X86_64_RBX,
     STACK_REGISTER = X86_64_RBP, /* keeps the Erlang stack pointer during some calls of C */
     PROCESS_REGISTER = X86_64_R13,
+    FIRST_ARGUMENT = X86_64_RDI,
+    SECOND_ARGUMENT = X86_64_RSI,
 };
 
 /* The processor's numbers. */
 enum {
+    RAX = 0,
     RCX = 1,
     RSP = 4,
     RBP = 5,
@@ -113,7 +116,40 @@ UNWIND_INLINE bool follow_frame(struct sr_walk *walk, const struct instruction *
     }
     ahead->has_set_rbp |= opcode == 0x89 && found->rm == RBP && !found->is_in_memory;
     follow_fill(ahead, found, managed->head[0] == 0xf3);
-    return (opcode & 0xfff0) != 0x50; /* push and pop */
+    if ((opcode & 0xfff0) == 0x50) /* push or pop, around a call */
+        note_pop(ahead, opcode & 8 ? 8 : -8);
+    return true;
+}
+
+/* An enum aftermath, for the instruction that has been decoded. */
+GLOBAL int sr_beam_aftermath(sr_handle handle)
+{
+    struct sr_walk *walk = walk_of(handle);
+
+    if (!walk)
+        return DOES_OTHER_WORK;
+
+    const struct instruction *found = decoded(walk);
+    uint16_t opcode = found->opcode, row = opcode & ~15;
+    bool is_on_result = found->rm == RAX && !found->is_in_memory;
+
+    /* pop, jcc, cmovcc and setcc */
+    if ((opcode & ~7) == 0x58 || row == 0x70 || row == (MAP_0F | 0x80) || row == (MAP_0F | 0x40) ||
+        row == (MAP_0F | 0x90))
+        return USES_FLAGS;
+    /* The comparisons and tests, and then a move. */
+    if (((opcode & ~3) == 0x80 || (opcode & ~1) == 0x84 || (opcode & ~3) == 0x38) && is_on_result &&
+        (opcode >> 2 != 0x80 >> 2 || found->reg == 7))
+        return USES_RESULT;
+    if ((opcode & ~1) == 0x3c || (opcode & ~1) == 0xa8 || (opcode == 0x89 && found->reg == RAX))
+        return USES_RESULT;
+    if ((opcode & ~7) == 0xb8)
+        return opcode == 0xb8 + RAX && !(found->rex & REX_B) ? REPLACES_RESULT : ONLY_MOVES;
+    if (opcode == 0x8b && found->reg != RSP)
+        return found->reg == RAX ? REPLACES_RESULT : ONLY_MOVES;
+    if ((opcode == 0x89 || opcode == 0xc7) && !found->is_in_memory && found->rm != RSP)
+        return is_on_result ? REPLACES_RESULT : ONLY_MOVES;
+    return DOES_OTHER_WORK;
 }
 
 /* Reads one instruction: see look_ahead.h. */
@@ -137,13 +173,13 @@ GLOBAL int sr_beam_look_ahead(sr_handle handle)
     uint8_t variant = found->reg % 8;
 
     ahead->pc += found->length;
-    if (!may_pass_call(ahead, opcode >> 4 == 7 || opcode >> 4 == (MAP_0F | 0x80) >> 4) ||
-        opcode == 0xc3 || opcode == (MAP_0F | 0x0b) || (opcode == 0xff && variant >= 4))
+    if (!may_pass_call(ahead, sr_beam_aftermath(handle)) || opcode == 0xc3 ||
+        opcode == (MAP_0F | 0x0b) || (opcode == 0xff && variant >= 4))
         return LOOKED_FAR_ENOUGH;
     if (opcode == 0xe9 || opcode == 0xeb) {
         ahead->pc += (uint64_t)(int64_t)found->immediate;
     } else if (opcode == 0xe8 || (opcode == 0xff && variant == 2)) {
-        ahead->is_after_call = true;
+        ahead->call = CALL_HAS_RESULT;
     } else if (opcode == 0x8d && found->reg == RSP) {
         ahead->is_in_c = true;
     } else if (ahead->is_in_c) {

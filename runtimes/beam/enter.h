@@ -19,9 +19,19 @@ UNWIND_INLINE uint64_t lookup_address(struct sr_walk *walk, uint64_t address)
     return address - follows_call(walk, address);
 }
 
-GLOBAL int sr_beam_look_from(sr_handle handle)
+GLOBAL int sr_beam_look_a_while(sr_handle handle)
 {
     return UNTIL_OUTCOME(sr_beam_look_ahead(handle));
+}
+
+/* The code that builds a binary stays with C from its first segment to its last. */
+UNWIND_INLINE void look_ahead(sr_handle handle)
+{
+    const int most_rounds = 16;
+
+    NO_UNROLL
+    for (int i = 0; i < most_rounds && sr_beam_look_a_while(handle) == WALK_ON; i++)
+        continue;
 }
 
 /* Moves the cursor past the unsafe slots of a function's frame. `ahead` must be ready. */
@@ -29,18 +39,18 @@ UNWIND_INLINE void skip_unsafe(sr_handle handle, struct sr_walk *walk)
 {
     BEAM(walk);
 
-    sr_beam_look_from(handle);
+    look_ahead(handle);
     if (own->ahead.unsafe <= 8 * LARGEST_FRAME)
         managed->cursor += (uint32_t)own->ahead.unsafe & ~7U;
     own->module.end = 0;
 }
 
 /*
- * The first return address into a module, among a few words. That of a stub need not be a multiple
- * of
- * 4. If there is one, this moves the cursor past it.
+ * The first return address into a module, among a few words; that of a stub may be at any byte. If
+ * there is one, this moves the cursor past it. While an exception is raised, it may be just the
+ * place that has failed.
  */
-GLOBAL uint64_t sr_beam_find_first_return(sr_handle handle)
+GLOBAL uint64_t sr_beam_find_first_return(sr_handle handle, uint64_t is_raising)
 {
     const uint64_t most_pushed = 6;
     struct sr_walk *walk = walk_of(handle);
@@ -52,12 +62,29 @@ GLOBAL uint64_t sr_beam_find_first_return(sr_handle handle)
 
         if (at >= own->stack_end || !stack_word(walk, at, &word) || word == layout->stack_bottom)
             break;
-        if (sr_beam_find_module(handle, word) || vouched_key(walk, word - 1)) {
+        if (sr_beam_find_module(handle, word) ? is_raising || follows_call(walk, word)
+                                              : vouched_key(walk, word - 1) != 0) {
             managed->cursor = at + 8;
             return word;
         }
     }
     return 0;
+}
+
+/* Where a call of a fun has failed, x86-64's stub pushes its address onto its return address. */
+UNWIND_INLINE void skip_failed_call(struct sr_walk *walk, uint64_t link)
+{
+    const uint64_t longest_call = 8;
+    BEAM(walk);
+    uint64_t word;
+
+    if (ARCH.has_link_register || !stack_word(walk, managed->cursor, &word))
+        return;
+    /* With +JPperf, a frame pointer lies between the two. */
+    uint64_t at = managed->cursor + (word - managed->cursor <= 8ULL * LARGEST_FRAME ? 8 : 0);
+
+    if (stack_word(walk, at, &word) && word - link <= longest_call)
+        managed->cursor = at + 8;
 }
 
 /*
@@ -91,14 +118,17 @@ GLOBAL int sr_beam_leave_stub(sr_handle handle)
     BEAM(walk);
 
     uint64_t link = stubs_link(walk);
+    bool is_raising = range_holds(&layout->raising, frame_address(walk));
 
     if (!link || !sr_beam_is_new_link(handle, link))
-        link = sr_beam_find_first_return(handle);
+        link = own->is_bare ? 0 : sr_beam_find_first_return(handle, is_raising);
     if (!link)
         return 0;
+    if (is_raising)
+        skip_failed_call(walk, link);
     own->next = lookup_address(walk, link);
     own->ahead = (struct look_ahead){link, .destination = NO_DESTINATION,
-                                     .source = STACK_IN_REGISTER, .is_after_call = true};
+                                     .source = STACK_IN_REGISTER, .call = CALL_HAS_RESULT};
     skip_unsafe(handle, walk);
     own->has_link = false;
     return 0;
@@ -115,7 +145,23 @@ UNWIND_INLINE int begin_at_nif(struct sr_walk *walk, uint64_t process)
     return WALK_ON;
 }
 
-/* The process's whole state is in memory. For a NIF, it is to resume at an address that is no code.
+/*
+ * To shrink a heap, a collection moves the stack down within it, perhaps onto itself. Meanwhile the
+ * leaf is memmove(), whose first two arguments are the destination and the source.
+ */
+UNWIND_INLINE bool is_stack_moving(struct sr_walk *walk)
+{
+    BEAM(walk);
+    const uint64_t *leaf = walk->start.frame.registers.value;
+    uint64_t to = leaf[FIRST_ARGUMENT], from = leaf[SECOND_ARGUMENT];
+    uint64_t size = own->stack_end - managed->cursor;
+
+    return own->stack_end != NO_STACK_END && !walk->state.frame.interrupted && to % 8 == 0 &&
+           from - managed->cursor <= size && from - to - 1 < size;
+}
+
+/* The process's whole state is in memory. For a NIF, it is to resume after a function's header that
+ * is its own.
  */
 UNWIND_INLINE int enter_from_dirty_loop(sr_handle handle, struct sr_walk *walk, uint64_t own_code)
 {
@@ -131,17 +177,62 @@ UNWIND_INLINE int enter_from_dirty_loop(sr_handle handle, struct sr_walk *walk, 
     if (!stack_word(walk, process + layout->process_stack, &managed->cursor) ||
         !stack_word(walk, process + layout->process_resume, &resume))
         return STACKRING_END_READ_FAULT;
+    /* A NIF runs on after its process has been killed. */
+    if (!resume || range_holds(&layout->stubs, resume))
+        return WALK_DECLINED;
     sr_beam_find_heap(handle, process, managed->cursor);
     if (sr_own_code(handle, resume) != SR_GENERATED_CODE) {
         managed->frame = native_frame(walk, own_code);
-        return begin_at_nif(walk, process);
+        own->next = resume - sizeof(struct mfa);
+        own->stage = BEAM_NAMES_NIF;
+        return WALK_ON;
     }
     /* A collection may be moving the heap. No Erlang function has called for it on this thread. */
-    if (!stack_word(walk, managed->cursor, &top))
+    if (!stack_word(walk, managed->cursor, &top) || is_stack_moving(walk))
         return WALK_DECLINED;
     managed->frame = native_frame(walk, own_code);
     own->next = lookup_address(walk, resume);
     return WALK_ON;
+}
+
+/* Reads from an address on until the code takes the stack back from C. False if it does not. */
+GLOBAL int sr_beam_find_source(sr_handle handle, uint64_t pc)
+{
+    struct sr_walk *walk = walk_of(handle);
+
+    if (!walk)
+        return false;
+    BEAM(walk);
+
+    bool is_in_c = may_be_in_c(walk);
+
+    own->ahead = (struct look_ahead){pc, .destination = NO_DESTINATION, .is_in_c = is_in_c,
+                                     .source = is_in_c ? STACK_UNKNOWN : STACK_IN_REGISTER};
+    if (is_in_c)
+        look_ahead(handle);
+    return own->ahead.source != STACK_UNKNOWN;
+}
+
+/* A function that has moved to the scheduler's stack may call a stub there. This moves to it. */
+GLOBAL int sr_beam_leave_stub_in_c(sr_handle handle)
+{
+    const uint64_t most_pushed = 3;
+    struct sr_walk *walk = walk_of(handle);
+    uint64_t word;
+
+    NO_UNROLL
+    for (uint64_t i = 0; walk && i < most_pushed; i++) {
+        BEAM(walk);
+
+        own->module.end = 0;
+        if (stack_word(walk, REGISTER(walk, ARCH.sp) + 8 * i, &word) &&
+            sr_beam_find_module(handle, word)) {
+            REGISTER(walk, UNWIND_PC) = word;
+            walk->state.frame.exact = walk->state.frame.interrupted = false;
+            return true;
+        }
+    }
+    return false;
 }
 
 UNWIND_INLINE int enter_from_code(sr_handle handle, struct sr_walk *walk, bool is_in_stub)
@@ -150,21 +241,25 @@ UNWIND_INLINE int enter_from_code(sr_handle handle, struct sr_walk *walk, bool i
     const uint64_t needed =
         UNWIND_BIT(SCHEDULER_REGISTER) | UNWIND_BIT(STACK_REGISTER) | UNWIND_BIT(PROCESS_REGISTER);
     uint64_t pc = REGISTER(walk, UNWIND_PC), process = REGISTER(walk, PROCESS_REGISTER);
-    bool is_in_c = may_be_in_c(walk);
 
     if (needed & ~walk->state.frame.registers.known)
         return STACKRING_END_UNSUPPORTED_RULE;
-    own->ahead = (struct look_ahead){pc, .destination = NO_DESTINATION, .is_in_c = is_in_c,
-                                     .source = is_in_c ? STACK_UNKNOWN : STACK_IN_REGISTER};
-    if (is_in_c)
-        sr_beam_look_from(handle);
+    if (is_in_stub && walk->state.frame.interrupted)
+        managed->frame = sr_beam_stub_frame(handle, BEAM_STUB);
+    if (!sr_beam_find_source(handle, pc)) {
+        if (!is_in_stub || !sr_beam_leave_stub_in_c(handle) ||
+            !sr_beam_find_source(handle, pc = REGISTER(walk, UNWIND_PC)))
+            return STACKRING_END_BAD_RUNTIME_FRAME;
+        is_in_stub = false;
+    }
     managed->cursor = stack_in_register(walk);
-    if (own->ahead.source == STACK_UNKNOWN)
-        return STACKRING_END_BAD_RUNTIME_FRAME;
     if (own->ahead.source == STACK_IN_PROCESS &&
         !stack_word(walk, process + layout->process_stack, &managed->cursor))
         return STACKRING_END_READ_FAULT;
     sr_beam_find_heap(handle, process, managed->cursor);
+    if (own->ahead.source == STACK_IN_PROCESS && is_stack_moving(walk))
+        return STACKRING_END_STACK_SWITCH;
+    own->is_bare = own->stack_end - managed->cursor == 8;
     if (!is_in_stub) {
         own->next = frame_address(walk);
         /* On arm64 the search for the stack pointer has passed code that may touch the frame. */
@@ -174,8 +269,6 @@ UNWIND_INLINE int enter_from_code(sr_handle handle, struct sr_walk *walk, bool i
         return WALK_ON;
     }
     own->module.end = 0;
-    if (walk->state.frame.interrupted)
-        managed->frame = sr_beam_stub_frame(handle, BEAM_STUB);
     /* The C function that the stub calls starts by noting the NIF in the process. */
     if (!range_holds(&layout->nif_call, frame_address(walk)) || walk->state.frame.interrupted ||
         walk->callee.was_interrupted) {

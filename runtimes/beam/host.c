@@ -128,6 +128,7 @@ static bool describe(const struct attached_runtime *runtime, const struct sr_fun
         return false;
     snprintf(whole, sizeof whole, "%s:%s/%u", module, name, numbers.arity);
     stackring_describe_line_block(description, whole, file, numbers.line_block);
+    description->flags |= numbers.is_approximate ? STACKRING_LINE_TABLE_APPROXIMATE : 0;
     return true;
 }
 

@@ -20,6 +20,7 @@ struct beam_layout {
     uint64_t atom_pages;   /* the atom table's seg_table */
     struct sr_range stubs; /* and some more below them */
     struct sr_range scheduler_loop; /* process_main, among the stubs */
+    struct sr_range raising;        /* the stubs that raise an exception, which come next */
     struct sr_range nif_call;       /* the stub's code that calls a NIF, a user's native function */
     uint64_t stack_bottom;          /* beam_normal_exit: the first return address of each process */
     uint16_t module_functions;      /* of BeamCodeHeader: its last field, the table of functions */
@@ -117,6 +118,7 @@ union beam_numbers {
         uint32_t line_block;
         uint8_t arity;
         uint8_t what; /* an enum beam_function */
+        uint8_t is_approximate;
     };
     uint64_t word;
 };

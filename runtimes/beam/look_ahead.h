@@ -16,6 +16,13 @@ enum {
     LOOKED_FAR_ENOUGH = STACKRING_END_COMPLETE
 };
 
+/* What is left of a call that is not yet known to return. */
+enum pending_call {
+    NO_CALL,
+    CALL_HAS_RESULT, /* and flags */
+    CALL_HAS_FLAGS,
+};
+
 #define NO_DESTINATION (-0x7fffffff)
 
 enum stack_source {
@@ -46,14 +53,26 @@ UNWIND_INLINE void note_pop(struct look_ahead *ahead, int64_t size)
     note_unsafe(ahead, 0);
 }
 
-/*
- * A call that the code goes on to test is a guard's, which needs no whole frame. Any other may
- * never return, and then some other clause's code follows it.
- */
-UNWIND_INLINE bool may_pass_call(struct look_ahead *ahead, bool is_test)
-{
-    bool is_after_call = ahead->is_after_call;
+/* What an instruction that follows a call does. */
+enum aftermath {
+    USES_FLAGS, /* or pops what was pushed for the call */
+    USES_RESULT,
+    ONLY_MOVES,
+    REPLACES_RESULT, /* and only moves */
+    DOES_OTHER_WORK,
+};
 
-    ahead->is_after_call = false;
-    return ahead->is_in_c || !is_after_call || is_test;
+/*
+ * A guard's call needs no whole frame, so the reading has to go on after it. But some other calls
+ * never return, and then another clause's code follows. That would use neither the flags nor the
+ * result that the call has left.
+ */
+UNWIND_INLINE bool may_pass_call(struct look_ahead *ahead, enum aftermath aftermath)
+{
+    if (ahead->is_in_c || aftermath == USES_FLAGS ||
+        (aftermath == USES_RESULT && ahead->call == CALL_HAS_RESULT))
+        ahead->call = NO_CALL;
+    if (ahead->call != NO_CALL && aftermath == REPLACES_RESULT)
+        ahead->call = CALL_HAS_FLAGS;
+    return ahead->call == NO_CALL || aftermath == ONLY_MOVES || aftermath == REPLACES_RESULT;
 }

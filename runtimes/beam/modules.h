@@ -61,6 +61,15 @@ UNWIND_INLINE uint64_t found_word(struct sr_walk *walk, size_t which)
     return SR_FIELD(uint64_t, managed->code_object, own->found_at + 8 * which);
 }
 
+UNWIND_INLINE struct module_list active_modules(struct sr_walk *walk)
+{
+    BEAM(walk);
+    uint32_t active = FETCH(uint32_t, walk, layout->active_list) % BEAM_MODULE_LISTS;
+
+    return FETCH(struct module_list, walk,
+                 layout->module_lists + active * sizeof(struct module_list));
+}
+
 /* Fills in `module`. False if none has the address. */
 GLOBAL int sr_beam_find_module(sr_handle handle, uint64_t address)
 {
@@ -80,9 +89,7 @@ GLOBAL int sr_beam_find_module(sr_handle handle, uint64_t address)
         address < module->end)
         return true;
 
-    uint32_t active = FETCH(uint32_t, walk, layout->active_list) % BEAM_MODULE_LISTS;
-    struct module_list list =
-        FETCH(struct module_list, walk, layout->module_lists + active * sizeof list);
+    struct module_list list = active_modules(walk);
 
     module->end = 0;
     if (!sr_beam_bisect(handle, list.ranges, list.count, sizeof *module, address))

@@ -26,6 +26,19 @@ GLOBAL int sr_beam_add_atom(sr_handle handle, uint64_t which, uint64_t number)
     return 0;
 }
 
+/*
+ * Only an instruction that calls or can fail has a row of the line table. Any other has the row
+ * before it, which may be another clause's.
+ */
+UNWIND_INLINE void mark_approximate(struct sr_walk *walk)
+{
+    struct sr_function *function = &walk->managed.function;
+    uint64_t mark = (union beam_numbers){.is_approximate = true}.word;
+
+    function->numbers[0] |= mark;
+    function->key = sr_mix(function->key, mark);
+}
+
 /* The frame for the function that has been begun. No atom is ever freed, so its number will do. */
 UNWIND_INLINE uint64_t function_frame(sr_handle handle, struct sr_walk *walk)
 {

@@ -98,6 +98,9 @@ GLOBAL uint64_t sr_beam_find_heap(sr_handle handle, uint64_t process, uint64_t s
             own->stack_end = end;
             return start;
         }
+        /* Hibernation sets the end first, with a stack of one word. */
+        if (end == stack + 8)
+            own->stack_end = end;
     }
     return stack;
 }

@@ -32,11 +32,13 @@ struct beam_walk {
             int32_t destination, repeat; /* x86-64's rdi, counted the same way, and its rcx */
             uint8_t is_in_c;             /* the code has yet to take the stack back from C */
             uint8_t source;              /* an enum stack_source */
-            uint8_t is_after_call, has_set_rbp;
+            uint8_t call;                /* an enum pending_call */
+            uint8_t has_set_rbp;
         } ahead;
     };
     uint8_t stage;
     uint8_t has_link; /* a return address is in the link register, and not on the stack */
+    uint8_t is_bare;  /* the stack has only its bottom word, which need not have been written */
     uint8_t is_unreadable;
 };
 

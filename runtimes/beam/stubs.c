@@ -95,8 +95,12 @@ static bool match(const struct stubs *stubs, struct beam_layout *layout)
     /* Each of its three entries ends in a jump back. */
     for (int entries = 0; entries < 3 && end; entries++)
         end = find(stubs, end + 4, 0xfc000000, 0x14000000);
-    if (!nif_call || !end)
+
+    const uint8_t *raised = find(stubs, end, 0xffc07fff, 0xa94052b7);
+
+    if (!nif_call || !raised)
         return false;
+    layout->raising = (struct sr_range){address_of(stubs, end + 4), (size_t)(raised - end)};
     layout->nif_call = (struct sr_range){address_of(stubs, nif_call), 4};
     layout->process_current = offset_in(current - 1);
     layout->scheduler_loop =
@@ -139,8 +143,12 @@ static bool match(const struct stubs *stubs, struct beam_layout *layout)
     for (int entries = 0; entries < 3; entries++)
         end = past(stubs, end, BYTES("\x48\x8d\x63"));
     end = past(stubs, end, BYTES("\xe9"));
-    if (!nif || !current || !end)
+
+    const uint8_t *raised = past(stubs, end, BYTES("\x49\x8b\x65"));
+
+    if (!nif || !current || !raised)
         return false;
+    layout->raising = (struct sr_range){address_of(stubs, end + 4), (size_t)(raised - end)};
     layout->nif_call = (struct sr_range){address_of(stubs, nif), 6};
     layout->process_current = offset_in(current);
     layout->scheduler_loop =

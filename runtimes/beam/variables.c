@@ -3,8 +3,10 @@
 #include "runtimes/beam/emulator.h"
 
 enum {
-    MOST_VARIABLES = 4 << 20, /* in bytes; it has about 256 KiB */
+    MOST_VARIABLES = 1 << 20, /* in bytes; it has about 256 KiB */
     MOST_MODULES = 1 << 20,
+    MOST_WORK = 1 << 17, /* in modules that one search looks at */
+    WORK_OF_STUBS = 1 << 10,
 
     /* IndexTable, in index.h, by words from the name of its hash table. */
     TABLE_PAGES = 7,
@@ -88,7 +90,7 @@ static uint16_t find_function_table(struct memory *memory, uint64_t module)
 
 /* The stubs come first in the first block of code, and the oldest module next. */
 static enum attach_result find_stubs(struct memory *memory, const struct module_list *list,
-                                     struct beam_layout *layout)
+                                     struct beam_layout *layout, size_t *work)
 {
     const uint64_t least_gap = 8 << 10;
     enum attach_result result = ATTACH_UNCHANGED;
@@ -96,6 +98,8 @@ static enum attach_result find_stubs(struct memory *memory, const struct module_
     for (uint64_t i = 0, end = 0; i < modules_in(list); i++) {
         struct module_range range;
 
+        if (++*work > MOST_WORK)
+            return ATTACH_REFUSED;
         if (!memory_read(memory, list->ranges + i * sizeof range, &range, sizeof range) ||
             range.start < end || range.start > range.end || !range.start)
             return ATTACH_UNCHANGED;
@@ -105,6 +109,7 @@ static enum attach_result find_stubs(struct memory *memory, const struct module_
                 return ATTACH_UNCHANGED;
             if (stackring_beam_read_stubs(layout, memory, range.start))
                 return ATTACH_CHANGED;
+            *work += WORK_OF_STUBS;
             result = ATTACH_REFUSED;
         }
         end = range.end;
@@ -129,10 +134,10 @@ static enum attach_result find_modules(struct memory *memory, const struct varia
 {
     const size_t words = BEAM_MODULE_LISTS * sizeof(struct module_list) / 8;
     enum attach_result result = ATTACH_UNCHANGED;
-    size_t first = 0;
+    size_t first = 0, work = 0;
 
     for (; first + words <= variables->count && result == ATTACH_UNCHANGED; first++)
-        result = find_stubs(memory, (const void *)(variables->words + first), layout);
+        result = find_stubs(memory, (const void *)(variables->words + first), layout, &work);
     if (result != ATTACH_CHANGED)
         return result;
 

@@ -20,6 +20,8 @@ GLOBAL int sr_beam_name_code(sr_handle handle, uint64_t address, uint64_t is_inn
         return sr_own_code(handle, address) ? STACKRING_END_BAD_RUNTIME_FRAME : WALK_ON;
     if (sort != CODE_STUB && !is_as_sampled(walk, address))
         return STACKRING_END_BAD_RUNTIME_FRAME;
+    if (own->line && address == REGISTER(walk, UNWIND_PC))
+        mark_approximate(walk);
     if ((sort == CODE_BODY || (sort == CODE_HEADER && is_innermost)) && !own->is_unreadable)
         managed->frame = function_frame(handle, walk);
     remember(walk, address, KEPT_FRAME, managed->frame);
@@ -75,6 +77,8 @@ UNWIND_INLINE int take_step(sr_handle handle, struct sr_walk *walk)
         return stage == BEAM_NAMES_NIF ? sr_beam_name_nif(handle, next)
                                        : sr_beam_name_code(handle, next, true);
     }
+    if (own->is_bare)
+        return STACKRING_END_COMPLETE;
 
     uint64_t word = scan_frame(handle);
 

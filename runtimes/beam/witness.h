@@ -13,7 +13,8 @@
 enum {
     WITNESS_MARGIN = 2048, /* in bytes */
     FURTHEST_FROM_SAVED = 32 << 10,
-    WITNESS_ROUNDS = 32, /* of 256 return addresses */
+    WITNESS_RUN = 128, /* in words */
+    WITNESS_ROUNDS = 512,
 };
 
 GLOBAL int sr_beam_vouch(sr_handle handle, uint64_t address)
@@ -50,29 +51,40 @@ UNWIND_INLINE void vouch_for_word(sr_handle handle, struct sr_walk *walk, uint64
     sr_beam_vouch(handle, word - 1);
 }
 
-/* For each word from `start`, up to `end`. Stubs and C keep return addresses that a scan would
- * miss. */
-UNWIND_INLINE void vouch_for_words(sr_handle handle, struct sr_walk *walk, uint64_t start,
-                                   uint64_t end, int most)
+/* From the first module to the last. No word outside that needs a search. */
+UNWIND_INLINE struct sr_range all_modules(struct sr_walk *walk)
 {
-    uint64_t word;
+    struct module_list list = active_modules(walk);
+    uint64_t start = peek(walk, list.ranges);
 
-    NO_UNROLL
-    for (int i = 0; i < most && start < end && stack_word(walk, start, &word); i++, start += 8)
-        vouch_for_word(handle, walk, word);
+    return (struct sr_range){
+        start, peek(walk, list.ranges + list.count * sizeof(struct module_range) - 8) - start};
 }
 
-GLOBAL int sr_beam_witness_a_while(sr_handle handle)
+/*
+ * Vouches for some more words from the cursor on, and returns whether any are left. A stub's return
+ * address looks like a term, so it takes them all.
+ */
+GLOBAL int sr_beam_vouch_for_words(sr_handle handle, uint64_t end)
 {
     struct sr_walk *walk = walk_of(handle);
 
-    NO_UNROLL
-    for (int i = 0; walk && i < 256; i++) {
-        uint64_t word = sr_beam_scan_a_while(handle);
+    if (!walk)
+        return false;
+    BEAM(walk);
 
-        if (word == SCAN_ENDS || word == SCAN_FAULTS)
+    struct sr_range modules = all_modules(walk);
+
+    NO_UNROLL
+    for (int i = 0; i < WITNESS_RUN; i++) {
+        uint64_t at = READ_ONCE(managed->cursor), word;
+
+        if (at >= end || !stack_word(walk, at, &word))
             return false;
-        if (word != SCAN_GOES_ON)
+        managed->cursor = at + 8;
+        if (word == layout->stack_bottom && end == NO_STACK_END)
+            return false;
+        if (range_holds(&modules, word))
             vouch_for_word(handle, walk, word);
     }
     return true;
@@ -88,34 +100,40 @@ GLOBAL uint64_t sr_beam_witness_top(sr_handle handle, uint64_t scheduler, uint64
     BEAM(walk);
 
     uint64_t sp = REGISTER(walk, ARCH.sp), top = peek(walk, scheduler);
-    uint64_t resume = peek(walk, process + layout->process_resume);
     uint64_t saved = peek(walk, process + layout->process_stack);
     uint64_t heap = sr_beam_find_heap(handle, process, saved), lowest = saved;
+    /* C has been called with the stack pointer at `top`. On x86-64 the call itself pushes. */
+    uint64_t near = ARCH.has_link_register ? 8 * WITNESS_RUN : 8;
 
     sr_beam_vouch(handle, frame_address(walk));
     if (ARCH.has_link_register) {
         sr_beam_vouch(handle, past_veneer(walk, frame_address(walk)));
         vouch_for_word(handle, walk, REGISTER(walk, ARM64_LR));
     }
-    vouch_for_word(handle, walk, resume);
-    if (sp - heap <= own->stack_end - heap && own->stack_end != NO_STACK_END) {
-        vouch_for_words(handle, walk, sp, own->stack_end, 6);
+    vouch_for_word(handle, walk, peek(walk, process + layout->process_resume));
+    if (sp - heap <= own->stack_end - heap && own->stack_end != NO_STACK_END)
         return sp;
-    }
-    /* C has been called with the stack pointer at `top`. On x86-64 the call itself pushes. */
-    uint64_t near = ARCH.has_link_register ? WITNESS_MARGIN / 4 : 8;
-
-    vouch_for_words(handle, walk, top - sp < near ? sp : top - near, top, (int)near / 8);
+    managed->cursor = top - sp < near ? sp : top - near;
+    sr_beam_vouch_for_words(handle, top);
     /* That register may still have the stack pointer, or by now point to some term. */
     if (saved - REGISTER(walk, STACK_REGISTER) < FURTHEST_FROM_SAVED &&
         REGISTER(walk, STACK_REGISTER) >= heap)
         lowest = REGISTER(walk, STACK_REGISTER) & ~7ULL;
-    vouch_for_words(handle, walk, lowest, own->stack_end, 6);
 
     uint64_t start = lowest - heap < WITNESS_MARGIN ? heap : lowest - WITNESS_MARGIN, word;
 
     /* The page below the stack's may never have been touched. */
     return stack_word(walk, start, &word) ? start : lowest - lowest % SR_BLOCK;
+}
+
+/* The struct mfa of the NIF that a process is in, if it is in one. */
+UNWIND_INLINE uint64_t nif_of(struct sr_walk *walk, uint64_t scheduler, uint64_t process)
+{
+    BEAM(walk);
+    bool is_dirty = (uint32_t)peek(walk, scheduler + SCHEDULER_SORT);
+
+    return is_dirty ? peek(walk, process + layout->process_resume) - sizeof(struct mfa)
+                    : peek(walk, process + layout->process_current);
 }
 
 UNWIND_INLINE uint64_t beam_witness(sr_handle handle)
@@ -138,14 +156,14 @@ UNWIND_INLINE uint64_t beam_witness(sr_handle handle)
     if (!process)
         return 0;
 
-    uint64_t start = sr_beam_witness_top(handle, scheduler, process);
+    uint64_t start = sr_beam_witness_top(handle, scheduler, process), end = own->stack_end;
 
     managed->cursor = start;
     NO_UNROLL
-    for (int i = 0; i < WITNESS_ROUNDS && sr_beam_witness_a_while(handle); i++)
+    for (int i = 0; i < WITNESS_ROUNDS && sr_beam_vouch_for_words(handle, end); i++)
         continue;
     copy_with_stack(walk, 1, process, PROCESS_SIZE);
-    copy_with_stack(walk, 2, peek(walk, process + layout->process_current), sizeof(struct mfa));
+    copy_with_stack(walk, 2, nif_of(walk, scheduler, process), sizeof(struct mfa));
     copy_with_stack(walk, 3, start, managed->cursor - start);
     return 0;
 }

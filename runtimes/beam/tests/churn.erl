@@ -40,7 +40,11 @@ turns(Victims, End) ->
      end || {N, Binary} <- Victims],
     erlang:monotonic_time(millisecond) < End andalso turns(Victims, End).
 
-steady(0) -> [nifs:plain(50000), nifs:dirty(50000)];
+%% A guard's call of C leaves no stack pointer in the process, and this one's library is new as well.
+guard(0, _) -> ok;
+guard(N, Float) when round(Float) =/= -N -> guard(N - 1, Float).
+
+steady(0) -> [nifs:plain(50000), nifs:dirty(50000), guard(2000000, math:sqrt(2))];
 steady(N) -> [steady(N - 1)].
 
 main([Time, How | Sampler]) ->

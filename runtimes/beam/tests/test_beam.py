@@ -118,12 +118,15 @@ def test_so_they_are_in_a_guest(guest):
 
 # What each function of tiny.erl calls. The callee of a tail call has the caller's caller.
 TINY = {
-    "outer": "litter|few|many|matching|comparing|failing|calling|jumping",
+    "outer": "litter|few|many|matching|comparing|ordering|choosing|building|failing|calling|jumping",
     "litter": "litter",
     "few": "bare",
     "many": "bare",
     "matching": "bare",
     "comparing": "bare",
+    "ordering": "bare",
+    "choosing": "bare|min",
+    "building": "litter",
     "failing": "throwing|bare",
     "throwing": "litter",
     "calling": "main",
@@ -145,6 +148,11 @@ def check_tiny(stream):
             assert own[-5:-1] == ["outer", "-run/2-fun-0-", "foreach_1", "run"], sample
             for callee, caller in itertools.pairwise(own[:-4]):
                 assert re.fullmatch(TINY.get(caller, ""), callee), sample
+    # Only at a call is a line certain.
+    assert {(f.approximate, f is s.user[0]) for s in inner for f in managed(s) if f.line} == {
+        (True, True),
+        (False, False),
+    }
     assert len(inner) > 1000 and "beam_stub" in {sample.user[0].function for sample in inner}
     assert {own for sample in inner for own in functions(sample)} > TINY.keys()
 
@@ -197,6 +205,21 @@ def test_a_node_that_is_attached_to_has_its_waits(host, release):
     assert any(sample.names[-1] == "process_main" for sample in samples)
 
 
+@pytest.mark.parametrize("release", RELEASES)
+def test_hibernation_dirty_work_and_tracing_have_only_true_frames(host, release):
+    samples = host.record(f"-F 4999 -- {run(release)} chores main 200").samples
+    first = next(sample.time for sample in samples if "chores:repeat/2" in names(sample))
+    assert share([s for s in samples if s.time > first], lambda s: s.end == "complete") > 0.998
+    for outer, inner in {
+        "chores:dirty/1": "erts_debug:dirty_cpu/2|erts_internal:dirty_bif_result/1",
+        "chores:timed/1": "chores:callee/1",
+    }.items():
+        stacks = [" ".join(names(sample)) for sample in samples if outer in names(sample)]
+        assert len(stacks) > 50
+        for stack in stacks:
+            assert re.match(f"(({inner}) )?{outer} chores:repeat/2", stack), stack
+
+
 def checked_turns(stream, how):
     """The samples in the module that is reloaded, each of which has only its own turn's names."""
     samples = [s for s in stream.samples if any(n.startswith("victim:") for n in names(s))]
@@ -222,7 +245,11 @@ def test_nor_does_it_when_the_sampler_is_late(host, release, how):
     command = f"exec {run(release)} churn main 200 {how} $PPID"
     stream = host.record(f"--burst-size 64M -- sh -c '{command}'")
     in_nif = [sample for sample in stream.under("burn") if sample.late]
-    steady = [sample for sample in in_nif if "churn:steady/1" in names(sample)]
+    steady = [s for s in stream.samples if s.late and "churn:steady/1" in names(s)]
+    steady = [s for s in steady if "burn" in s.names or "churn:guard/2" in names(s)]
+    assert not [
+        sample for sample in stream.samples if "round_1" in sample.names and not names(sample)
+    ]
     assert len(steady) > 50
     assert {(names(s).count("churn:steady/1"), s.end) for s in steady} == {(301, "complete")}
     turning = Counter(sample.end for sample in in_nif if sample not in steady)

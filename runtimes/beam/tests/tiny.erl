@@ -30,9 +30,21 @@ comparing(Map, Other) ->
             end,
     {bare(1), Found, Other, Map}.
 
+%% The result of each comparison goes into a slot that is empty until then.
+ordering(A, B) ->
+    Less = A < B,
+    {bare(1), Less, bare(2)}.
+
+choosing(A, B) ->
+    Least = min(A, B),
+    {bare(1), Least, bare(2)}.
+
+building(N) -> <<N:64, (litter(1)):8/unit:128>>.
+
 failing(N) -> try [throwing(N)] catch _:_ -> {bare(N)} end.
 
 throwing(N) when N rem 2 =:= 0 -> [litter(2), throw(N)];
+throwing(N) when N rem 4 =:= 1 -> [(get(no_fun))(N)];
 throwing(N) -> [litter(2), 1 = N band 2].
 
 calling(Fun, N) -> [Fun(N), lists:reverse([N, N, N], [])].
@@ -44,6 +56,9 @@ outer(N, Map) ->
     litter(16), many(N),
     litter(16), matching({N, Map, N}, [N]),
     litter(16), comparing(Map, maps:get(other, Map)),
+    litter(16), ordering(maps:get(key, Map), maps:get(other, Map)),
+    litter(16), choosing(maps:get(key, Map), maps:get(other, Map)),
+    litter(16), building(N),
     litter(16), failing(N),
     litter(16), calling(fun ?MODULE:main/1, bare),
     litter(16), jumping(N),
