@@ -164,7 +164,7 @@ GLOBAL int sr_beam_look_ahead(sr_handle handle)
     struct look_ahead *ahead = &own->ahead;
     const struct instruction *found = decoded(walk);
 
-    if (!sr_beam_decode(handle, ahead->pc)) {
+    if (!decode(handle, walk, ahead->pc)) {
         own->is_unreadable = true;
         return LOOKED_FAR_ENOUGH;
     }

@@ -42,7 +42,7 @@ UNWIND_INLINE int32_t next_number(const uint8_t *code, struct instruction *found
 #define IS_AMONG(byte, a, b, c, d)                                                                 \
     (((byte)&128 ? (byte)&64 ? (d) : (c) : (byte)&64 ? (b) : (a)) >> ((byte)&63) & 1)
 
-UNWIND_INLINE bool has_operands(uint16_t opcode)
+UNWIND_INLINE bool has_modrm(uint16_t opcode)
 {
     /* All but syscall, ud2, vzeroupper, the long branches and bswap. */
     if (opcode >> 8 == MAP_0F >> 8)
@@ -84,7 +84,7 @@ UNWIND_INLINE void decode_vector(const uint8_t *code, struct instruction *found,
     found->vector_size = (second & 3) == 3 ? 8 : 16 << length;
 }
 
-UNWIND_INLINE void decode_operands(const uint8_t *code, struct instruction *found, bool is_evex)
+UNWIND_INLINE void decode_modrm(const uint8_t *code, struct instruction *found, bool is_evex)
 {
     uint8_t modrm = next_byte(code, found), mode = modrm >> 6, rm = modrm & 7;
     bool has_index = false;
@@ -107,7 +107,7 @@ UNWIND_INLINE void decode_operands(const uint8_t *code, struct instruction *foun
         found->displacement = next_number(code, found, 4);
 }
 
-/* The instruction that sr_beam_decode() has decoded last. */
+/* The instruction that decode() has decoded last. */
 UNWIND_INLINE struct instruction *decoded(struct sr_walk *walk)
 {
     return (void *)walk->managed.code_object;
@@ -146,21 +146,30 @@ GLOBAL int sr_beam_decode_opcode(sr_handle handle)
     return 0;
 }
 
-/* False if the instruction cannot be read. */
-GLOBAL int sr_beam_decode(sr_handle handle, uint64_t address)
+/* Decodes the rest. */
+GLOBAL int sr_beam_decode_operands(sr_handle handle)
 {
     struct sr_walk *walk = walk_of(handle);
 
-    if (!walk || !read_bytes(walk, walk->managed.head, address, LONGEST_INSTRUCTION))
-        return false;
+    if (!walk)
+        return 0;
 
     const uint8_t *code = walk->managed.head;
     struct instruction *found = decoded(walk);
+    uint8_t full_size = code[0] == 0x66 && !(found->rex & REX_W) ? 2 : 4;
 
+    if (has_modrm(found->opcode))
+        decode_modrm(code, found, code[0] == 0x62);
+    found->immediate = next_number(code, found, immediate_size(found, full_size));
+    return 0;
+}
+
+/* False if the instruction cannot be read. */
+UNWIND_INLINE bool decode(sr_handle handle, struct sr_walk *walk, uint64_t address)
+{
+    if (!read_bytes(walk, walk->managed.head, address, LONGEST_INSTRUCTION))
+        return false;
     sr_beam_decode_opcode(handle);
-    if (has_operands(found->opcode))
-        decode_operands(code, found, code[0] == 0x62);
-    found->immediate = next_number(
-        code, found, immediate_size(found, code[0] == 0x66 && !(found->rex & REX_W) ? 2 : 4));
+    sr_beam_decode_operands(handle);
     return true;
 }

@@ -109,21 +109,16 @@ GLOBAL int sr_beam_is_new_link(sr_handle handle, uint64_t link)
 }
 
 /* A stub has no frame of its own. The function that has called it is the innermost. */
-GLOBAL int sr_beam_leave_stub(sr_handle handle)
+UNWIND_INLINE void leave_stub(sr_handle handle, struct sr_walk *walk)
 {
-    struct sr_walk *walk = walk_of(handle);
-
-    if (!walk)
-        return 0;
     BEAM(walk);
-
     uint64_t link = stubs_link(walk);
     bool is_raising = range_holds(&layout->raising, frame_address(walk));
 
     if (!link || !sr_beam_is_new_link(handle, link))
         link = own->is_bare ? 0 : sr_beam_find_first_return(handle, is_raising);
     if (!link)
-        return 0;
+        return;
     if (is_raising)
         skip_failed_call(walk, link);
     own->next = lookup_address(walk, link);
@@ -131,7 +126,6 @@ GLOBAL int sr_beam_leave_stub(sr_handle handle)
                                      .source = STACK_IN_REGISTER, .call = CALL_HAS_RESULT};
     skip_unsafe(handle, walk);
     own->has_link = false;
-    return 0;
 }
 
 /* A NIF's function jumps to the stub, and so leaves no return address. */
@@ -272,7 +266,7 @@ UNWIND_INLINE int enter_from_code(sr_handle handle, struct sr_walk *walk, bool i
     /* The C function that the stub calls starts by noting the NIF in the process. */
     if (!range_holds(&layout->nif_call, frame_address(walk)) || walk->state.frame.interrupted ||
         walk->callee.was_interrupted) {
-        sr_beam_leave_stub(handle);
+        leave_stub(handle, walk);
         return WALK_ON;
     }
     return begin_at_nif(walk, process);
@@ -305,13 +299,15 @@ GLOBAL int sr_beam_enter(sr_handle handle)
 
     if (sort == CODE_FOREIGN)
         return vouched_key(walk, address) ? STACKRING_END_BAD_RUNTIME_FRAME : WALK_DECLINED;
-    if (sort == CODE_STUB)
-        return enter_from_code(handle, walk, true);
-    if (!is_as_sampled(walk, address))
+    if (sort != CODE_STUB && !is_as_sampled(walk, address))
         return STACKRING_END_BAD_RUNTIME_FRAME;
-    if (!walk->state.frame.interrupted)
-        return enter_from_code(handle, walk, false);
-    address = REGISTER(walk, UNWIND_PC) = past_veneer(walk, address);
+
+    bool is_in_stub = sort < CODE_HEADER;
+
     /* The jumps from a module to the stubs count as part of its last function. */
-    return enter_from_code(handle, walk, sort == CODE_PREAMBLE || is_leaving_module(walk, address));
+    if (!is_in_stub && walk->state.frame.interrupted) {
+        REGISTER(walk, UNWIND_PC) = past_veneer(walk, address);
+        is_in_stub = is_leaving_module(walk, REGISTER(walk, UNWIND_PC));
+    }
+    return enter_from_code(handle, walk, is_in_stub);
 }

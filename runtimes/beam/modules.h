@@ -61,13 +61,13 @@ UNWIND_INLINE uint64_t found_word(struct sr_walk *walk, size_t which)
     return SR_FIELD(uint64_t, managed->code_object, own->found_at + 8 * which);
 }
 
-UNWIND_INLINE struct module_list active_modules(struct sr_walk *walk)
+/* Where the ranges of the active list are, and how many it has. */
+UNWIND_INLINE struct sr_range active_modules(struct sr_walk *walk)
 {
     BEAM(walk);
     uint32_t active = FETCH(uint32_t, walk, layout->active_list) % BEAM_MODULE_LISTS;
 
-    return FETCH(struct module_list, walk,
-                 layout->module_lists + active * sizeof(struct module_list));
+    return FETCH(struct sr_range, walk, layout->module_lists + active * sizeof(struct module_list));
 }
 
 /* Fills in `module`. False if none has the address. */
@@ -89,10 +89,10 @@ GLOBAL int sr_beam_find_module(sr_handle handle, uint64_t address)
         address < module->end)
         return true;
 
-    struct module_list list = active_modules(walk);
+    struct sr_range list = active_modules(walk);
 
     module->end = 0;
-    if (!sr_beam_bisect(handle, list.ranges, list.count, sizeof *module, address))
+    if (!sr_beam_bisect(handle, list.start, list.size, sizeof *module, address))
         return false;
     *module = (struct module_range){found_word(walk, 0), found_word(walk, 1)};
     remember(walk, stretch, KEPT_MODULE_START, module->start);

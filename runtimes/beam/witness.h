@@ -14,7 +14,7 @@ enum {
     WITNESS_MARGIN = 2048, /* in bytes */
     FURTHEST_FROM_SAVED = 32 << 10,
     WITNESS_RUN = 128, /* in words */
-    WITNESS_ROUNDS = 512,
+    WITNESS_ROUNDS = 256,
 };
 
 GLOBAL int sr_beam_vouch(sr_handle handle, uint64_t address)
@@ -40,25 +40,26 @@ GLOBAL int sr_beam_vouch(sr_handle handle, uint64_t address)
 }
 
 /* For a word that may be any sort of address in a module. */
-UNWIND_INLINE void vouch_for_word(sr_handle handle, struct sr_walk *walk, uint64_t word)
+GLOBAL int sr_beam_vouch_for_word(sr_handle handle, uint64_t word)
 {
+    struct sr_walk *walk = walk_of(handle);
     uint64_t seen;
 
-    if (recall(walk, word - 1, KEPT_FRAME, &seen) || !sr_beam_find_module(handle, word))
-        return;
+    if (!walk || recall(walk, word - 1, KEPT_FRAME, &seen) || !sr_beam_find_module(handle, word))
+        return 0;
     if (!follows_call(walk, word))
         sr_beam_vouch(handle, word);
-    sr_beam_vouch(handle, word - 1);
+    return sr_beam_vouch(handle, word - 1);
 }
 
 /* From the first module to the last. No word outside that needs a search. */
 UNWIND_INLINE struct sr_range all_modules(struct sr_walk *walk)
 {
-    struct module_list list = active_modules(walk);
-    uint64_t start = peek(walk, list.ranges);
+    struct sr_range list = active_modules(walk);
+    uint64_t start = peek(walk, list.start);
 
     return (struct sr_range){
-        start, peek(walk, list.ranges + list.count * sizeof(struct module_range) - 8) - start};
+        start, peek(walk, list.start + list.size * sizeof(struct module_range) - 8) - start};
 }
 
 /*
@@ -85,13 +86,13 @@ GLOBAL int sr_beam_vouch_for_words(sr_handle handle, uint64_t end)
         if (word == layout->stack_bottom && end == NO_STACK_END)
             return false;
         if (range_holds(&modules, word))
-            vouch_for_word(handle, walk, word);
+            sr_beam_vouch_for_word(handle, word);
     }
     return true;
 }
 
 /* Vouches for the addresses that are not on the Erlang stack, and returns where that may start. */
-GLOBAL uint64_t sr_beam_witness_top(sr_handle handle, uint64_t scheduler, uint64_t process)
+GLOBAL uint64_t sr_beam_witness_top(sr_handle handle, uint64_t process)
 {
     struct sr_walk *walk = walk_of(handle);
 
@@ -99,22 +100,18 @@ GLOBAL uint64_t sr_beam_witness_top(sr_handle handle, uint64_t scheduler, uint64
         return 0;
     BEAM(walk);
 
-    uint64_t sp = REGISTER(walk, ARCH.sp), top = peek(walk, scheduler);
+    uint64_t sp = REGISTER(walk, ARCH.sp);
     uint64_t saved = peek(walk, process + layout->process_stack);
     uint64_t heap = sr_beam_find_heap(handle, process, saved), lowest = saved;
-    /* C has been called with the stack pointer at `top`. On x86-64 the call itself pushes. */
-    uint64_t near = ARCH.has_link_register ? 8 * WITNESS_RUN : 8;
 
     sr_beam_vouch(handle, frame_address(walk));
     if (ARCH.has_link_register) {
         sr_beam_vouch(handle, past_veneer(walk, frame_address(walk)));
-        vouch_for_word(handle, walk, REGISTER(walk, ARM64_LR));
+        sr_beam_vouch_for_word(handle, REGISTER(walk, ARM64_LR));
     }
-    vouch_for_word(handle, walk, peek(walk, process + layout->process_resume));
+    sr_beam_vouch_for_word(handle, peek(walk, process + layout->process_resume));
     if (sp - heap <= own->stack_end - heap && own->stack_end != NO_STACK_END)
         return sp;
-    managed->cursor = top - sp < near ? sp : top - near;
-    sr_beam_vouch_for_words(handle, top);
     /* That register may still have the stack pointer, or by now point to some term. */
     if (saved - REGISTER(walk, STACK_REGISTER) < FURTHEST_FROM_SAVED &&
         REGISTER(walk, STACK_REGISTER) >= heap)
@@ -124,6 +121,16 @@ GLOBAL uint64_t sr_beam_witness_top(sr_handle handle, uint64_t scheduler, uint64
 
     /* The page below the stack's may never have been touched. */
     return stack_word(walk, start, &word) ? start : lowest - lowest % SR_BLOCK;
+}
+
+/* Vouches for the return address that C keeps, if it has been called from a function's own code. */
+UNWIND_INLINE void witness_call_of_c(sr_handle handle, struct sr_walk *walk, uint64_t scheduler)
+{
+    const uint64_t near = ARCH.has_link_register ? 8 * WITNESS_RUN : 8;
+    uint64_t sp = REGISTER(walk, ARCH.sp), top = peek(walk, scheduler);
+
+    walk->managed.cursor = top - sp < near ? sp : top - near;
+    sr_beam_vouch_for_words(handle, top);
 }
 
 /* The struct mfa of the NIF that a process is in, if it is in one. */
@@ -155,8 +162,9 @@ UNWIND_INLINE uint64_t beam_witness(sr_handle handle)
     copy_with_stack(walk, 0, scheduler + SCHEDULER_PROCESS, 8);
     if (!process)
         return 0;
+    witness_call_of_c(handle, walk, scheduler);
 
-    uint64_t start = sr_beam_witness_top(handle, scheduler, process), end = own->stack_end;
+    uint64_t start = sr_beam_witness_top(handle, process), end = own->stack_end;
 
     managed->cursor = start;
     NO_UNROLL
