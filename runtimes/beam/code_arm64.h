@@ -168,6 +168,11 @@ UNWIND_INLINE bool has_link_at(struct sr_walk *walk, uint64_t pc)
     return sr_beam_has_link(walk->handle, pc);
 }
 
+/* Each store names its own slots. */
+UNWIND_INLINE void resume_fill(struct sr_walk *walk)
+{
+}
+
 /* Notes what an instruction does to the frame. False if it shows that no more of that is unsafe. */
 GLOBAL int sr_beam_follow_frame(sr_handle handle, uint64_t word)
 {

@@ -90,6 +90,17 @@ UNWIND_INLINE void follow_fill(struct look_ahead *ahead, const struct instructio
     }
 }
 
+/* The thread may have been interrupted in the middle of that. */
+UNWIND_INLINE void resume_fill(struct sr_walk *walk)
+{
+    BEAM(walk);
+    uint64_t offset = REGISTER(walk, X86_64_RDI) - managed->cursor;
+
+    if (offset <= 8ULL * LARGEST_FRAME)
+        own->ahead.destination = (int32_t)offset;
+    own->ahead.repeat = (int32_t)REGISTER(walk, X86_64_RCX);
+}
+
 /* Notes what an instruction does to the frame. False if it shows that no more of that is unsafe. */
 UNWIND_INLINE bool follow_frame(struct sr_walk *walk, const struct instruction *found)
 {

@@ -11,7 +11,7 @@
 
 enum {
     MOST_CODE = 32 << 20, /* the emulator has about 4 MiB */
-    MOST_BETWEEN = 32,    /* the bytes from the call to the message's address */
+    MOST_BETWEEN = 96,    /* the bytes from the call to the message's address */
 };
 
 static uint32_t word_at(const Elf_Data *code, size_t at)
@@ -67,7 +67,7 @@ struct sr_range stackring_beam_find_dirty_loop(struct elf_file *file)
     bool is_arm64 = file->header.e_machine == EM_AARCH64;
     GElf_Sym symbol;
 
-    if (stackring_elf_symbol(file, "erts_dirty_process_main", &symbol))
+    if (stackring_elf_symbol(file, DIRTY_LOOP, &symbol))
         return (struct sr_range){symbol.st_value, symbol.st_size};
 
     uint64_t address, start;

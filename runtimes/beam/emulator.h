@@ -23,5 +23,7 @@ bool stackring_beam_is_named(const struct beam_layout *layout, struct memory *me
 /* stubs.c. Fills in what the stubs tell, if they lie just below that module. */
 bool stackring_beam_read_stubs(struct beam_layout *layout, struct memory *memory, uint64_t module);
 
-/* dirty_loop.c. The code of erts_dirty_process_main(); empty if it cannot be found. */
+#define DIRTY_LOOP "erts_dirty_process_main"
+
+/* dirty_loop.c. The code of that function; empty if it cannot be found. */
 struct sr_range stackring_beam_find_dirty_loop(struct elf_file *file);

@@ -143,15 +143,24 @@ UNWIND_INLINE int begin_at_nif(struct sr_walk *walk, uint64_t process)
  * To shrink a heap, a collection moves the stack down within it, perhaps onto itself. Meanwhile the
  * leaf is memmove(), whose first two arguments are the destination and the source.
  */
-UNWIND_INLINE bool is_stack_moving(struct sr_walk *walk)
+GLOBAL int sr_beam_is_stack_moving(sr_handle handle)
 {
+    struct sr_walk *walk = walk_of(handle);
+
+    if (!walk)
+        return false;
     BEAM(walk);
+
     const uint64_t *leaf = walk->start.frame.registers.value;
     uint64_t to = leaf[FIRST_ARGUMENT], from = leaf[SECOND_ARGUMENT];
     uint64_t size = own->stack_end - managed->cursor;
 
-    return own->stack_end != NO_STACK_END && !walk->state.frame.interrupted && to % 8 == 0 &&
-           from - managed->cursor <= size && from - to - 1 < size;
+    if (own->stack_end == NO_STACK_END || walk->state.frame.interrupted ||
+        from - managed->cursor > size || from - to - 1 >= size)
+        return false;
+    /* The emulator's own loops over the stack can have such registers too. */
+    return find_mapping(walk, leaf[UNWIND_PC]).module !=
+           (uint16_t)(walk->callee.frame >> STACKRING_BIT_MODULE);
 }
 
 /* The process's whole state is in memory. For a NIF, it is to resume after a function's header that
@@ -182,7 +191,7 @@ UNWIND_INLINE int enter_from_dirty_loop(sr_handle handle, struct sr_walk *walk, 
         return WALK_ON;
     }
     /* A collection may be moving the heap. No Erlang function has called for it on this thread. */
-    if (!stack_word(walk, managed->cursor, &top) || is_stack_moving(walk))
+    if (!stack_word(walk, managed->cursor, &top) || sr_beam_is_stack_moving(handle))
         return WALK_DECLINED;
     managed->frame = native_frame(walk, own_code);
     own->next = lookup_address(walk, resume);
@@ -251,13 +260,15 @@ UNWIND_INLINE int enter_from_code(sr_handle handle, struct sr_walk *walk, bool i
         !stack_word(walk, process + layout->process_stack, &managed->cursor))
         return STACKRING_END_READ_FAULT;
     sr_beam_find_heap(handle, process, managed->cursor);
-    if (own->ahead.source == STACK_IN_PROCESS && is_stack_moving(walk))
+    if (own->ahead.source == STACK_IN_PROCESS && sr_beam_is_stack_moving(handle))
         return STACKRING_END_STACK_SWITCH;
     own->is_bare = own->stack_end - managed->cursor == 8;
     if (!is_in_stub) {
         own->next = frame_address(walk);
         /* On arm64 the search for the stack pointer has passed code that may touch the frame. */
         own->ahead.pc = ARCH.has_link_register ? pc : own->ahead.pc;
+        if (walk->state.frame.interrupted)
+            resume_fill(walk);
         skip_unsafe(handle, walk);
         own->has_link = walk->state.frame.interrupted && (own->has_link || has_link_at(walk, pc));
         return WALK_ON;

@@ -54,6 +54,8 @@ static bool detect(struct elf_file *file, struct runtime_file *found)
         snprintf(found->unknown, sizeof found->unknown, "%u without its JIT compiler", release);
     else
         found->shared.code = stackring_beam_find_dirty_loop(file);
+    if (!found->unknown[0] && !found->shared.code.size)
+        found->gaps[0] = (struct runtime_gap){"cpu", "the callers of dirty NIFs", DIRTY_LOOP};
     return true;
 }
 

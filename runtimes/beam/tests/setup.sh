@@ -12,7 +12,7 @@ from_unstable() {
     local otp=$1/root/usr/lib/erlang
     from_debian "$1" sid usr/lib/erlang/bin erlang-base
     sed -i "s|/usr/lib/erlang|$otp|" "$otp"/bin/erl
-    for program in "$otp"/erts-*/bin/{beam.smp,erlexec,erl_child_setup}; do
+    for program in "$otp"/erts-*/bin/{beam.smp,erlexec,erl_child_setup,inet_gethost}; do
         patchelf --set-interpreter "$(patchelf --print-interpreter "$otp/bin/erlc")" "$program"
         patchelf --force-rpath --set-rpath "$(patchelf --print-rpath "$otp/bin/erlc")" "$program"
     done
