@@ -4,129 +4,8 @@
  */
 #pragma once
 
-#if defined(__TARGET_ARCH_arm64) || defined(__aarch64__)
-#include "runtimes/beam/code_arm64.h"
-#else
-#include "runtimes/beam/code_x86_64.h"
-#endif
-#include "runtimes/beam/modules.h"
+#include "runtimes/beam/leave_stub.h"
 #include "runtimes/beam/names.h"
-#include "runtimes/beam/process.h"
-
-/* Besides return addresses, BEAM keeps where a process is to resume, and where it has failed. */
-UNWIND_INLINE uint64_t lookup_address(struct sr_walk *walk, uint64_t address)
-{
-    return address - follows_call(walk, address);
-}
-
-GLOBAL int sr_beam_look_a_while(sr_handle handle)
-{
-    return UNTIL_OUTCOME(sr_beam_look_ahead(handle));
-}
-
-/* The code that builds a binary stays with C from its first segment to its last. */
-UNWIND_INLINE void look_ahead(sr_handle handle)
-{
-    const int most_rounds = 16;
-
-    NO_UNROLL
-    for (int i = 0; i < most_rounds && sr_beam_look_a_while(handle) == WALK_ON; i++)
-        continue;
-}
-
-/* Moves the cursor past the unsafe slots of a function's frame. `ahead` must be ready. */
-UNWIND_INLINE void skip_unsafe(sr_handle handle, struct sr_walk *walk)
-{
-    BEAM(walk);
-
-    look_ahead(handle);
-    if (own->ahead.unsafe <= 8 * LARGEST_FRAME)
-        managed->cursor += (uint32_t)own->ahead.unsafe & ~7U;
-    own->module.end = 0;
-}
-
-/*
- * The first return address into a module, among a few words; that of a stub may be at any byte. If
- * there is one, this moves the cursor past it. While an exception is raised, it may be just the
- * place that has failed.
- */
-GLOBAL uint64_t sr_beam_find_first_return(sr_handle handle, uint64_t is_raising)
-{
-    const uint64_t most_pushed = 6;
-    struct sr_walk *walk = walk_of(handle);
-
-    NO_UNROLL
-    for (uint64_t i = 0; walk && i < most_pushed; i++) {
-        BEAM(walk);
-        uint64_t at = managed->cursor + 8 * i, word;
-
-        if (at >= own->stack_end || !stack_word(walk, at, &word) || word == layout->stack_bottom)
-            break;
-        if (sr_beam_find_module(handle, word) ? is_raising || follows_call(walk, word)
-                                              : vouched_key(walk, word - 1) != 0) {
-            managed->cursor = at + 8;
-            return word;
-        }
-    }
-    return 0;
-}
-
-/* Where a call of a fun has failed, x86-64's stub pushes its address onto its return address. */
-UNWIND_INLINE void skip_failed_call(struct sr_walk *walk, uint64_t link)
-{
-    const uint64_t longest_call = 8;
-    BEAM(walk);
-    uint64_t word;
-
-    if (ARCH.has_link_register || !stack_word(walk, managed->cursor, &word))
-        return;
-    /* With +JPperf, a frame pointer lies between the two. */
-    uint64_t at = managed->cursor + (word - managed->cursor <= 8ULL * LARGEST_FRAME ? 8 : 0);
-
-    if (stack_word(walk, at, &word) && word - link <= longest_call)
-        managed->cursor = at + 8;
-}
-
-/*
- * Whether a link is to a function that the stack lacks. In a stub that was jumped to, it can be the
- * one that the function has pushed. And to raise an exception, a stub pushes where that has
- * happened.
- */
-GLOBAL int sr_beam_is_new_link(sr_handle handle, uint64_t link)
-{
-    struct sr_walk *walk = walk_of(handle);
-
-    if (!walk || !sr_beam_find_module(handle, link))
-        return false;
-    BEAM(walk);
-
-    uint64_t top = managed->cursor, first = scan_frame(handle);
-    bool is_raising = managed->cursor == top + 8 && sr_beam_find_module(handle, first) &&
-                      !follows_call(walk, first);
-
-    managed->cursor = top;
-    return first != link && !is_raising;
-}
-
-/* A stub has no frame of its own. The function that has called it is the innermost. */
-UNWIND_INLINE void leave_stub(sr_handle handle, struct sr_walk *walk)
-{
-    BEAM(walk);
-    uint64_t link = stubs_link(walk);
-    bool is_raising = range_holds(&layout->raising, frame_address(walk));
-
-    if (!link || !sr_beam_is_new_link(handle, link))
-        link = own->is_bare ? 0 : sr_beam_find_first_return(handle, is_raising);
-    if (!link)
-        return;
-    if (is_raising)
-        skip_failed_call(walk, link);
-    own->next = lookup_address(walk, link);
-    own->ahead = (struct look_ahead){link, .destination = NO_DESTINATION,
-                                     .source = STACK_IN_REGISTER, .call = CALL_HAS_RESULT};
-    skip_unsafe(handle, walk);
-    own->has_link = false;
-}
 
 /* A NIF's function jumps to the stub, and so leaves no return address. */
 UNWIND_INLINE int begin_at_nif(struct sr_walk *walk, uint64_t process)
@@ -158,13 +37,16 @@ GLOBAL int sr_beam_is_stack_moving(sr_handle handle)
     if (own->stack_end == NO_STACK_END || walk->state.frame.interrupted ||
         from - managed->cursor > size || from - to - 1 >= size)
         return false;
+
     /* The emulator's own loops over the stack can have such registers too. */
-    return find_mapping(walk, leaf[UNWIND_PC]).module !=
-           (uint16_t)(walk->callee.frame >> STACKRING_BIT_MODULE);
+    union sr_mapping emulator = find_mapping(walk, managed->runtime.root);
+
+    return leaf[UNWIND_PC] < emulator.start || leaf[UNWIND_PC] >= emulator.end;
 }
 
-/* The process's whole state is in memory. For a NIF, it is to resume after a function's header that
- * is its own.
+/*
+ * The process's whole state is in memory. To call a NIF, it is to resume just after a function's
+ * header that it has made for the purpose: see ErtsNativeFunc in erl_nfunc_sched.h.
  */
 UNWIND_INLINE int enter_from_dirty_loop(sr_handle handle, struct sr_walk *walk, uint64_t own_code)
 {
@@ -196,46 +78,6 @@ UNWIND_INLINE int enter_from_dirty_loop(sr_handle handle, struct sr_walk *walk, 
     managed->frame = native_frame(walk, own_code);
     own->next = lookup_address(walk, resume);
     return WALK_ON;
-}
-
-/* Reads from an address on until the code takes the stack back from C. False if it does not. */
-GLOBAL int sr_beam_find_source(sr_handle handle, uint64_t pc)
-{
-    struct sr_walk *walk = walk_of(handle);
-
-    if (!walk)
-        return false;
-    BEAM(walk);
-
-    bool is_in_c = may_be_in_c(walk);
-
-    own->ahead = (struct look_ahead){pc, .destination = NO_DESTINATION, .is_in_c = is_in_c,
-                                     .source = is_in_c ? STACK_UNKNOWN : STACK_IN_REGISTER};
-    if (is_in_c)
-        look_ahead(handle);
-    return own->ahead.source != STACK_UNKNOWN;
-}
-
-/* A function that has moved to the scheduler's stack may call a stub there. This moves to it. */
-GLOBAL int sr_beam_leave_stub_in_c(sr_handle handle)
-{
-    const uint64_t most_pushed = 3;
-    struct sr_walk *walk = walk_of(handle);
-    uint64_t word;
-
-    NO_UNROLL
-    for (uint64_t i = 0; walk && i < most_pushed; i++) {
-        BEAM(walk);
-
-        own->module.end = 0;
-        if (stack_word(walk, REGISTER(walk, ARCH.sp) + 8 * i, &word) &&
-            sr_beam_find_module(handle, word)) {
-            REGISTER(walk, UNWIND_PC) = word;
-            walk->state.frame.exact = walk->state.frame.interrupted = false;
-            return true;
-        }
-    }
-    return false;
 }
 
 UNWIND_INLINE int enter_from_code(sr_handle handle, struct sr_walk *walk, bool is_in_stub)
@@ -283,8 +125,7 @@ UNWIND_INLINE int enter_from_code(sr_handle handle, struct sr_walk *walk, bool i
     return begin_at_nif(walk, process);
 }
 
-/* Fills in `stage`, `next`, `stack_end` and the cursor, or says how the walk goes on without them.
- */
+/* Fills in `stage`, `next`, `stack_end` and the cursor, or says how else the walk goes on. */
 GLOBAL int sr_beam_enter(sr_handle handle)
 {
     struct sr_walk *walk = walk_of(handle);
