@@ -76,6 +76,11 @@ static void after_loading(struct job *header)
     free(job);
 }
 
+static bool needs_witness(const struct runtime *runtime)
+{
+    return (runtime->flags & SR_RUNTIME_HAS_WITNESS) || runtime->vouches_for_all;
+}
+
 static void load_lacking(struct events *events, struct event *event, struct walker *walker)
 {
     runtime_set lacking = stackring_runtimes_needed(events->runtimes) & ~walker->tried;
@@ -91,9 +96,7 @@ static void load_lacking(struct events *events, struct event *event, struct walk
         *job = (struct runtime_job){{load, after_loading, free_job}, event, walker, number};
         walker->tried |= runtime_bit(number);
         event->runtime_loads++;
-        submit(events, job,
-               event->is_on &&
-                   (stackring_plugins[number - 1].runtime->flags & SR_RUNTIME_HAS_WITNESS));
+        submit(events, job, event->is_on && needs_witness(stackring_plugins[number - 1].runtime));
     }
 }
 

@@ -10,6 +10,6 @@ main([Port, Seconds]) ->
     ok = inets:start(),
     {ok, _} = inets:start(httpd, [{bind_address, {127, 0, 0, 1}}, {port, list_to_integer(Port)},
                                   {server_name, "localhost"}, {server_root, "."}, {document_root, "."},
-                                  {modules, [?MODULE]}, {socket_type, {ip_comm, [{nodelay, true}]}}]),
+                                  {modules, [?MODULE]}]),
     timer:sleep(1000 * list_to_integer(Seconds)),
     halt().

@@ -13,7 +13,8 @@ SOURCES = ROOT / "build/elixir/lib/mix/lib"
 ENVIRONMENT = f"env LANG=C.UTF-8 PATH={ROOT}/build/runtimes/erlang-28/bin:/usr/bin"
 COMPILE = f"elixirc --ignore-module-conflict -o compiled {SOURCES} 2>/dev/null"
 HTTP_PORT = 28474
-SERVE = f"erlc {HERE}/server.erl && exec erl -noshell -run server main {HTTP_PORT} 30"
+NO_DELAY = "-kernel inet_default_listen_options [{nodelay,true}]"
+SERVE = f"erlc {HERE}/server.erl && exec erl -noshell {NO_DELAY} -run server main {HTTP_PORT} 30"
 WORK = {
     "elixirc": f"{ENVIRONMENT} sh -c 'exec {COMPILE}'",
     "inets": f"{ENVIRONMENT} sh -c '{SERVE}'",
