@@ -1,5 +1,4 @@
-/* What the files of BEAM's host half share. Since OTP 29, the emulator exports only the API for
- * NIFs. */
+/* What the files of BEAM's host half share. From OTP 29, the emulator exports only its C API. */
 #pragma once
 
 #include "runtimes/beam/layout.h"

@@ -12,8 +12,7 @@ enum {
 
 #define BANNER_START "Erlang/OTP "
 
-/* Copies the format of the shell's first line, such as "Erlang/OTP 27%s [erts-15.2] ... [jit%s]".
- */
+/* Copies the shell's first line, such as "Erlang/OTP 27%s [erts-15.2] ... [jit%s]". */
 static bool find_banner(struct elf_file *file, char *banner, size_t size)
 {
     const Elf_Data *data = stackring_elf_section(file, ".data", NULL);
@@ -140,6 +139,7 @@ const struct runtime stackring_runtime_beam = {
     .frame_type = "beam",
     .standard_library = "erlang:*\nerts_*:*\nprim_*:*\nfile:*\nraw_file_io*:*\nElixir.File:*",
     .flags = SR_RUNTIME_VOUCHES | SR_RUNTIME_NEEDS_REGISTERS | SR_RUNTIME_SENDS_ALL,
+    .vouches_for_all = true,
     .signature = "enif_schedule_nif",
     .detect = detect,
     .describe = describe,

@@ -1,5 +1,4 @@
-/* Finds the emulator's atom table and lists of modules among its global variables, by their shapes.
- */
+/* Finds the atom table and the lists of modules among the global variables, by their shapes. */
 #include "runtimes/beam/emulator.h"
 
 enum {
@@ -117,8 +116,7 @@ static enum attach_result find_stubs(struct memory *memory, const struct module_
     return result;
 }
 
-/* The list after the active one is being made anew. Each of the others is whole, or not yet used.
- */
+/* The list after the active one may be half made. The other two are whole, or not yet used. */
 static bool are_module_lists(const struct module_list *lists, uint32_t active)
 {
     const struct module_list *next = &lists[(active + 1) % BEAM_MODULE_LISTS];
