@@ -164,7 +164,8 @@ UNWIND_INLINE uint64_t request_function(struct sr_walk *walk)
 
     if (slot->record.function_requests >= UINT16_MAX)
         return sr_placeholder_range(function->kind, 0);
-    slot->is_urgent |= !function->key || !(walk->managed.runtime.flags & (SR_RUNTIME_INTERPRETS | SR_RUNTIME_SENDS_ALL));
+    slot->is_urgent |= !function->key || !(walk->managed.runtime.flags &
+                                           (SR_RUNTIME_INTERPRETS | SR_RUNTIME_SENDS_ALL));
     NO_UNROLL
     for (uint64_t i = 0; i < SR_FUNCTION_TEXTS; i++)
         slot->is_urgent |=

@@ -93,9 +93,9 @@ struct runtime {
     /* Patterns for its own functions, as in SPEC.md. A wait is ranked by the code that calls them.
      */
     const char *standard_library;
-    uint8_t kind;  /* only for a language that has a constant in format.h; else 0 */
-    uint8_t flags; /* enum sr_runtime_flags. One without `attach` is ready from the start. */
-    bool vouches_for_all;  /* so it needs its witness as much as one whose witness is a hash */
+    uint8_t kind;         /* only for a language that has a constant in format.h; else 0 */
+    uint8_t flags;        /* enum sr_runtime_flags. One without `attach` is ready from the start. */
+    bool vouches_for_all; /* so it needs its witness as much as one whose witness is a hash */
     const char *signature; /* a symbol that its file exports. Other files are not looked at. */
     const char *tasks; /* what it calls the threads whose waits its probes follow, if it has any */
 

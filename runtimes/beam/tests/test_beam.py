@@ -118,7 +118,7 @@ def test_so_they_are_in_a_guest(guest):
 
 # What each function of tiny.erl calls. The callee of a tail call has the caller's caller.
 TINY = {
-    "outer": "litter|few|many|matching|comparing|ordering|choosing|building|failing|calling|jumping",
+    "outer": "litter|few|many|(match|compar|order|choos|build|fail|call|jump)ing",
     "litter": "litter",
     "few": "bare",
     "many": "bare",

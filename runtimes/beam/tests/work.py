@@ -32,7 +32,7 @@ def stacks() -> list[list[dict[str, str]]]:
 
 
 def beside_perf_map() -> None:
-    """With +JPperf, the runtime names its code for perf, which is how its manual says to profile."""
+    """With +JPperf, the runtime names its code for perf."""
     perf = "perf record -q -e cpu-clock -F 997 -o theirs"
     sh(f"{record('mixed')} {perf} {ENVIRONMENT} ERL_FLAGS='+JPperf map' {COMPILE}")
     found = re.findall(r"\$(?!global::)(\S+:.*/\d+)", sh("perf script -i theirs -F ip,sym"))
@@ -45,9 +45,8 @@ def beside_perf_map() -> None:
 
 def beside_eprof() -> None:
     """eprof traces each call, and gives the built-in functions, which are C, their own time."""
-    sh(
-        f"{record('mixed')} {ENVIRONMENT} elixir {HERE}/traced.exs {SOURCES}/mix/compilers/elixir.ex"
-    )
+    source = SOURCES / "mix/compilers/elixir.ex"
+    sh(f"{record('mixed')} {ENVIRONMENT} elixir {HERE}/traced.exs {source}")
     functions = ([f["function"] for f in frames if f["kind"] == "erlang"] for frames in stacks())
     ours = Counter(names[0] for names in functions if names)
     times = re.findall(r"^(\S+:\S+/\d+) +\d+ +[\d.]+ +(\d+)", Path("theirs").read_text(), re.M)
