@@ -23,7 +23,7 @@ static bool find_banner(struct elf_file *file, char *banner, size_t size)
     const char *at = data->d_buf, *end = at + data->d_size;
 
     for (; (at = memmem(at, (size_t)(end - at), BANNER_START, strlen(BANNER_START))); at++) {
-        snprintf(banner, size, "%.*s", (int)MIN(size, (size_t)(end - at)), at);
+        snprintf(banner, size, "%.*s", (int)MIN(size - 1, (size_t)(end - at)), at);
         if (strstr(banner, " [erts-"))
             return true;
     }
