@@ -1,7 +1,9 @@
 """What the runtimes use to watch one run of their real work beside another profiler."""
 
+import json
 import subprocess
 from collections import Counter
+from pathlib import Path
 
 from meters import stats_of
 from workloads import STACKRING
@@ -24,6 +26,17 @@ def stats() -> tuple[int, float, float]:
     found = stats_of("capture")
     count = found["delivered"]
     return count, found["ends"]["complete"] / count, found["late"] / count
+
+
+def stacks_of(event: str) -> list[list[dict[str, str]]]:
+    lines = sh(f"{STACKRING} report capture -e {event} --format jsonl").splitlines()
+    return [json.loads(line)["frames"] for line in lines]
+
+
+def remove_perf_maps() -> None:
+    """Those of the processes that perf has recorded to the file `theirs`."""
+    for pid in set(sh("perf script -i theirs -F pid").split()):
+        Path(f"/tmp/perf-{pid}.map").unlink(missing_ok=True)
 
 
 def leaves(folded: str) -> Counter[str]:

@@ -40,6 +40,13 @@ UNWIND_INLINE bool is_on_this_stack(const struct sr_walk *walk, uint64_t address
     return sp <= address && !(sp < top && top < address);
 }
 
+/* For a witness that uses `state.frame`, which the walk has left where it was deferred. */
+UNWIND_INLINE void return_to_leaf(struct sr_walk *walk)
+{
+    __builtin_memcpy((uint64_t *)&walk->state.frame, (const uint64_t *)&walk->start.frame,
+                     sizeof walk->state.frame);
+}
+
 /*
  * A witness calls this for memory that its code step reads with stack_word(), besides the thread's
  * stack. The deferred sample then has a copy of that too. `which` is below SR_OTHER_STACKS.

@@ -16,22 +16,17 @@ struct variables {
     size_t count;
 };
 
-static uint64_t word_at(struct memory *memory, uint64_t address)
-{
-    return memory_number(memory, address, 8);
-}
-
 bool stackring_beam_is_named(const struct beam_layout *layout, struct memory *memory, uint64_t term,
                              const char *name)
 {
-    uint64_t page = is_atom(term) ? word_at(memory, page_of_atom(layout, term)) : 0;
-    uint64_t atom = page ? word_at(memory, page + offset_in_atom_page(term)) : 0;
+    uint64_t page = is_atom(term) ? memory_word(memory, page_of_atom(layout, term)) : 0;
+    uint64_t atom = page ? memory_word(memory, page + offset_in_atom_page(term)) : 0;
     char text[LONGEST_HEAP_BINARY];
 
     if (!atom || memory_number(memory, atom + ATOM_LENGTH, 2) != strlen(name))
         return false;
 
-    uint64_t at = word_at(memory, atom + ATOM_NAME);
+    uint64_t at = memory_word(memory, atom + ATOM_NAME);
 
     return memory_read(memory, layout->are_names_terms ? untagged(at) + HEAP_BINARY_BYTES : at,
                        text, strlen(name)) &&

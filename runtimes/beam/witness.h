@@ -156,8 +156,7 @@ UNWIND_INLINE uint64_t beam_witness(sr_handle handle)
 
     if (!scheduler)
         return 0;
-    __builtin_memcpy((uint64_t *)&walk->state.frame, (const uint64_t *)&walk->start.frame,
-                     sizeof walk->state.frame);
+    return_to_leaf(walk);
     vouch_for_code(walk, WHOLE_SAMPLE, scheduler);
     copy_with_stack(walk, 0, scheduler + SCHEDULER_PROCESS, 8);
     if (!process)

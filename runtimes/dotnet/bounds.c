@@ -105,7 +105,7 @@ static uint64_t of_compiled(struct memory *memory, uint64_t header, unsigned maj
     const uint64_t has_patchpoints = 1, has_inlined = 2;
     /* .NET 10 has put the address of the code before the number of locals. */
     const uint64_t locals_at = major < 10 ? 8 : 16, patchpoints_size = locals_at + 24;
-    uint64_t at = pointer_at(memory, header);
+    uint64_t at = memory_word(memory, header);
     uint64_t flags = memory_number(memory, at++, 1);
 
     if (flags & has_patchpoints)
@@ -163,7 +163,7 @@ static uint64_t of_precompiled(struct memory *memory, uint64_t section, uint32_t
 static uint64_t section_of(struct memory *memory, const struct dotnet_layout *layout,
                            union dotnet_numbers numbers, uint32_t type)
 {
-    uint64_t at = pointer_at(memory, numbers.owner + layout->precompiled_header);
+    uint64_t at = memory_word(memory, numbers.owner + layout->precompiled_header);
     struct precompiled_header header;
     struct precompiled_section section;
 

@@ -19,11 +19,6 @@ static inline const struct dotnet_layout *dotnet_layout_of(const struct attached
     return (const void *)runtime->layout;
 }
 
-static inline uint64_t pointer_at(struct memory *memory, uint64_t address)
-{
-    return memory_number(memory, address, 8);
-}
-
 /*
  * descriptor.c. Fills in what the contract descriptor at an address says, or with 0 what holds for
  * a runtime without one. `major` must be set. False if it is damaged.

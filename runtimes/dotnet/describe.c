@@ -24,7 +24,7 @@ static struct method read_method(struct memory *memory, const struct dotnet_layo
     uint64_t row = memory_number(memory, method + layout->method_row, 2) % (1U << bits) |
                    memory_number(memory, chunk + layout->chunk_rows, 2) << bits;
 
-    return (struct method){pointer_at(memory, chunk + layout->chunk_type), row % (1U << ROW_BITS)};
+    return (struct method){memory_word(memory, chunk + layout->chunk_type), row % (1U << ROW_BITS)};
 }
 
 /* The last that is not after an offset, or else the first. There must be one. */
@@ -61,7 +61,7 @@ static struct extent emitted_metadata(struct memory *memory, const struct dotnet
                                       uint64_t module)
 {
     uint64_t copy =
-        layout->module_emitted ? pointer_at(memory, module + layout->module_emitted) : 0;
+        layout->module_emitted ? memory_word(memory, module + layout->module_emitted) : 0;
 
     return (struct extent){copy + layout->emitted_bytes,
                            (uint32_t)memory_number(memory, copy + layout->emitted_size, 4)};
@@ -129,9 +129,9 @@ static bool is_still_loaded(struct memory *memory, const struct dotnet_layout *l
 {
     memory_refresh(memory, 0, SIZE_MAX);
 
-    uint64_t module = pointer_at(memory, numbers.owner + layout->type_module);
+    uint64_t module = memory_word(memory, numbers.owner + layout->type_module);
     uint64_t references =
-        pointer_at(memory, module + layout->module_allocator) + layout->allocator_references;
+        memory_word(memory, module + layout->module_allocator) + layout->allocator_references;
 
     return memory_number(memory, references, 4) &&
            memory_number(memory, references + ALLOCATOR_SERIAL, 4) == numbers.serial;

@@ -107,7 +107,7 @@ static uint64_t address_of(struct memory *memory, const struct descriptor *descr
                          ? json_object_get_uint64(json_object_array_get_idx(value, 0))
                          : UINT64_MAX;
 
-    return index < descriptor->pointer_count ? pointer_at(memory, descriptor->pointers + 8 * index)
+    return index < descriptor->pointer_count ? memory_word(memory, descriptor->pointers + 8 * index)
                                              : 0;
 }
 

@@ -52,7 +52,7 @@ static bool detect(struct elf_file *file, struct runtime_file *found)
 static uint64_t first_global(const struct attached_runtime *runtime, struct memory *memory)
 {
     const uint64_t largest_file = 1 << 30;
-    uint64_t address = pointer_at(memory, runtime->shared.root);
+    uint64_t address = memory_word(memory, runtime->shared.root);
 
     return address - runtime->bias < largest_file ? address : 0;
 }
@@ -80,7 +80,7 @@ static enum attach_result attach(struct attached_runtime *runtime,
 
     uint64_t object_type =
         globals.object_type
-            ? pointer_at(memory, globals.object_type)
+            ? memory_word(memory, globals.object_type)
             : stackring_dotnet_find_object_type(memory, &learnt, runtime->shared.root);
 
     if (!object_type)

@@ -18,16 +18,16 @@ static bool is_object_type(struct memory *memory, const struct dotnet_layout *la
 {
     return memory_number(memory, type + layout->type_base_size, 4) == 24 &&
            memory_number(memory, type + layout->type_virtuals, 2) == 4 &&
-           !pointer_at(memory, type + layout->type_parent) &&
-           pointer_at(memory, pointer_at(memory, type + layout->type_class) + layout->class_type) ==
-               type;
+           !memory_word(memory, type + layout->type_parent) &&
+           memory_word(memory,
+                       memory_word(memory, type + layout->type_class) + layout->class_type) == type;
 }
 
 uint64_t stackring_dotnet_find_object_type(struct memory *memory,
                                            const struct dotnet_layout *layout, uint64_t globals)
 {
     for (size_t i = 0; i < MOST_GLOBALS; i++) {
-        uint64_t type = pointer_at(memory, pointer_at(memory, globals + 8 * i));
+        uint64_t type = memory_word(memory, memory_word(memory, globals + 8 * i));
 
         if (type && is_object_type(memory, layout, type))
             return type;
@@ -37,7 +37,7 @@ uint64_t stackring_dotnet_find_object_type(struct memory *memory,
 
 static uint64_t base_of(struct memory *memory, const struct dotnet_layout *layout, uint64_t field)
 {
-    return pointer_at(memory, pointer_at(memory, field) + layout->layout_base);
+    return memory_word(memory, memory_word(memory, field) + layout->layout_base);
 }
 
 /* A PEImage has two layouts side by side: the file as it is, and the one that has been loaded. */
@@ -47,7 +47,7 @@ static void find_image_fields(struct memory *memory, struct dotnet_layout *layou
 
     for (uint16_t outer = 8; outer < LARGEST_MODULE && !layout->module_assembly; outer += 8) {
         uint64_t file =
-            pointer_at(memory, pointer_at(memory, module + outer) + layout->assembly_image);
+            memory_word(memory, memory_word(memory, module + outer) + layout->assembly_image);
 
         for (uint16_t inner = 8; file && inner < LARGEST_IMAGE; inner += 8) {
             if (memory_number(memory, base_of(memory, layout, file + inner - 8), 2) == signature &&
@@ -64,11 +64,11 @@ static uint16_t find_precompiled_field(struct memory *memory, const struct dotne
                                        uint64_t module)
 {
     for (unsigned at = 8; at < LARGEST_MODULE; at += 8) {
-        uint64_t info = pointer_at(memory, module + at);
-        uint64_t composite = info ? pointer_at(memory, info + layout->precompiled_composite) : 0;
+        uint64_t info = memory_word(memory, module + at);
+        uint64_t composite = info ? memory_word(memory, info + layout->precompiled_composite) : 0;
 
         if (composite &&
-            memory_number(memory, pointer_at(memory, composite + layout->precompiled_header), 4) ==
+            memory_number(memory, memory_word(memory, composite + layout->precompiled_header), 4) ==
                 PRECOMPILED_SIGNATURE)
             return (uint16_t)at;
     }
@@ -80,8 +80,8 @@ static uint16_t find_references_field(struct memory *memory, uint64_t allocator)
 {
     for (unsigned at = 8; at < LARGEST_ALLOCATOR; at += 8)
         if (memory_number(memory, allocator + at, 4) == UINT32_MAX &&
-            !pointer_at(memory, allocator + at + 8) &&
-            pointer_at(memory, allocator + at + ALLOCATOR_SERIAL) - 1 < 4)
+            !memory_word(memory, allocator + at + 8) &&
+            memory_word(memory, allocator + at + ALLOCATOR_SERIAL) - 1 < 4)
             return (uint16_t)at;
     return 0;
 }
@@ -89,7 +89,7 @@ static uint16_t find_references_field(struct memory *memory, uint64_t allocator)
 bool stackring_dotnet_find_module_fields(struct memory *memory, struct dotnet_layout *layout,
                                          uint64_t object_type)
 {
-    uint64_t module = pointer_at(memory, object_type + layout->type_module);
+    uint64_t module = memory_word(memory, object_type + layout->type_module);
 
     /*
      * The runtime reserves more than a GiB, of which this module's heap gets the second piece,
@@ -103,7 +103,7 @@ bool stackring_dotnet_find_module_fields(struct memory *memory, struct dotnet_la
         layout->module_precompiled = find_precompiled_field(memory, layout, module);
     if (!layout->allocator_references)
         layout->allocator_references =
-            find_references_field(memory, pointer_at(memory, module + layout->module_allocator));
+            find_references_field(memory, memory_word(memory, module + layout->module_allocator));
     return layout->module_assembly && layout->allocator_references;
 }
 
@@ -118,9 +118,9 @@ uint64_t stackring_dotnet_module_of(struct memory *memory, const struct dotnet_l
     const uint64_t has_override = 0x10, earlier_slots = 0xf, is_instance = 3, slots_per_chunk = 8;
 
     if (layout->major > 8)
-        return pointer_at(memory, type + layout->type_module);
+        return memory_word(memory, type + layout->type_module);
 
-    uint64_t shared = pointer_at(memory, type + layout->type_class);
+    uint64_t shared = memory_word(memory, type + layout->type_class);
 
     type = shared & is_instance ? shared & ~is_instance : type;
 
@@ -131,13 +131,13 @@ uint64_t stackring_dotnet_module_of(struct memory *memory, const struct dotnet_l
 
     if (at >= layout->type_size)
         at += 8 * ((virtuals + slots_per_chunk - 1) / slots_per_chunk);
-    return pointer_at(memory, type + (flags & has_override ? at : layout->type_module));
+    return memory_word(memory, type + (flags & has_override ? at : layout->type_module));
 }
 
 bool stackring_dotnet_image_of(struct memory *memory, const struct dotnet_layout *layout,
                                uint64_t module, uint64_t *base, char path[SR_MAX_NAME])
 {
-    uint64_t assembly = pointer_at(memory, module + layout->module_assembly), file;
+    uint64_t assembly = memory_word(memory, module + layout->module_assembly), file;
     /* A PEImage starts with its path in UTF-16, whose size counts the terminator: inc/sbuffer.h. */
     struct {
         uint32_t size, allocated, flags;
@@ -161,7 +161,7 @@ static uint64_t look_up(struct memory *memory, uint64_t buckets, uint64_t key)
     struct {
         uint64_t keys[4], values[4];
     } bucket;
-    uint32_t count = buckets ? (uint32_t)pointer_at(memory, buckets) : 0,
+    uint32_t count = buckets ? (uint32_t)memory_word(memory, buckets) : 0,
              seed = (uint32_t)(key >> 2);
 
     for (size_t probe = 0; count > 1 && probe < most_probes; probe++) {
@@ -186,6 +186,6 @@ uint64_t stackring_dotnet_precompiled_method(struct memory *memory,
     uint64_t method = 0, last = layout->precompiled_methods ?: LARGEST_INFO;
 
     for (uint64_t at = layout->precompiled_methods; at <= last && !method; at += 8)
-        method = look_up(memory, pointer_at(memory, info + at + layout->map_buckets), start);
+        method = look_up(memory, memory_word(memory, info + at + layout->map_buckets), start);
     return method;
 }

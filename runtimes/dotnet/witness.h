@@ -60,8 +60,7 @@ UNWIND_INLINE uint64_t dotnet_witness(sr_handle handle)
 
     if (!walk)
         return 0;
-    __builtin_memcpy((uint64_t *)&walk->state.frame, (const uint64_t *)&walk->start.frame,
-                     sizeof walk->state.frame);
+    return_to_leaf(walk);
     NO_UNROLL
     for (int i = 0; i < WITNESS_ROUNDS && outcome == WALK_ON; i++)
         outcome = sr_dotnet_witness_a_while(handle);

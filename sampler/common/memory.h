@@ -44,6 +44,12 @@ static inline uint64_t memory_number(struct memory *memory, uint64_t address, si
     return number;
 }
 
+/* A number of 8 bytes, such as a pointer, or 0. */
+static inline uint64_t memory_word(struct memory *memory, uint64_t address)
+{
+    return memory_number(memory, address, 8);
+}
+
 /* As much of a C string as fits, and can be read. Returns `text`. */
 static inline char *memory_text(struct memory *memory, uint64_t address, char *text, size_t size)
 {

@@ -1,12 +1,11 @@
 """The Elixir compiler on Mix, with the runtime's own profilers beside it; and a web server."""
 
-import json
 import re
 from collections import Counter
 from pathlib import Path
 
-from beside import compare, record, sh
-from workloads import ROOT, STACKRING
+from beside import compare, record, remove_perf_maps, sh, stacks_of
+from workloads import ROOT
 
 HERE = Path(__file__).parent
 SOURCES = ROOT / "build/elixir/lib/mix/lib"
@@ -26,28 +25,24 @@ LOADS = {
 }
 
 
-def stacks() -> list[list[dict[str, str]]]:
-    lines = sh(f"{STACKRING} report capture --format jsonl").splitlines()
-    return [json.loads(line)["frames"] for line in lines]
-
-
 def beside_perf_map() -> None:
     """With +JPperf, the runtime names its code for perf."""
     perf = "perf record -q -e cpu-clock -F 997 -o theirs"
     sh(f"{record('mixed')} {perf} {ENVIRONMENT} ERL_FLAGS='+JPperf map' {COMPILE}")
     found = re.findall(r"\$(?!global::)(\S+:.*/\d+)", sh("perf script -i theirs -F ip,sym"))
-    leaves = (frames[0] for frames in stacks() if frames)
+    leaves = (frames[0] for frames in stacks_of("cpu") if frames)
     ours = Counter(leaf["function"] for leaf in leaves if leaf["kind"] == "erlang")
     compare(ours, Counter(name.replace("'", "") for name in found), "perf, with the runtime's map")
-    for pid in set(sh("perf script -i theirs -F pid").split()):
-        Path(f"/tmp/perf-{pid}.map").unlink(missing_ok=True)
+    remove_perf_maps()
 
 
 def beside_eprof() -> None:
     """eprof traces each call, and gives the built-in functions, which are C, their own time."""
     source = SOURCES / "mix/compilers/elixir.ex"
     sh(f"{record('mixed')} {ENVIRONMENT} elixir {HERE}/traced.exs {source}")
-    functions = ([f["function"] for f in frames if f["kind"] == "erlang"] for frames in stacks())
+    functions = (
+        [f["function"] for f in frames if f["kind"] == "erlang"] for frames in stacks_of("cpu")
+    )
     ours = Counter(names[0] for names in functions if names)
     times = re.findall(r"^(\S+:\S+/\d+) +\d+ +[\d.]+ +(\d+)", Path("theirs").read_text(), re.M)
     scale = ours.total() / sum(int(time) for _, time in times)

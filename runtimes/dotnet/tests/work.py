@@ -1,12 +1,11 @@
 """The C# compiler on Json.NET, with the runtime's own profilers beside it; and a web server."""
 
-import json
 import re
 from collections import Counter
 from pathlib import Path
 
-from beside import compare, record, sh
-from workloads import ROOT, STACKRING
+from beside import compare, record, remove_perf_maps, sh, stacks_of
+from workloads import ROOT
 
 from runtimes.dotnet.tests.nettrace import managed_stacks
 
@@ -24,11 +23,6 @@ LOADS = {
         wrk -t 1 -c 16 -d 38 'http://127.0.0.1:{HTTP_PORT}/rows/30' 2>&1 && break; sleep 0.1
     done"""
 }
-
-
-def stacks_of(event: str) -> list[list[dict[str, str]]]:
-    lines = sh(f"{STACKRING} report capture -e {event} --format jsonl").splitlines()
-    return [json.loads(line)["frames"] for line in lines]
 
 
 def in_managed_code() -> list[list[str]]:
@@ -76,8 +70,7 @@ def beside_perf_map() -> None:
     compare(
         Counter(stack[0] for stack in in_managed_code()), theirs, "perf, with the runtime's map"
     )
-    for pid in set(sh("perf script -i theirs -F pid").split()):
-        Path(f"/tmp/perf-{pid}.map").unlink(missing_ok=True)
+    remove_perf_maps()
 
 
 def beside_both(name: str) -> None:
