@@ -9,7 +9,8 @@
  * and sr_end_group().
  * - The code step is first called for a frame in the runtime's code. It leaves that frame in
  *   `managed.frame`, or 0; moves `state.frame` to the caller; and returns WALK_ON or how the walk
- *   ends. For a frame that is not in its code it returns WALK_HAND_OVER.
+ *   ends. For a frame that is not in its code it returns WALK_HAND_OVER. It can also copy a list:
+ * see walk/reached_list.h.
  * - The third returns the address of the runtime's own lock that the thread waits for, or 0.
  * - The fourth returns the witness of the stack, from `start.frame`; 0 if it finds no function. A
  *   runtime that has one names no frame while `managed.heap` is SR_HEAP_CHANGED. One with
@@ -68,7 +69,7 @@
     }
 #endif
 
-#include "bpf/walk/jobs.h"
+#include "bpf/walk/reached_list.h"
 
 /* Ends the file. `name` is that of the folder; a function that the runtime lacks is NO_STEP. */
 #define RUNTIME_WALKER(name, list_step, code_step, awaited_lock, witness)                          \

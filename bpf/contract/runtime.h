@@ -8,7 +8,8 @@
  * native walk begins, in groups: a group is the frames that one native frame runs. The walk marks
  * such native frames, and the lists are then merged in at the marks. A native frame is marked
  * because its address is in one of the interpreter's loops, or because it holds the group's anchor,
- * which is an address on the stack.
+ * which is an address on the stack. Where only the interpreter's own native frames lead to its
+ * list, that is copied as the walk reaches them: see walk/reached_list.h.
  *
  * A managed frame is a function and a position in it, such as a bytecode offset. The sampler gives
  * each function a range of addresses in a module of the stream, and defines the lines of all of
@@ -44,13 +45,14 @@ enum sr_runtime_flags {
     SR_RUNTIME_VOUCHES = 32,         /* its witness is no hash: see vouch_for_code() */
     SR_RUNTIME_NEEDS_REGISTERS = 64, /* its code step reads those that a call keeps */
     SR_RUNTIME_SENDS_ALL = 128, /* its requests have all that it describes, as interpreters' do */
+    SR_RUNTIME_REACHES_LIST = 256, /* its code step copies its list */
 };
 
 /* A runtime, as one process has it. */
 struct sr_runtime {
-    uint16_t walker; /* the number of its program, from 1 */
-    uint8_t kind;    /* of its frames */
-    uint8_t flags;
+    uint8_t walker; /* the number of its program, from 1 */
+    uint8_t kind;   /* of its frames */
+    uint16_t flags;
     uint32_t layout; /* where its SR_LAYOUT_WORDS are in the arena. Only the runtime reads them. */
     uint64_t root;   /* an address in its file, from which its walker starts */
     struct sr_range code;
@@ -90,6 +92,8 @@ struct sr_list {
     uint32_t anchors_passed;
     uint16_t end;
     uint16_t is_leaf; /* its first group comes before all native frames */
+    uint64_t reach;   /* see walk/reached_list.h */
+    uint64_t own;     /* what its code step is to know when it walks the stack again */
 };
 
 /*

@@ -190,7 +190,7 @@ UNWIND_INLINE int capture(struct sr_slot *slot)
     walk->user_start = walk->words = record->kernel_frames;
     walk->blocked_at = walk->start.returns.count = walk->window.words_end = 0;
     walk->runtimes.count = walk->listed = 0;
-    slot->passes = slot->is_urgent = slot->next_runtime = 0;
+    slot->passes = slot->is_urgent = slot->only_lists = slot->next_runtime = 0;
     record->function_requests = record->is_walked = 0;
 
     int outcome = sr_capture_user_context(slot_id, slot->origin > FROM_USER_CALLEE);

@@ -183,6 +183,17 @@ UNWIND_INLINE bool is_defined(const struct sr_slot *slot)
            (!slot->record.kernel_frames || sr_encode_kernel_frames(slot->id));
 }
 
+/* Whether a walk by the mappings that were published last may reach a list. */
+GLOBAL int sr_may_reach_list(uint32_t slot_id)
+{
+    struct sr_slot *slot = array_at(&sr_slots, slot_id);
+    uint32_t flags = 0;
+
+    for (uint32_t i = 0; slot && i < SR_RUNTIMES && i < READ_ONCE(slot->walk.runtimes.count); i++)
+        flags |= slot->walk.runtimes.each[i].flags;
+    return (flags & SR_RUNTIME_REACHES_LIST) && slot->known.snapshot.runtimes;
+}
+
 /* Takes the sample as far as this program can: to its end, a hand-over, or the end of the pass. */
 UNWIND_INLINE int advance(void *context, struct sr_slot *slot)
 {
@@ -208,7 +219,8 @@ UNWIND_INLINE int advance(void *context, struct sr_slot *slot)
     if (slot->stage == STAGE_LISTS) {
         if ((outcome = begin_frames(slot)) != WALK_ON)
             return outcome;
-        if (!is_defined(slot))
+        slot->only_lists = !is_defined(slot);
+        if (slot->only_lists && !sr_may_reach_list(slot->id))
             return WALK_DEFER;
     }
     return sr_walk(slot->id);
@@ -275,6 +287,8 @@ UNWIND_INLINE void run_pass(void *context, struct sr_slot *slot, bool has_tail_c
             outcome =
                 may_go_on && walk->runtimes.count ? WALK_DEFER : STACKRING_END_TAIL_CALL_LIMIT;
     }
+    if (slot->only_lists)
+        outcome = WALK_DEFER;
     if (has_tail_calls && outcome == WALK_DEFER && sr_ask_for_witness(slot->id))
         hand_over(context, slot);
     sr_conclude(slot->id, (uint32_t)outcome);

@@ -58,6 +58,7 @@ struct sr_slot {
     uint32_t next_runtime;       /* to get the stage's job */
     uint32_t tail_calls, passes; /* the second counts those that only go on with the native walk */
     uint32_t is_urgent;          /* if the sample is deferred, the sampler is to be woken */
+    uint32_t only_lists;         /* it will be deferred, and is walked only to reach its lists */
     uint32_t address_word;   /* of lock: the index of the attribute word with the lock's address */
     uint64_t passing_thread; /* whose tail call is under way, plus one */
     uint64_t leaf;           /* in place of the pc, if not 0 */

@@ -49,7 +49,7 @@ GLOBAL int sr_rewind(sr_handle handle)
     walk->anchor = SR_NO_ANCHOR;
     if (walk->runtimes.count) {
         __builtin_memset(walk->managed.own, 0, sizeof walk->managed.own);
-        walk->managed.declined = walk->managed.steps = 0;
+        walk->managed.declined = walk->managed.steps = walk->managed.is_listing = 0;
         for (int i = 0; i < SR_RUNTIMES; i++)
             walk->lists[i].anchors_passed = 0;
         sr_pass_anchors(handle, 0);
@@ -66,9 +66,12 @@ UNWIND_INLINE int restart_with_all_registers(struct sr_walk *walk)
 
 UNWIND_INLINE bool lacks_registers_for_runtime(const struct sr_walk *walk)
 {
-    return (walk->runtimes.each[walk->managed.current % SR_RUNTIMES].flags &
-            SR_RUNTIME_NEEDS_REGISTERS) &&
-           !walk->keeps_all_registers && (ARCH.callee_saved & ~walk->state.frame.registers.known);
+    const struct unwind_registers *registers = &walk->state.frame.registers;
+    uint32_t index = walk->managed.current % SR_RUNTIMES;
+
+    return (walk->runtimes.each[index].flags & SR_RUNTIME_NEEDS_REGISTERS) &&
+           !walk->keeps_all_registers && (ARCH.callee_saved & ~registers->known) &&
+           registers->value[ARCH.sp] > walk->lists[index].reach;
 }
 
 /* Fills in `code`. Most addresses are in the same file as the one that was looked up before. */
@@ -87,6 +90,25 @@ GLOBAL int sr_find_code(sr_handle handle, uint64_t address)
     return 0;
 }
 
+/*
+ * Code in a mapping that is not known yet may be that of a runtime whose list has to be reached.
+ * The list cannot wait for the sampler, so that runtime is asked. False if there is none.
+ */
+GLOBAL int sr_offer_unknown_code(sr_handle handle, uint64_t address)
+{
+    struct sr_walk *walk = walk_of(handle);
+
+    for (uint32_t i = 0; walk && i < SR_RUNTIMES && i < READ_ONCE(walk->runtimes.count); i++) {
+        if ((walk->runtimes.each[i].flags & SR_RUNTIME_REACHES_LIST) &&
+            walk->managed.heap == SR_HEAP_AS_SAMPLED) {
+            walk->managed.current = i;
+            walk->managed.offered = address;
+            return true;
+        }
+    }
+    return false;
+}
+
 /* Fills in `found` and caches it. With a reason for a result, `found` is the walk's last frame. */
 GLOBAL int sr_resolve(sr_handle handle, uint64_t address)
 {
@@ -101,7 +123,10 @@ GLOBAL int sr_resolve(sr_handle handle, uint64_t address)
     for (uint32_t i = 0; i < SR_RUNTIMES && i < READ_ONCE(walk->runtimes.count); i++) {
         if (range_holds(&walk->runtimes.each[i].code, address) && !is_declined) {
             walk->managed.current = i;
-            return WALK_HAND_OVER;
+            if (walk->state.frame.registers.value[ARCH.sp] != walk->anchor)
+                return WALK_HAND_OVER;
+            is_declined = true; /* see reached_list.h */
+            break;
         }
         marks |= sr_loop_mark(handle, i, address);
     }
@@ -110,6 +135,9 @@ GLOBAL int sr_resolve(sr_handle handle, uint64_t address)
 
     if (walk->code.serial != walk->serial || address < mapping->start || address >= mapping->end)
         sr_find_code(handle, address);
+    if ((mapping->state == SR_MAPPING_PENDING || mapping->state == SR_MAPPING_STOP) &&
+        !mapping->module && !is_declined && sr_offer_unknown_code(handle, address))
+        return WALK_HAND_OVER;
     if (mapping->state == SR_MAPPING_PENDING) {
         walk->blocked_at = address;
         return WALK_DEFER;
@@ -394,6 +422,11 @@ GLOBAL int sr_frames_of_runtime(sr_handle handle, uint64_t index)
     const struct sr_runtime *runtime = &walk->runtimes.each[index % SR_RUNTIMES];
     const struct sr_list *list = &walk->lists[index % SR_RUNTIMES];
 
+    /* It counts twice, as only the native walk can tell that its list is whole. */
+    if (runtime->flags & SR_RUNTIME_REACHES_LIST) {
+        walk->hides_from_start |= list->count && walk_config(walk)->hides_native;
+        return 2;
+    }
     if (!(runtime->flags & SR_RUNTIME_INTERPRETS))
         return true;
     if (!list->count && !list->end)

@@ -229,12 +229,23 @@ UNWIND_INLINE int before_code_step(struct sr_walk *walk)
 {
     walk->managed.frame = 0;
     /* Some steps leave no frame. */
-    return walk->managed.steps++ < 2 * walk_config(walk)->max_depth + SR_STEPS_PER_PASS
+    walk->managed.steps += !walk->managed.is_listing;
+    return walk->managed.steps <= 2 * walk_config(walk)->max_depth + SR_STEPS_PER_PASS
                ? WALK_ON
                : STACKRING_END_DEPTH_LIMIT;
 }
 
-/* After it: writes the frame that it has left, if any. */
+/* Drops the native frames so far, now that the stack is known to have managed ones. */
+UNWIND_INLINE void start_hiding_native(struct sr_walk *walk)
+{
+    if (walk->hides_native)
+        return;
+    walk->hides_native = true;
+    walk->words = walk->user_start + (uint32_t)walk->listed;
+    walk->depth = 0;
+}
+
+/* After a step: writes the frame that it has left, if any. */
 UNWIND_INLINE int after_code_step(struct sr_walk *walk, int outcome)
 {
     if (outcome == WALK_DECLINED) {
@@ -243,11 +254,8 @@ UNWIND_INLINE int after_code_step(struct sr_walk *walk, int outcome)
     }
     if (!walk->managed.frame)
         return outcome;
-    if (walk_config(walk)->hides_native && !walk->hides_native) {
-        walk->hides_native = true;
-        walk->words = walk->user_start + (uint32_t)walk->listed;
-        walk->depth = 0;
-    }
+    if (walk_config(walk)->hides_native)
+        start_hiding_native(walk);
 
     uint64_t *word = next_word(walk);
 

@@ -116,6 +116,7 @@ struct sr_managed {
     uint64_t answer;                /* of SR_JOB_LOCK or SR_JOB_WITNESS */
     uint64_t voucher;               /* the key that is being sent: see vouch_for_code() */
     uint64_t declined;              /* the address at which a step has last said WALK_DECLINED */
+    uint64_t offered;               /* see sr_offer_unknown_code() */
     struct sr_own_code own_code[2]; /* the last that this job has found without a file, and with */
     uint64_t salts[2];
     uint64_t jobs; /* counts them, so that no memo outlives its own */
@@ -128,6 +129,7 @@ struct sr_managed {
     struct sr_list list;
     uint64_t cursor, lap, laps;
     uint32_t grouped, has_switched_stacks;
+    uint64_t is_listing; /* within a code step: see reached_list.h */
 
     /* The function that is being looked up, and the frame that a step leaves. */
     struct sr_function function;

@@ -51,11 +51,11 @@ static struct sr_range last_callee(struct elf_file *file, const Elf_Data *code, 
         uint32_t word = word_at(code, back);
         bool is_call = is_arm64 ? word >> 26 == 0x25 : (uint8_t)word_at(code, back - 1) == 0xe8;
         int64_t distance = is_arm64 ? 4 * sign_extend(word, 26) : 4LL + (int32_t)word;
+        uint64_t target = start + back + (uint64_t)distance;
         struct sr_range callee =
-            is_call ? stackring_function_from(file, start + back + (uint64_t)distance)
-                    : (struct sr_range){0};
+            is_call ? stackring_function_around(file, target) : (struct sr_range){0};
 
-        if (callee.size)
+        if (callee.size && callee.start == target)
             return callee;
     }
     return (struct sr_range){0};

@@ -73,6 +73,9 @@ int stackring_early_hand_over(struct walk_source *base, struct host_walk *host)
     const struct sr_runtime *runtime = &host->walk.runtimes.each[host->walk.managed.current];
     const word_vector *early = &source->sample->early;
 
+    /* All that its step needs has come with the sample. */
+    if (runtime->flags & SR_RUNTIME_REACHES_LIST)
+        return stackring_walk_code(host);
     for (size_t at = 0; at < early->count;) {
         const struct stretch *stretch = (const void *)(early->items + at);
 
@@ -94,7 +97,8 @@ void stackring_deferred_walk_early(struct deferred *deferred, struct deferred_sa
     bool has_code = false;
 
     for (size_t i = 0; i < process->runtime_count; i++)
-        has_code |= !(process->runtimes[i]->shared.flags & SR_RUNTIME_INTERPRETS);
+        has_code |= !(process->runtimes[i]->shared.flags &
+                      (SR_RUNTIME_INTERPRETS | SR_RUNTIME_REACHES_LIST));
     if (!has_code || sample->record.is_walked)
         return;
     stackring_source_open(&source, deferred, sample);

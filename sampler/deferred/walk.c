@@ -154,6 +154,34 @@ static uint8_t walk_user_stack(struct deferred *deferred, struct deferred_sample
                : end;
 }
 
+/*
+ * The kernel copies a list that has to be reached only as far as its tables have taken it. The rest
+ * can be had while the thread still waits. `end` is that of the walk without it.
+ */
+static uint8_t walk_waiter_live(struct deferred *deferred, struct deferred_sample *sample,
+                                uint8_t end)
+{
+    const struct deferred_observer *observer = &deferred->observer;
+
+    if (!stackring_runtimes_have(sample->process, SR_RUNTIME_REACHES_LIST) ||
+        !observer->is_waiting(observer->context, &sample->record))
+        return end;
+
+    struct process_memory memory = stackring_memory_of(deferred->processes, sample->process);
+    struct deferred_sample live = *sample;
+
+    live.live = &memory.memory;
+    for (size_t i = 0; i < SR_RUNTIMES; i++)
+        if (live.record.lists[i].reach)
+            live.record.lists[i].root = 0;
+    end = walk_user_stack(deferred, &live);
+    stackring_memory_close(&memory);
+    if (!observer->is_waiting(observer->context, &sample->record))
+        return walk_user_stack(deferred, sample);
+    sample->awaits = live.awaits;
+    return end;
+}
+
 uint8_t stackring_deferred_walk(struct deferred *deferred, struct deferred_sample *sample)
 {
     const struct sr_deferred *record = &sample->record;
@@ -175,6 +203,8 @@ uint8_t stackring_deferred_walk(struct deferred *deferred, struct deferred_sampl
             walk->frames[walk->words++] = *word;
     } else if (has_user_stack(record)) {
         end = walk_user_stack(deferred, sample);
+        if (end == STACKRING_END_RUNTIME_NOT_READY && record->waiter && !sample->live)
+            end = walk_waiter_live(deferred, sample, end);
     }
     deferred->frames = (word_vector){.items = walk->frames, .count = walk->words};
     return end;

@@ -44,14 +44,14 @@ static void list_jumps(struct elf_file *file, const GElf_Sym *function, word_vec
     vector_sort(targets, compare_words);
 }
 
-struct sr_range stackring_function_from(struct elf_file *file, uint64_t address)
+struct sr_range stackring_function_around(struct elf_file *file, uint64_t address)
 {
     word_vector starts = stackring_function_starts(file);
     struct sr_range found = {0};
 
     for (size_t i = 0; i + 1 < starts.count; i++)
-        if (starts.items[i] == address)
-            found = (struct sr_range){address, starts.items[i + 1] - address};
+        if (starts.items[i] <= address && address < starts.items[i + 1])
+            found = (struct sr_range){starts.items[i], starts.items[i + 1] - starts.items[i]};
     budget_free(&file->budget, &starts);
     return found;
 }

@@ -94,7 +94,7 @@ struct runtime {
      */
     const char *standard_library;
     uint8_t kind;         /* only for a language that has a constant in format.h; else 0 */
-    uint8_t flags;        /* enum sr_runtime_flags. One without `attach` is ready from the start. */
+    uint16_t flags;       /* enum sr_runtime_flags. One without `attach` is ready from the start. */
     bool vouches_for_all; /* so it needs its witness as much as one whose witness is a hash */
     const char *signature; /* a symbol that its file exports. Other files are not looked at. */
     const char *tasks; /* what it calls the threads whose waits its probes follow, if it has any */
@@ -142,8 +142,8 @@ void stackring_find_loops(struct elf_file *file, const GElf_Sym *function,
 /* The largest function that another ends by jumping to, for one that has no symbol of its own. */
 bool stackring_find_tail_callee(struct elf_file *file, const GElf_Sym *function, GElf_Sym *callee);
 
-/* The code from an address to the next function, if the unwind data has one start there. */
-struct sr_range stackring_function_from(struct elf_file *file, uint64_t address);
+/* The code around an address, from one function that the unwind data has to the next. */
+struct sr_range stackring_function_around(struct elf_file *file, uint64_t address);
 
 /* The largest stretch of code that no unwind data covers; empty if that cannot be told. */
 struct sr_range stackring_find_uncovered(struct elf_file *file);

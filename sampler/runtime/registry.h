@@ -15,9 +15,9 @@ extern const struct runtime_objects stackring_plugin_objects[];
 extern const size_t stackring_plugin_count;
 
 /* The number by which the kernel knows a runtime's walker. 0 is the native one. */
-static inline uint16_t plugin_walker(const struct plugin *plugin)
+static inline uint8_t plugin_walker(const struct plugin *plugin)
 {
-    return (uint16_t)(plugin - stackring_plugins + 1);
+    return (uint8_t)(plugin - stackring_plugins + 1);
 }
 
 static inline const struct plugin *plugin_of(const struct sr_runtime *runtime)
