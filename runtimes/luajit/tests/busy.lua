@@ -1,0 +1,155 @@
+-- Usage: busy.lua SECONDS | busy.lua oracle
+-- It makes and leaves every kind of frame as fast as it can. As the oracle it does so once, under a
+-- hook, and prints each stack that it ever has, after the first and last line of the innermost function.
+local ffi = require("ffi")
+local oracle = dofile((arg[0]:gsub("busy.lua$", "oracle.lua")))
+local kinds = {}
+
+local function fibonacci(n)
+    if n < 2 then
+        return n
+    end
+    local first = fibonacci(n - 1)
+    return first + fibonacci(n - 2)
+end
+
+local function several()
+    return 1, 2, 3
+end
+
+local function variadic(...)
+    return select("#", ...), ...
+end
+
+local function tail(x)
+    return variadic(x, 1)
+end
+
+local function closure(i)
+    return function()
+        return i
+    end
+end
+
+local function builtin()
+    return string.len
+end
+
+local function less(a, b)
+    return a < b
+end
+
+local function pick(i)
+    if i % 3 == 0 then
+        several()
+    elseif i % 5 == 0 then
+        closure(i)()
+    end
+    return i
+end
+
+function kinds.recursion()
+    fibonacci(7)
+end
+
+function kinds.calls()
+    for i = 1, 15 do
+        variadic(i, 2)
+        tail(i)
+        several()
+        local made = closure(i)
+        made()
+        builtin()
+        pick(i)
+    end
+end
+
+local items = { 1, 2, 3, a = 1, b = 2, c = 3 }
+
+function kinds.subroutines()
+    local sum = 0
+    for i = 1, 15 do
+        sum = sum + math.floor(i / 3) + i % 7 + math.sin(i) + i ^ 1.5 + #items
+    end
+    for _, item in ipairs(items) do
+        sum = sum + item + #tostring(next(items, "a"))
+    end
+    for _, item in pairs(items) do
+        sum = sum + item
+    end
+end
+
+local generate = coroutine.wrap(function()
+    while true do
+        coroutine.yield(several())
+    end
+end)
+
+function kinds.coroutines()
+    for _ = 1, 15 do
+        generate()
+    end
+    coroutine.resume(coroutine.create(several), 1)
+end
+
+ffi.cdef("void qsort(void *, size_t, size_t, int (*)(void *, void *)); int abs(int);")
+local pair = ffi.new("int[2]")
+local compare = ffi.cast("int (*)(void *, void *)", function()
+    return 0
+end)
+
+function kinds.callbacks()
+    table.sort({ 5, 3, 8, 1, 9, 2 }, less)
+    ffi.C.qsort(pair, 2, 4, compare)
+end
+
+jit.off(kinds.callbacks)
+
+function kinds.protected()
+    for i = 1, 10 do
+        pcall(several)
+        xpcall(variadic, print)
+        pcall(math.abs, i)
+        ffi.C.abs(i)
+    end
+end
+
+local object = setmetatable({}, { __index = several, __add = several, __call = several, __lt = several })
+
+function kinds.metamethods()
+    for _ = 1, 10 do
+        local _ = object.field, object + 1, object(), object < object
+    end
+end
+
+local function all()
+    kinds.recursion()
+    kinds.calls()
+    kinds.subroutines()
+    kinds.coroutines()
+    kinds.callbacks()
+    kinds.protected()
+    kinds.metamethods()
+end
+
+local function run(turns)
+    for _ = 1, turns do
+        all()
+    end
+end
+
+local stop, turns = os.clock() + (tonumber(arg[1]) or 0), 200
+if arg[1] == "oracle" then
+    local main
+    jit.off()
+    turns = 2
+    debug.sethook(function()
+        local frames = oracle.stack(2, coroutine.running() and main)
+        main = coroutine.running() and main or frames
+        print(("[%d, %d, %s]"):format(frames[1].first, frames[1].last, oracle.json(frames)))
+    end, "cl")
+end
+repeat
+    run(turns)
+until os.clock() > stop
+debug.sethook()

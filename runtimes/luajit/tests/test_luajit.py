@@ -1,0 +1,240 @@
+"""LuaJIT's frames, against what debug.getinfo() says."""
+
+import json
+from collections import defaultdict
+from pathlib import Path
+
+import interpreters
+import pytest
+from machines import ROOT
+from managed import checked_turns, managed, managed_names, one_of, program, put, share, versions
+from oracle import X86_ONLY
+
+LUAS = versions("luajit")
+HERE = Path(__file__).parent
+MODES = ["-jon", "-joff"]
+SPIN = """local function spin(seconds)
+        local stop, text = os.clock() + seconds, ("a"):rep(99999)
+        while os.clock() < stop do text:find("[bc]") end
+    end
+    """
+
+
+def lua(runtime):
+    return program(runtime, "luajit")
+
+
+def warm(stream):
+    """Until the unwind tables are there, the kernel cannot reach the Lua frames under C code."""
+    first = min(sample.time for sample in stream.samples if managed(sample) and not sample.late)
+    return [sample for sample in stream.samples if sample.time > first + 50e6]
+
+
+@pytest.mark.parametrize("frames, mode", [("managed", "-jon"), ("mixed", "-joff")])
+@pytest.mark.parametrize("runtime", LUAS)
+def test_stacks_are_the_interpreters_own(host, runtime, frames, mode):
+    interpreters.check_tour(host, f"{lua(runtime)} {mode} {HERE}/tour.lua", frames)
+
+
+@X86_ONLY
+@pytest.mark.parametrize("frames", ["managed", "mixed"])
+def test_so_they_are_in_a_replay(shell, frames):
+    runtime = LUAS[frames == "mixed"]
+    interpreters.check_replayed_tour(shell, f"{lua(runtime)} {HERE}/tour.lua", frames)
+
+
+def check_busy(machine, command, seconds, least):
+    """Each stack must be one that a hook has seen, and the innermost line one of its function's."""
+    lines = defaultdict(set)
+    printed = machine.sh(f"{command} oracle").stdout
+    for first, last, ((name, _, _), *callers) in map(json.loads, set(printed.splitlines())):
+        lines[name, *map(tuple, callers)] |= {None} if first < 0 else {*range(first, last + 1)}
+    stream = machine.record(f"-F {5 * machine.frequency} -- {command} {seconds}")
+    samples = warm(stream)
+    busy = [sample for sample in samples if "run" in managed_names(sample)]
+    for sample in busy:
+        (name, _, line), *callers = interpreters.calls_of(sample)
+        assert line in lines.get((name, *callers), ()), sample
+        assert sample.end == "complete", sample
+    assert len(busy) > 0.95 * len(samples) > least
+    assert share(samples, lambda sample: sample.end == "complete") > 0.99
+    return busy
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("runtime", LUAS)
+def test_a_stack_is_true_at_any_instruction(host, runtime, mode):
+    samples = check_busy(host, f"{lua(runtime)} {mode} {HERE}/busy.lua", 1, 3000)
+    in_traces = [sample for sample in samples if "luajit_trace" in sample.names]
+    assert bool(in_traces) == (mode == "-jon")
+    for sample in in_traces:
+        assert any(frame.approximate for frame in managed(sample)), sample
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("mode", MODES)
+def test_so_it_is_in_a_guest(guest, mode):
+    for name in "busy.lua", "oracle.lua":
+        put(guest, name, (HERE / name).read_text())
+    check_busy(guest, f"/usr/bin/luajit {mode} busy.lua", 20, 2000)
+
+
+@pytest.mark.parametrize("runtime", one_of(LUAS))
+def test_a_trace_has_the_functions_that_it_has_inlined(host, runtime):
+    script = """local function make(n)
+            return function(x) -- Several closures of it make a trace keep it in a register.
+                if x < 0 then return n end
+                for _ = 1, 2 do x = math.sin(x) + math.exp(x) % 1 end
+                return x
+            end
+        end
+        local closures, x = {make(1), make(2), make(3), make(4)}, 1
+        local function middle(i) local inner = closures[i % 4 + 1] return inner(x) + 1 end
+        for i = 1, 5e6 do x = middle(i) end"""
+    put(host, "inlined.lua", script.replace("for _ = 1, 2 do", "do"))
+    samples = [s for s in warm(host.record(f"-- {lua(runtime)} inlined.lua")) if managed(s)]
+    expected = "- [C] - main chunk middle inner -"
+    assert share(samples, lambda sample: "luajit_trace" in sample.names) > 0.95
+    assert share(samples, lambda sample: interpreters.outline(sample) == expected) > 0.6
+
+
+ALTERNATIONS = {
+    "sort": ("table.sort({1, 2}, function() callback(depth - 1) end)", "sort - <turns.lua:7>"),
+    "coroutine": (
+        "coroutine.wrap(function() callback(depth - 1) end)()",
+        "wrapped - <turns.lua:7>",
+    ),
+}
+
+
+@pytest.mark.parametrize("way", ALTERNATIONS)
+@pytest.mark.parametrize("runtime", one_of(LUAS))
+def test_native_and_managed_frames_alternate_in_their_true_order(host, runtime, way):
+    call, turn = ALTERNATIONS[way]
+    call = call.replace("coroutine.wrap", "local wrapped = coroutine.wrap").replace(
+        ")()", ") wrapped()"
+    )
+    script = f"""local function callback(depth)
+        if depth == 0 then spin(0.3) return end
+        {call} end callback(60)"""
+    put(host, "turns.lua", SPIN + script)
+    samples = warm(host.record(f"-- {lua(runtime)} turns.lua"))
+    samples = [sample for sample in samples if managed_names(sample)[:1] == ["find"]]
+    expected = "- [C] - main chunk callback" + f" {turn} callback" * 60 + " spin find -"
+    assert len(samples) > 50 and share(samples, lambda sample: sample.late) < 0.2
+    assert {(interpreters.outline(s), s.end) for s in samples} == {(expected, "complete")}
+
+
+@pytest.mark.parametrize("runtime", one_of(LUAS))
+def test_a_second_state_that_c_resumes_stands_on_the_first(host, runtime):
+    script = f"""local ffi = require("ffi")
+        ffi.cdef[[void *luaL_newstate(void); void luaL_openlibs(void *);
+            int luaL_loadbuffer(void *, const char *, size_t, const char *); int lua_resume(void *, int);]]
+        local state, text = ffi.C.luaL_newstate(), [=[{SPIN} spin(0.3)]=]
+        ffi.C.luaL_openlibs(state)
+        ffi.C.luaL_loadbuffer(state, text, #text, "=second")
+        ffi.C.lua_resume(state, 0)"""
+    put(host, "states.lua", script)
+    samples = warm(host.record(f"-- {lua(runtime)} states.lua"))
+    found = {(interpreters.outline(s), s.end) for s in samples if "find" in managed_names(s)}
+    assert found == {("- [C] - main chunk lua_resume - main chunk spin find -", "complete")}
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("runtime", one_of(LUAS))
+def test_code_that_is_replaced_never_lends_its_name(host, runtime, mode):
+    samples = checked_turns(host.record(f"-F 4999 -- {lua(runtime)} {mode} {HERE}/churn.lua 0.8"))
+    named = [sample for sample in samples if f"local_{sample.comm}" in managed_names(sample)]
+    assert len({sample.comm for sample in named}) > 100
+
+
+@pytest.mark.parametrize("runtime", one_of(LUAS))
+def test_a_function_whose_body_has_moved_has_the_live_one_s_line(host, runtime):
+    script = r"""for turn = 0, 29 do
+        local body = loadstring("local x = 0\n\n" .. ("\n"):rep(turn) .. "for _ = 1, 3e6 do end", "=same")
+        loadstring(("local call_%d = function(f) f() end call_%d(...)"):format(turn, turn))(body)
+        collectgarbage()
+    end"""
+    put(host, "moved.lua", script)
+    interpreters.check_moved_bodies(host, f"{lua(runtime)} -joff moved.lua")
+
+
+SLEEPER = """local ffi = require("ffi") ffi.cdef("int usleep(int);")
+    local function inner() io.open("ready", "w"):close() ffi.C.usleep(%d) end
+    local function outer() inner() end outer()"""
+
+
+@pytest.mark.parametrize("frames", ["mixed", "managed"])
+@pytest.mark.parametrize("runtime", one_of(LUAS))
+def test_one_that_is_asleep_already_has_its_own_frames(host, runtime, frames):
+    put(host, "script", SLEEPER % 60e6)
+    interpreters.check_asleep(host, f"{lua(runtime)} script", frames, ["usleep", "inner", "outer"])
+
+
+def test_a_wait_from_before_the_tables_has_its_frames(host):
+    put(host, "script", SLEEPER % 4e5)
+    (sample,) = host.record(f"-e offcpu -- {lua(LUAS[0])} script").under("inner")[-1:]
+    assert (managed_names(sample)[:3], sample.end) == (["usleep", "inner", "outer"], "complete")
+
+
+def test_a_script_of_100_ms_has_names(host):
+    put(host, "short.lua", SPIN + "spin(0.1)")
+    interpreters.check_short_script(host, f"{lua(LUAS[0])} short.lua")
+
+
+def test_a_request_to_nginx_has_its_handler_s_frames(host):
+    program("luajit-nginx-1.22", "luajit")
+    script = """local oracle = require("oracle")
+        local function leaf()
+            ngx.say(oracle.json(oracle.stack(1)))
+            local stop = os.clock() + 0.3
+            while os.clock() < stop do ngx.md5(("a"):rep(9999)) end
+        end
+        local function handler() ngx.sleep(0.01) leaf() end
+        handler()"""
+    put(host, "own.lua", script)
+    ask = "curl -s --retry 20 --retry-delay 0 --retry-all-errors --unix-socket socket localhost/own"
+    host.sh(f"""(until [ -S socket ]; do sleep 0.02; done; sleep 0.3; {ask} >oracle) &
+        stackring record -F 999 -o out -- {HERE}/nginx.sh 1.2 unix:socket; wait""")
+    expected = interpreters.from_leaf(json.loads(host.fetch("oracle")))
+    samples = [sample for sample in host.stream().samples if "leaf" in managed_names(sample)]
+    assert len(samples) > 150
+    for sample in samples:
+        assert interpreters.from_leaf(interpreters.calls_of(sample)) == expected, sample
+        assert sample.end == "complete" and "ngx_process_events_and_timers" in sample.names, sample
+
+
+@pytest.mark.short("5.10", "6.1-arm64")
+def test_lua_on_any_kernel(machine):
+    script = """local function leaf()
+            local stop = os.clock() + arg[1]
+            while os.clock() < stop do for _ = 1, 99999 do end end
+        end
+        table.sort({1, 2}, function() leaf() end)"""
+    put(machine, "any.lua", script)
+    interpreters.check_on_any_kernel(
+        machine, "/usr/bin/luajit any.lua", "leaf", "- [C] - main chunk sort - "
+    )
+
+
+@X86_ONLY
+def test_an_unknown_build_gives_native_frames_and_one_warning(host):
+    contents = lua(LUAS[0]).read_bytes()
+    pushes, swapped = bytes.fromhex("4155415441534152"), bytes.fromhex("4154415541534152")
+    assert contents.count(pushes) == 1
+    (host.folder / "luajit").write_bytes(contents.replace(pushes, swapped))
+    stream = host.record(
+        "-- sh -c 'chmod +x luajit; exec ./luajit -joff -e \"for _ = 1, 5e7 do end\"'"
+    )
+    assert len(stream.warnings) == 1 and "LuaJIT" in stream.warnings[0]
+    assert {sample.end for sample in stream.under("lua_pcall")} == {"complete"}
+    assert not any(map(managed, stream.samples))
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("suite, package", [("bookworm", "luajit2"), ("sid", "luajit")])
+def test_the_layout_is_that_of_the_source(shell, suite, package):
+    shell.sh(f"""bash -c 'source {ROOT}/scripts/debian.sh; use_suite {suite} amd64 deb-src
+        apt-get "${{apt[@]}}" -qq source --download-only {package}'
+        tar -x --strip-components=1 -f *.orig.tar.*z""")
+    interpreters.check_layout(shell, "luajit", "src")
