@@ -242,7 +242,8 @@ GLOBAL int sr_lua_begin_in_c_frame(sr_handle handle)
         return walk->state.frame.exact ? WALK_DECLINED : STACKRING_END_BAD_RUNTIME_FRAME;
     sr_lua_take_thread(handle);
     own->stage = LUA_FINDS_BASE;
-    return own->c_frame == sp && !runs_only_c(walk, sp) ? WALK_ON : WALK_DECLINED;
+    /* A new state has a C frame before it has a stack. */
+    return own->c_frame == sp && own->stack && !runs_only_c(walk, sp) ? WALK_ON : WALK_DECLINED;
 }
 
 /* For generated code, and for the VM on its way into a trace or out of one. */

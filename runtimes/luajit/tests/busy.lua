@@ -144,8 +144,10 @@ if arg[1] == "oracle" then
     jit.off()
     turns = 2
     debug.sethook(function()
-        local frames = oracle.stack(2, coroutine.running() and main)
-        main = coroutine.running() and main or frames
+        local thread, is_main = coroutine.running()
+        local outer = thread and not is_main and main
+        local frames = oracle.stack(2, outer)
+        main = outer or frames
         print(("[%d, %d, %s]"):format(frames[1].first, frames[1].last, oracle.json(frames)))
     end, "cl")
 end

@@ -27,6 +27,16 @@ install_version() {
 }
 
 run_for_fuzzing() {
-    "$@" sh -c 'luajit runtimes/luajit/tests/tour.lua 0.05 10 100
-        for option in -jon -joff; do luajit $option runtimes/luajit/tests/busy.lua 0.6; done'
+    "$@" /usr/bin/luajit -e 'arg = {[0] = "runtimes/luajit/tests/busy.lua", 0.7}
+        dofile(arg[0]) jit.off() jit.flush() dofile(arg[0])
+        arg = {[0] = "runtimes/luajit/tests/tour.lua", 0.02, 10, 100} dofile(arg[0])'
+}
+
+# luacheck, and its own source for it to check.
+install_work() {
+    scripts/install-runtimes luajit-nginx-1.22
+    [[ ! -d build/luacheck ]] || return 0
+    source scripts/debian.sh
+    use_suite bookworm "$(dpkg --print-architecture)"
+    unpack build/luacheck lua-{check,argparse,filesystem}
 }

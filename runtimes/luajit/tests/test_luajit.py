@@ -74,9 +74,8 @@ def test_a_stack_is_true_at_any_instruction(host, runtime, mode):
 @pytest.mark.long
 @pytest.mark.parametrize("mode", MODES)
 def test_so_it_is_in_a_guest(guest, mode):
-    for name in "busy.lua", "oracle.lua":
-        put(guest, name, (HERE / name).read_text())
-    check_busy(guest, f"/usr/bin/luajit {mode} busy.lua", 20, 2000)
+    guest.copy_in(HERE)
+    check_busy(guest, f"/usr/bin/luajit {mode} {HERE}/busy.lua", 20, 2000)
 
 
 @pytest.mark.parametrize("runtime", one_of(LUAS))
