@@ -262,6 +262,9 @@ UNWIND_INLINE uint64_t located_key(struct sr_walk *walk)
 /* The address for which the witness vouches in every sample that it has seen. */
 #define WHOLE_SAMPLE 0
 
+/* What it says of code whose module it cannot read, as while the kernel moves that page. */
+#define WAS_UNREADABLE 1
+
 /* Whether the code that has just been examined is what the thread had at that address. */
 UNWIND_INLINE bool is_as_sampled(struct sr_walk *walk, uint64_t address)
 {

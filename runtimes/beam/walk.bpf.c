@@ -19,7 +19,8 @@ GLOBAL int sr_beam_name_code(sr_handle handle, uint64_t address, uint64_t is_inn
     if (sort == CODE_FOREIGN)
         return sr_own_code(handle, address) ? STACKRING_END_BAD_RUNTIME_FRAME : WALK_ON;
     if (sort != CODE_STUB && !is_as_sampled(walk, address))
-        return STACKRING_END_BAD_RUNTIME_FRAME;
+        return vouched_key(walk, address) == WAS_UNREADABLE ? STACKRING_END_READ_FAULT
+                                                            : STACKRING_END_BAD_RUNTIME_FRAME;
     if (own->line && address == REGISTER(walk, UNWIND_PC))
         mark_approximate(walk);
     if ((sort == CODE_BODY || (sort == CODE_HEADER && is_innermost)) && !own->is_unreadable)

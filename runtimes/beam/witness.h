@@ -32,7 +32,9 @@ GLOBAL int sr_beam_vouch(sr_handle handle, uint64_t address)
     int sort = sr_beam_examine(handle, address);
 
     /* If the line table is what the sample is deferred for, the function's place has to do. */
-    if (sort >= CODE_PREAMBLE)
+    if (own->is_unreadable && (sort == CODE_FOREIGN || sort == CODE_PREAMBLE))
+        vouch_for_code(walk, address, WAS_UNREADABLE);
+    else if (sort >= CODE_PREAMBLE)
         vouch_for_code(walk, address,
                        own->is_unreadable || sort == CODE_PREAMBLE ? own->place
                                                                    : located_key(walk));

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from machines import BUILD
-from managed import calls, managed, names, one_of, program, replay, share, versions
+from managed import calls, managed, names, one_of, program, put, replay, share, versions
 
 HERE = Path(__file__).parent
 RELEASES = versions("beam")
@@ -165,6 +165,29 @@ def test_an_old_return_address_in_a_new_frame_is_no_caller(host, release):
 @pytest.mark.parametrize("release", one_of(RELEASES))
 def test_nor_is_it_with_frame_pointers(host, release, perf_map):
     check_tiny(host.record(f"-F 9999 -- {run(release, perf_map)} tiny main 800"))
+
+
+def test_a_module_whose_page_is_away_ends_a_stack_in_read_fault(host):
+    source = """#include <pthread.h>
+        #include <stdio.h>
+        #include <string.h>
+        #include <sys/mman.h>
+        #include <unistd.h>
+        static void *unmap_code(void *_) {
+            for (char line[512], *start, *end;; usleep(20000)) {
+                FILE *maps = fopen("/proc/self/maps", "r");
+                while (fgets(line, sizeof line, maps))
+                    if (strstr(line, " r-xs ") && sscanf(line, "%p-%p", &start, &end) == 2)
+                        madvise(start, end - start, MADV_DONTNEED);
+                fclose(maps);
+            }
+        }
+        __attribute__((constructor)) static void start(void)
+        { pthread_create(&(pthread_t){0}, 0, unmap_code, 0); }"""
+    put(host, "away.c", source)
+    host.sh("cc -shared -fPIC -o away.so away.c")
+    stream = host.record(f"-F 9999 -- env LD_PRELOAD=./away.so {run(RELEASES[0])} tiny main 500")
+    assert {sample.end for sample in stream.under("tiny:outer/2")} == {"complete", "read_fault"}
 
 
 @pytest.mark.long
