@@ -38,14 +38,16 @@ def hottest(name: str, command: str) -> Counter[str]:
     with under_load(LOADS.get(name, ":")):
         sh(f"{record('managed')} {command}")
     stacks = ([f for f in frames if f["kind"] == "lua" and f["file"]] for frames in stacks_of("cpu"))
-    return Counter(frames[0]["function"].strip("<>") for frames in stacks if frames)
+    functions = (frames[0]["function"].strip("<>") for frames in stacks if frames)
+    return Counter(function for function in functions if function != "main chunk")
 
 
 def beside_jit_p(name: str) -> None:
     """While it runs, traces get a snapshot wherever they go on to another function."""
     alone, beside = hottest(name, WORK[name]), hottest(name, PROFILED[name])
     rows = re.findall(r"^ *(\d+) +(.+)$", Path("theirs").read_text(), re.M)
-    theirs = Counter({function: int(count) for count, function in rows})
+    # A main chunk, at line 0, also gets all the time that its host has spent outside Lua.
+    theirs = Counter({function: int(count) for count, function in rows if function[-2:] != ":0"})
     compare(beside, theirs, f"jit.p on the same run of {name}")
     compare(alone, theirs, f"jit.p on another run of {name}")
 
