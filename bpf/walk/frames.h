@@ -99,7 +99,7 @@ GLOBAL int sr_offer_unknown_code(sr_handle handle, uint64_t address)
     struct sr_walk *walk = walk_of(handle);
 
     for (uint32_t i = 0; walk && i < SR_RUNTIMES && i < READ_ONCE(walk->runtimes.count); i++) {
-        if ((walk->runtimes.each[i].flags & SR_RUNTIME_REACHES_LIST) &&
+        if ((walk->runtimes.each[i].flags & SR_RUNTIME_REACHES_LIST) && !walk->is_short &&
             walk->managed.heap == SR_HEAP_AS_SAMPLED) {
             walk->managed.current = i;
             walk->managed.offered = address;
@@ -446,7 +446,7 @@ GLOBAL int sr_begin_walk(sr_handle handle)
 
     if (!walk)
         return WALK_DEFER;
-    walk->keeps_all_registers = walk->hides_from_start = false;
+    walk->keeps_all_registers = walk->hides_from_start = walk->is_short = false;
     for (uint64_t i = 0; i < SR_RUNTIMES && i < READ_ONCE(walk->runtimes.count); i++)
         runtimes += sr_frames_of_runtime(handle, i);
     sr_rewind(handle);
@@ -483,6 +483,7 @@ GLOBAL int sr_walk_to_classify(sr_handle handle)
     if (!walk)
         return WALK_DEFER;
     walk->keeps_all_registers = walk->hides_from_start = false;
+    walk->is_short = true;
     sr_rewind(handle);
     /* It may start again, to recover all registers. */
     for (int i = 0; i < 3 * SR_WAIT_FRAMES && outcome == WALK_ON; i++)

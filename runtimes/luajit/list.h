@@ -169,7 +169,7 @@ GLOBAL int sr_lua_judge_step(sr_handle handle, uint32_t outcome)
         return STACKRING_END_READ_FAULT;
     LUA(walk);
 
-    if (outcome == WALK_ON && ++own->steps < MOST_STEPS)
+    if (outcome == WALK_ON && ++lua_walk(walk)->list_steps < MOST_STEPS)
         return WALK_ON;
     /* A trace that returns to an outer frame moves the base just before its next snapshot. */
     if (outcome == STACKRING_END_BAD_RUNTIME_FRAME && own->trace && own->first.pc &&

@@ -101,7 +101,10 @@ GLOBAL int sr_lua_find_name(sr_handle handle)
     return read_code(walk, own->searched_to + 4) ? WALK_ON : STACKRING_END_READ_FAULT;
 }
 
-/* Of a chunk's name that is its source, only the start is shown. */
+/*
+ * Of a chunk's name that is its source, only the start is shown. The same string may be a function's
+ * whole name, so it is remembered by `which` as well.
+ */
 GLOBAL int sr_lua_add_string(sr_handle handle, uint64_t which, uint64_t string)
 {
     const uint64_t shown = 49;

@@ -86,7 +86,6 @@ struct lua_listing {
     uint32_t entry_count;
     uint32_t trace_hint, trace_count, traces_tried;
 
-    uint32_t steps;
     uint8_t stage;
     uint8_t is_approximate; /* the innermost frame's place */
     uint8_t was_from_c;     /* the current frame ends its C frame's group */
@@ -94,6 +93,17 @@ struct lua_listing {
 };
 
 _Static_assert(sizeof(struct lua_listing) <= SR_LARGE_OBJECT_SIZE, "it must fit a walk");
+
+/* What lasts from one listing to the next. */
+struct lua_walk {
+    uint64_t subroutine_caller; /* the stack pointer to which one of the VM's has returned, or 0 */
+    uint64_t list_steps;
+};
+
+UNWIND_INLINE struct lua_walk *lua_walk(struct sr_walk *walk)
+{
+    return own_state(walk);
+}
 
 #define LUA(walk)                                                                                  \
     __attribute__((unused)) struct sr_managed *managed = &(walk)->managed;                         \
@@ -105,17 +115,11 @@ UNWIND_INLINE uint64_t known_register(const struct sr_walk *walk, unsigned numbe
     return walk->state.frame.registers.known & UNWIND_BIT(number) ? REGISTER(walk, number) : 0;
 }
 
-/* The stack pointer of a frame that a subroutine of the VM has returned to, or 0. */
-UNWIND_INLINE uint64_t *subroutine_caller(struct sr_walk *walk)
-{
-    return own_state(walk);
-}
-
 /* On x86-64 a call to C does not keep it, but one to a subroutine does. */
 UNWIND_INLINE uint64_t base_register(struct sr_walk *walk)
 {
     return IS_ARM64 || walk->state.frame.exact ||
-                   *subroutine_caller(walk) == REGISTER(walk, ARCH.sp)
+                   lua_walk(walk)->subroutine_caller == REGISTER(walk, ARCH.sp)
                ? known_register(walk, BASE_REGISTER)
                : 0;
 }

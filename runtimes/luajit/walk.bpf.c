@@ -37,7 +37,7 @@ GLOBAL int sr_lua_return(sr_handle handle, uint64_t cfa, uint64_t saved)
 
     if ((saved || !IS_ARM64) && !stack_word(walk, cfa - 8, &pc))
         return STACKRING_END_READ_FAULT;
-    *subroutine_caller(walk) = saved ? 0 : cfa;
+    lua_walk(walk)->subroutine_caller = saved ? 0 : cfa;
     /* Only a trace uses these. */
     if (saved == SAVED_IN_TRACE && !IS_ARM64)
         frame->registers.known &= ~(UNWIND_BIT(12) | UNWIND_BIT(13));
