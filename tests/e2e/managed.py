@@ -85,11 +85,7 @@ Call = namedtuple("Call", "kind function file line")
 Replayed = namedtuple("Replayed", "end frames")
 
 
-def replay(shell, command, frames):
-    """Records a command's threads every 10 ms, and walks the recordings under the sanitizers."""
-    shell.sh(f"mkdir recordings; {BUILD}/tests/replay/replay record recordings 10 {command}")
-    output = shell.sh(f"{SANITIZED}/replay/replay {frames} recordings/*").stdout
-
+def replayed_stacks(output):
     def call(text):
         kind, rest = text.split("|", 1)
         function, file, line = rest.rsplit("|", 2)
@@ -97,3 +93,14 @@ def replay(shell, command, frames):
 
     stacks = (line.split("\t") for line in output.splitlines())
     return [Replayed(end, list(map(call, calls))) for end, *calls in stacks]
+
+
+def replay(shell, command, frames):
+    """Records a command's threads every 10 ms, and walks the recordings under the sanitizers."""
+    shell.sh(f"mkdir recordings; {BUILD}/tests/replay/replay record recordings 10 {command}")
+    return replayed_stacks(shell.sh(f"{SANITIZED}/replay/replay {frames} recordings/*").stdout)
+
+
+def single_step(shell, command):
+    """The stack at each instruction from one SIGUSR1 that the command raises to the next."""
+    return replayed_stacks(shell.sh(f"{BUILD}/tests/replay/replay step {command}").stdout)

@@ -1,9 +1,11 @@
 /*
  * Usage: replay record FOLDER MILLISECONDS COMMAND...
  *        replay mixed|managed RECORDING...
+ *        replay step COMMAND...
  * The first form runs a command, stops it at about that interval, and saves a recording of each
- * thread that was running. The second walks recordings, and prints a line for each. Neither needs a
- * privilege.
+ * thread that was running. The second walks recordings, and prints a line for each. The third
+ * prints such a line at every instruction of the command's main thread, from one SIGUSR1 that it
+ * raises to the next. None needs a privilege.
  */
 #include "base/file.h"
 #include "tests/replay/recording.h"
@@ -170,8 +172,41 @@ static int record(const char *folder, unsigned interval_ms, char **command)
     return status != 0;
 }
 
+static int step(char **command)
+{
+    pid_t pid = fork();
+    bool is_stepping = false;
+    int status;
+
+    if (pid == 0) {
+        ptrace(PTRACE_TRACEME, 0, 0, 0);
+        execvp(*command, command);
+        err(EXIT_FAILURE, "%s", *command);
+    }
+    while (waitpid(pid, &status, 0) == pid && WIFSTOPPED(status)) {
+        int number = WSTOPSIG(status);
+
+        is_stepping ^= number == SIGUSR1;
+        if (is_stepping) {
+            struct recording *recording =
+                recording_new(open(proc_path(pid, "mem"), O_RDONLY | O_CLOEXEC));
+
+            list_mappings(recording, pid);
+            if (read_registers(pid, pid, &recording->thread))
+                recording_walk(recording, false, stdout);
+            close(recording->live);
+            recording_free(recording);
+        }
+        ptrace(is_stepping ? PTRACE_SINGLESTEP : PTRACE_CONT, pid, 0,
+               number == SIGUSR1 || number == SIGTRAP ? 0L : (long)number);
+    }
+    return status != 0;
+}
+
 int main(int argc, char **argv)
 {
+    if (argc > 2 && strcmp(argv[1], "step") == 0)
+        return step(argv + 2);
     if (argc > 4 && strcmp(argv[1], "record") == 0)
         return record(argv[2], (unsigned)strtoul(argv[3], NULL, 10), argv + 4);
     for (int i = 2; i < argc; i++) {

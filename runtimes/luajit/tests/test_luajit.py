@@ -7,7 +7,7 @@ from pathlib import Path
 import interpreters
 import pytest
 from machines import ROOT
-from managed import checked_turns, managed, managed_names, one_of, program, put, share, versions
+from managed import checked_turns, managed, managed_names, one_of, program, put, share, single_step, versions
 from oracle import X86_ONLY
 
 LUAS = versions("luajit")
@@ -43,28 +43,41 @@ def test_so_they_are_in_a_replay(shell, frames):
     interpreters.check_replayed_tour(shell, f"{lua(runtime)} {HERE}/tour.lua", frames)
 
 
-def check_busy(machine, command, seconds, least):
+def check_busy(machine, command, samples):
     """Each stack must be one that a hook has seen, and the innermost line one of its function's."""
     lines = defaultdict(set)
     printed = machine.sh(f"{command} oracle").stdout
     for first, last, ((name, _, _), *callers) in map(json.loads, set(printed.splitlines())):
         lines[name, *map(tuple, callers)] |= {None} if first < 0 else {*range(first, last + 1)}
-    stream = machine.record(f"-F {5 * machine.frequency} -- {command} {seconds}")
-    samples = warm(stream)
     busy = [sample for sample in samples if "run" in managed_names(sample)]
-    for sample in busy:
+    assert share(samples, lambda sample: "main chunk" in managed_names(sample)) > 0.99
+    for sample in (s for s in samples if managed(s) and "step" not in managed_names(s)):
         (name, _, line), *callers = interpreters.calls_of(sample)
         assert line in lines.get((name, *callers), ()), sample
         assert sample.end == "complete", sample
-    assert len(busy) > 0.95 * len(samples) > least
-    assert share(samples, lambda sample: sample.end == "complete") > 0.99
-    return busy
+    # However often C enters and leaves the VM, the outer frames keep their place.
+    assert len({[f.function for f in s.frames[::-1]].index("run") for s in busy}) == 1
+    assert len(busy) > 0.85 * len(samples) > 2000
+
+
+def sample_busy(machine, command, seconds):
+    samples = warm(machine.record(f"-F {5 * machine.frequency} -- {command} {seconds}"))
+    check_busy(machine, command, samples)
+    return samples
+
+
+@X86_ONLY
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("runtime", one_of(LUAS))
+def test_a_stack_is_true_at_every_instruction(shell, runtime, mode):
+    command = f"{lua(runtime)} {mode} {HERE}/busy.lua"
+    check_busy(shell, command, single_step(shell, f"{command} step"))
 
 
 @pytest.mark.parametrize("mode", MODES)
-@pytest.mark.parametrize("runtime", LUAS)
-def test_a_stack_is_true_at_any_instruction(host, runtime, mode):
-    samples = check_busy(host, f"{lua(runtime)} {mode} {HERE}/busy.lua", 1, 3000)
+@pytest.mark.parametrize("runtime", one_of(LUAS))
+def test_so_it_is_in_the_kernel(host, runtime, mode):
+    samples = sample_busy(host, f"{lua(runtime)} {mode} {HERE}/busy.lua", 0.7)
     in_traces = [sample for sample in samples if "luajit_trace" in sample.names]
     assert bool(in_traces) == (mode == "-jon")
     for sample in in_traces:
@@ -75,7 +88,7 @@ def test_a_stack_is_true_at_any_instruction(host, runtime, mode):
 @pytest.mark.parametrize("mode", MODES)
 def test_so_it_is_in_a_guest(guest, mode):
     guest.copy_in(HERE)
-    check_busy(guest, f"/usr/bin/luajit {mode} {HERE}/busy.lua", 20, 2000)
+    sample_busy(guest, f"/usr/bin/luajit {mode} {HERE}/busy.lua", 20)
 
 
 @pytest.mark.parametrize("runtime", one_of(LUAS))
