@@ -92,8 +92,9 @@ struct sr_list {
     uint32_t anchors_passed;
     uint16_t end;
     uint16_t is_leaf; /* its first group comes before all native frames */
-    uint64_t reach;   /* see walk/reached_list.h */
-    uint64_t own;     /* what its code step is to know when it walks the stack again */
+    /* These two are for walk/reached_list.h. */
+    uint64_t reach;    /* the stack pointer of the last frame at which a listing has begun */
+    uint64_t notes[2]; /* what the code step is to know when it walks the stack again */
 };
 
 /*

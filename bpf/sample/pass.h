@@ -262,6 +262,21 @@ UNWIND_INLINE void hand_over(void *context, struct sr_slot *slot)
         slot->walk.managed.answer = SR_WITNESS_MISSING;
 }
 
+/* Whether the walk has got to a frame whose list only the kernel could copy, and has no call left. */
+GLOBAL int sr_is_list_out_of_reach(uint32_t slot_id)
+{
+    struct sr_slot *slot = array_at(&sr_slots, slot_id);
+
+    if (!slot || slot->stage != STAGE_FRAMES || slot->tail_calls + 2 <= SR_TAIL_CALLS)
+        return false;
+
+    const struct sr_walk *walk = &slot->walk;
+    const struct sr_runtime *runtime = &walk->runtimes.each[walk->managed.current % SR_RUNTIMES];
+
+    return (runtime->flags & SR_RUNTIME_REACHES_LIST) &&
+           range_holds(&runtime->code, walk->state.frame.registers.value[UNWIND_PC]);
+}
+
 /*
  * `has_tail_calls` must be a literal: where tail calls are refused, later kernels refuse even one
  * that is never reached.
@@ -274,7 +289,7 @@ UNWIND_INLINE void run_pass(void *context, struct sr_slot *slot, bool has_tail_c
     if (outcome == WALK_HAND_OVER) {
         if (has_tail_calls)
             hand_over(context, slot);
-        outcome = WALK_DEFER;
+        outcome = sr_is_list_out_of_reach(slot->id) ? STACKRING_END_TAIL_CALL_LIMIT : WALK_DEFER;
     } else if (outcome == WALK_ON) {
         bool may_go_on = has_tail_calls && slot->passes++ < config.max_tail_calls;
 

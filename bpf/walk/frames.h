@@ -49,7 +49,8 @@ GLOBAL int sr_rewind(sr_handle handle)
     walk->anchor = SR_NO_ANCHOR;
     if (walk->runtimes.count) {
         __builtin_memset(walk->managed.own, 0, sizeof walk->managed.own);
-        walk->managed.declined = walk->managed.steps = walk->managed.is_listing = 0;
+        walk->managed.declined = walk->managed.offered = 0;
+        walk->managed.steps = walk->managed.is_listing = 0;
         for (int i = 0; i < SR_RUNTIMES; i++)
             walk->lists[i].anchors_passed = 0;
         sr_pass_anchors(handle, 0);
@@ -90,6 +91,13 @@ GLOBAL int sr_find_code(sr_handle handle, uint64_t address)
     return 0;
 }
 
+/* Such a frame needs no hand-over: see reached_list.h. */
+UNWIND_INLINE bool is_at_listed_anchor(const struct sr_walk *walk, const struct sr_runtime *runtime)
+{
+    return (runtime->flags & SR_RUNTIME_REACHES_LIST) && !walk->state.frame.exact &&
+           walk->state.frame.registers.value[ARCH.sp] == walk->anchor;
+}
+
 /*
  * Code in a mapping that is not known yet may be that of a runtime whose list has to be reached.
  * The list cannot wait for the sampler, so that runtime is asked. False if there is none.
@@ -123,9 +131,9 @@ GLOBAL int sr_resolve(sr_handle handle, uint64_t address)
     for (uint32_t i = 0; i < SR_RUNTIMES && i < READ_ONCE(walk->runtimes.count); i++) {
         if (range_holds(&walk->runtimes.each[i].code, address) && !is_declined) {
             walk->managed.current = i;
-            if (walk->state.frame.registers.value[ARCH.sp] != walk->anchor)
+            if (!is_at_listed_anchor(walk, &walk->runtimes.each[i]))
                 return WALK_HAND_OVER;
-            is_declined = true; /* see reached_list.h */
+            is_declined = true;
             break;
         }
         marks |= sr_loop_mark(handle, i, address);
@@ -411,7 +419,10 @@ GLOBAL int sr_walk(sr_handle handle)
     return WALK_ON;
 }
 
-/* Whether a runtime has frames in the sample or may have, and whether they are in its list. */
+/*
+ * Notes whether native frames are hidden from the start. Returns 0 for a runtime without frames in
+ * the sample, 1 for one whose list has all of them, and more for one that needs the native walk.
+ */
 GLOBAL int sr_frames_of_runtime(sr_handle handle, uint64_t index)
 {
     struct sr_walk *walk = walk_of(handle);
@@ -422,17 +433,14 @@ GLOBAL int sr_frames_of_runtime(sr_handle handle, uint64_t index)
     const struct sr_runtime *runtime = &walk->runtimes.each[index % SR_RUNTIMES];
     const struct sr_list *list = &walk->lists[index % SR_RUNTIMES];
 
-    /* It counts twice, as only the native walk can tell that its list is whole. */
-    if (runtime->flags & SR_RUNTIME_REACHES_LIST) {
+    if (runtime->flags & SR_RUNTIME_REACHES_LIST)
         walk->hides_from_start |= list->count && walk_config(walk)->hides_native;
-        return 2;
-    }
     if (!(runtime->flags & SR_RUNTIME_INTERPRETS))
-        return true;
+        return 2;
     if (!list->count && !list->end)
-        return false;
+        return 0;
     walk->hides_from_start = walk_config(walk)->hides_native;
-    return true;
+    return 1;
 }
 
 /*

@@ -87,6 +87,13 @@ struct sr_merge {
     uint32_t is_in_group;
 };
 
+/* A merge of two runs of groups within one list: see reached_list.h. */
+struct sr_interleaving {
+    uint32_t copied, written, groups_written;
+    uint32_t frame[2], group[2]; /* the next of the earlier run, and of the later */
+    uint32_t side, is_in_group;
+};
+
 /* Within one job an address keeps its meaning, so recursion and shared strings cost no reads. */
 struct sr_memo {
     uint64_t job, first, second, value;
@@ -130,6 +137,7 @@ struct sr_managed {
     uint64_t cursor, lap, laps;
     uint32_t grouped, has_switched_stacks;
     uint64_t is_listing; /* within a code step: see reached_list.h */
+    struct sr_interleaving interleaving;
 
     /* The function that is being looked up, and the frame that a step leaves. */
     struct sr_function function;

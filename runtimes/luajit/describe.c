@@ -91,7 +91,10 @@ static void name_file(const char *chunk, char file[SR_MAX_NAME])
              chunk[length] ? "..." : "");
 }
 
-/* The first instruction is the function's header, and has no entry. */
+/*
+ * In an approximate table, a frame at the last position of a row counts as exact. So there the
+ * positions are doubled, and each row ends at an odd one.
+ */
 static void describe_lines(struct cursor lines, union lua_identity identity,
                            struct description *description)
 {
@@ -103,7 +106,6 @@ static void describe_lines(struct cursor lines, union lua_identity identity,
             identity.first_line + (uint32_t)cursor_unsigned(&lines, identity.line_width);
 
         is_last = lines.failed || !identity.line_width;
-        /* The last position of an approximate row is certain, so it is one that no frame has. */
         if (is_last || next != line)
             stackring_describe_positions(description,
                                          identity.is_approximate ? 2 * index + 1 : index,

@@ -58,8 +58,8 @@ struct luajit_layout {
     uint8_t prototype_chunk, prototype_first_line, prototype_line_count, prototype_lines;
     uint8_t prototype_upvalues, prototype_variables;
     uint8_t string_size, string_length;
-    uint8_t trace_size, trace_code, trace_code_size, trace_spills, trace_link, trace_constants;
-    uint8_t trace_snapshots, trace_snapshot_count, trace_entries;
+    uint8_t trace_size, trace_code, trace_code_size, trace_spills, trace_link, trace_loop;
+    uint8_t trace_constants, trace_snapshots, trace_snapshot_count, trace_entries;
     uint8_t snapshot_size, snapshot_code, snapshot_first_entry, snapshot_entry_count;
 };
 
@@ -68,7 +68,7 @@ _Static_assert(sizeof(struct luajit_layout) <= 8 * SR_LAYOUT_WORDS, "it must fit
 /* A function's texts. */
 enum {
     LUA_CHUNK, /* the name of the file or string that it was compiled from */
-    LUA_LINES,
+    LUA_LINES, /* a block of its table of lines. Position 0 is the line of its definition. */
     LUA_NAME, /* or the caller's table of names: see enum lua_naming */
 };
 
@@ -89,7 +89,7 @@ union lua_identity {
         uint8_t sort;           /* an enum lua_sort */
         uint8_t line_width;     /* in bytes, of an entry in its table of lines */
         uint8_t id;             /* above 1 for a built-in function */
-        uint8_t is_approximate; /* its positions are then twice the instructions' indexes */
+        uint8_t is_approximate; /* its positions are then doubled: see describe.c */
     };
     uint64_t word;
 };

@@ -11,6 +11,7 @@
 
 enum {
     MOST_STEPS = 60000,
+    LARGEST_TRACE_FRAME = 4096,
     MOST_C_FRAMES = 8, /* in a row that run only C code */
 };
 
@@ -46,7 +47,7 @@ GLOBAL int sr_lua_open(sr_handle handle)
     if (is_bottom(own, own->first.base) || !own->c_frame)
         return STACKRING_END_COMPLETE;
     if (!sr_lua_load(handle, own->first.base, own->first.pc) ||
-        (own->trace && own->first.pc && own->found.instructions &&
+        (own->is_generated && own->first.pc && own->found.instructions &&
          !has_pc(&own->found, own->first.pc)))
         return STACKRING_END_BAD_RUNTIME_FRAME;
     own->function = own->found;
@@ -84,6 +85,7 @@ GLOBAL int sr_lua_find_caller(sr_handle handle)
     uint64_t link = sr_lua_slot(handle, own->current.base, SLOT_LINK);
     uint32_t instruction = 0;
 
+    own->range = 0;
     /* A function with variable arguments has moved its frame above them. */
     if ((link & LINK_SORTS) == LINK_VARIADIC) {
         own->current.base -= link - LINK_VARIADIC;
@@ -116,9 +118,14 @@ GLOBAL int sr_lua_add_frame(sr_handle handle)
         return STACKRING_END_READ_FAULT;
     LUA(walk);
 
-    if (own->function.identity.sort != LUA_DUMMY && !add_to_list(walk, sr_lua_make_frame(handle)))
-        return STACKRING_END_DEPTH_LIMIT;
-    own->is_approximate &= !own->function.instructions;
+    if (sr_lua_may_have_returned(handle)) {
+        begin_listing(walk);
+        own->is_approximate = true;
+    } else if (own->function.identity.sort != LUA_DUMMY) {
+        if (!add_to_list(walk, make_frame(handle, walk)))
+            return STACKRING_END_DEPTH_LIMIT;
+        own->is_approximate &= !own->function.instructions;
+    }
     own->current = own->caller;
     own->function = own->found;
     own->stage = LUA_FINDS_CALLER;
@@ -172,21 +179,26 @@ GLOBAL int sr_lua_judge_step(sr_handle handle, uint32_t outcome)
     if (outcome == WALK_ON && ++lua_walk(walk)->list_steps < MOST_STEPS)
         return WALK_ON;
     /* A trace that returns to an outer frame moves the base just before its next snapshot. */
-    if (outcome == STACKRING_END_BAD_RUNTIME_FRAME && own->trace && own->first.pc &&
+    if (outcome == STACKRING_END_BAD_RUNTIME_FRAME && own->is_generated && own->first.pc &&
         own->current.base >= own->trace_base) {
         own->is_approximate = true;
         return begin_at_trace_base(own);
     }
-    if (outcome == WALK_DECLINED) {
-        sr_end_listing(handle, REGISTER(walk, ARCH.sp), STACKRING_END_COMPLETE);
-        return WALK_ON;
-    }
-    if (own->trace)
-        managed->list.own = REGISTER(walk, ARCH.sp);
+    if (outcome != WALK_DECLINED && own->is_generated && own->stage != LUA_FINDS_TRACE)
+        managed->list.notes[managed->list.notes[0] != 0] = REGISTER(walk, ARCH.sp);
     sr_end_group(handle, own->c_frame);
-    sr_end_listing(handle, own->c_frame ?: own->first_c_frame,
-                   outcome == WALK_ON ? STACKRING_END_NO_PROGRESS : outcome);
+    sr_end_listing(handle, outcome == WALK_DECLINED ? STACKRING_END_COMPLETE
+                           : outcome == WALK_ON     ? STACKRING_END_NO_PROGRESS
+                                                    : outcome);
     return WALK_ON;
+}
+
+/* A listing notes the first trace on the stack, and the last. */
+UNWIND_INLINE bool is_listed_trace(struct sr_walk *walk)
+{
+    const uint64_t *notes = reached_list(walk)->notes;
+
+    return notes[0] == REGISTER(walk, ARCH.sp) || notes[1] == REGISTER(walk, ARCH.sp);
 }
 
 /* Copies a Lua thread to `head`. False if the object is something else. */
@@ -243,13 +255,12 @@ GLOBAL int sr_lua_begin_in_c_frame(sr_handle handle)
     sr_lua_take_thread(handle);
     own->stage = LUA_FINDS_BASE;
     /* A new state has a C frame before it has a stack. */
-    return own->c_frame == sp && own->stack && !runs_only_c(walk, sp) ? WALK_ON : WALK_DECLINED;
+    return own->c_frame == sp && own->stack ? WALK_ON : WALK_DECLINED;
 }
 
 /* For generated code, and for the VM on its way into a trace or out of one. */
 GLOBAL int sr_lua_begin_in_trace(sr_handle handle, uint64_t is_generated)
 {
-    const uint64_t largest_frame = 4096;
     struct sr_walk *walk = walk_of(handle);
 
     if (!walk)
@@ -261,12 +272,22 @@ GLOBAL int sr_lua_begin_in_trace(sr_handle handle, uint64_t is_generated)
                               ? running_thread(walk)
                               : known_register(walk, EXIT_THREAD_REGISTER)))
         sr_lua_take_thread(handle);
-    if (own->c_frame - REGISTER(walk, ARCH.sp) > largest_frame)
+    if (own->c_frame - REGISTER(walk, ARCH.sp) > LARGEST_TRACE_FRAME)
         return is_generated ? WALK_DECLINED : STACKRING_END_BAD_RUNTIME_FRAME;
+    /* Or it may have run this one, for a finalizer. */
+    if (own->c_frame == next_anchor(walk))
+        return WALK_DECLINED;
     own->trace_base = peek(walk, global_at(walk, layout->trace_base));
     own->is_approximate = true;
+    own->is_generated = is_generated != 0;
     if (is_generated)
         return own->trace_base ? sr_lua_begin_trace_search(handle) : WALK_DECLINED;
-    own->trace_base = own->trace_base ?: own->saved_base;
-    return begin_at_trace_base(own);
+    if (!reached_list(walk)->count) {
+        own->trace_base = own->trace_base ?: own->saved_base;
+        return begin_at_trace_base(own);
+    }
+    /* Lua code runs only once the exit is done, and has saved its place. */
+    own->first = (struct lua_place){own->saved_base, c_frame_word(walk, own->c_frame, C_FRAME_PC)};
+    own->stage = LUA_OPENS;
+    return WALK_ON;
 }

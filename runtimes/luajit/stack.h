@@ -20,8 +20,8 @@ UNWIND_INLINE bool is_bottom(const struct lua_listing *own, uint64_t base)
     return base == own->stack + SLOT_FUNCTION;
 }
 
-/* The reference that the snapshot has for a slot, or 0. An entry has the slot in its top byte. */
-GLOBAL int sr_lua_find_entry(sr_handle handle, uint64_t slot)
+/* The reference that a snapshot has for a slot, or 0. An entry has the slot in its top byte. */
+GLOBAL int sr_lua_find_entry(sr_handle handle, uint64_t entries, uint64_t count, uint64_t slot)
 {
     struct sr_walk *walk = walk_of(handle);
 
@@ -29,14 +29,25 @@ GLOBAL int sr_lua_find_entry(sr_handle handle, uint64_t slot)
         return 0;
     LUA(walk);
 
-    uint64_t count = AT_MOST(own->entry_count, UINT8_MAX);
-
-    read_bytes(walk, managed->head, own->entries, (uint32_t)(4 * count));
+    count = AT_MOST(count, UINT8_MAX);
+    read_bytes(walk, managed->head, entries, (uint32_t)(4 * count));
     NO_UNROLL
     for (uint64_t i = 0; i < count; i++)
         if (managed->head[4 * i + 3] == slot)
             return SR_FIELD(uint16_t, managed->head + 4 * i, 0);
     return 0;
+}
+
+UNWIND_INLINE uint16_t find_entry(sr_handle handle, const struct lua_snapshot *snapshot,
+                                  uint64_t slot)
+{
+    return (uint16_t)sr_lua_find_entry(handle, snapshot->entries, snapshot->count, slot);
+}
+
+/* A snapshot counts from the function of the frame in which its trace runs. */
+UNWIND_INLINE uint64_t slot_at(const struct lua_listing *own, uint64_t address)
+{
+    return (address + SLOT_FUNCTION - own->trace_base) / 8;
 }
 
 /* One of a frame's slots, or 0. */
@@ -48,11 +59,11 @@ GLOBAL uint64_t sr_lua_slot(sr_handle handle, uint64_t base, uint64_t below)
         return 0;
     LUA(walk);
 
-    uint64_t address = base - below, slot = (address + SLOT_FUNCTION - own->trace_base) / 8;
+    uint64_t address = base - below, slot = slot_at(own, address);
     /* The frame in which the trace runs keeps its link. An entry for that marks a tail call. */
-    bool may_have_entry = own->entry_count && slot <= UINT8_MAX && slot != 1 &&
-                          (slot || sr_lua_find_entry(handle, 1));
-    uint64_t reference = may_have_entry ? (uint16_t)sr_lua_find_entry(handle, slot) : 0;
+    bool may_have_entry = own->last.count && slot <= UINT8_MAX && slot != 1 &&
+                          (slot || find_entry(handle, &own->last, 1));
+    uint64_t reference = may_have_entry ? find_entry(handle, &own->last, slot) : 0;
     uint64_t tag = below == SLOT_FUNCTION ? ~(uint64_t)layout->function_type << TAG_SHIFT : 0;
 
     if (reference)

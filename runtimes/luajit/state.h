@@ -69,10 +69,15 @@ struct lua_place {
     uint64_t base, pc;
 };
 
+/* A snapshot has an entry for each slot that its trace has changed. */
+struct lua_snapshot {
+    uint64_t entries, count;
+};
+
 /* The state of a listing. */
 struct lua_listing {
-    uint64_t stack, stack_end,
-        saved_base;                  /* of the thread. The last is stale while Lua code runs. */
+    uint64_t stack, stack_end;
+    uint64_t saved_base;             /* the thread's, which is stale while Lua code runs */
     uint64_t first_c_frame, c_frame; /* the second runs the current frame */
     struct lua_place first, current, caller;
     struct lua_function function; /* of the current frame */
@@ -80,13 +85,16 @@ struct lua_listing {
     union lua_call call;
     uint64_t name;        /* the string of LUA_BY_CONSTANT */
     uint64_t searched_to; /* in the caller's code */
+    uint64_t range;       /* of the current function, if this walk has met the same call before */
 
-    /* A trace keeps the frames from `trace_base` up only in the snapshot that `entries` are of. */
-    uint64_t trace, trace_base, entries, constants;
-    uint32_t entry_count;
+    /* A trace has the frames from `trace_base` up only in its snapshots: see traces.h. */
+    uint64_t trace_base, constants;
+    struct lua_snapshot last, next;
+    uint64_t traces; /* their array */
     uint32_t trace_hint, trace_count, traces_tried;
 
     uint8_t stage;
+    uint8_t is_generated;   /* the native frame's code */
     uint8_t is_approximate; /* the innermost frame's place */
     uint8_t was_from_c;     /* the current frame ends its C frame's group */
     uint8_t has_skipped_c_frame;
@@ -97,7 +105,8 @@ _Static_assert(sizeof(struct lua_listing) <= SR_LARGE_OBJECT_SIZE, "it must fit 
 /* What lasts from one listing to the next. */
 struct lua_walk {
     uint64_t subroutine_caller; /* the stack pointer to which one of the VM's has returned, or 0 */
-    uint64_t list_steps;
+    uint64_t last_sp;
+    uint64_t list_steps, windows_searched;
 };
 
 UNWIND_INLINE struct lua_walk *lua_walk(struct sr_walk *walk)
@@ -124,10 +133,15 @@ UNWIND_INLINE uint64_t base_register(struct sr_walk *walk)
                : 0;
 }
 
-/* Where one of the VM's global variables is. */
+/*
+ * Where one of the VM's global variables is. The rule for another compiler's code recovers no
+ * register, but that code may well have left this one alone.
+ */
 UNWIND_INLINE uint64_t global_at(const struct sr_walk *walk, int64_t offset)
 {
-    return known_register(walk, DISPATCH_REGISTER) + (uint64_t)offset;
+    return (known_register(walk, DISPATCH_REGISTER)
+                ?: walk->start.frame.registers.value[DISPATCH_REGISTER]) +
+           (uint64_t)offset;
 }
 
 UNWIND_INLINE uint32_t peek_32(struct sr_walk *walk, uint64_t address)

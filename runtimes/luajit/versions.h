@@ -50,6 +50,7 @@ static const struct luajit_layout luajit_layouts[] = {
      .trace_code_size = 84,
      .trace_spills = 102,
      .trace_link = 106,
+     .trace_loop = 96,
      .trace_constants = 32,
      .trace_snapshots = 48,
      .trace_snapshot_count = 10,

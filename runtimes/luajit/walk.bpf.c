@@ -15,7 +15,7 @@ UNWIND_INLINE struct lua_shape shape_at(const struct luajit_layout *layout, uint
     return layout->shapes[index];
 }
 
-/* Both VMs save the frame pointer first, and the others downwards from there. */
+/* A C frame has the frame pointer at its top. Below are x19 to x28, or rbx, r15 and r14. */
 UNWIND_INLINE unsigned saved_register(unsigned index)
 {
     if (index == 0)
@@ -65,10 +65,10 @@ UNWIND_INLINE uint64_t generated_frame(sr_handle handle, struct sr_walk *walk, u
 }
 
 /*
- * For generated code that is no trace. The trampolines of callbacks follow the address to which
+ * Declines generated code that is no trace, unless it is a callback's trampoline. Those follow the address to which
  * they all jump. On x86-64 they push rbp, and then move to ah and rbp: see lj_ccallback.c.
  */
-GLOBAL int sr_lua_leave_trampoline(sr_handle handle)
+GLOBAL int sr_lua_leave_other_code(sr_handle handle)
 {
     struct sr_walk *walk = walk_of(handle);
 
@@ -106,7 +106,7 @@ GLOBAL int sr_lua_leave(sr_handle handle, uint64_t code, uint64_t words, uint64_
 
     walk->managed.frame = frame;
     if (saved == SAVED_IN_TRACE) {
-        if (next_anchor(walk) == SR_NO_ANCHOR)
+        if (next_anchor(walk) - REGISTER(walk, ARCH.sp) > LARGEST_TRACE_FRAME)
             return reached_list(walk)->end ?: STACKRING_END_BAD_RUNTIME_FRAME;
         cfa = next_anchor(walk) + C_FRAME_SIZE;
     }
@@ -135,6 +135,7 @@ GLOBAL int sr_lua_step_in_code(sr_handle handle)
     LUA(walk);
 
     uint64_t address = frame_address(walk), code = sr_own_code(handle, address);
+    uint64_t sp = REGISTER(walk, ARCH.sp);
     struct lua_shape shape = {.saved = SAVED_IN_TRACE};
 
     if (!code && address == managed->offered)
@@ -144,15 +145,21 @@ GLOBAL int sr_lua_step_in_code(sr_handle handle)
 
     if (!code)
         return WALK_HAND_OVER;
+    /* The order of anchors says nothing once a signal's stack has been left for a lower one. */
+    if (sp < lua_walk(walk)->last_sp)
+        return STACKRING_END_STACK_SWITCH;
+    lua_walk(walk)->last_sp = sp;
     if (!is_generated)
         shape = shape_at(layout, address - managed->runtime.code.start);
-    if (is_generated && is_listed(walk) && reached_list(walk)->own != REGISTER(walk, ARCH.sp))
-        return sr_lua_leave_trampoline(handle);
-    if (is_listed(walk) || (shape.saved != SAVED_IN_TRACE &&
-                            (shape.saved != SAVED_ALL || 8 * shape.words != C_FRAME_SIZE)))
+    if (is_generated && is_listed(walk) && !is_listed_trace(walk))
+        return sr_lua_leave_other_code(handle);
+
+    bool is_c_frame = shape.saved == SAVED_ALL && 8 * shape.words == C_FRAME_SIZE;
+
+    if (is_listed(walk) || (is_c_frame ? runs_only_c(walk, sp) : shape.saved != SAVED_IN_TRACE))
         return sr_lua_leave(handle, code, shape.words, shape.saved);
     if (!may_list(walk))
-        return is_generated && sr_lua_is_foreign(handle) ? sr_lua_leave_trampoline(handle)
+        return is_generated && sr_lua_is_foreign(handle) ? sr_lua_leave_other_code(handle)
                                                          : STACKRING_END_RUNTIME_NOT_READY;
     begin_listing(walk);
     __builtin_memset(__builtin_assume_aligned(own, 8), 0, sizeof *own);

@@ -133,11 +133,24 @@ static bool lacks_list(const struct sr_walk *walk, const struct process *process
     return false;
 }
 
+static void put_kernel_frames(struct deferred *deferred, const struct sr_deferred *record)
+{
+    struct sr_walk *walk = &deferred->host->walk;
+
+    for (walk->words = 0; walk->words < record->kernel_frames; walk->words++)
+        walk->frames[walk->words] =
+            stackring_kernel_frame(deferred->modules, record->data[walk->words],
+                                   record->sample.time_ns) |
+            (walk->words < record->exact_kernel_frames ? STACKRING_FRAME_EXACT : 0);
+}
+
+/* A walk that hides native frames writes over the kernel's, so each puts those in place anew. */
 static uint8_t walk_user_stack(struct deferred *deferred, struct deferred_sample *sample)
 {
     const struct sr_deferred *record = &sample->record;
     struct sample_source source;
 
+    put_kernel_frames(deferred, record);
     stackring_source_open(&source, deferred, sample);
 
     uint8_t end = stackring_source_walk(&source, record->kernel_frames);
@@ -193,15 +206,11 @@ uint8_t stackring_deferred_walk(struct deferred *deferred, struct deferred_sampl
         classify(deferred, sample);
     if (record->wait_kind == SR_WAIT_IDLE)
         return STACKRING_END_COMPLETE;
-    for (walk->words = 0; walk->words < record->kernel_frames; walk->words++)
-        walk->frames[walk->words] =
-            stackring_kernel_frame(deferred->modules, record->data[walk->words],
-                                   record->sample.time_ns) |
-            (walk->words < record->exact_kernel_frames ? STACKRING_FRAME_EXACT : 0);
-    if (record->is_walked) {
-        vector_for_each (word, &sample->words)
-            walk->frames[walk->words++] = *word;
-    } else if (has_user_stack(record)) {
+    if (record->is_walked || !has_user_stack(record)) {
+        put_kernel_frames(deferred, record);
+        for (size_t i = 0; record->is_walked && i < sample->words.count; i++)
+            walk->frames[walk->words++] = sample->words.items[i];
+    } else {
         end = walk_user_stack(deferred, sample);
         if (end == STACKRING_END_RUNTIME_NOT_READY && record->waiter && !sample->live)
             end = walk_waiter_live(deferred, sample, end);

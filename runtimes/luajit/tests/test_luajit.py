@@ -96,18 +96,108 @@ def test_a_trace_has_the_functions_that_it_has_inlined(host, runtime):
     script = """local function make(n)
             return function(x) -- Several closures of it make a trace keep it in a register.
                 if x < 0 then return n end
-                for _ = 1, 2 do x = math.sin(x) + math.exp(x) % 1 end
+                x = math.sin(x) + math.exp(x) % 1
+                seen = x
+                if x < -9 then return n end
                 return x
             end
         end
         local closures, x = {make(1), make(2), make(3), make(4)}, 1
         local function middle(i) local inner = closures[i % 4 + 1] return inner(x) + 1 end
         for i = 1, 5e6 do x = middle(i) end"""
-    put(host, "inlined.lua", script.replace("for _ = 1, 2 do", "do"))
+    put(host, "inlined.lua", script)
     samples = [s for s in warm(host.record(f"-- {lua(runtime)} inlined.lua")) if managed(s)]
     expected = "- [C] - main chunk middle inner -"
     assert share(samples, lambda sample: "luajit_trace" in sample.names) > 0.95
     assert share(samples, lambda sample: interpreters.outline(sample) == expected) > 0.6
+
+
+@pytest.mark.parametrize("runtime", one_of(LUAS))
+def test_but_not_one_that_has_returned(host, runtime):
+    script = """local ffi = require("ffi") ffi.cdef("int usleep(int);")
+        local function validate(i) if i < 0 then error("negative") end end
+        local function nap() ffi.C.usleep(100) end
+        local function handle(i) validate(i) nap() end
+        local numbers = {} for i = 1, 1500 do numbers[i] = i end
+        for i = 1, #numbers do handle(numbers[i]) end"""
+    put(host, "naps.lua", script)
+    samples = host.record(f"-e offcpu -- {lua(runtime)} naps.lua").under("luajit_trace")
+    assert len(samples) > 1000 and not any("validate" in sample.names for sample in samples)
+    assert {managed_names(sample)[-2] for sample in samples} == {"main chunk"}
+
+
+@pytest.mark.parametrize("runtime", one_of(LUAS))
+def test_a_large_function_has_its_lines_without_the_sampler(host, runtime):
+    script = r"""local filler = ("x = x + 1\n"):rep(40000)
+        loadstring("local x = 0\n" .. filler .. "for _ = 1, 1e8 do end\n" .. filler, "=large")()"""
+    put(host, "large.lua", script)
+    stream = host.record(f"--frames managed -- {lua(runtime)} -joff large.lua")
+    samples = [sample for sample in stream.samples if sample.frames[0].file == "large"]
+    assert share(samples, lambda s: s.frames[0].line == 40002 and not s.late) > 0.8
+
+
+HOST = """typedef struct lua_State State;
+    State *lua_tothread(State *, int);
+    void lua_xmove(State *, State *, int), lua_call(State *, int, int), lua_settop(State *, int);
+    int lua_resume(State *, int);
+    int call_on(State *state) {
+        State *thread = lua_tothread(state, 1);
+        lua_xmove(state, thread, 1);
+        lua_call(thread, 0, 0);
+        return 0;
+    }
+    int resume(State *state) { lua_resume(lua_tothread(state, 1), 0); return 0; }"""
+
+
+def spinning_with_host(host, runtime, script, frames="mixed"):
+    """The script has call_on(thread, function) and resume(thread), which are C."""
+    put(host, "host.c", HOST)
+    host.sh("cc -shared -fPIC -o host.so host.c")
+    loads = (f'local {f} = package.loadlib("./host.so", "{f}") ' for f in ("call_on", "resume"))
+    put(host, "hosted.lua", SPIN + "".join(loads) + script)
+    samples = warm(host.record(f"--frames {frames} -- {lua(runtime)} hosted.lua"))
+    return {(interpreters.outline(s), s.end) for s in samples if "find" in managed_names(s)}
+
+
+@pytest.mark.parametrize("frames", ["mixed", "managed"])
+@pytest.mark.parametrize("runtime", one_of(LUAS))
+def test_threads_that_call_back_on_each_other_take_turns(host, runtime, frames):
+    script = """local a, b = coroutine.create(print), coroutine.create(print)
+        local function b2() spin(0.25) end
+        local function a2() call_on(b, function() b2() end) end
+        local function b1() call_on(a, function() a2() end) end
+        local function a1() call_on(b, function() b1() end) end
+        call_on(a, function() a1() end)"""
+    turns = enumerate(["a1", "b1", "a2", "b2"])
+    expected = "".join(f" call_on - <hosted.lua:{10 - at}> {name}" for at, name in turns)
+    expected = f"- [C] - main chunk{expected} spin find -"
+    if frames == "managed":
+        expected = expected.replace("- ", "").removesuffix(" -")
+    assert spinning_with_host(host, runtime, script, frames) == {(expected, "complete")}
+
+
+@pytest.mark.parametrize("depth, end", [(10, "complete"), (20, "tail_call_limit")])
+def test_c_can_nest_only_so_many_coroutines(host, depth, end):
+    script = f"""local function nest(depth)
+            if depth == 0 then spin(0.25) return end
+            resume(coroutine.create(function() nest(depth - 1) end))
+        end nest({depth})"""
+    assert {found for _, found in spinning_with_host(host, LUAS[0], script)} >= {end}
+
+
+@X86_ONLY
+@pytest.mark.parametrize("mode", MODES)
+def test_another_compiler_s_code_stands_on_its_caller(host, mode):
+    # push rbp; mov rbp, rsp; mov ecx, 100000; dec ecx; jnz; pop rbp; ret
+    script = r"""local ffi = require("ffi") ffi.cdef("void *mmap(void *, size_t, int, int, int, long);")
+        local page = ffi.C.mmap(nil, 4096, 7, 0x22, -1, 0)
+        ffi.copy(page, "\x55\x48\x89\xe5\xb9\xa0\x86\x01\x00\xff\xc9\x75\xfc\x5d\xc3")
+        local code, stop = ffi.cast("void (*)(void)", page), os.clock() + 0.4
+        local function caller() for _ = 1, 100 do code() end end
+        while os.clock() < stop do caller() end"""
+    put(host, "foreign.lua", script)
+    samples = warm(host.record(f"-- {lua(LUAS[0])} {mode} foreign.lua"))
+    assert share(samples, lambda s: s.end == "complete" and "caller" in s.names) > 0.9
 
 
 ALTERNATIONS = {
