@@ -262,7 +262,8 @@ UNWIND_INLINE void hand_over(void *context, struct sr_slot *slot)
         slot->walk.managed.answer = SR_WITNESS_MISSING;
 }
 
-/* Whether the walk has got to a frame whose list only the kernel could copy, and has no call left. */
+/* Whether the walk has got to a frame whose list only the kernel could copy, and has no call left.
+ */
 GLOBAL int sr_is_list_out_of_reach(uint32_t slot_id)
 {
     struct sr_slot *slot = array_at(&sr_slots, slot_id);

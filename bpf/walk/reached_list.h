@@ -102,9 +102,10 @@ GLOBAL int sr_interleave_word(sr_handle handle)
     if (state->written == list->count)
         return STACKRING_END_COMPLETE;
     if (!state->is_in_group) {
-        state->side = state->group[0] == reached_list(walk)->groups ||
-                      (state->group[1] < list->groups && *anchor_word(walk, copy + state->group[1]) <
-                                                             *anchor_word(walk, copy + state->group[0]));
+        state->side =
+            state->group[0] == reached_list(walk)->groups ||
+            (state->group[1] < list->groups && *anchor_word(walk, copy + state->group[1]) <
+                                                   *anchor_word(walk, copy + state->group[0]));
         *anchor_word(walk, state->groups_written++) =
             *anchor_word(walk, copy + state->group[state->side % 2]++);
     }
@@ -122,8 +123,8 @@ GLOBAL int sr_interleave_words(sr_handle handle)
 }
 
 /*
- * Puts a listing's groups in their place, if it has begun between two frames that an earlier one has
- * covered. The copies go to the second half of the lists' room. False if they do not fit there.
+ * Puts a listing's groups in their place, if it has begun between two frames that an earlier one
+ * has covered. The copies go to the second half of the lists' room. False if they do not fit there.
  */
 UNWIND_INLINE bool interleave(sr_handle handle, struct sr_walk *walk)
 {

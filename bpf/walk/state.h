@@ -172,7 +172,7 @@ struct sr_walk {
     uint32_t words, user_start, depth, steps_left, returns_used;
     uint32_t keeps_all_registers; /* a rule has needed one that the quick form drops */
     uint32_t hides_native, hides_from_start;
-    uint32_t is_short; /* see sr_walk_to_classify() */
+    uint32_t is_short;            /* see sr_walk_to_classify() */
     uint64_t cache_end, cache_at; /* the newest entry, and the one that the walk used last */
     uint64_t run_length, run_limit;
     uint64_t anchor;     /* the lowest of those that the walk has yet to pass */

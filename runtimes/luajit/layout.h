@@ -69,7 +69,7 @@ _Static_assert(sizeof(struct luajit_layout) <= 8 * SR_LAYOUT_WORDS, "it must fit
 enum {
     LUA_CHUNK, /* the name of the file or string that it was compiled from */
     LUA_LINES, /* a block of its table of lines. Position 0 is the line of its definition. */
-    LUA_NAME, /* or the caller's table of names: see enum lua_naming */
+    LUA_NAME,  /* or the caller's table of names: see enum lua_naming */
 };
 
 enum lua_sort {

@@ -89,7 +89,7 @@ GLOBAL int sr_lua_try_fetch(sr_handle handle, uint32_t instruction)
     uint8_t operand = opcode_of(layout, instruction).operand, opcode = OPCODE(instruction);
     uint16_t slot = own->call.index;
 
-    if (own->searched_to <= own->found.code || 
+    if (own->searched_to <= own->found.code ||
         (operand == layout->is_base && slot >= OPERAND_A(instruction) &&
          (opcode != layout->set_nil || slot <= OPERAND_D(instruction))))
         return name_by(own, LUA_NAMELESS, 0, 0);
@@ -132,8 +132,8 @@ GLOBAL int sr_lua_find_name(sr_handle handle)
 }
 
 /*
- * Of a chunk's name that is its source, only the start is shown. The same string may be a function's
- * whole name, so it is remembered by `which` as well.
+ * Of a chunk's name that is its source, only the start is shown. The same string may be a
+ * function's whole name, so it is remembered by `which` as well.
  */
 GLOBAL int sr_lua_add_string(sr_handle handle, uint64_t which, uint64_t string)
 {

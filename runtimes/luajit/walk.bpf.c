@@ -3,7 +3,7 @@
  * from a native frame of the VM or of a trace. The code step lists the Lua thread that such a frame
  * runs, and then leaves the frame, which the unwind data cannot do at every instruction.
  */
-#include "runtimes/luajit/list.h"
+#include "runtimes/luajit/threads.h"
 
 UNWIND_INLINE struct lua_shape shape_at(const struct luajit_layout *layout, uint64_t offset)
 {
@@ -65,8 +65,9 @@ UNWIND_INLINE uint64_t generated_frame(sr_handle handle, struct sr_walk *walk, u
 }
 
 /*
- * Declines generated code that is no trace, unless it is a callback's trampoline. Those follow the address to which
- * they all jump. On x86-64 they push rbp, and then move to ah and rbp: see lj_ccallback.c.
+ * Declines generated code that is no trace, unless it is a callback's trampoline. Those follow the
+ * address to which they all jump. On x86-64 they push rbp, and then move to ah and rbp: see
+ * lj_ccallback.c.
  */
 GLOBAL int sr_lua_leave_other_code(sr_handle handle)
 {

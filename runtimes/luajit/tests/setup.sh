@@ -34,7 +34,7 @@ run_for_fuzzing() {
 
 # luacheck, and its own source for it to check.
 install_work() {
-    scripts/install-runtimes luajit-nginx-1.22
+    scripts/install-runtimes luajit-nginx-1.22 luajit-2.1
     [[ ! -d build/luacheck ]] || return 0
     source scripts/debian.sh
     use_suite bookworm "$(dpkg --print-architecture)"

@@ -9,13 +9,14 @@ from workloads import ROOT
 
 HERE = Path(__file__).parent
 HTTP_PORT = 28475
+LUAJIT = ROOT / "build/runtimes/luajit-2.1/bin/luajit"
 CHECKER = ROOT / "build/luacheck/usr"
 LIBRARIES = "/".join(map(str, CHECKER.glob("lib/*/lua/5.1")))
 SEARCH = f"env LUA_PATH=';;{CHECKER}/share/lua/5.1/?.lua;{CHECKER}/share/lua/5.1/?/init.lua'"
 SOURCES = f"{CHECKER}/share/lua/5.1/luacheck " * 12
 WORK = {
     "openresty": f"{HERE}/nginx.sh 20 127.0.0.1:{HTTP_PORT}",
-    "luacheck": f"{SEARCH} LUA_CPATH='{LIBRARIES}/?.so' /usr/bin/luajit {CHECKER}/bin/luacheck "
+    "luacheck": f"{SEARCH} LUA_CPATH='{LIBRARIES}/?.so' {LUAJIT} {CHECKER}/bin/luacheck "
     f"--no-config -qqq {SOURCES}",
 }
 LOADS = {
@@ -28,8 +29,9 @@ PROFILE = "fi1rm0"
 PROFILED = {
     "openresty": f"""{WORK["openresty"]} 'local p = require("jit.p")
         p.start("{PROFILE}", "theirs") ngx.timer.at(19, p.stop)'""",
-    "luacheck": WORK["luacheck"]
-    .replace("/luajit ", f"/luajit -jp={PROFILE},theirs -e 'os.exit = function() end' ", 1),
+    "luacheck": WORK["luacheck"].replace(
+        "/luajit ", f"/luajit -jp={PROFILE},theirs -e 'os.exit = function() end' ", 1
+    ),
 }
 
 
@@ -37,7 +39,9 @@ def hottest(name: str, command: str) -> Counter[str]:
     """jit.p gives the time of C code to the next function in Lua."""
     with under_load(LOADS.get(name, ":")):
         sh(f"{record('managed')} {command}")
-    stacks = ([f for f in frames if f["kind"] == "lua" and f["file"]] for frames in stacks_of("cpu"))
+    stacks = (
+        [f for f in frames if f["kind"] == "lua" and f["file"]] for frames in stacks_of("cpu")
+    )
     functions = (frames[0]["function"].strip("<>") for frames in stacks if frames)
     return Counter(function for function in functions if function != "main chunk")
 
