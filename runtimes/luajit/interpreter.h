@@ -76,6 +76,15 @@ GLOBAL int sr_lua_try_call(sr_handle handle, uint64_t base, uint64_t pc)
            sr_lua_begin_at_caller(handle, base + short_by, pc);
 }
 
+/* On arm64 a return steps the base through its results, and x2 has the place of the first. */
+UNWIND_INLINE bool try_results(sr_handle handle, struct sr_walk *walk, uint64_t base, uint64_t pc)
+{
+    uint64_t first_base = known_register(walk, 2) + SLOT_FUNCTION;
+
+    return IS_ARM64 && walk->state.frame.exact && is_instruction(pc) &&
+           base - first_base - 1 < LINK_LIMIT && sr_lua_begin_at_caller(handle, first_base, pc);
+}
+
 /* For a PC register that points to code: that of the frame at `base`, or of its caller. */
 GLOBAL int sr_lua_try_base(sr_handle handle, uint64_t base, uint64_t pc)
 {
@@ -160,9 +169,7 @@ GLOBAL int sr_lua_try_any(sr_handle handle, uint64_t base)
     if (sr_lua_load(handle, base, 0) &&
         sr_lua_follow(handle, base, sr_lua_slot(handle, base, SLOT_LINK)))
         return begin_at(own, base, 0);
-    /* coroutine.resume() steps over its first argument. */
-    return (base - own->saved_base <= 8 || !walk->state.frame.exact) &&
-           begin_at(own, own->saved_base, 0);
+    return !walk->state.frame.exact && begin_at(own, own->saved_base, 0);
 }
 
 /* This is inlined, as most kernels allow only eight nested calls. */
@@ -170,13 +177,20 @@ UNWIND_INLINE bool find_base(sr_handle handle, struct sr_walk *walk)
 {
     LUA(walk);
     uint64_t base = base_register(walk), pc = known_register(walk, PC_REGISTER);
-    uint64_t spare = IS_ARM64 ? 0 : known_register(walk, SPARE_REGISTER);
+    uint64_t spare =
+        IS_ARM64 && !walk->state.frame.exact ? 0 : known_register(walk, SPARE_REGISTER);
 
     own->stage = LUA_OPENS;
-    if (sr_lua_try_call(handle, base, pc) || sr_lua_try_base(handle, base, pc) ||
-        sr_lua_try_base(handle, spare, pc) || sr_lua_try_base(handle, own->saved_base, pc))
+    /* coroutine.resume() steps over its first argument, once it has saved its base. */
+    if (base == own->saved_base + 8 && sr_lua_load(handle, own->saved_base, 0) == LUA_IN_C &&
+        !sr_lua_load(handle, base, 0) &&
+        (!IS_ARM64 || pc == sr_lua_slot(handle, base, SLOT_FUNCTION)))
+        base = own->saved_base;
+    if (sr_lua_try_call(handle, base, pc) || try_results(handle, walk, base, pc) ||
+        sr_lua_try_base(handle, base, pc) || sr_lua_try_base(handle, spare, pc) ||
+        sr_lua_try_base(handle, own->saved_base, pc))
         return true;
-    base = is_base(own, base) ? base : is_base(own, spare) ? spare : 0;
+    base = is_base(own, base) ? base : !IS_ARM64 && is_base(own, spare) ? spare : 0;
     return sr_lua_try_crossing(handle, base, pc) ||
            (pc < LINK_LIMIT ? sr_lua_try_distance(handle, base, pc) : sr_lua_try_any(handle, base));
 }

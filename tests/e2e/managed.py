@@ -101,6 +101,6 @@ def replay(shell, command, frames):
     return replayed_stacks(shell.sh(f"{SANITIZED}/replay/replay {frames} recordings/*").stdout)
 
 
-def single_step(shell, command):
+def single_step(machine, command):
     """The stack at each instruction from one SIGUSR1 that the command raises to the next."""
-    return replayed_stacks(shell.sh(f"{BUILD}/tests/replay/replay step {command}").stdout)
+    return replayed_stacks(machine.sh(f"replay step {command}").stdout)

@@ -17,6 +17,7 @@
 #include <inttypes.h>
 #include <signal.h>
 #include <sys/ptrace.h>
+#include <sys/uio.h>
 #include <sys/user.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -76,6 +77,28 @@ static uint64_t initial_sp(pid_t pid)
     return at ? strtoull(at, NULL, 10) : 0;
 }
 
+#ifdef __aarch64__
+static bool read_registers(pid_t pid, pid_t tid, struct sr_deferred *thread)
+{
+    const uint64_t without_authentication = (1ULL << 48) - 1;
+    struct unwind_frame *frame = &thread->start.frame;
+    struct user_regs_struct r;
+    uint64_t pointer;
+
+    if (ptrace(PTRACE_GETREGSET, tid, NT_PRSTATUS, &(struct iovec){&r, sizeof r}) != 0 ||
+        ptrace(PTRACE_GETREGSET, tid, NT_ARM_TLS, &(struct iovec){&pointer, sizeof pointer}) != 0)
+        return false;
+    *frame = (struct unwind_frame){{.value = {[ARM64_SP] = r.sp, [UNWIND_PC] = r.pc},
+                                    .known = UNWIND_BIT(UNWIND_PC) | UINT32_MAX},
+                                   .exact = true,
+                                   .interrupted = true};
+    memcpy(frame->registers.value, r.regs, sizeof r.regs);
+    thread->start.thread_pointer = pointer;
+    thread->thread = (struct unwind_thread){initial_sp(pid), tid == pid ? 0 : pointer,
+                                            .address_mask = without_authentication};
+    return true;
+}
+#else
 /* False if the thread was asleep in a system call, which is then to be restarted. */
 static bool read_registers(pid_t pid, pid_t tid, struct sr_deferred *thread)
 {
@@ -97,6 +120,7 @@ static bool read_registers(pid_t pid, pid_t tid, struct sr_deferred *thread)
                                             .address_mask = UINT64_MAX};
     return true;
 }
+#endif
 
 static void record_thread(pid_t pid, pid_t tid, const char *folder, FILE *nowhere)
 {

@@ -81,17 +81,20 @@ function kinds.subroutines()
     end
 end
 
-local generate = coroutine.wrap(function()
+local function forever()
     while true do
         coroutine.yield(several())
     end
-end)
+end
+
+local generate, resumed = coroutine.wrap(forever), coroutine.create(forever)
 
 function kinds.coroutines()
     for _ = 1, TIMES do
         generate()
     end
     coroutine.resume(coroutine.create(several), 1)
+    pcall(coroutine.resume, resumed)
 end
 
 ffi.cdef("void qsort(void *, size_t, size_t, int (*)(void *, void *)); int abs(int), raise(int);")

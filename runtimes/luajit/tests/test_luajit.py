@@ -56,7 +56,6 @@ def sample_busy(machine, command, seconds):
     return samples
 
 
-@X86_ONLY
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("runtime", one_of(LUAS))
 def test_a_stack_is_true_at_every_instruction(shell, runtime, mode):
@@ -78,7 +77,9 @@ def test_so_it_is_in_the_kernel(host, runtime, mode):
 @pytest.mark.parametrize("mode", MODES)
 def test_so_it_is_in_a_guest(guest, mode):
     guest.copy_in(HERE)
-    sample_busy(guest, f"/usr/bin/luajit {mode} {HERE}/busy.lua", 20)
+    command = f"/usr/bin/luajit {mode} {HERE}/busy.lua"
+    check_busy(guest, command, single_step(guest, f"{command} step"))
+    sample_busy(guest, command, 20)
 
 
 @pytest.mark.parametrize("runtime", one_of(LUAS))
