@@ -6,11 +6,11 @@
  *
  * - The list step takes one step along an interpreter's list of frames, and returns WALK_ON or how
  *   the list ends. It keeps its place in `managed.cursor` and own_state(), and calls add_to_list()
- * and sr_end_group().
+ *   and sr_end_group().
  * - The code step is first called for a frame in the runtime's code. It leaves that frame in
  *   `managed.frame`, or 0; moves `state.frame` to the caller; and returns WALK_ON or how the walk
- *   ends. For a frame that is not in its code it returns WALK_HAND_OVER. It can also copy a list:
- * see walk/reached_list.h.
+ *   ends. For a frame that is not in its code it returns WALK_HAND_OVER. It can also copy a list,
+ *   as walk/reached_list.h says.
  * - The third returns the address of the runtime's own lock that the thread waits for, or 0.
  * - The fourth returns the witness of the stack, from `start.frame`; 0 if it finds no function. A
  *   runtime that has one names no frame while `managed.heap` is SR_HEAP_CHANGED. One with

@@ -11,7 +11,7 @@ from stream import Stream
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("STACKRING_BUILD", ROOT / "build"))
 SANITIZED = ROOT / "build/sanitized/tests"
-TOOL_FOLDERS = [".", "examples", "tests", "tests/programs", "tests/replay"]
+TOOL_FOLDERS = [".", "examples", "tests", "tests/replay", "tests/programs"]  # the last is $PROGRAMS
 # Stops the sampler from a shell that it has started. Each thread runs on until it sees the signal.
 STOP = "kill -STOP $PPID; while grep -q State:.[RSD] /proc/$PPID/task/*/status; do :; done"
 
