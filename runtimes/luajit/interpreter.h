@@ -79,10 +79,12 @@ GLOBAL int sr_lua_try_call(sr_handle handle, uint64_t base, uint64_t pc)
 /* On arm64 a return steps the base through its results, and x2 has the place of the first. */
 UNWIND_INLINE bool try_results(sr_handle handle, struct sr_walk *walk, uint64_t base, uint64_t pc)
 {
+    if (!IS_ARM64 || !walk->state.frame.exact || !is_instruction(pc))
+        return false;
+
     uint64_t first_base = known_register(walk, 2) + SLOT_FUNCTION;
 
-    return IS_ARM64 && walk->state.frame.exact && is_instruction(pc) &&
-           base - first_base - 1 < LINK_LIMIT && sr_lua_begin_at_caller(handle, first_base, pc);
+    return base - first_base - 1 < LINK_LIMIT && sr_lua_begin_at_caller(handle, first_base, pc);
 }
 
 /* For a PC register that points to code: that of the frame at `base`, or of its caller. */
