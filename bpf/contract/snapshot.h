@@ -11,8 +11,8 @@ enum sr_mapping_state {
     SR_MAPPING_TABLE,
     SR_MAPPING_HIDDEN,  /* has a table, but its frames are ours and are left out */
     SR_MAPPING_JIT,     /* `table` is the one rule for all of it */
-    SR_MAPPING_LOOP,    /* the same, but its frames run an interpreter's groups */
-    SR_MAPPING_LEARNT,  /* the same, but only where the sampler finds no better rule */
+    SR_MAPPING_LOOP,    /* the same where that fits; its frames run an interpreter's groups */
+    SR_MAPPING_LEARNT,  /* `table` holds only where the sampler finds no better rule */
     SR_MAPPING_RUNTIME, /* a runtime's walker takes over; what it declines is learnt */
     SR_MAPPING_STOP,    /* a frame here ends the walk */
 };

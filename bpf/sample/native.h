@@ -35,12 +35,23 @@ UNWIND_INLINE int judge_sentinel(struct sr_walk *walk)
     return answer ? (uint8_t)(answer - 1) : WALK_DEFER;
 }
 
+UNWIND_INLINE bool fits_rule_of_loop(struct sr_walk *walk)
+{
+    union unwind_quick loop = sr_rule_of_loop(WALK_ENV(walk), &walk->found);
+    uint64_t sp = walk->state.frame.registers.value[ARCH.sp], pc;
+
+    return loop.kind && stack_word(walk, unwind_quick_slots(&loop, sp, 0).ra, &pc) &&
+           sr_answer(walk->handle, SR_QUESTION_RETURN, pc & walk->state.thread.address_mask);
+}
+
 GLOBAL int sr_step_in_jit_code(sr_handle handle)
 {
     struct sr_walk *walk = walk_of(handle);
 
     if (!walk)
         return WALK_DEFER;
+    if (fits_rule_of_loop(walk))
+        return WALK_BY_TABLE;
 
     uint64_t address = walk->found.address;
     union unwind_quick rule = {.word =

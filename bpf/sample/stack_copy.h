@@ -158,11 +158,12 @@ GLOBAL int sr_may_need_learning(uint32_t slot_id, uint64_t address)
         return false;
 
     union sr_mapping mapping = mapping_near(slot->known.snapshot.mappings.word, address);
-    bool is_declined = mapping.state == SR_MAPPING_RUNTIME && address == slot->walk.blocked_at;
+    bool is_exception = (mapping.state == SR_MAPPING_RUNTIME || mapping.state == SR_MAPPING_LOOP) &&
+                        address == slot->walk.blocked_at;
 
     /* In a process without JIT code, a new mapping is most likely a library. */
     return address - mapping.start < mapping.end - mapping.start
-               ? mapping.state == SR_MAPPING_LEARNT || is_declined
+               ? mapping.state == SR_MAPPING_LEARNT || is_exception
                : slot->known.snapshot.fallback_rule != 0;
 }
 

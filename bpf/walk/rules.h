@@ -33,7 +33,8 @@ UNWIND_INLINE void sr_describe(const struct unwind_env *env, const union sr_mapp
                    (relative < SR_MAX_ADDRESS ? relative : STACKRING_FRAME_WIDE);
     if (mapping->state >= SR_MAPPING_JIT && mapping->state <= SR_MAPPING_RUNTIME)
         entry->frame = STACKRING_FRAME_OF(STACKRING_FRAME_JIT, 0) | STACKRING_FRAME_WIDE;
-    if (mapping->state == SR_MAPPING_LEARNT || mapping->state == SR_MAPPING_RUNTIME)
+    if (mapping->state == SR_MAPPING_LEARNT || mapping->state == SR_MAPPING_RUNTIME ||
+        (mapping->state == SR_MAPPING_LOOP && entry->quick.kind == UNWIND_RULE_QUICK_SP))
         entry->quick.kind = UNWIND_RULE_LEARNT;
     if (mapping->state == SR_MAPPING_LOOP)
         entry->frame |= SR_MARK(mapping->runtime);
@@ -68,6 +69,18 @@ UNWIND_INLINE bool sr_is_sentinel(const struct unwind_frame *frame, uint8_t rule
     return !frame->interrupted &&
            (rule_kind == UNWIND_RULE_PADDING || rule_kind == UNWIND_RULE_BOTTOM ||
             frame->registers.value[UNWIND_PC] == 0);
+}
+
+/*
+ * For a frame whose rule is to be learnt, the rule of the interpreter's loop in which its code
+ * runs; or 0. That rule holds wherever the code has pushed nothing of its own, as PHP's stubs do.
+ */
+UNWIND_INLINE union unwind_quick sr_rule_of_loop(const struct unwind_env *env,
+                                                 const struct sr_cache_entry *entry)
+{
+    union unwind_quick rule = {.word = unwind_table_word(env, entry->rule)};
+
+    return rule.kind == UNWIND_RULE_QUICK_SP ? rule : (union unwind_quick){.word = 0};
 }
 
 /* Steps by a rule that has been learnt. It needs only the stack pointer. */

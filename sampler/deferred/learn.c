@@ -1,4 +1,5 @@
 /* Answers what a walk asks about a process's machine code: see source.h. */
+#include "bpf/walk/rules.h"
 #include "sampler/deferred/source.h"
 #include "sampler/kernel/answers.h"
 #include "unwind/code/forward.h"
@@ -185,6 +186,9 @@ bool stackring_learn_step(struct walk_source *base, struct host_walk *host, uint
 
     /* On arm64 a guess leaves the stack pointer unknown. */
     if (arch->has_link_register && host->walk.state.frame.guessed)
+        return false;
+    lesson.code.loop = sr_rule_of_loop(&host->env, &host->walk.found);
+    if (lesson.code.loop.kind && fits(&lesson, lesson.code.loop))
         return false;
     read_code(&lesson, address & -8ULL, &lesson.word, sizeof lesson.word);
 

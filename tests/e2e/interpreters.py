@@ -31,7 +31,7 @@ def printed_stacks(machine, depths):
     return {from_leaf(stack[:2048]) for stack in printed}
 
 
-def check_tour(host, tour, frames, may_break=lambda sample: False):
+def check_tour(host, tour, frames):
     """
     A tour takes the seconds to spin, and some depths. It calls leaf() at each depth, and then under
     other kinds of stack. That prints its stack as the interpreter has it, and spins.
@@ -44,7 +44,7 @@ def check_tour(host, tour, frames, may_break=lambda sample: False):
         stack = from_leaf(calls_of(sample))
         assert stack in expected, sample
         whole = "depth_limit" if len(stack) == 2048 else "complete"
-        assert sample.end == whole or may_break(sample), sample
+        assert sample.end == whole, sample
         assert frames == "mixed" or managed(sample) == sample.frames
         seen.add(stack)
     assert seen == expected

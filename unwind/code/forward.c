@@ -97,9 +97,19 @@ static union unwind_quick rule_at_exit(const struct running_code *code, const st
                : (union unwind_quick){.word = 0};
 }
 
+/* A computed jump goes back to the loop, or else may be a tail call. */
+static union unwind_quick rule_at_jump(const struct running_code *code, const struct path *path)
+{
+    union unwind_quick rule = code->loop;
+
+    rule.cfa_offset += (uint32_t)path->sp;
+    return rule.kind && path->sp > 0 && code->fits(code->context, rule) ? rule
+                                                                        : rule_at_exit(code, path);
+}
+
 struct exits {
-    union unwind_quick by_return, by_jump; /* a computed jump may be a tail call */
-    bool has_frame_pointer;                /* from which it restores the stack pointer */
+    union unwind_quick by_return, by_jump;
+    bool has_frame_pointer; /* from which it restores the stack pointer */
 };
 
 /* Breadth first, since a long path is the likelier to run past a call that does not return. */
@@ -124,7 +134,7 @@ static struct exits search(const struct running_code *code, uint64_t pc)
         if (next.flow == FLOW_LEAVE)
             exits.by_return = rule_at_exit(code, &path);
         else if (next.flow == FLOW_COMPUTED_JUMP && !exits.by_jump.kind)
-            exits.by_jump = rule_at_exit(code, &path);
+            exits.by_jump = rule_at_jump(code, &path);
         exits.has_frame_pointer = next.flow == FLOW_NEXT && next.move.to == code->arch->sp &&
                                   next.move.from == code->arch->fp;
         if (next.flow == FLOW_INVALID || !apply(&path, code->arch, &next))

@@ -14,6 +14,8 @@ struct running_code {
     /* Whether the stack bears a rule out: it has a return address where the rule says. */
     bool (*fits)(void *context, union unwind_quick rule);
     void *context;
+    /* For code that an interpreter's loop jumps to, and that jumps back: the rule of that loop. */
+    union unwind_quick loop;
 };
 
 /* Whether the instruction that ends at `address` can be a call. */

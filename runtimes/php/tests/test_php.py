@@ -31,11 +31,7 @@ function cpu_time() {
     [(*way, "managed") for way in WAYS] + [(*way, "mixed") for way in PLAIN],
 )
 def test_stacks_are_the_interpreters_own(host, runtime, mode, frames):
-    def is_compiling(sample):
-        """The stub that leaves a trace for the compiler has a frame of its own."""
-        return mode == "tracing" and sample.user.index(managed(sample)[0]) > 2
-
-    interpreters.check_tour(host, f"{php(runtime, mode)} {SCRIPTS}/tour.php", frames, is_compiling)
+    interpreters.check_tour(host, f"{php(runtime, mode)} {SCRIPTS}/tour.php", frames)
 
 
 @X86_ONLY
@@ -64,6 +60,33 @@ def test_native_and_managed_frames_alternate_in_their_true_order(host, runtime, 
     put(host, "turns.php", ALTERNATION)
     expected = "- {main} main" + " array_map - callback" * 100 + " fnmatch -"
     interpreters.check_alternation(host, f"{php(runtime, mode)} turns.php 100", "fnmatch", expected)
+
+
+STUBS = (
+    CPU_TIME
+    + """
+function leave($list, $sum) {
+    for ($i = 0; $i < 999; $i++) if ($i % 3) $sum += $i % 7; else $sum -= $i;
+    for ($i = 0; $i < 20; $i++) $sum += @$list[$i];
+}
+function main() { for ($end = cpu_time() + 0.4; cpu_time() < $end;) leave([1], 0); }
+main();
+"""
+)
+
+
+@pytest.mark.parametrize("mode", ["tracing", "function"])
+@pytest.mark.parametrize("runtime", [runtime for runtime in PHPS if not is_before(runtime, 8)])
+def test_stacks_are_whole_in_the_stubs_that_have_a_frame_of_their_own(host, runtime, mode):
+    """One stub leaves a trace, and another reports a missing key."""
+    put(host, "stubs.php", STUBS)
+    command = f"{php(runtime, mode)} -d opcache.jit_hot_side_exit=0 stubs.php"
+    samples = host.record(f"-F 9999 -- {command}").under("leave")
+    assert sum(any(frame.kind == "jit" for frame in s.user) for s in samples) > 1000
+    assert {(interpreters.outline(s).rstrip(" -"), s.end) for s in samples} == {
+        ("- {main} main leave", "complete")
+    }
+    assert len({tuple(s.user[s.names.index("{main}") + 2 :]) for s in samples}) == 1
 
 
 BRIEF_CALLS = (
