@@ -9,6 +9,9 @@
 #include <stdint.h>
 #include <string.h>
 
+/* A string literal as two arguments: its bytes, and their count without the terminator. */
+#define LITERAL(text) text, sizeof(text) - 1
+
 struct cursor {
     const uint8_t *bytes;
     size_t at, end;
@@ -64,6 +67,15 @@ static inline uint64_t cursor_unsigned(struct cursor *cursor, size_t size)
     if (bytes)
         memcpy(&value, bytes, size);
     return value;
+}
+
+/* The four bytes at a position, such as an instruction; 0 if they are not all there. */
+static inline uint32_t u32_at(const void *bytes, size_t size, uint64_t position)
+{
+    struct cursor cursor = cursor_over(bytes, size);
+
+    cursor_seek(&cursor, position);
+    return (uint32_t)cursor_unsigned(&cursor, 4);
 }
 
 static inline int64_t sign_extend(uint64_t value, unsigned bits)

@@ -59,6 +59,14 @@ UNWIND_INLINE uint64_t peek(struct sr_walk *walk, uint64_t address)
     return word;
 }
 
+UNWIND_INLINE uint32_t peek_32(struct sr_walk *walk, uint64_t address)
+{
+    uint32_t word;
+
+    read_bytes(walk, &word, address, sizeof word);
+    return word;
+}
+
 UNWIND_INLINE uint64_t window_word(const struct sr_walk *walk, uint64_t offset)
 {
     return SR_FIELD(uint64_t, walk->stack + offset % SR_WINDOW, 0);

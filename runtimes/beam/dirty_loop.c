@@ -14,26 +14,18 @@ enum {
     MOST_BETWEEN = 96,    /* the bytes from the call to the message's address */
 };
 
-static uint32_t word_at(const Elf_Data *code, size_t at)
-{
-    uint32_t word;
-
-    memcpy(&word, (const char *)code->d_buf + at, sizeof word);
-    return word;
-}
-
 /* Whether the four bytes at an offset stand for an address: on arm64, for its place in a page. */
 static bool refers_to(const Elf_Data *code, uint64_t start, size_t at, uint64_t address,
                       bool is_arm64)
 {
-    uint32_t word = word_at(code, at);
+    uint32_t word = u32_at(code->d_buf, code->d_size, at);
 
     if (!is_arm64)
         return start + at + 4 + (uint64_t)(int32_t)word == address || word == address;
     if ((word & 0xfffffc1f) != (0x91000001 | address % 4096 << 10)) /* add x1, xN, #offset */
         return false;
     for (size_t back = at - 4; back > at - MOST_BETWEEN; back -= 4) {
-        uint32_t before = word_at(code, back);
+        uint32_t before = u32_at(code->d_buf, code->d_size, back);
         int64_t pages = sign_extend((before >> 5 & 0x7ffff) << 2 | (before >> 29 & 3), 21);
 
         if ((before & 0x9f000000) == 0x90000000 &&
@@ -48,8 +40,9 @@ static struct sr_range last_callee(struct elf_file *file, const Elf_Data *code, 
                                    size_t at, bool is_arm64)
 {
     for (size_t back = at - 4; back > at - MOST_BETWEEN; back -= is_arm64 ? 4 : 1) {
-        uint32_t word = word_at(code, back);
-        bool is_call = is_arm64 ? word >> 26 == 0x25 : (uint8_t)word_at(code, back - 1) == 0xe8;
+        uint32_t word = u32_at(code->d_buf, code->d_size, back);
+        bool is_call = is_arm64 ? word >> 26 == 0x25
+                                : (uint8_t)u32_at(code->d_buf, code->d_size, back - 1) == 0xe8;
         int64_t distance = is_arm64 ? 4 * sign_extend(word, 26) : 4LL + (int32_t)word;
         uint64_t target = start + back + (uint64_t)distance;
         struct sr_range callee =

@@ -3,9 +3,8 @@
  * so they are the same whichever compiler has built it. See process_main.cpp, instr_call.cpp and
  * instr_bif.cpp in jit/x86 and jit/arm. The stubs are in the order of their names.
  */
+#include "base/cursor.h"
 #include "runtimes/beam/emulator.h"
-
-#define BYTES(text) text, sizeof(text) - 1
 
 enum {
     MOST_STUBS = 64 << 10, /* in bytes; they have about 16 KiB */
@@ -77,11 +76,11 @@ static bool match(const struct stubs *stubs, struct beam_layout *layout)
 {
     /* mov x0, x21; mov x1, x2; add x2, x19, #N. Three loads from x1 and the call follow. */
     const uint8_t *nif =
-        past(stubs, stubs->start, BYTES("\xe0\x03\x15\xaa\xe1\x03\x02\xaa\x62\x02"));
+        past(stubs, stubs->start, LITERAL("\xe0\x03\x15\xaa\xe1\x03\x02\xaa\x62\x02"));
     /* mov x2, x30; str xzr, [x21, #current] */
-    const uint8_t *current = past(stubs, stubs->start, BYTES("\xe2\x03\x1e\xaa\xbf"));
+    const uint8_t *current = past(stubs, stubs->start, LITERAL("\xe2\x03\x1e\xaa\xbf"));
     /* stp x29, x30, [sp, #-16]!; mov x8, sp */
-    const uint8_t *loop = past(stubs, stubs->start, BYTES("\xfd\x7b\xbf\xa9\xe8\x03\x00\x91"));
+    const uint8_t *loop = past(stubs, stubs->start, LITERAL("\xfd\x7b\xbf\xa9\xe8\x03\x00\x91"));
 
     if (!nif || !current || !loop)
         return false;
@@ -120,31 +119,31 @@ static uint16_t offset_in(const uint8_t *modrm)
 /* The address that an instruction has put in rdi, just before another. */
 static uint64_t address_before(const uint8_t *at)
 {
-    return memcmp(at - 10, BYTES("\x48\xbf")) == 0 ? number_at(at - 8, 8) : number_at(at - 4, 4);
+    return memcmp(at - 10, LITERAL("\x48\xbf")) == 0 ? number_at(at - 8, 8) : number_at(at - 4, 4);
 }
 
 static bool match(const struct stubs *stubs, struct beam_layout *layout)
 {
     /* mov 16(%rsi), %rcx; mov 24(%rsi), %r8; mov 32(%rsi), %r9. The call follows. */
     const uint8_t *nif =
-        past(stubs, stubs->start, BYTES("\x48\x8b\x4e\x10\x4c\x8b\x46\x18\x4c\x8b\x4e\x20"));
+        past(stubs, stubs->start, LITERAL("\x48\x8b\x4e\x10\x4c\x8b\x46\x18\x4c\x8b\x4e\x20"));
     /* pop %rdx; movq $0, current(%r13) */
-    const uint8_t *current = past(stubs, stubs->start, BYTES("\x5a\x49\xc7"));
+    const uint8_t *current = past(stubs, stubs->start, LITERAL("\x5a\x49\xc7"));
     /* It starts with sub $N, %rsp. Then: and $-64, %rsp; mov %rsp, (%rdi) */
-    const uint8_t *loop = past(stubs, stubs->start, BYTES("\x48\x83\xe4\xc0\x48\x89\x27"));
+    const uint8_t *loop = past(stubs, stubs->start, LITERAL("\x48\x83\xe4\xc0\x48\x89\x27"));
     /* mov $3, %esi or %rsi; mov (%rdi), %r12d */
-    const uint8_t *index = past(stubs, loop, BYTES("\x03\x00\x00\x00\x44\x8b\x27"));
+    const uint8_t *index = past(stubs, loop, LITERAL("\x03\x00\x00\x00\x44\x8b\x27"));
     /* mov stop(%r13), %rsp */
-    const uint8_t *stack = past(stubs, index, BYTES("\x49\x8b\x65"));
+    const uint8_t *stack = past(stubs, index, LITERAL("\x49\x8b\x65"));
     /* mov i(%r13), %rax */
-    const uint8_t *resume = past(stubs, stack, BYTES("\x49\x8b\x85")), *end = resume;
+    const uint8_t *resume = past(stubs, stack, LITERAL("\x49\x8b\x85")), *end = resume;
 
     /* Each of its three entries has lea -N(%rbx), %rsp; perhaps vzeroupper; and a jump back. */
     for (int entries = 0; entries < 3; entries++)
-        end = past(stubs, end, BYTES("\x48\x8d\x63"));
-    end = past(stubs, end, BYTES("\xe9"));
+        end = past(stubs, end, LITERAL("\x48\x8d\x63"));
+    end = past(stubs, end, LITERAL("\xe9"));
 
-    const uint8_t *raised = past(stubs, end, BYTES("\x49\x8b\x65"));
+    const uint8_t *raised = past(stubs, end, LITERAL("\x49\x8b\x65"));
 
     if (!nif || !current || !raised)
         return false;

@@ -4,11 +4,10 @@
  * the thread waits. Its unwind data takes it for a function that has been called, and so misses
  * that slot by a word. It has no symbol: see OnHijackTripThread in vm/amd64/unixasmhelpers.S.
  */
+#include "base/cursor.h"
 #include "runtimes/dotnet/clr.h"
 
 #include <sys/param.h>
-
-#define BYTES(text) text, sizeof(text) - 1
 
 enum {
     LONGEST_TRAMPOLINE = 96,
@@ -27,13 +26,13 @@ static size_t match(const uint8_t *code, struct dotnet_layout *layout)
     static const char calling[] = "\x66\x0f\x7f\x04\x24\x66\x0f\x7f\x4c\x24\x10\xe8";
     static const char leaving[] = "\x5b\x5d\xc3";
     const uint8_t *at = code + strlen(entry), push = 0x50;
-    const uint8_t *last = memmem(code, LONGEST_TRAMPOLINE, BYTES(leaving));
+    const uint8_t *last = memmem(code, LONGEST_TRAMPOLINE, LITERAL(leaving));
     size_t pushes = 7;
 
     for (; (*at & 0xf8) == push && pushes < 16; at++)
         pushes++;
-    if (!last || memcmp(at, BYTES(making_room)) != 0 ||
-        memcmp(at + sizeof making_room, BYTES(calling)) != 0)
+    if (!last || memcmp(at, LITERAL(making_room)) != 0 ||
+        memcmp(at + sizeof making_room, LITERAL(calling)) != 0)
         return 0;
     layout->hijack_frame_size = (uint16_t)(8 * pushes + (uint8_t)-at[strlen(making_room)]);
     layout->hijack_return =
@@ -61,7 +60,7 @@ struct sr_range stackring_dotnet_find_trampoline(struct elf_file *file,
 
             const uint8_t *end = bytes + size - LONGEST_TRAMPOLINE + strlen(entry);
 
-            for (const uint8_t *at = bytes; (at = memmem(at, (size_t)(end - at), BYTES(entry)));
+            for (const uint8_t *at = bytes; (at = memmem(at, (size_t)(end - at), LITERAL(entry)));
                  at++)
                 if ((found = match(at, layout)))
                     return (struct sr_range){address + (size_t)(at - bytes), found};

@@ -144,14 +144,6 @@ UNWIND_INLINE uint64_t global_at(const struct sr_walk *walk, int64_t offset)
            (uint64_t)offset;
 }
 
-UNWIND_INLINE uint32_t peek_32(struct sr_walk *walk, uint64_t address)
-{
-    uint32_t word;
-
-    read_bytes(walk, &word, address, sizeof word);
-    return word;
-}
-
 /* A field of a C frame, or 0. */
 UNWIND_INLINE uint64_t c_frame_word(struct sr_walk *walk, uint64_t c_frame, uint64_t offset)
 {

@@ -122,16 +122,20 @@ static bool read_registers(pid_t pid, pid_t tid, struct sr_deferred *thread)
 }
 #endif
 
-static void record_thread(pid_t pid, pid_t tid, const char *folder, FILE *nowhere)
+/* Prints the stack of a stopped thread. With a folder, it also saves there what both walks read. */
+static void record_thread(pid_t pid, pid_t tid, const char *folder, FILE *out)
 {
     static unsigned count;
     struct recording *recording = recording_new(open(proc_path(pid, "mem"), O_RDONLY | O_CLOEXEC));
+    bool is_stopped = read_registers(pid, tid, &recording->thread);
     char path[PATH_MAX];
 
-    if (read_registers(pid, tid, &recording->thread)) {
+    if (is_stopped) {
         list_mappings(recording, pid);
-        recording_walk(recording, false, nowhere);
-        recording_walk(recording, true, nowhere);
+        recording_walk(recording, false, out);
+    }
+    if (is_stopped && folder) {
+        recording_walk(recording, true, out);
         snprintf(path, sizeof path, "%s/%05u", folder, count++);
         recording_save(recording, path);
     }
@@ -211,16 +215,8 @@ static int step(char **command)
         int number = WSTOPSIG(status);
 
         is_stepping ^= number == SIGUSR1;
-        if (is_stepping) {
-            struct recording *recording =
-                recording_new(open(proc_path(pid, "mem"), O_RDONLY | O_CLOEXEC));
-
-            list_mappings(recording, pid);
-            if (read_registers(pid, pid, &recording->thread))
-                recording_walk(recording, false, stdout);
-            close(recording->live);
-            recording_free(recording);
-        }
+        if (is_stepping)
+            record_thread(pid, pid, NULL, stdout);
         ptrace(is_stepping ? PTRACE_SINGLESTEP : PTRACE_CONT, pid, 0,
                number == SIGUSR1 || number == SIGTRAP ? 0L : (long)number);
     }
