@@ -73,7 +73,7 @@ UNWIND_INLINE bool sr_is_sentinel(const struct unwind_frame *frame, uint8_t rule
 
 /*
  * For a frame whose rule is to be learnt, the rule of the interpreter's loop in which its code
- * runs; or 0. That rule holds wherever the code has pushed nothing of its own, as PHP's stubs do.
+ * runs; or 0. That rule holds unless the code has moved the stack pointer, as PHP's stubs do.
  */
 UNWIND_INLINE union unwind_quick sr_rule_of_loop(const struct unwind_env *env,
                                                  const struct sr_cache_entry *entry)
