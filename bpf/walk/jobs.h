@@ -125,6 +125,11 @@ UNWIND_INLINE uint64_t *list_word(struct sr_walk *walk, uint64_t index)
     return walk_word(walk, sr_lists_start(walk_config(walk)) + walk->managed.list.first + index);
 }
 
+UNWIND_INLINE uint64_t *anchor_word(struct sr_walk *walk, uint64_t index)
+{
+    return list_word(walk, sr_list_room(walk_config(walk)) + index);
+}
+
 /* Adds a frame, unless it is 0. False at the depth limit. */
 UNWIND_INLINE bool add_to_list(struct sr_walk *walk, uint64_t frame)
 {
@@ -147,7 +152,7 @@ GLOBAL int sr_end_group(sr_handle handle, uint64_t anchor)
     struct sr_list *list = &walk->managed.list;
 
     *list_word(walk, list->count - 1) |= SR_MARK(walk->managed.current);
-    *walk_word(walk, sr_anchors_start(walk_config(walk)) + list->first + list->groups++) = anchor;
+    *anchor_word(walk, list->groups++) = anchor;
     list->near_groups += !walk->managed.has_switched_stacks;
     walk->managed.grouped = list->count;
     return 0;

@@ -76,11 +76,6 @@ GLOBAL int sr_move_words_out(sr_handle handle, uint64_t distance)
     return UNTIL_OUTCOME(sr_move_word_out(handle, distance));
 }
 
-UNWIND_INLINE uint64_t *anchor_word(struct sr_walk *walk, uint64_t index)
-{
-    return list_word(walk, sr_list_room(walk_config(walk)) + index);
-}
-
 /* Takes one step in the merge of a listing's groups with the earlier ones, from copies of both. */
 GLOBAL int sr_interleave_word(sr_handle handle)
 {

@@ -130,7 +130,7 @@ def test_a_large_function_has_its_lines_without_the_sampler(host, runtime):
 ALTERNATIONS = {
     "sort": ("table.sort({1, 2}, function() callback(depth - 1) end)", "sort - <turns.lua:7>"),
     "coroutine": (
-        "coroutine.wrap(function() callback(depth - 1) end)()",
+        "local wrapped = coroutine.wrap(function() callback(depth - 1) end) wrapped()",
         "wrapped - <turns.lua:7>",
     ),
 }
@@ -140,9 +140,6 @@ ALTERNATIONS = {
 @pytest.mark.parametrize("runtime", one_of(LUAS))
 def test_native_and_managed_frames_alternate_in_their_true_order(host, runtime, way):
     call, turn = ALTERNATIONS[way]
-    call = call.replace("coroutine.wrap", "local wrapped = coroutine.wrap").replace(
-        ")()", ") wrapped()"
-    )
     script = f"""local function callback(depth)
         if depth == 0 then spin(0.3) return end
         {call} end callback(60)"""
