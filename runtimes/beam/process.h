@@ -25,7 +25,7 @@ GLOBAL int sr_beam_is_scheduler(sr_handle handle, uint64_t address)
     uint64_t registers = peek(walk, address);
 
     return registers && registers % CACHE_LINE == 0 &&
-           (uint32_t)peek(walk, address + SCHEDULER_SORT) < sorts;
+           peek_32(walk, address + SCHEDULER_SORT) < sorts;
 }
 
 /* Looks for it among some words. */

@@ -139,7 +139,7 @@ UNWIND_INLINE void witness_call_of_c(sr_handle handle, struct sr_walk *walk, uin
 UNWIND_INLINE uint64_t nif_of(struct sr_walk *walk, uint64_t scheduler, uint64_t process)
 {
     BEAM(walk);
-    bool is_dirty = (uint32_t)peek(walk, scheduler + SCHEDULER_SORT);
+    bool is_dirty = peek_32(walk, scheduler + SCHEDULER_SORT);
 
     return is_dirty ? peek(walk, process + layout->process_resume) - sizeof(struct mfa)
                     : peek(walk, process + layout->process_current);

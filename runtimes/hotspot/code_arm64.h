@@ -222,8 +222,7 @@ GLOBAL int sr_hotspot_leave_stub(sr_handle handle)
         link - REGISTER(walk, UNWIND_PC) + near_call >= 2 * near_call)
         return arrive(walk, link, sp, fp);
     /* The interpreter loads its return addresses itself. */
-    return is_java_code(walk, saved) ||
-                   (saved && leaves_for_certain((uint32_t)peek(walk, saved - 4)))
+    return is_java_code(walk, saved) || (saved && leaves_for_certain(peek_32(walk, saved - 4)))
                ? arrive(walk, saved, fp + 16, on_stack(walk, fp))
                : STACKRING_END_NO_UNWIND_INFO;
 }

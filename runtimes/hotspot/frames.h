@@ -196,7 +196,7 @@ GLOBAL int sr_hotspot_stub(sr_handle handle)
     uint64_t pc = REGISTER(walk, UNWIND_PC), sp = REGISTER(walk, ARCH.sp);
     int64_t size = 8LL * BLOB_FIELD(int32_t, walk, layout->blob_frame_size);
     uint64_t name = BLOB_FIELD(uint64_t, walk, layout->blob_name);
-    bool has_many = (uint32_t)peek(walk, name) == ('S' | 't' << 8 | 'u' << 16 | 'b' << 24);
+    bool has_many = peek_32(walk, name) == ('S' | 't' << 8 | 'u' << 16 | 'b' << 24);
     uint64_t offset =
         unwind_lookup_address(pc, walk->state.frame.interrupted) - walk->managed.runtime.code.start;
 
@@ -222,7 +222,7 @@ GLOBAL int sr_hotspot_stub(sr_handle handle)
         (size > 0 && is_java_code(walk, on_stack(walk, sp + (uint64_t)size - 8))))
         return return_by_shape(handle, walk, shape, (uint64_t)size);
 
-    if ((uint32_t)peek(walk, name) == ('I' | '2' << 8 | 'C' << 16 | '/' << 24))
+    if (peek_32(walk, name) == ('I' | '2' << 8 | 'C' << 16 | '/' << 24))
         return leave_adapter(walk);
     return sr_hotspot_leave_stub(handle);
 }

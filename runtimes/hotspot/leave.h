@@ -66,7 +66,7 @@ GLOBAL int sr_hotspot_enter_chunk(sr_handle handle, uint64_t chunk, uint64_t is_
     struct hotspot_walk *own = OWN(walk);
 
     for (int i = 0; i < 4 && chunk; i++) {
-        uint64_t start = chunk + (uint32_t)peek(walk, layout->chunk_stack_field), pc, fp;
+        uint64_t start = chunk + peek_32(walk, layout->chunk_stack_field), pc, fp;
         uint64_t sp = start + 8ULL * (uint32_t)java_field(walk, chunk, layout->chunk_sp_field);
 
         own->chunk = chunk;

@@ -7,7 +7,7 @@
 /* The word at a field of an object. The JVM keeps its offset at `field`. */
 UNWIND_INLINE uint64_t java_field(struct sr_walk *walk, uint64_t object, uint64_t field)
 {
-    return object ? peek(walk, object + (uint32_t)peek(walk, field)) : 0;
+    return object ? peek(walk, object + peek_32(walk, field)) : 0;
 }
 
 /*

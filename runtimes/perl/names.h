@@ -48,7 +48,7 @@ GLOBAL uint64_t sr_perl_stash_name(sr_handle handle, uint64_t stash)
                                                  8 * (peek(walk, body + layout->stash_max) + 1);
     uint64_t name = peek(walk, extras + layout->extras_name);
 
-    return (uint32_t)peek(walk, extras + layout->extras_name_count) ? peek(walk, name) : name;
+    return peek_32(walk, extras + layout->extras_name_count) ? peek(walk, name) : name;
 }
 
 /* The body of a sub or a format; 0 if the value is neither. */

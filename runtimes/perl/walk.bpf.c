@@ -82,10 +82,10 @@ GLOBAL uint64_t sr_perl_interpreter_by(sr_handle handle, uint64_t way)
         values < SR_BLOCK)
         return 0;
 
-    uint64_t key = (uint32_t)peek(walk, managed->runtime.root);
+    uint64_t key = peek_32(walk, managed->runtime.root);
     uint64_t found = peek(walk, values + (way % 2 ? 8 * key : 16 * (key % 32) + 8));
 
-    return found && (uint32_t)peek(walk, found + (uint64_t)layout->undef + layout->value_flags) ==
+    return found && peek_32(walk, found + (uint64_t)layout->undef + layout->value_flags) ==
                         layout->undef_flags
                ? found
                : 0;

@@ -86,7 +86,7 @@ UNWIND_INLINE uint64_t php_inclusion(struct sr_walk *walk, const struct php_layo
     uint64_t instruction = peek(walk, caller + layout->frame_instruction);
 
     return (uint8_t)peek(walk, instruction + layout->instruction_opcode) == layout->include_opcode
-               ? (uint32_t)peek(walk, instruction + layout->instruction_value)
+               ? peek_32(walk, instruction + layout->instruction_value)
                : 0;
 }
 

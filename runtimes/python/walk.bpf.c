@@ -208,7 +208,7 @@ UNWIND_INLINE int find_python_frame(sr_handle handle, struct sr_walk *walk, uint
     PYTHON(walk);
     uint64_t function = SR_FIELD(uint64_t, frame_fields(walk), layout->frame_function);
     uint64_t version =
-        layout->function_version ? (uint32_t)peek(walk, function + layout->function_version) : 0;
+        layout->function_version ? peek_32(walk, function + layout->function_version) : 0;
     /* The innermost frame is seldom at the same instruction again. */
     bool is_call = version && managed->list.count;
 

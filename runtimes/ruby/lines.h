@@ -28,8 +28,7 @@ GLOBAL uint64_t sr_ruby_count_runs(sr_handle handle, uint64_t index, uint64_t po
     uint64_t block = index + written_out / per_word * 8 + position / per_block * block_size;
     uint64_t word = position % per_block / 64;
 
-    return (uint32_t)peek(walk, block) +
-           (word ? peek(walk, block + 8) >> (word - 1) * 9 & 0x1ff : 0) +
+    return peek_32(walk, block) + (word ? peek(walk, block + 8) >> (word - 1) * 9 & 0x1ff : 0) +
            count_bits(peek(walk, block + 16 + 8 * word) << (63 - position % 64));
 }
 
@@ -52,7 +51,7 @@ UNWIND_INLINE uint32_t line_at(struct sr_walk *walk, uint64_t pc)
         run = sr_ruby_count_runs(walk->handle, SR_FIELD(uint64_t, body, layout->body_line_index),
                                  position - (position > 0));
     if (run - 1 < runs)
-        line = (int32_t)peek(walk, SR_FIELD(uint64_t, body, layout->body_lines) +
-                                       (run - 1) * layout->line_size);
+        line = (int32_t)peek_32(walk, SR_FIELD(uint64_t, body, layout->body_lines) +
+                                          (run - 1) * layout->line_size);
     return line > 0 ? (uint32_t)line : 0;
 }

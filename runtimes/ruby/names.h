@@ -128,7 +128,7 @@ GLOBAL int sr_ruby_is_list_of_shapes(sr_handle handle, uint64_t field)
     RUBY(walk);
 
     if (!is_address(words[0]) || words[0] != words[1] || (uint32_t)words[2] - fewest > most ||
-        (uint32_t)peek(walk, words[0] + layout->shape_parent) != UINT32_MAX)
+        peek_32(walk, words[0] + layout->shape_parent) != UINT32_MAX)
         return false;
     remember_in_process(walk, 0, FACT_SHAPES, words[0]);
     return true;
@@ -160,8 +160,8 @@ GLOBAL uint64_t sr_ruby_variable_by_shape(sr_handle handle, uint64_t class, uint
 
         if (sr_ruby_is_id(handle, peek(walk, shape + layout->shape_name), wanted))
             return peek(walk, peek(walk, class + layout->class_variables) +
-                                  8ULL * ((uint32_t)peek(walk, shape + layout->shape_count) - 1));
-        id = (uint32_t)peek(walk, shape + layout->shape_parent);
+                                  8ULL * (peek_32(walk, shape + layout->shape_count) - 1));
+        id = peek_32(walk, shape + layout->shape_parent);
     }
     return 0;
 }

@@ -116,12 +116,12 @@ GLOBAL uint64_t sr_v8_search_block(sr_handle handle, uint64_t end)
 UNWIND_INLINE uint64_t target_of_call(struct sr_walk *walk, uint64_t address)
 {
     const uint32_t bl = 0x25, b = 0x05;
-    uint32_t code = (uint32_t)peek(walk, address - 4);
+    uint32_t code = peek_32(walk, address - 4);
     uint64_t target = address - 4 + (uint64_t)((int64_t)((uint64_t)code << 38) >> 36);
 
     if (code >> 26 != bl)
         return 0;
-    code = (uint32_t)peek(walk, target);
+    code = peek_32(walk, target);
     return code >> 26 == b ? target + (uint64_t)((int64_t)((uint64_t)code << 38) >> 36) : target;
 }
 
