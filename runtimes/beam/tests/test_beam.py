@@ -186,7 +186,10 @@ def test_a_module_whose_page_is_away_ends_a_stack_in_read_fault(host):
         { pthread_create(&(pthread_t){0}, 0, unmap_code, 0); }"""
     put(host, "away.c", source)
     host.sh("cc -shared -fPIC -o away.so away.c")
-    stream = host.record(f"-F 9999 -- env LD_PRELOAD=./away.so {run(RELEASES[0])} tiny main 500")
+    # A module that runs soon has its pages back. Those of timer, erl_eval and init only wait.
+    arguments = "erlang:monotonic_time(millisecond) + 500, #{key => 1, {1} => 2, other => 1.0}"
+    command = run(RELEASES[0], f"-eval 'timer:tc(tiny, run, [{arguments}])'")
+    stream = host.record(f"--burst-size 64M -- env LD_PRELOAD=./away.so {command} erlang halt")
     assert {sample.end for sample in stream.under("tiny:outer/2")} == {"complete", "read_fault"}
 
 

@@ -1,7 +1,7 @@
 %% Spends its time entering and leaving functions, whose frames are where others' have just been.
 %% Its argument is the milliseconds to run.
 -module(tiny).
--export([main/1, outer/2]).
+-export([main/1, outer/2, run/2]).
 
 %% This leaves a return address in each slot below its caller's frame.
 litter(0) -> 0;
