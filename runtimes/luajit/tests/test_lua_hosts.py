@@ -4,7 +4,7 @@ import json
 
 import interpreters
 import pytest
-from luas import HERE, LUAS, MODES, SPIN, lua, warm
+from luas import HERE, LUAS, MODES, SPIN, lua, outlines_in_find, warm
 from managed import (
     managed_names,
     one_of,
@@ -33,8 +33,7 @@ def spinning_with_host(host, runtime, script, frames="mixed"):
     host.sh("cc -shared -fPIC -o host.so host.c")
     loads = (f'local {f} = package.loadlib("./host.so", "{f}") ' for f in ("call_on", "resume"))
     put(host, "hosted.lua", SPIN + "".join(loads) + script)
-    samples = warm(host.record(f"--frames {frames} -- {lua(runtime)} hosted.lua"))
-    return {(interpreters.outline(s), s.end) for s in samples if "find" in managed_names(s)}
+    return outlines_in_find(warm(host.record(f"--frames {frames} -- {lua(runtime)} hosted.lua")))
 
 
 @pytest.mark.parametrize("frames", ["mixed", "managed"])
@@ -90,8 +89,7 @@ def test_a_second_state_that_c_resumes_stands_on_the_first(host, runtime):
         ffi.C.luaL_loadbuffer(state, text, #text, "=second")
         ffi.C.lua_resume(state, 0)"""
     put(host, "states.lua", script)
-    samples = warm(host.record(f"-- {lua(runtime)} states.lua"))
-    found = {(interpreters.outline(s), s.end) for s in samples if "find" in managed_names(s)}
+    found = outlines_in_find(warm(host.record(f"-- {lua(runtime)} states.lua")))
     assert found == {("- [C] - main chunk lua_resume - main chunk spin find -", "complete")}
 
 

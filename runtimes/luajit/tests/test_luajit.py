@@ -5,7 +5,7 @@ from collections import defaultdict
 
 import interpreters
 import pytest
-from luas import HERE, LUAS, MODES, SPIN, lua, warm
+from luas import HERE, LUAS, MODES, SPIN, lua, outlines_in_find, warm
 from machines import ROOT
 from managed import (
     checked_turns,
@@ -148,7 +148,7 @@ def test_native_and_managed_frames_alternate_in_their_true_order(host, runtime, 
     samples = [sample for sample in samples if managed_names(sample)[:1] == ["find"]]
     expected = "- [C] - main chunk callback" + f" {turn} callback" * 60 + " spin find -"
     assert len(samples) > 50 and share(samples, lambda sample: sample.late) < 0.2
-    assert {(interpreters.outline(s), s.end) for s in samples} == {(expected, "complete")}
+    assert outlines_in_find(samples) == {(expected, "complete")}
 
 
 @pytest.mark.parametrize("mode", MODES)
