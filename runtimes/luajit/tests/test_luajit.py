@@ -34,7 +34,8 @@ def test_so_they_are_in_a_replay(shell, frames):
 
 def check_busy(machine, command, samples):
     """Each stack must be one that a hook has seen, and the innermost line one of its function's."""
-    lines = defaultdict(set)
+    # No hook sees luajit's own C function, which runs before the script and after it.
+    lines = defaultdict(set, {("[C]",): {None}})
     printed = machine.sh(f"{command} oracle").stdout
     for first, last, ((name, _, _), *callers) in map(json.loads, set(printed.splitlines())):
         stack = name, *map(tuple, callers)
@@ -112,7 +113,8 @@ def test_but_not_one_that_has_returned(host, runtime):
         local numbers = {} for i = 1, 1500 do numbers[i] = i end
         for i = 1, #numbers do handle(numbers[i]) end"""
     put(host, "naps.lua", script)
-    samples = host.record(f"-e offcpu -- {lua(runtime)} naps.lua").under("luajit_trace")
+    stream = host.record(f"-e offcpu --wait-period 1e-9 -- {lua(runtime)} naps.lua")
+    samples = stream.under("luajit_trace")
     assert len(samples) > 1000 and not any("validate" in sample.names for sample in samples)
     assert {managed_names(sample)[-2] for sample in samples} == {"main chunk"}
 
