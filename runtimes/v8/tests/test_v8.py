@@ -121,8 +121,10 @@ def test_native_and_managed_frames_alternate_in_their_true_order(host, runtime):
             if (--depth) return across(callback);
             for (const end = cpuTime() + 0.3; cpuTime() < end; ) burn();
         }
-        setImmediate(callback);
-        setTimeout(() => setTimeout(() => {}, 100), 10); // for the last samples"""
+        setImmediate(() => {
+            callback();
+            setTimeout(() => {}, 200); // A deferred sample needs the process alive.
+        });"""
     put(host, "turns.js", COMMON + script)
     samples = host.record(f"-- {node(runtime)} turns.js").samples
     samples = [s for s in samples if s.user and s.user[0].function == "burn"]
