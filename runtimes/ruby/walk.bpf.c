@@ -209,7 +209,8 @@ GLOBAL int sr_ruby_step(sr_handle handle)
 
     if (!managed->cursor)
         return sr_ruby_find_context(handle);
-    if (managed->cursor >= own->end)
+    /* The outermost control frame is a dummy, which an exiting Ruby frees and still points to. */
+    if (managed->cursor + layout->frame_size >= own->end)
         return STACKRING_END_COMPLETE;
     if (!stack_word(walk, managed->cursor + layout->frame_environment, &own->environment) ||
         !read_environment(walk, own->environment, true, &environment))

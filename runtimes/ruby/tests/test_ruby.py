@@ -151,7 +151,16 @@ def test_callers_keep_their_place_while_the_interpreter_is_entered_and_left(host
 @pytest.mark.parametrize("runtime", one_of(RUBIES))
 def test_a_script_of_100_ms_has_names(host, runtime):
     put(host, "short.rb", NOW + "'x' * 99_999 while now < 0.1")
-    interpreters.check_short_script(host, f"{ruby(runtime)} short.rb")
+    # Ruby 3.1 starts by touching the far end of its stack, which is to be within a stack copy.
+    interpreters.check_short_script(host, f"prlimit --stack={1 << 20} {ruby(runtime)} short.rb")
+
+
+@pytest.mark.parametrize("runtime", RUBIES)
+def test_stacks_are_whole_while_ruby_frees_its_own_stack(host, runtime):
+    event = "tracepoint:syscalls:sys_exit_munmap"
+    samples = host.record(f"-e {event} -- {ruby(runtime)} -e 'sleep 0.3'").samples
+    start = samples[0].time
+    assert {sample.end for sample in samples if sample.time > start + 0.3e9} == {"complete"}
 
 
 def check_churn(stream):
