@@ -32,7 +32,7 @@ run_for_fuzzing() {
     mkdir -p "$work"
     /usr/bin/erlc -o "$work" runtimes/beam/tests/*.erl
     cc -shared -fPIC -O2 -I /usr/lib/erlang/usr/include -o "$work/libnifs.so" runtimes/beam/tests/nifs.c
-    PROGRAMS=$work "$@" /usr/bin/erl -noshell -pa "$work" -run tour main 50 10 100
+    PROGRAMS=$work "$@" env -C "$work" /usr/bin/erl -noshell -pa "$work" -run tour main 50 10 100
 }
 
 # Debian's source of Elixir's own library.
