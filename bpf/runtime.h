@@ -6,7 +6,7 @@
  *
  * - The list step takes one step along an interpreter's list of frames, and returns WALK_ON or how
  *   the list ends. It keeps its place in `managed.cursor` and own_state(), and calls add_to_list()
- *   and sr_end_group().
+ *   and sr_end_group(). It may give the sample a label, as walk/label.h says.
  * - The code step is first called for a frame in the runtime's code. It leaves that frame in
  *   `managed.frame`, or 0; moves `state.frame` to the caller; and returns WALK_ON or how the walk
  *   ends. For a frame that is not in its code it returns WALK_HAND_OVER. It can also copy a list,
@@ -69,6 +69,7 @@
     }
 #endif
 
+#include "bpf/walk/label.h"
 #include "bpf/walk/reached_list.h"
 
 /* Ends the file. `name` is that of the folder; a function that the runtime lacks is NO_STEP. */

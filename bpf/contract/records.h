@@ -142,7 +142,7 @@ struct sr_deferred {
     uint32_t is_walked, user_words;
     uint32_t is_known; /* so the process needs no new snapshot */
     uint32_t kernel_frames, attribute_words;
-    uint16_t has_labels; /* from its event */
+    uint16_t has_labels; /* from its event or a walker, which stay beside a thread context's */
     uint16_t cgroup_path_size;
     uint16_t v1_path_start, v1_hierarchy; /* a second path within that size, which may be empty */
     uint16_t kernel_is_cut, exact_kernel_frames;

@@ -34,6 +34,7 @@ enum {
     SR_OBJECT_SIZE = 256 + 8, /* so that any uint8_t is an offset within it */
     SR_LARGE_OBJECT_SIZE = 512,
     SR_LINE_BLOCK = 4096, /* see line_block() */
+    SR_LABEL_VALUE = 255, /* bytes, in a label that a walker gives */
 };
 
 enum sr_runtime_flags {
@@ -71,6 +72,31 @@ struct sr_text {
     uint64_t address;
     uint32_t size;  /* in bytes */
     uint32_t width; /* 1, 2 or 4 for code points of that many bytes; 0 for bytes as they are */
+};
+
+/* A code point in UTF-8. Its first byte is the lowest. */
+struct sr_utf8 {
+    uint32_t bytes, size;
+};
+
+/* A lone surrogate from U+DC80 on stands for a byte that was no text: see PEP 383. */
+UNWIND_INLINE struct sr_utf8 sr_utf8(uint32_t character)
+{
+    if (character < 0x80 || character - 0xdc80 < 0x80)
+        return (struct sr_utf8){character & 0xff, 1};
+
+    uint32_t more = 1 + (character >= 0x800) + (character >= 0x10000);
+    uint32_t tail = (character >> 12 & 63) | (character >> 6 & 63) << 8 | (character & 63) << 16;
+    uint32_t lead = (0xff80 >> more | character >> 6 * more) & 0xff;
+
+    return (struct sr_utf8){lead | (tail | 0x808080) >> 8 * (3 - more) << 8, more + 1};
+}
+
+/* The label that a walker has given a sample: see walk/label.h. */
+struct sr_label {
+    uint32_t size;  /* of the key and the value, each with a zero byte; 0 if there is no label */
+    uint32_t limit; /* of `size` */
+    char text[SR_LABEL_TEXT + 1 + SR_LABEL_VALUE + 1 + 8];
 };
 
 /* The request for a function. The kernel sends copies of its texts along. */

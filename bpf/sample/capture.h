@@ -189,7 +189,7 @@ UNWIND_INLINE int capture(struct sr_slot *slot)
 
     walk->user_start = walk->words = record->kernel_frames;
     walk->blocked_at = walk->start.returns.count = walk->window.words_end = 0;
-    walk->runtimes.count = walk->listed = 0;
+    walk->runtimes.count = walk->listed = walk->label.size = 0;
     slot->passes = slot->is_urgent = slot->only_lists = slot->next_runtime = 0;
     record->function_requests = record->is_walked = 0;
 

@@ -1,8 +1,8 @@
 /* The pprof labels of the thread's goroutine. They are the process's own memory, and untrusted. */
 #pragma once
 
-#include "bpf/sample/attributes.h"
 #include "bpf/sample/goroutine.h"
+#include "bpf/sample/labels.h"
 
 enum {
     G_LABELS_FIRST = 336, /* from Go 1.18 to 1.26, a goroutine has them at 344 to 360 */
@@ -31,7 +31,7 @@ GLOBAL int sr_add_go_string(uint32_t slot_id, uint64_t address)
 
     if (length && bpf_probe_read_user(text, (uint32_t)length, (const void *)bytes) != 0)
         return false;
-    __builtin_memset(text + length, 0, 8);
+    text[length] = '\0';
     slot->label_end += length + 1;
     return true;
 }
@@ -55,13 +55,13 @@ GLOBAL int sr_add_go_labels(uint32_t slot_id, uint64_t offset, uint32_t are_list
     if (!slot)
         return 0;
 
-    uint64_t *attribute = next_attribute(&slot->record);
     uint64_t labels = user_word(slot->walk.state.thread.goroutine + offset);
-    uint64_t first = user_word(labels), start = 8 * (slot->record.attribute_words + 1ULL);
+    uint64_t first = user_word(labels);
+    uint32_t words = slot->record.attribute_words;
 
-    slot->label_end = start;
     if (!first)
         return 0;
+    begin_labels(slot);
     if (are_listed) {
         for (uint64_t i = 0; i < SR_LABELS && i < user_word(labels + 8); i++)
             sr_add_go_label(slot_id, first + 32 * i, first + 32 * i + 16);
@@ -73,11 +73,8 @@ GLOBAL int sr_add_go_labels(uint32_t slot_id, uint64_t offset, uint32_t are_list
                 sr_add_go_label(slot_id, bucket + BUCKET_KEYS + 16 * i,
                                 bucket + BUCKET_VALUES + 16 * i);
     }
-    if (slot->label_end <= start)
-        return 0;
-    attribute[0] = STACKRING_ATTRIBUTE_LABELS | (slot->label_end - start) << 32;
-    slot->record.attribute_words = (uint32_t)(slot->label_end + 7) / 8;
-    return (int)(slot->record.attribute_words - start / 8 + 1);
+    sr_end_labels(slot_id);
+    return (int)(slot->record.attribute_words - words);
 }
 
 /* Adds the labels at an offset in the goroutine, if it leads to a short list or a small map. */

@@ -170,6 +170,8 @@ UNWIND_INLINE int begin_frames(struct sr_slot *slot)
         sr_find_goroutine(slot_id);
         sr_add_go_labels(slot_id, snapshot->go_labels, snapshot->go_labels_are_listed);
     }
+    if (slot->walk.label.size)
+        sr_add_walkers_label(slot_id);
     if (slot->record.wait_kind == SR_WAIT_UNKNOWN ||
         (slot->walk.start.subject && !sr_is_subject_listed(slot_id)))
         return WALK_DEFER;

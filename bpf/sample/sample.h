@@ -150,7 +150,7 @@ GLOBAL int sr_begin(uint64_t weight, uint32_t origin)
     note_cgroup(slot, cgroup);
     slot->walk.handle = (uint32_t)slot_id;
     slot->stage = STAGE_NEW;
-    slot->leaf = slot->tail_calls = slot->record.attribute_words = 0;
+    slot->leaf = slot->label_start = slot->tail_calls = slot->record.attribute_words = 0;
     slot->walk.start.returned_to = slot->walk.start.subject = 0;
     slot->record.waiter = slot->record.wait_key = slot->record.wait_kind = 0;
     slot->record.is_allocation = slot->record.has_labels = false;

@@ -63,8 +63,9 @@ struct sr_slot {
     uint64_t passing_thread; /* whose tail call is under way, plus one */
     uint64_t leaf;           /* in place of the pc, if not 0 */
     uint64_t cgroup, cgroup_set; /* the kernel's pointers */
-    uint64_t pairs, label_end;
-    uint64_t number; /* see as_number() */
+    uint64_t pairs;
+    uint64_t label_start, label_end; /* of their text, among the attributes; 0 if there are none */
+    uint64_t number;                 /* see as_number() */
     struct known_process known;
     struct {
         uint64_t at, end, holes_below;

@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "bpf/sample/attributes.h"
+#include "bpf/sample/labels.h"
 #include "bpf/sample/platform.h"
 
 enum {
@@ -106,27 +106,22 @@ GLOBAL int sr_add_context_labels(uint32_t slot_id)
     if (!slot)
         return 0;
 
-    uint64_t *attribute = next_attribute(&slot->record);
-    uint64_t start = 8 * (slot->record.attribute_words + 1ULL), at = 0;
+    uint64_t at = 0;
 
     for (int i = 0; i < MOST_ENTRIES && (at = sr_note_entry(slot_id, at)); i++)
         continue;
-    slot->label_end = start;
     slot->context.labels = 0;
     /* Only the sampler can join them to an event's own. */
     slot->context.state = at || slot->record.has_labels ? CONTEXT_UNREAD : CONTEXT_DONE;
     if (slot->context.state == CONTEXT_UNREAD)
         return 0;
+    begin_labels(slot);
     for (int i = 0; i < MOST_ENTRIES && (at = sr_add_entry(slot_id, at)); i++)
         continue;
-    if (slot->context.state == CONTEXT_UNREAD || slot->label_end == start)
-        return 0;
-    __builtin_memset((char *)slot->record.attributes +
-                         AT_MOST(slot->label_end, sizeof slot->record.attributes - 8),
-                     0, 8);
-    attribute[0] = STACKRING_ATTRIBUTE_LABELS | (slot->label_end - start) << 32;
-    slot->record.attribute_words = (uint32_t)(slot->label_end + 7) / 8;
-    slot->context.state = CONTEXT_HAS_LABELS;
+    if (slot->context.state == CONTEXT_UNREAD)
+        slot->label_start = 0;
+    else if (sr_end_labels(slot_id))
+        slot->context.state = CONTEXT_HAS_LABELS;
     return 0;
 }
 

@@ -17,7 +17,7 @@ enum {
     SR_DIGEST_CHUNK = 1024,
     SR_DIGEST_STRIDE = 32,
     SR_THREAD_HINTS = 256,
-    SR_OWN_WORDS = 8,
+    SR_OWN_WORDS = 20,
     SR_OTHER_STACKS = 4,
 };
 
@@ -182,6 +182,7 @@ struct sr_walk {
     struct sr_runtimes runtimes;
     struct sr_list lists[SR_RUNTIMES];
     struct sr_merge merge;
+    struct sr_label label;
     _Alignas(64) uint8_t stack[SR_WINDOW + 8];
     struct sr_managed managed;
     uint16_t cache_hints[SR_CACHE_HINTS];

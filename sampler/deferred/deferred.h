@@ -26,8 +26,9 @@ struct deferred_sample {
     stack_copy blocks;
     word_vector words; /* the finished frames; or else the lists' frames, and then their anchors */
     word_vector early; /* stretches of a runtime's code: see early.c */
-    word_vector context;  /* the attributes of a thread context that the kernel has left unread */
-    word_vector vouchers; /* as struct walk_source has them */
+    word_vector context;   /* the attributes of a thread context that the kernel has left unread */
+    word_vector vouchers;  /* as struct walk_source has them */
+    struct sr_label label; /* from a list that the sampler has copied */
     struct process *process;
     struct cgroup *cgroup;       /* held */
     const struct module *awaits; /* whose table is being compiled */

@@ -33,6 +33,7 @@ void stackring_deferred_copy_lists(struct deferred *deferred, struct deferred_sa
            8 * walk->listed);
     memcpy(record->lists, walk->lists, sizeof record->lists);
     record->listed = walk->listed;
+    sample->label = walk->label;
     sample->words.count = 2 * walk->listed;
 }
 
@@ -73,6 +74,7 @@ void stackring_deferred_copy_lists_of_waiter(struct deferred *deferred,
         vector_free(&sample->words);
         sample->words = with_lists.words;
         sample->record = with_lists.record;
+        sample->label = with_lists.label;
     } else {
         vector_free(&with_lists.words);
     }

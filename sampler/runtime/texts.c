@@ -3,21 +3,6 @@
 
 #include <sys/param.h>
 
-/* A lone surrogate in this range stands for a byte of a path that is not UTF-8: see PEP 383. */
-static size_t encode_utf8(uint32_t character, char *out)
-{
-    size_t more = (character >= 0x80) + (character >= 0x800) + (character >= 0x10000);
-
-    if (more == 0 || character - 0xdc80 < 0x80) {
-        *out = (char)character;
-        return 1;
-    }
-    for (size_t i = more; i; i--, character >>= 6)
-        out[i] = (char)(0x80 | (character & 63));
-    *out = (char)(0xff80 >> more | character);
-    return more + 1;
-}
-
 /* The character that a pair of UTF-16's surrogates stands for, or 0. */
 static uint32_t join_surrogates(const uint8_t *units)
 {
@@ -48,7 +33,11 @@ bool stackring_read_text(const struct sr_text *source, struct memory *memory,
             at += width;
         else
             memcpy(&character, data + at, width);
-        used += encode_utf8(character, text + used);
+
+        struct sr_utf8 encoded = sr_utf8(character);
+
+        memcpy(text + used, &encoded.bytes, sizeof encoded.bytes);
+        used += encoded.size;
     }
     text[used] = '\0';
     return true;

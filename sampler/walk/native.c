@@ -73,7 +73,7 @@ void stackring_walk_start(struct host_walk *host, struct walk_source *source,
     walk->sample.time_ns = record->sample.time_ns;
     walk->state.thread = record->thread;
     walk->window.words_end = walk->runtimes.count = walk->listed = walk->user_start = 0;
-    walk->fallback_rule = 0;
+    walk->fallback_rule = walk->label.size = 0;
     walk->managed.heap = SR_HEAP_AS_SAMPLED;
     /* The next sample may have other mappings, so its cache starts empty. */
     if (++walk->serial == 0) {
