@@ -1,8 +1,8 @@
 # shellcheck shell=bash disable=SC2034
 family=python
-packages=(python3-dev python3-gevent)
+packages=(python3-dev python3-gevent python3-uvloop)
 usual=(python-3.14)
-others=(python-3.{9..13} python-3.15 python-3.{13..15}t)
+others=(python-3.{9..13} python-3.15 python-3.{13,14}t)
 guest_packages=(python3.11-minimal)
 guest_files=('usr/bin/python3.??' 'usr/lib/python3.*/'{os,encodings/{__init__,aliases,utf_8}}.py)
 

@@ -1,5 +1,6 @@
 """Python's frames, against what the interpreter itself says."""
 
+import re
 from collections import Counter
 
 import interpreters
@@ -8,7 +9,7 @@ from machines import ROOT
 from managed import is_before, managed, managed_names, one_of, program, put
 from oracle import X86_ONLY, assert_whole, in_jit_code
 
-from runtimes.python.tests.commands import PYTHONS, SCRIPTS, python
+from runtimes.python.tests.commands import OLD, PYTHONS, SCRIPTS, python
 
 
 @pytest.mark.parametrize("frames", ["managed", "mixed"])
@@ -23,6 +24,48 @@ def test_stacks_are_the_interpreters_own(host, runtime, frames):
 )
 def test_so_they_are_in_a_replay(shell, runtime, frames):
     interpreters.check_replayed_tour(shell, f"{python(runtime)} {SCRIPTS}/tour.py", frames)
+
+
+CALLERS = """Base.__new__
+Base.inherited
+inherited
+Base.overridden Derived.overridden
+Base.of_class
+Meta.of_metaclass
+Base.value
+Base.decorated (decorate.<locals>.)wrapper (decorate.<locals>.)wrapper
+Base.disguised (disguise.<locals>.)disguised
+Base.__private (Base.captured.<locals>.)<lambda> Base.captured
+Base.generator
+Base.Inner.nested
+assigned
+make.<locals>.Local.local"""
+
+
+@pytest.mark.parametrize("runtime", PYTHONS)
+def test_a_method_has_the_class_that_defines_it(host, runtime):
+    """The parts in parentheses are known only from 3.11."""
+    expected = re.sub(r"\((.*?)\)", "" if runtime in OLD else r"\1", CALLERS)
+    samples = host.record(f"-- {python(runtime)} {SCRIPTS}/methods.py").under("spin")
+    assert {" ".join(managed_names(s)[1:-1]) for s in samples} == set(expected.splitlines())
+
+
+@pytest.mark.parametrize("runtime", OLD)
+def test_a_method_never_has_the_class_of_one_that_has_been_freed(host, runtime):
+    script = """import gc
+def a(): sum(range(30000))
+def b(): sum(range(30000))
+gc.freeze()
+for turn in range(600):
+    names, leaf = {}, (a, b)[turn % 2]
+    exec(f"class Of_{leaf.__name__}:\\n def method(self, leaf): leaf()", names)
+    names.popitem()[1]().method(leaf)
+    gc.collect()"""
+    put(host, "classes.py", script)
+    stream = host.record(f"--frames managed -- {python(runtime)} classes.py")
+    for leaf in "ab":
+        callers = Counter(s.frames[1].function for s in stream.where(leaf) if not s.late)
+        assert callers.keys() == {f"Of_{leaf}.method"} and callers.total() > 20
 
 
 ALTERNATION = """import sys, time, zlib

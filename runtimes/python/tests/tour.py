@@ -1,21 +1,18 @@
 """Spins in leaf() under many kinds of stack, and prints each as the interpreter sees it."""
 
 import asyncio
-import json
 import sys
 import threading
 import time
-import traceback
 import zlib
+
+import account
 
 SECONDS = float(sys.argv[1])
 
 
 def leaf(work=int):
-    frames = [frame for frame, _ in traceback.walk_stack(sys._getframe())]
-    names = [getattr(frame.f_code, "co_qualname", frame.f_code.co_name) for frame in frames]
-    entries = zip(names, reversed(traceback.extract_stack()))  # noqa: B905
-    sys.stdout.write(json.dumps([[name, at.filename, at.lineno] for name, at in entries]) + "\n")
+    account.print_stack(sys._getframe())
     end = time.thread_time() + SECONDS
     while time.thread_time() < end:
         for _ in range(300):

@@ -1,0 +1,188 @@
+"""The tasks that await asyncio's running one, and the label with its name."""
+
+import re
+from itertools import takewhile
+
+import interpreters
+import pytest
+from machines import ROOT
+from managed import is_before, managed_names, one_of, put
+from oracle import X86_ONLY
+
+from runtimes.python.tests.commands import PYTHONS, SCRIPTS, python
+
+
+@pytest.mark.parametrize("frames", ["managed", "mixed"])
+@pytest.mark.parametrize("runtime", PYTHONS)
+def test_a_stack_goes_on_through_the_tasks_that_await(host, runtime, frames):
+    interpreters.check_tour(host, f"{python(runtime)} {SCRIPTS}/tasks.py", frames)
+
+
+@X86_ONLY
+@pytest.mark.parametrize("runtime", one_of(PYTHONS))
+def test_so_it_does_in_a_replay(shell, runtime):
+    interpreters.check_replayed_tour(shell, f"{python(runtime)} {SCRIPTS}/tasks.py", "managed")
+
+
+SPIN = """import asyncio, sys, time
+def spin():
+    end = time.thread_time() + 0.04
+    while time.thread_time() < end: sum(range(300))
+"""
+
+
+def seen_under(stream, function):
+    """The labels of the samples under a function, with their callers as far as the event loop."""
+    found = set()
+    for sample in stream.under(function):
+        names = [name.split(".")[-1] for name in managed_names(sample)]
+        assert (sample.end, names[-1]) == ("complete", "<module>"), sample
+        callers = takewhile(lambda name: "run" not in name, names[names.index(function) + 1 :])
+        found.add((sample.labels.get("task"), *callers))
+    return found
+
+
+NAMES = {
+    "plain": "GET /",
+    "latin": "größe",
+    "wide": "größe 大",
+    "widest": "größe 大 \U0001f40d",
+    "long": "大" * 999,
+    "with_zero": "a\0b",
+    "empty": "",
+}
+
+
+@pytest.mark.parametrize("runtime", one_of(PYTHONS))
+def test_a_sample_has_the_name_of_the_running_task(host, runtime):
+    script = "".join(f"async def {function}(): spin()\n" for function in NAMES)
+    script += f"""
+async def numbered(): spin(); print(asyncio.current_task().get_name())
+async def renamed():
+    asyncio.current_task().set_name("later")
+    spin()
+async def driven(): spin()
+def callback():
+    try: driven().send(None)
+    except StopIteration: spin()
+async def main():
+    for function, name in {NAMES!a}.items():
+        await asyncio.create_task(globals()[function](), name=name)
+    await asyncio.gather(*(asyncio.sleep(0) for _ in range(1000)), numbered(), renamed())
+    asyncio.get_running_loop().call_soon(callback)
+    await asyncio.sleep(0)
+asyncio.run(main())"""
+    put(host, "names.py", SPIN + script)
+    kept = {**NAMES, "long": "大" * 85, "with_zero": "a", "renamed": "later"}
+    stream = host.record(f"-- {python(runtime)} names.py >name")
+    kept["numbered"] = host.fetch("name").decode().strip()
+    assert seen_under(stream, "spin") == {
+        *((name, function, "main") for function, name in kept.items()),
+        (None, "driven", "callback"),
+        (None, "callback"),
+    }
+
+
+NESTED = """async def child(): await asyncio.sleep(0); spin()
+async def handler(): await asyncio.create_task(child(), name="one")
+async def main(): await asyncio.gather(handler())
+"""
+
+
+@pytest.mark.parametrize("runtime", one_of(PYTHONS))
+def test_no_native_frame_parts_a_task_from_those_that_await_it(host, runtime):
+    put(host, "nested.py", f"{SPIN}{NESTED}asyncio.run(main())")
+    for sample in host.record(f"-- {python(runtime)} nested.py").under("spin"):
+        assert re.search("_run - main handler child( -)? spin", interpreters.outline(sample)), (
+            sample
+        )
+
+
+def test_uvloop_s_tasks_are_the_same(host):
+    put(host, "uv.py", f"{SPIN}{NESTED}import uvloop; uvloop.install(); asyncio.run(main())")
+    stream = host.record(f"-- {python('python-debian')} uv.py")
+    assert seen_under(stream, "spin") == {("one", "child", "handler", "main")}
+    assert all("uvloop" in repr([f.module for f in s.user]) for s in stream.under("spin"))
+
+
+@pytest.mark.parametrize("runtime", [r for r in PYTHONS[1:] if not is_before(r, 3, 12)])
+def test_a_task_that_starts_eagerly_is_under_the_one_that_has_made_it(host, runtime):
+    script = """async def child(): spin(); await asyncio.sleep(0); spin()
+async def main():
+    await asyncio.Task(child(), loop=asyncio.get_running_loop(), name="eager", eager_start=True)
+asyncio.run(main())"""
+    put(host, "eager.py", SPIN + script)
+    stream = host.record(f"-- {python(runtime)} eager.py")
+    assert seen_under(stream, "spin") == {("eager", "child", "main")}
+
+
+@pytest.mark.parametrize("runtime", [r for r in PYTHONS[1:] if not is_before(r, 3, 14)])
+def test_a_library_can_say_which_task_awaits(host, runtime):
+    script = """async def child(): spin()
+async def main():
+    done, task = asyncio.Event(), asyncio.create_task(child(), name="one")
+    task.add_done_callback(lambda _: done.set())
+    asyncio.future_add_to_awaited_by(task, asyncio.current_task())
+    await done.wait()
+asyncio.run(main())"""
+    put(host, "declared.py", SPIN + script)
+    stream = host.record(f"-- {python(runtime)} declared.py")
+    assert seen_under(stream, "spin") == {("one", "child", "wait", "main")}
+
+
+@pytest.mark.parametrize("is_asleep_already", [False, True])
+@pytest.mark.parametrize("runtime", one_of(PYTHONS))
+def test_a_task_that_blocks_its_loop_is_under_its_awaiters(host, runtime, is_asleep_already):
+    script = """import asyncio, time
+def spin(): open("ready", "w"); time.sleep(0.5)
+"""
+    put(host, "blocks.py", f"{script}{NESTED}asyncio.run(main())")
+    command = f"{python(runtime)} blocks.py"
+    if is_asleep_already:
+        host.sh(f"""{command} & until [ -e ready ]; do sleep 0.01; done; kill -STOP $!
+            stackring record -e offcpu -o out -p $! --duration 0.2; kill -9 $!""")
+    else:
+        host.sh(f"stackring record -e offcpu -o out -- {command}")
+    assert seen_under(host.stream(), "spin") == {("one", "child", "handler", "main")}
+
+
+def test_the_name_stands_beside_a_thread_s_context(host):
+    (host.folder / "attach.c").write_text("""
+        __thread void *otel_thread_ctx_v1;
+        void attach(void *record) { otel_thread_ctx_v1 = record; }""")
+    script = f"""import asyncio, runpy
+async def main(): runpy.run_path("{ROOT}/tests/programs/spans.py")
+asyncio.run(main())"""
+    put(host, "traced.py", script)
+    host.sh("gcc -O1 -fPIC -shared attach.c -o attach.so")
+    stream = host.record(f"-- {python('python-debian')} traced.py 0.3 ./attach.so")
+    for function, own in ("in_second", {"route": "/second", "user": "7"}), ("in_none", {}):
+        assert all(s.labels == {**own, "task": "Task-1"} for s in stream.under(function))
+
+
+def test_tasks_that_await_each_other_end_with_a_reason(host):
+    script = """async def child(): await asyncio.sleep(0); spin(); os._exit(0)
+async def stuck(parent): await parent
+async def main():
+    async with asyncio.TaskGroup() as group:
+        group.create_task(stuck(asyncio.current_task()))
+        group.create_task(child())
+import os; asyncio.run(main())"""
+    put(host, "cycle.py", SPIN + script)
+    for sample in host.record(f"-- {python('python-debian')} cycle.py").under("spin"):
+        assert sample.end == "no_progress" and len(managed_names(sample)) < 99, sample
+
+
+@pytest.mark.parametrize("runtime", [r for r in PYTHONS if r == "python-3.9"])
+def test_a_stack_that_python_has_cut_is_not_complete(host, runtime):
+    script = """async def inner():
+    try: await asyncio.sleep(9)
+    finally: spin()
+async def outer(): await inner()
+async def main(): await asyncio.wait([asyncio.create_task(outer())], timeout=0)
+asyncio.run(main())"""
+    put(host, "cut.py", SPIN + script)
+    samples = host.record(f"-- {python(runtime)} cut.py").under("spin")
+    assert {(s.end, *managed_names(s)) for s in samples} == {
+        ("bad_runtime_frame", "spin", "inner", "outer")
+    }
