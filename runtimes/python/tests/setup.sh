@@ -17,10 +17,15 @@ install_version() {
     esac
 }
 
-# The wheel of mypy is compiled to C.
 install_work() {
-    scripts/install-runtimes py-spy
-    [[ ! -x build/mypy/bin/mypy ]] || return 0
-    /usr/bin/python3 -m venv build/mypy
-    build/mypy/bin/pip install --quiet --no-binary mypy mypy==1.17.1
+    scripts/install-runtimes py-spy python-3.15
+    if [[ ! -x build/mypy/bin/mypy ]]; then
+        /usr/bin/python3 -m venv build/mypy
+        # Its wheel is compiled to C.
+        build/mypy/bin/pip install --quiet --no-binary mypy mypy==1.17.1
+    fi
+    if ! build/aiohttp/bin/python -c 'import aiohttp, jinja2' 2>/dev/null; then
+        build/runtimes/python-3.15/bin/python3 -m venv build/aiohttp
+        build/aiohttp/bin/pip install --quiet aiohttp==3.14.5 jinja2==3.1.6
+    fi
 }
