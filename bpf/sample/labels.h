@@ -43,12 +43,13 @@ GLOBAL int sr_add_walkers_label(uint32_t slot_id)
         return 0;
     if (!slot->label_start)
         begin_labels(slot);
-
-    uint64_t at = AT_MOST(slot->label_end, room);
-    uint64_t size = AT_MOST(slot->walk.label.size, sizeof slot->walk.label.text);
-
-    if (at + size > room)
+    if (slot->label_end + slot->walk.label.size > room)
         return 0;
+
+    /* Both are read again, as the verifier of 6.12 loses the bounds of a sum's terms. */
+    uint64_t at = AT_MOST(READ_ONCE(slot->label_end), room);
+    uint64_t size = AT_MOST(READ_ONCE(slot->walk.label.size), sizeof slot->walk.label.text);
+
     /* The verifier knows only that the text ends within the slot, whose record goes on. */
     bpf_probe_read_kernel((char *)slot->record.attributes + at, (uint32_t)size,
                           slot->walk.label.text);
