@@ -27,12 +27,12 @@ install_version() {
     esac
 }
 
-run_for_fuzzing() {
-    local work=$PWD/build/fuzz/modules
+run_tour() {
+    local work=$PWD/build/tours/modules
     mkdir -p "$work"
     /usr/bin/erlc -o "$work" runtimes/beam/tests/*.erl
     cc -shared -fPIC -O2 -I /usr/lib/erlang/usr/include -o "$work/libnifs.so" runtimes/beam/tests/nifs.c
-    PROGRAMS=$work "$@" env -C "$work" /usr/bin/erl -noshell -pa "$work" -run tour main 50 10 100
+    "$@" env -C "$work" "PROGRAMS=$work" /usr/bin/erl -noshell -pa "$work" -run tour main 50 10 100
 }
 
 # Debian's source of Elixir's own library.

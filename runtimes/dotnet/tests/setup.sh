@@ -16,7 +16,7 @@ dotnet_python() {
     PYTHONPATH=tests/e2e:bench /usr/bin/python3 -B -c "from runtimes.dotnet.tests.commands import *; $1"
 }
 
-run_for_fuzzing() {
+run_tour() {
     local tour
     read -ra tour < <(dotnet_python 'print(run(SDKS[0], "debug"))')
     "$@" "${tour[@]}" Tour 0.04 10 100

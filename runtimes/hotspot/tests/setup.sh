@@ -5,8 +5,8 @@ usual=(openjdk-25)
 others=(openjdk-{8,11,17,{21..24},26,27})
 on_native_stack=(java)
 
-run_for_fuzzing() {
-    local work=$PWD/build/fuzz/classes
+run_tour() {
+    local work=$PWD/build/tours/classes
     /usr/bin/javac -d "$work" runtimes/hotspot/tests/{Tour,9/Oracle}.java
     cc -shared -fPIC -O2 -o "$work/libnatives.so" runtimes/hotspot/tests/natives.c
     "$@" /usr/bin/java -XX:-UsePerfData -cp "$work" Tour 0.1 "$work/libnatives.so"

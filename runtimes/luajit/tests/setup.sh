@@ -26,7 +26,7 @@ install_version() {
     esac
 }
 
-run_for_fuzzing() {
+run_tour() {
     "$@" /usr/bin/luajit -e 'arg = {[0] = "runtimes/luajit/tests/busy.lua", 0.7}
         dofile(arg[0]) jit.off() jit.flush() dofile(arg[0])
         arg = {[0] = "runtimes/luajit/tests/tour.lua", 0.02, 10, 100} dofile(arg[0])'

@@ -6,7 +6,7 @@ others=(perl-5.{32,40,42} perl-5.{36,40}-nothreads)
 guest_packages=(perl-base)
 guest_files=(usr/bin/perl)
 
-run_for_fuzzing() {
+run_tour() {
     "$@" /usr/bin/perl runtimes/perl/tests/tour.pl 0.05 10 100
 }
 

@@ -6,7 +6,7 @@ others=(php-{7.4,8.0,8.1,8.4,8.6} php-8.{2,4}-zts)
 guest_packages=(php8.2-cli)
 guest_files=('usr/bin/php?.?' usr/share/zoneinfo/UTC)
 
-run_for_fuzzing() {
+run_tour() {
     "$@" /usr/bin/php -n runtimes/php/tests/tour.php 0.05 10 100
 }
 

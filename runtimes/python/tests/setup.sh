@@ -1,13 +1,15 @@
 # shellcheck shell=bash disable=SC2034
 family=python
 packages=(python3-dev python3-gevent python3-uvloop)
-usual=(python-3.14)
-others=(python-3.{9..13} python-3.15 python-3.{13,14}t)
+usual=(python-3.{9,14})
+others=(python-3.{10..13} python-3.15 python-3.{13,14}t)
 guest_packages=(python3.11-minimal)
 guest_files=('usr/bin/python3.??' 'usr/lib/python3.*/'{os,encodings/{__init__,aliases,utf_8}}.py)
+slow_guest_packages=(libpython3.11-stdlib)
+slow_guest_files=('usr/lib/python3.*/'{'**/*.py','lib-dynload/*.so'})
 
-run_for_fuzzing() {
-    "$@" /usr/bin/python3 -B runtimes/python/tests/tour.py 0.05 10 100
+run_tour() {
+    "$@" env PYTHONPATH=runtimes/python/tests /usr/bin/python3 -B -c 'import tour, tasks' 0.03 10 100
 }
 
 install_version() {

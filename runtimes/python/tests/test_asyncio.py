@@ -6,10 +6,10 @@ from itertools import takewhile
 import interpreters
 import pytest
 from machines import ROOT
-from managed import is_before, managed_names, one_of, put
+from managed import is_before, managed_names, put
 from oracle import X86_ONLY
 
-from runtimes.python.tests.commands import PYTHONS, SCRIPTS, python
+from runtimes.python.tests.commands import FEWER, PYTHONS, SCRIPTS, python
 
 
 @pytest.mark.parametrize("frames", ["managed", "mixed"])
@@ -19,9 +19,19 @@ def test_a_stack_goes_on_through_the_tasks_that_await(host, runtime, frames):
 
 
 @X86_ONLY
-@pytest.mark.parametrize("runtime", one_of(PYTHONS))
+@pytest.mark.parametrize("runtime", FEWER)
 def test_so_it_does_in_a_replay(shell, runtime):
     interpreters.check_replayed_tour(shell, f"{python(runtime)} {SCRIPTS}/tasks.py", "managed")
+
+
+@pytest.mark.long
+def test_so_it_does_in_a_guest(guest):
+    guest.copy_in(SCRIPTS / "tasks.py", SCRIPTS / "account.py")
+    stream = guest.record(f"-- /usr/bin/python3.?? -S {SCRIPTS}/tasks.py 0.4 10 2000 >oracle")
+    samples = list(filter(interpreters.is_in_leaf, stream.samples))
+    stacks = {interpreters.from_leaf(interpreters.calls_of(sample)) for sample in samples}
+    assert stacks == interpreters.printed_stacks(guest, [10, 2000])
+    assert {(sample.end, sample.labels["task"][:5]) for sample in samples} == {("complete", "Task-")}
 
 
 SPIN = """import asyncio, sys, time
@@ -53,7 +63,7 @@ NAMES = {
 }
 
 
-@pytest.mark.parametrize("runtime", one_of(PYTHONS))
+@pytest.mark.parametrize("runtime", FEWER)
 def test_a_sample_has_the_name_of_the_running_task(host, runtime):
     script = "".join(f"async def {function}(): spin()\n" for function in NAMES)
     script += f"""
@@ -89,7 +99,7 @@ async def main(): await asyncio.gather(handler())
 """
 
 
-@pytest.mark.parametrize("runtime", one_of(PYTHONS))
+@pytest.mark.parametrize("runtime", FEWER)
 def test_no_native_frame_parts_a_task_from_those_that_await_it(host, runtime):
     put(host, "nested.py", f"{SPIN}{NESTED}asyncio.run(main())")
     for sample in host.record(f"-- {python(runtime)} nested.py").under("spin"):
@@ -131,7 +141,7 @@ asyncio.run(main())"""
 
 
 @pytest.mark.parametrize("is_asleep_already", [False, True])
-@pytest.mark.parametrize("runtime", one_of(PYTHONS))
+@pytest.mark.parametrize("runtime", FEWER)
 def test_a_task_that_blocks_its_loop_is_under_its_awaiters(host, runtime, is_asleep_already):
     script = """import asyncio, time
 def spin(): open("ready", "w"); time.sleep(0.5)
@@ -173,8 +183,7 @@ import os; asyncio.run(main())"""
         assert sample.end == "no_progress" and len(managed_names(sample)) < 99, sample
 
 
-@pytest.mark.parametrize("runtime", [r for r in PYTHONS if r == "python-3.9"])
-def test_a_stack_that_python_has_cut_is_not_complete(host, runtime):
+def test_a_stack_that_python_has_cut_is_not_complete(host):
     script = """async def inner():
     try: await asyncio.sleep(9)
     finally: spin()
@@ -182,7 +191,7 @@ async def outer(): await inner()
 async def main(): await asyncio.wait([asyncio.create_task(outer())], timeout=0)
 asyncio.run(main())"""
     put(host, "cut.py", SPIN + script)
-    samples = host.record(f"-- {python(runtime)} cut.py").under("spin")
+    samples = host.record(f"-- {python('python-3.9')} cut.py").under("spin")
     assert {(s.end, *managed_names(s)) for s in samples} == {
         ("bad_runtime_frame", "spin", "inner", "outer")
     }

@@ -6,10 +6,10 @@ from collections import Counter
 import interpreters
 import pytest
 from machines import ROOT
-from managed import is_before, managed, managed_names, one_of, program, put
+from managed import is_before, managed, managed_names, program, put
 from oracle import X86_ONLY, assert_whole, in_jit_code
 
-from runtimes.python.tests.commands import OLD, PYTHONS, SCRIPTS, python
+from runtimes.python.tests.commands import FEWER, OLD, PYTHONS, SCRIPTS, python
 
 
 @pytest.mark.parametrize("frames", ["managed", "mixed"])
@@ -81,7 +81,7 @@ main()
 """
 
 
-@pytest.mark.parametrize("runtime", one_of(PYTHONS))
+@pytest.mark.parametrize("runtime", FEWER)
 def test_native_and_managed_frames_alternate_in_their_true_order(host, runtime):
     put(host, "turns.py", ALTERNATION)
     between = " -" * is_before(runtime, 3, 11)
@@ -98,13 +98,13 @@ outer()
 """
 
 
-@pytest.mark.parametrize("runtime", one_of(PYTHONS))
+@pytest.mark.parametrize("runtime", FEWER)
 def test_callers_keep_their_place_while_the_interpreter_is_entered_and_left(host, runtime):
     put(host, "brief.py", BRIEF_CALLS)
     interpreters.check_brief_calls(host, f"{python(runtime)} brief.py", "outer")
 
 
-@pytest.mark.parametrize("runtime", one_of(PYTHONS))
+@pytest.mark.parametrize("runtime", FEWER)
 def test_a_script_of_100_ms_has_names(host, runtime):
     put(host, "short.py", "import time\nwhile time.process_time() < 0.1: sum(range(999))\n")
     interpreters.check_short_script(host, f"{python(runtime)} short.py")
@@ -120,14 +120,14 @@ for turn in range(30):
     names.clear()"""
 
 
-@pytest.mark.parametrize("runtime", one_of(PYTHONS))
+@pytest.mark.parametrize("runtime", FEWER)
 def test_a_function_whose_body_has_moved_has_the_live_one_s_line(host, runtime):
     put(host, "moved", MOVED_BODIES)
     interpreters.check_moved_bodies(host, f"{python(runtime)} moved")
 
 
 @pytest.mark.parametrize("frames", ["mixed", "managed"])
-@pytest.mark.parametrize("runtime", one_of(PYTHONS))
+@pytest.mark.parametrize("runtime", FEWER)
 def test_one_that_is_asleep_already_has_its_own_frames(host, runtime, frames):
     script = "def inner(): open('ready', 'w'); time.sleep(60)\ndef outer(): inner()\nouter()"
     put(host, "script", "import time\n" + script)
@@ -289,7 +289,7 @@ outer()"""
 
 
 @pytest.mark.parametrize("frames", ["managed", "mixed"])
-@pytest.mark.parametrize("runtime", one_of(PYTHONS))
+@pytest.mark.parametrize("runtime", FEWER)
 def test_an_interpreter_that_another_has_called_has_its_callers(host, runtime, frames):
     script = """import sys
 CODE = "import time\\ndef inner():\\n while time.process_time() < 0.5: pass\\ninner()"

@@ -6,7 +6,7 @@ others=(ruby-3.{1..4} ruby-3.3s)
 slow_guest_packages=(ruby)
 slow_guest_files=('usr/bin/ruby?.?')
 
-run_for_fuzzing() {
+run_tour() {
     "$@" /usr/bin/ruby --disable-gems runtimes/ruby/tests/tour.rb 0.04 10 100
 }
 

@@ -6,8 +6,8 @@ on_native_stack=(javascript)
 slow_guest_packages=(nodejs)
 slow_guest_files=(usr/bin/node usr/share/nodejs/{acorn,acorn-walk,cjs-module-lexer,undici}'/**/*js')
 
-run_for_fuzzing() {
-    "$@" env -C build/fuzz /usr/bin/node --allow-natives-syntax "$PWD/runtimes/v8/tests/tour.js" 0.04 10 100
+run_tour() {
+    "$@" env -C build/tours /usr/bin/node --allow-natives-syntax "$PWD/runtimes/v8/tests/tour.js" 0.04 10 100
 }
 
 install_work() {
