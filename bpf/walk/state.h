@@ -17,7 +17,7 @@ enum {
     SR_DIGEST_CHUNK = 1024,
     SR_DIGEST_STRIDE = 32,
     SR_THREAD_HINTS = 256,
-    SR_OWN_WORDS = 20,
+    SR_OWN_WORDS = 27,
     SR_OTHER_STACKS = 4,
 };
 
