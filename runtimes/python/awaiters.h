@@ -1,7 +1,7 @@
 /*
  * Which task awaits another. A future calls its callbacks when it is done, so they lead to the task
- * that is waiting for it: at once, or through other futures, as under gather(). The first callback
- * that does so counts. The names here are those of Lib/asyncio/tasks.py and taskgroups.py.
+ * that is waiting for it: at once, or through other futures, as under gather(). One that does so at
+ * once comes first. The names here are those of Lib/asyncio/tasks.py and taskgroups.py.
  */
 #pragma once
 
@@ -16,7 +16,7 @@ UNWIND_INLINE void begin_callbacks(struct python_walk *own)
 {
     own->stage = TRYING_CALLBACKS;
     own->future = own->task;
-    own->callback = own->tries = 0;
+    own->callback = own->tries = own->futures_left = own->has_left_out = 0;
 }
 
 /* Whether an object is a future of this loop. It need not be readable, nor be an object. */
@@ -37,14 +37,14 @@ GLOBAL int sr_python_go_to_task(sr_handle handle, uint64_t task)
     PYTHON(walk);
 
     own->task = task;
-    own->coroutine = 0;
+    own->awaited = sr_python_field(handle, task + own->task_coroutine);
     own->awaits = 0;
     own->stage = COUNTING_AWAITS;
     return is_cycle(managed, task) ? STACKRING_END_NO_PROGRESS : WALK_ON;
 }
 
-/* Goes on with the callbacks of a future. If they lead nowhere, the task's next one is tried. */
-GLOBAL int sr_python_go_to_future(sr_handle handle, uint64_t future)
+/* Has the callbacks of a future tried later. */
+GLOBAL int sr_python_note_future(sr_handle handle, uint64_t future)
 {
     struct sr_walk *walk = walk_of(handle);
 
@@ -52,10 +52,11 @@ GLOBAL int sr_python_go_to_future(sr_handle handle, uint64_t future)
         return WALK_ON;
     PYTHON(walk);
 
-    if (own->future == own->task)
-        own->task_callback = own->callback;
-    own->future = future;
-    own->callback = 0;
+    /* If there is no room for it, that matters only if none of the others leads to a task. */
+    if (own->futures_left < MOST_FUTURES)
+        own->futures[own->futures_left++ % MOST_FUTURES] = future;
+    else
+        own->has_left_out = true;
     return WALK_ON;
 }
 
@@ -111,16 +112,16 @@ UNWIND_INLINE uint64_t first_getter(sr_handle handle, struct sr_walk *walk, uint
     return sr_python_field(handle, block + BLOCK_ITEMS + 8 * index);
 }
 
-/* From 3.14, a library can say which task awaits a future. This gives that, if it is only one. */
+/* A library can say which task awaits another. This gives that, if it is only one. */
 UNWIND_INLINE uint64_t declared_awaiter(sr_handle handle, struct sr_walk *walk)
 {
     const uint64_t is_set = 0xffULL << 40;
     PYTHON(walk);
 
-    if (!layout->thread_task ||
-        sr_python_field(handle, field_address(walk, own->future, FUTURE_STATE)) & is_set)
+    if (!layout->knows_awaiters ||
+        sr_python_field(handle, field_address(walk, own->task, FUTURE_STATE)) & is_set)
         return 0;
-    return sr_python_field(handle, field_address(walk, own->future, FUTURE_AWAITED_BY));
+    return sr_python_field(handle, field_address(walk, own->task, FUTURE_AWAITED_BY));
 }
 
 /*
@@ -152,9 +153,9 @@ UNWIND_INLINE int follow_callback(sr_handle handle, struct sr_walk *walk, uint64
         name == TEXT_KEY("_gather.<locals>._done_callback") ||
         name == TEXT_KEY("_wait.<locals>._on_completion") ||
         name == TEXT_KEY("shield.<locals>._inner_done_callback"))
-        return sr_python_go_to_future(handle, sr_python_last_future(handle, cells));
+        return sr_python_note_future(handle, sr_python_last_future(handle, cells));
     if (name == TEXT_KEY("_release_waiter")) /* of wait_for(), before 3.12 */
-        return sr_python_go_to_future(handle, peek(walk, bound + layout->tuple_items));
+        return sr_python_note_future(handle, peek(walk, bound + layout->tuple_items));
     if (name == TEXT_KEY("TaskGroup._on_task_done"))
         return sr_python_go_to_task(handle,
                                     attribute_of(handle, walk, bound, TEXT_KEY("_parent_task")));
@@ -163,11 +164,28 @@ UNWIND_INLINE int follow_callback(sr_handle handle, struct sr_walk *walk, uint64
     else if (name == TEXT_KEY("_AsCompletedIterator._handle_completion"))
         queue = attribute_of(handle, walk, bound, TEXT_KEY("_done"));
     else
-        return sr_python_go_to_task(handle, declared_awaiter(handle, walk));
-    return sr_python_go_to_future(handle, first_getter(handle, walk, queue));
+        return WALK_ON;
+    return sr_python_note_future(handle, first_getter(handle, walk, queue));
 }
 
-/* Tries the future's next callback. When there is none left, the stage is READING_FRAMES again. */
+/* After a future's last callback. If no future is left, no task awaits this one. */
+UNWIND_INLINE int leave_future(sr_handle handle, struct sr_walk *walk)
+{
+    PYTHON(walk);
+
+    own->callback = 0;
+    if (own->futures_left) {
+        own->future = own->futures[--own->futures_left % MOST_FUTURES];
+        return WALK_ON;
+    }
+    own->stage = READING_FRAMES;
+
+    int outcome = sr_python_go_to_task(handle, declared_awaiter(handle, walk));
+
+    own->has_lost_way |= own->has_left_out && own->stage == READING_FRAMES;
+    return outcome;
+}
+
 GLOBAL int sr_python_try_callback(sr_handle handle)
 {
     struct sr_walk *walk = walk_of(handle);
@@ -177,21 +195,16 @@ GLOBAL int sr_python_try_callback(sr_handle handle)
     PYTHON(walk);
 
     uint64_t index = own->callback++;
-    uint64_t callback = sr_python_field(
-        handle,
-        field_address(walk, own->future, index ? FUTURE_OTHER_CALLBACKS : FUTURE_FIRST_CALLBACK));
+    uint64_t field = index ? FUTURE_OTHER_CALLBACKS : FUTURE_FIRST_CALLBACK;
+    uint64_t callback = sr_python_field(handle, field_address(walk, own->future, field));
 
-    if (own->tries++ == MOST_CALLBACKS) {
-        own->stage = READING_FRAMES;
-        return WALK_ON;
+    if (index && (!callback || index > sr_python_field(handle, callback + layout->object_length)))
+        return leave_future(handle, walk);
+    if (own->tries == MOST_CALLBACKS) {
+        own->has_left_out = true;
+        return leave_future(handle, walk);
     }
-    if (index && (!callback || index > sr_python_field(handle, callback + layout->object_length))) {
-        if (own->future == own->task)
-            own->stage = READING_FRAMES;
-        own->future = own->task;
-        own->callback = own->task_callback;
-        return WALK_ON;
-    }
+    own->tries++;
     if (index) {
         uint64_t items = sr_python_field(handle, callback + layout->list_items);
         uint64_t pair = sr_python_field(handle, items + 8 * (index - 1));

@@ -2,8 +2,6 @@
  * The frames of a task that is suspended. Each of its coroutines has what it awaits on top of its
  * stack of values: see _PyGen_yf() in Objects/genobject.c. So the chain runs from the outermost
  * inwards. It is counted first, and then added back to front.
- *
- * A coroutine is a sort of generator, with the same struct.
  */
 #pragma once
 
@@ -36,6 +34,9 @@ UNWIND_INLINE bool is_delegating(sr_handle handle, struct sr_walk *walk, uint8_t
     if (layout->code_instructions)
         return (uint8_t)(sr_python_field(handle, position) >> 24) >= after_yield_from;
 
+    if ((int32_t)position < 0)
+        return false;
+
     uint64_t code = SR_FIELD(uint64_t, fields, layout->frame_code);
     uint64_t instructions = sr_python_field(handle, code + layout->code_bytes) + layout->bytes_data;
 
@@ -45,10 +46,10 @@ UNWIND_INLINE bool is_delegating(sr_handle handle, struct sr_walk *walk, uint8_t
 }
 
 /*
- * If an object is a suspended generator, reads its frame, gives that, and leaves what it awaits in
- * `coroutine`. What __await__(), asend() and anext() give only wraps one, in its first field.
+ * If what is `awaited` is a suspended generator, reads its frame, gives that, and moves on to what
+ * it awaits in turn. A class may wrap one in its first slot, as aiohttp's requests do.
  */
-GLOBAL uint64_t sr_python_read_suspended(sr_handle handle, uint64_t object)
+GLOBAL uint64_t sr_python_read_suspended(sr_handle handle)
 {
     struct sr_walk *walk = walk_of(handle);
 
@@ -56,14 +57,16 @@ GLOBAL uint64_t sr_python_read_suspended(sr_handle handle, uint64_t object)
         return 0;
     PYTHON(walk);
 
+    uint64_t object = own->awaited;
     int kind = sr_python_kind(handle, object);
 
-    own->has_gap |= object && kind == PYTHON_NO_OBJECT;
-    for (int i = 0; i < 2 && kind == PYTHON_OTHER; i++) {
-        object = peek(walk, field_address(walk, object, 0));
+    if (!is_generator(kind)) {
+        if (kind == PYTHON_INSTANCE)
+            object = peek(walk, field_address(walk, object, 0));
+        object = sr_python_generator_in(handle, object);
         kind = sr_python_kind(handle, object);
     }
-    if (kind != PYTHON_COROUTINE && kind != PYTHON_ASYNC_GENERATOR && kind != PYTHON_GENERATOR)
+    if (!object)
         return 0;
 
     uint64_t frame = object + layout->generator_frame;
@@ -88,30 +91,27 @@ GLOBAL uint64_t sr_python_read_suspended(sr_handle handle, uint64_t object)
         return 0;
     if (layout->frame_depth)
         top += 8ULL * SR_FIELD(uint32_t, fields, layout->frame_depth);
-    own->coroutine = kind != PYTHON_GENERATOR || is_delegating(handle, walk, state)
-                         ? untagged(sr_python_field(handle, top - 8ULL * layout->awaited_slot))
-                         : 0;
+    own->awaited = kind != PYTHON_GENERATOR || is_delegating(handle, walk, state)
+                       ? untagged(sr_python_field(handle, top - 8ULL * layout->awaited_slot))
+                       : 0;
     return frame;
 }
 
-UNWIND_INLINE uint64_t outermost_coroutine(sr_handle handle, const struct python_walk *own)
-{
-    return sr_python_field(handle, own->task + own->task_coroutine);
-}
-
+/* A whole chain ends in a plain `yield`, or in the iterator of a future. */
 UNWIND_INLINE int count_await(sr_handle handle, struct sr_walk *walk)
 {
     PYTHON(walk);
-    uint64_t frame = sr_python_read_suspended(
-        handle, own->awaits ? own->coroutine : outermost_coroutine(handle, own));
+    uint64_t frame = sr_python_read_suspended(handle), end = own->awaited;
 
     if (frame) {
         own->awaits++;
         return is_cycle(managed, frame) ? STACKRING_END_NO_PROGRESS : WALK_ON;
     }
+    own->has_lost_way |=
+        end && !is_future(walk, sr_python_field(handle, field_address(walk, end, 0)));
     own->stage = ADDING_AWAITS;
     own->awaits_left = own->awaits;
-    own->coroutine = outermost_coroutine(handle, own);
+    own->awaited = sr_python_field(handle, own->task + own->task_coroutine);
     return WALK_ON;
 }
 
@@ -128,7 +128,7 @@ UNWIND_INLINE int add_await(sr_handle handle, struct sr_walk *walk)
         return own->awaits > room ? STACKRING_END_DEPTH_LIMIT : WALK_ON;
     }
 
-    uint64_t frame = sr_python_read_suspended(handle, own->coroutine);
+    uint64_t frame = sr_python_read_suspended(handle);
     uint64_t index = list->count + --own->awaits_left;
 
     if (!frame)

@@ -146,9 +146,10 @@ UNWIND_INLINE uint64_t attribute_of(sr_handle handle, struct sr_walk *walk, uint
         open_dict(handle, walk, dict);
     } else {
         uint64_t type = sr_python_field(handle, object + layout->object_type);
-        uint64_t values = layout->minor == 11   ? sr_python_field(handle, at - 8)
-                          : layout->minor == 12 ? dict + 1
-                                                : field_address(walk, object, 0);
+        uint64_t values = layout->minor == 11 ? sr_python_field(handle, at - 8)
+                          : layout->minor == 12
+                              ? dict + 1
+                              : object + sr_python_field(handle, type + layout->type_size);
 
         sr_python_open_keys(handle, sr_python_field(handle, type + layout->type_keys), values);
     }

@@ -14,16 +14,16 @@ static uint64_t word_in(struct elf_file *file, uint64_t address)
     return word;
 }
 
-/* As PY_VERSION_HEX's upper half. Before 3.11 it is told by the functions that were new in it. */
-static unsigned version_of(struct elf_file *file)
+/* As PY_VERSION_HEX. Before 3.11, its upper half is told by the functions that were new in it. */
+static uint32_t version_of(struct elf_file *file)
 {
     GElf_Sym symbol;
 
     if (stackring_elf_symbol(file, "Py_Version", &symbol))
-        return (uint32_t)word_in(file, symbol.st_value) >> 16;
+        return (uint32_t)word_in(file, symbol.st_value);
     if (stackring_elf_symbol(file, "PyCodec_Unregister", &symbol))
-        return 0x30a;
-    return stackring_elf_symbol(file, "PyFrame_GetCode", &symbol) ? 0x309 : 0;
+        return 0x30a0000;
+    return stackring_elf_symbol(file, "PyFrame_GetCode", &symbol) ? 0x3090000 : 0;
 }
 
 static bool fits(struct elf_file *file, uint64_t root, unsigned version,
@@ -54,6 +54,7 @@ static void find_types(struct elf_file *file, uint64_t root, struct python_layou
         [PYTHON_CLASS_METHOD] = "PyClassMethod_Type",
         [PYTHON_STATIC_METHOD] = "PyStaticMethod_Type",
         [PYTHON_PROPERTY] = "PyProperty_Type",
+        [PYTHON_CONTEXT] = "PyContext_Type",
         [PYTHON_DICT] = "PyDict_Type",
         [PYTHON_STR] = "PyUnicode_Type",
         [PYTHON_INT] = "PyLong_Type",
@@ -69,7 +70,7 @@ static bool detect(struct elf_file *file, struct runtime_file *found)
 {
     struct python_layout *layout = (void *)found->layout;
     GElf_Sym symbol;
-    unsigned version = version_of(file);
+    uint32_t whole_version = version_of(file), version = whole_version >> 16;
     /* A build for hunting leaks has larger objects. */
     bool is_usual = version >= 0x30d || !stackring_elf_symbol(file, "_Py_ForgetReference", &symbol);
 
@@ -82,6 +83,8 @@ static bool detect(struct elf_file *file, struct runtime_file *found)
         if (!stackring_elf_symbol(file, "_PyEval_EvalFrameDefault", &symbol))
             break;
         layout->loop = (int32_t)(symbol.st_value - found->shared.root);
+        /* Before 3.14.8, a task that has stopped waiting may still be listed. */
+        layout->knows_awaiters = whole_version >= 0x30e0800;
         find_types(file, found->shared.root, layout);
         if (!layout->has_cframes && !layout->entry_owner)
             stackring_find_loops(file, &symbol, found->shared.loops);

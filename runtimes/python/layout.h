@@ -12,6 +12,7 @@ enum python_kind {
     PYTHON_CLASS_METHOD,
     PYTHON_STATIC_METHOD,
     PYTHON_PROPERTY,
+    PYTHON_CONTEXT,
     PYTHON_DICT,
     PYTHON_STR,
     PYTHON_INT,
@@ -33,6 +34,7 @@ struct python_layout {
     uint16_t exported_first_interpreter, exported_next_interpreter, exported_first_thread;
     uint16_t exported_free_threaded, exported_modules, exported_thread_size;
     uint8_t minor, is_free_threaded;
+    uint8_t knows_awaiters; /* a future says which task awaits it, and forgets that in time */
     /* In 3.11 and 3.12 the thread leads to its frame through a struct on the native stack. */
     uint8_t has_cframes, cframe_frame, cframe_previous;
 
@@ -51,17 +53,17 @@ struct python_layout {
     uint8_t generator_state, frame_state; /* only one of them has a state */
     uint8_t first_suspended, last_suspended;
 
-    uint8_t code_size, code_name, code_file, code_lines, code_first_line;
+    uint8_t code_size, code_name, code_file, code_lines, code_first_line, code_flags;
     uint8_t code_instructions, code_first_traceable, code_version, code_copies, copies_entries;
     /* Before 3.11. */
-    uint8_t code_bytes, code_flags, code_arguments, code_locals, code_cells, code_cell_arguments;
+    uint8_t code_bytes, code_arguments, code_locals, code_cells, code_cell_arguments;
 
     uint8_t object_type, object_head, object_length;
     uint8_t bytes_data, tuple_items, list_items, int_digits;
     uint8_t text_state, ascii_data, text_data;
     uint8_t text_width_bit, text_compact_bit, text_ascii_bit;
     uint8_t function_code, function_name, function_closure;
-    uint16_t type_name, type_size, type_flags, type_dict, type_mro, type_keys;
+    uint16_t type_name, type_size, type_flags, type_dict, type_mro, type_keys, type_qualified_name;
     uint8_t dict_keys, dict_values, keys_count, keys_index_size, keys_kind, keys_indexes;
     uint8_t values_items;
     uint8_t managed_dict; /* from 3.11, how far before an instance the pointer to its dict is */

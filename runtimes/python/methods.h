@@ -1,7 +1,7 @@
 /*
  * Before 3.11, code has no qualified name, and a frame does not lead to its function, which has. A
  * method's first argument leads to classes, though. If one of them holds a function whose code is
- * the frame's, that is the method for certain.
+ * the frame's, and both agree on the class's name, that is the method for certain.
  */
 #pragma once
 
@@ -72,6 +72,36 @@ GLOBAL uint64_t sr_python_try_candidate(sr_handle handle, uint64_t index, uint64
     return 0;
 }
 
+/* The digest of a text's first characters. */
+UNWIND_INLINE uint64_t digest_of(sr_handle handle, struct sr_walk *walk, struct python_text text,
+                                 uint64_t length)
+{
+    walk->managed.digest = text.width;
+    sr_digest_chunk(handle, text.address, length * text.width);
+    return walk->managed.digest;
+}
+
+/*
+ * Whether a function's __qualname__ puts it right in a class. A class may have borrowed a function
+ * of another's, and functools.wraps() may have given a function another's name.
+ */
+GLOBAL int sr_python_is_named_for(sr_handle handle, uint64_t function, uint64_t class)
+{
+    struct sr_walk *walk = walk_of(handle);
+
+    if (!walk)
+        return false;
+    PYTHON(walk);
+
+    uint64_t name = SR_FIELD(uint64_t, managed->code_object, layout->code_name);
+    struct python_text text = read_str(walk, peek(walk, class + layout->type_qualified_name));
+    uint64_t length = text.length, digest = digest_of(handle, walk, text, length);
+
+    text = read_str(walk, peek(walk, function + layout->function_name));
+    return text.length == length + 1 + peek(walk, name + layout->object_length) &&
+           digest_of(handle, walk, text, length) == digest;
+}
+
 /* The function of some code among a class's own attributes, or 0. */
 GLOBAL uint64_t sr_python_method_in(sr_handle handle, uint64_t class, uint64_t code,
                                     uint64_t is_private)
@@ -92,7 +122,7 @@ GLOBAL uint64_t sr_python_method_in(sr_handle handle, uint64_t class, uint64_t c
     NO_UNROLL
     for (uint64_t i = 0; i < MOST_CANDIDATES && i < READ_ONCE(own->candidates) && !function; i++)
         function = sr_python_try_candidate(handle, i, code);
-    return function;
+    return function && sr_python_is_named_for(handle, function, class) ? function : 0;
 }
 
 /* An argument that an inner function uses is moved to a cell, which comes after the locals. */

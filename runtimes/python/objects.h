@@ -69,6 +69,30 @@ GLOBAL int sr_python_kind(sr_handle handle, uint64_t object)
     return (int)kind;
 }
 
+UNWIND_INLINE bool is_generator(int kind)
+{
+    return kind == PYTHON_COROUTINE || kind == PYTHON_ASYNC_GENERATOR || kind == PYTHON_GENERATOR;
+}
+
+/*
+ * The generator that an object is, or 0. A coroutine is a sort of generator, with the same struct.
+ * What __await__(), asend() and anext() give stands for one too, and has it in its first field.
+ */
+GLOBAL uint64_t sr_python_generator_in(sr_handle handle, uint64_t object)
+{
+    struct sr_walk *walk = walk_of(handle);
+
+    NO_UNROLL
+    for (int i = 0; walk && i < 3; i++) {
+        int kind = sr_python_kind(handle, object);
+
+        if (kind != PYTHON_OTHER)
+            return is_generator(kind) ? object : 0;
+        object = peek(walk, field_address(walk, object, 0));
+    }
+    return 0;
+}
+
 struct python_text {
     uint64_t address, length;
     uint32_t width; /* 0 if the characters are not in the object itself */

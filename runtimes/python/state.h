@@ -12,6 +12,10 @@ enum python_stage {
     ADDING_AWAITS,
 };
 
+enum {
+    MOST_FUTURES = 4,
+};
+
 /* The entries of a dict that have yet to be looked at, and the last that was: see dicts.h. */
 struct python_table {
     uint64_t keys;   /* the address of the first key */
@@ -24,23 +28,28 @@ struct python_table {
 /* The managed `cursor` is the thread's next frame, once the thread has been found. */
 struct python_walk {
     uint64_t interpreter, link; /* the search goes on with the thread that `link` points to */
-    uint64_t thread, cframe, code_type;
+    uint64_t thread, code_type;
+    uint64_t cframe, outer_cframe, caller; /* the last is the outer one's current frame */
     uint64_t anchor, inner_anchor; /* the latest; and the last of the states before this one */
     uint64_t next_anchor;          /* ends the group after the awaiting tasks, unless it is 0 */
     struct python_table table;
 
-    uint64_t loop;      /* the event loop */
-    uint64_t task;      /* the last that has been found */
-    uint64_t future;    /* that, or one that it leads to */
-    uint64_t coroutine; /* the next of that task's */
+    uint64_t loop;   /* the event loop */
+    uint64_t task;   /* the last that has been found */
+    uint64_t future; /* that, or one that it leads to, whose callbacks are being tried */
+    uint64_t futures[MOST_FUTURES]; /* others that it leads to, whose turn is yet to come */
+    uint64_t awaited;               /* what comes next in the task's chain of coroutines */
     uint32_t awaits, awaits_left;
-    uint8_t task_coroutine;          /* the offset of a task's outermost coroutine */
-    uint8_t callback, task_callback; /* the next of the future's, and of the task's */
-    uint8_t tries;
+    uint8_t task_coroutine; /* the offset of a task's outermost coroutine */
+    uint8_t callback, tries, futures_left, has_left_out;
+    uint8_t was_async; /* the last frame was a coroutine's, and not the outermost of a task */
+    uint8_t is_next_async;
+    uint8_t has_no_task; /* none is running */
 
     uint32_t hinted;
-    uint8_t stage, has_many_interpreters;
-    uint8_t has_gap; /* something on the way to an awaiting task could not be read */
+    uint8_t stage, has_many_interpreters, is_past_leaf;
+    /* Frames may be missing, as something could not be read, or could not be followed. */
+    uint8_t has_gap, has_lost_way;
     uint8_t candidates;
 };
 
@@ -56,6 +65,7 @@ _Static_assert(sizeof(struct python_walk) <= 8 * SR_OWN_WORDS, "it must fit a wa
 enum python_fact {
     FACT_KIND,
     FACT_METHOD,
+    FACT_TASK_COROUTINE,
 };
 
 /* From 3.14, a frame's references have tags in their low bits. */

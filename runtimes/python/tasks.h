@@ -1,7 +1,7 @@
 /*
  * The running task of asyncio. A task drives one coroutine, which awaits others in a chain. No
  * header describes the structs of Modules/_asynciomodule.c, and their middles differ between
- * patches. So a task's fields are found around the word that points to its coroutine.
+ * patches. So a task's own fields are found from the last of them, its context.
  */
 #pragma once
 
@@ -20,36 +20,50 @@ enum {
 enum {
     TASK_AWAITED_FUTURE = -8,
     TASK_NAME = 8,
+    TASK_CONTEXT = 16,
 };
 
-/* Whether the table's value is the task that drives a coroutine. If so, notes where it points. */
-GLOBAL int sr_python_is_task_of(sr_handle handle, uint64_t coroutine)
+/* Where a task points to its coroutine. It is 0 for one that is written in Python. */
+GLOBAL uint64_t sr_python_task_coroutine(sr_handle handle, uint64_t task)
 {
-    const uint64_t most = 256;
+    const uint64_t first = 64, most = 256;
+    struct sr_walk *walk = walk_of(handle);
+
+    if (!walk)
+        return 0;
+    PYTHON(walk);
+
+    uint64_t type = peek(walk, task + layout->object_type);
+    uint64_t known = recall_in_process(walk, FACT_TASK_COROUTINE, type);
+    uint64_t size = known ? 0 : peek(walk, type + layout->type_size);
+
+    NO_UNROLL
+    for (uint64_t at = first; at < most && at < size; at += 8) {
+        if (sr_python_kind(handle, peek(walk, task + at)) == PYTHON_CONTEXT) {
+            remember_in_process(walk, FACT_TASK_COROUTINE, type, at - TASK_CONTEXT);
+            return at - TASK_CONTEXT;
+        }
+    }
+    return known;
+}
+
+/* Whether the table's value is the task that drives an object. Another thread's may be freed now.
+ */
+GLOBAL int sr_python_is_task_of(sr_handle handle, uint64_t object)
+{
     struct sr_walk *walk = walk_of(handle);
 
     if (!walk)
         return false;
     PYTHON(walk);
 
-    uint64_t task = own->table.value;
+    uint64_t task = own->table.value, offset = task ? sr_python_task_coroutine(handle, task) : 0;
+    uint64_t driven = offset ? peek(walk, task + offset) : 0;
 
-    if (!task)
+    if (!driven || (driven != object && sr_python_generator_in(handle, driven) != object))
         return false;
-
-    /* Another thread's task may be freed at any time. */
-    uint64_t size = peek(walk, peek(walk, task + layout->object_type) + layout->type_size);
-
-    managed->head_size = 0;
-    read_bytes(walk, managed->head, task, (uint32_t)AT_MOST(size, most));
-    NO_UNROLL
-    for (uint64_t at = 0; at < most && at < size; at += 8) {
-        if (SR_FIELD(uint64_t, managed->head, at) == coroutine) {
-            own->task_coroutine = (uint8_t)at;
-            return true;
-        }
-    }
-    return false;
+    own->task_coroutine = (uint8_t)offset;
+    return true;
 }
 
 DEFINE_SEARCH(find_task, sr_python_is_task_of)
@@ -92,6 +106,26 @@ UNWIND_INLINE uint64_t current_tasks(sr_handle handle, struct sr_walk *walk)
     return tasks;
 }
 
+/* Another thread's loop changes the same dict, and then moves its entries every few times. */
+UNWIND_INLINE uint64_t task_among(sr_handle handle, struct sr_walk *walk, uint64_t tasks,
+                                  uint64_t object)
+{
+    PYTHON(walk);
+
+    NO_UNROLL
+    for (int attempt = 0; attempt < 3; attempt++) {
+        uint64_t keys = sr_python_field(handle, tasks + layout->dict_keys);
+
+        sr_python_open_keys(handle, keys, 0);
+
+        uint64_t task = find_task(handle, own, object);
+
+        if (task || (!layout->is_free_threaded && peek(walk, tasks + layout->dict_keys) == keys))
+            return task;
+    }
+    return 0;
+}
+
 /* From 3.12, a task that has not been given a name has only its number until the name is read. */
 UNWIND_INLINE void label_with_name(sr_handle handle, struct sr_walk *walk, uint64_t name)
 {
@@ -112,13 +146,15 @@ UNWIND_INLINE void label_with_name(sr_handle handle, struct sr_walk *walk, uint6
     }
 }
 
-/* If a coroutine is the running task's own, makes that the `task`, and labels the sample with it.
+/*
+ * If an object is what the running task drives, makes that the `task`, and labels the sample with
+ * its name.
  */
-GLOBAL int sr_python_enter_task(sr_handle handle, uint64_t coroutine)
+GLOBAL int sr_python_enter_task(sr_handle handle, uint64_t object)
 {
     struct sr_walk *walk = walk_of(handle);
 
-    if (!walk || sr_python_kind(handle, coroutine) != PYTHON_COROUTINE)
+    if (!walk || !object)
         return false;
     PYTHON(walk);
 
@@ -126,14 +162,13 @@ GLOBAL int sr_python_enter_task(sr_handle handle, uint64_t coroutine)
 
     if (layout->thread_task) {
         own->table.value = sr_python_field(handle, own->thread + layout->thread_task);
-        task = sr_python_is_task_of(handle, coroutine) ? own->table.value : 0;
+        own->has_no_task = !own->table.value;
+        task = sr_python_is_task_of(handle, object) ? own->table.value : 0;
     } else {
         uint64_t tasks = current_tasks(handle, walk);
 
-        if (tasks) {
-            open_dict(handle, walk, tasks);
-            task = find_task(handle, own, coroutine);
-        }
+        own->has_no_task = !tasks;
+        task = tasks ? task_among(handle, walk, tasks, object) : 0;
     }
     if (!task)
         return false;

@@ -33,35 +33,64 @@ UNWIND_INLINE bool is_thrown_through(sr_handle handle, struct sr_walk *walk)
     return is_saved && is_delegating(handle, walk, 0);
 }
 
-/*
- * In 3.11, leaves the cframe if the frame that has just been read is its first, and then gives it.
- * A generator that an exception is thrown through still says that it is, from when it last ran.
- */
-UNWIND_INLINE uint64_t leave_cframe(struct sr_walk *walk, bool is_generator)
+/* Sets `next_anchor` if native code has called the frame that has just been read. */
+UNWIND_INLINE int note_group_end(sr_handle handle, struct sr_walk *walk, bool is_generator)
 {
     PYTHON(walk);
 
-    if (!layout->frame_is_entry || !frame_fields(walk)[layout->frame_is_entry])
-        return 0;
-
-    uint64_t cframe = own->cframe, outer = peek(walk, cframe + layout->cframe_previous);
-    /* The frame's own link is set later than the thread's, and cleared earlier. */
-    uint64_t caller = peek(walk, outer + layout->cframe_frame);
-
-    if (is_generator && managed->cursor && managed->cursor != caller)
-        return 0;
-    own->cframe = outer;
-    managed->cursor = caller;
-    return cframe;
+    if (layout->frame_is_entry)
+        return leave_cframe(walk, is_generator);
+    /* Before 3.11, each frame that runs has a call of the native loop to itself. */
+    if (!layout->entry_owner && !(is_generator && is_thrown_through(handle, walk))) {
+        own->next_anchor = SR_NO_ANCHOR;
+        return WALK_ON;
+    }
+    /*
+     * Any other has a caller. But a generator that yields may be unlinked before it is left, and
+     * up to 3.10.0 one that is thrown through is not linked at all.
+     */
+    return managed->cursor ? WALK_ON : STACKRING_END_BAD_RUNTIME_FRAME;
 }
 
-/* Whether the next frame is a generator's. Only one that is not can have resumed a task. */
-UNWIND_INLINE bool is_generator_next(struct sr_walk *walk)
+/* Whether the frame that has just been read is a coroutine's, or that of anything else that awaits.
+ */
+UNWIND_INLINE bool is_async(struct sr_walk *walk, uint64_t frame)
 {
+    const uint32_t flags = 0x380; /* CO_COROUTINE, CO_ITERABLE_COROUTINE and CO_ASYNC_GENERATOR */
+    PYTHON(walk);
+    uint64_t code = untagged(SR_FIELD(uint64_t, frame_fields(walk), layout->frame_code));
+
+    return generator_of(walk, frame) && peek_32(walk, code + layout->code_flags) & flags;
+}
+
+/*
+ * What a task would drive, if the frame that has just been read were its outermost; or 0. That is a
+ * coroutine, or an object that stands in for one and passes send() on to it.
+ */
+GLOBAL uint64_t sr_python_driven(sr_handle handle, uint64_t frame)
+{
+    struct sr_walk *walk = walk_of(handle);
+
+    if (!walk)
+        return 0;
     PYTHON(walk);
 
-    return managed->cursor && read_frame(walk, managed->cursor, layout->frame_size) &&
-           generator_of(walk, managed->cursor);
+    uint64_t generator = generator_of(walk, frame), next = managed->cursor;
+    bool is_stand_in = !generator && own->was_async;
+
+    own->was_async = own->is_next_async || is_async(walk, frame);
+    own->is_next_async = false;
+    if (!own->was_async && !is_stand_in)
+        return 0;
+
+    uint64_t driven = generator ?: untagged(peek(walk, frame + layout->frame_locals));
+
+    if (!next || !read_frame(walk, next, layout->frame_size))
+        return driven;
+    own->is_next_async = is_async(walk, next);
+    /* A stand-in may take several calls to do that. */
+    own->was_async |= is_stand_in && untagged(peek(walk, next + layout->frame_locals)) == driven;
+    return own->is_next_async || (is_stand_in && own->was_async) ? 0 : driven;
 }
 
 UNWIND_INLINE int add_running_frame(sr_handle handle, struct sr_walk *walk)
@@ -89,15 +118,14 @@ UNWIND_INLINE int add_running_frame(sr_handle handle, struct sr_walk *walk)
 
     uint64_t generator = generator_of(walk, frame);
 
-    /* Before 3.11, each frame that runs has a call of the native loop to itself. */
-    if (layout->code_instructions)
-        own->next_anchor = leave_cframe(walk, generator);
-    else if (!generator || !is_thrown_through(handle, walk))
-        own->next_anchor = SR_NO_ANCHOR;
-    else if (!managed->cursor) /* 3.9, and the first patches of 3.10, do not link its caller. */
-        return STACKRING_END_BAD_RUNTIME_FRAME;
-    if (generator && !is_generator_next(walk) && sr_python_enter_task(handle, generator))
+    outcome = note_group_end(handle, walk, generator);
+    if (outcome != WALK_ON)
+        return outcome;
+    if ((generator || own->was_async) && !own->has_no_task &&
+        sr_python_enter_task(handle, sr_python_driven(handle, frame))) {
+        own->was_async = false;
         begin_callbacks(own);
+    }
     return WALK_ON;
 }
 
@@ -124,7 +152,9 @@ GLOBAL int sr_python_step(sr_handle handle)
         own->next_anchor = 0;
         outcome = outcome == WALK_ON ? order : outcome;
     }
-    return outcome == STACKRING_END_COMPLETE && own->has_gap ? STACKRING_END_READ_FAULT : outcome;
+    if (outcome == STACKRING_END_COMPLETE && (own->has_gap || own->has_lost_way))
+        return own->has_gap ? STACKRING_END_READ_FAULT : STACKRING_END_BAD_RUNTIME_FRAME;
+    return outcome;
 }
 
 RUNTIME_WALKER(python, sr_python_step, NO_STEP, NO_STEP, NO_STEP)

@@ -4,6 +4,7 @@ import asyncio
 import functools
 import gc
 import json
+import re
 import sys
 import traceback
 import types
@@ -32,7 +33,7 @@ def suspended_frames(task):
                 awaited = getattr(awaited, f"{prefix}_{link}")
                 break
         else:
-            is_wrapper = any(part in type(awaited).__name__ for part in ("wrapper", "send", "next"))
+            is_wrapper = re.search("wrapper|send|next|Request", type(awaited).__name__)
             awaited = gc.get_referents(awaited)[0] if is_wrapper else None
     return frames[::-1]
 
@@ -49,7 +50,7 @@ def print_stack(frame, awaiters=()):
     """The tasks in `awaiters` each await the one before, and the first the running one."""
     frames = [frame for frame, _ in traceback.walk_stack(frame)]
     if awaiters:
-        end = frames.index(asyncio.current_task().get_coro().cr_frame) + 1
+        end = [frame.f_code for frame in frames].index(asyncio.Handle._run.__code__)
         frames[end:end] = [frame for task in awaiters for frame in suspended_frames(task)]
     calls = [[name_of(at.f_code), at.f_code.co_filename, at.f_lineno] for at in frames]
     sys.stdout.write(json.dumps(calls) + "\n")

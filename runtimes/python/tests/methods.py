@@ -93,6 +93,12 @@ class Derived(Base):
         super().overridden()
 
 
+class Copy:
+    @functools.wraps(Base.inherited)
+    def inherited(self):
+        spin()
+
+
 def make():
     class Local:
         def local(self):
@@ -112,6 +118,8 @@ shape.decorated()
 shape.disguised()
 shape.captured()
 list(shape.generator())
+Base.Inner().nested()
 shape.nested()
 shape.assigned()
 make().local()
+Copy().inherited()

@@ -1,6 +1,7 @@
 """Spins in leaf() in tasks that are awaited in many ways, and prints each stack as it should be."""
 
 import asyncio
+import collections.abc
 import contextlib
 import contextvars
 import sys
@@ -17,7 +18,7 @@ AWAITERS = contextvars.ContextVar("awaiters", default=())
 
 def leaf(is_in_graph=True):
     awaiters = [task for task in AWAITERS.get() if task is not asyncio.current_task()]
-    if is_in_graph and sys.version_info >= (3, 14):
+    if is_in_graph and sys.version_info >= (3, 14, 8):
         assert list(account.awaiters_in_graph()) == awaiters
     account.print_stack(sys._getframe(), awaiters)
     end = time.thread_time() + SECONDS
@@ -71,7 +72,7 @@ async def with_as_completed():
 
 async def with_group():
     AWAITERS.set((asyncio.current_task(), *AWAITERS.get()))
-    async with asyncio.TaskGroup() as group:
+    async with type("Slotted", (asyncio.TaskGroup,), {"__slots__": ("own",)})() as group:
         done = asyncio.Event()
         group.create_task(work()).add_done_callback(lambda _: done.set())
         await done.wait()
@@ -88,6 +89,40 @@ async def with_other_callbacks():
     asyncio.gather(task)
     task.remove_done_callback(print)
     await task
+
+
+async def with_dead_ends():
+    """So do those of a future on the way."""
+    both = asyncio.gather(awaited(work(is_in_graph=False)))
+    asyncio.shield(both)
+    await asyncio.shield(both)
+
+
+class Request(collections.abc.Coroutine):
+    """It stands in for a coroutine, as a request of aiohttp's does."""
+
+    __slots__ = ("coroutine",)
+
+    def __init__(self, coroutine):
+        self.coroutine = coroutine
+
+    def send(self, value):
+        return self.step(value)
+
+    def step(self, value):
+        return self.coroutine.send(value)
+
+    throw = __await__ = None
+
+
+async def stream():
+    yield await work()
+
+
+async def with_stand_ins():
+    await awaited(Request(work()))
+    await awaited(Request(with_gather()))
+    await awaited(stream().__anext__())
 
 
 class Wrapped:
@@ -159,6 +194,8 @@ async def without_awaiter():
 
     AWAITERS.set(())
     first, second = (asyncio.ensure_future(later(is_in_graph=False)) for _ in "12")
+    for task in first, second:
+        task.add_done_callback(id)
     await asyncio.wait([first], timeout=0)
     with contextlib.suppress(ValueError):
         await asyncio.gather(second, fail())
@@ -173,6 +210,7 @@ async def later(**how):
 
 
 WAYS = [with_gather, with_wait, with_wait_for, with_shield, with_as_completed]
+WAYS += [with_dead_ends, with_stand_ins]
 WAYS += [with_other_callbacks, through_other_awaitables, without_awaiter]
 WAYS += [when_cancelled] * (sys.version_info >= (3, 10, 1))
 WAYS += [with_group] * (sys.version_info >= (3, 11))

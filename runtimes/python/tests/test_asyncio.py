@@ -6,10 +6,10 @@ from itertools import takewhile
 import interpreters
 import pytest
 from machines import ROOT
-from managed import is_before, managed_names, put
+from managed import is_before, managed_names, put, share, single_step
 from oracle import X86_ONLY
 
-from runtimes.python.tests.commands import FEWER, PYTHONS, SCRIPTS, python
+from runtimes.python.tests.commands import FEWER, OLD, PYTHONS, SCRIPTS, python
 
 
 @pytest.mark.parametrize("frames", ["managed", "mixed"])
@@ -31,7 +31,26 @@ def test_so_it_does_in_a_guest(guest):
     samples = list(filter(interpreters.is_in_leaf, stream.samples))
     stacks = {interpreters.from_leaf(interpreters.calls_of(sample)) for sample in samples}
     assert stacks == interpreters.printed_stacks(guest, [10, 2000])
-    assert {(sample.end, sample.labels["task"][:5]) for sample in samples} == {("complete", "Task-")}
+    assert {(sample.end, sample.labels["task"][:5]) for sample in samples} == {
+        ("complete", "Task-")
+    }
+
+
+@X86_ONLY
+@pytest.mark.long
+@pytest.mark.parametrize("runtime", [r for r in PYTHONS if r not in OLD])
+def test_a_stack_is_true_at_every_instruction(shell, runtime):
+    chain = "((((__sleep0 )?sleep |get_debug |callback )?inner )?outer )?(main )?"
+    true = re.compile(f"(({chain}|call_soon )turn |call_soon |_remove )?<module>")
+    stacks = single_step(shell, f"{python(runtime)} {SCRIPTS}/steps.py")
+    whole = {
+        " ".join(name.split(".")[-1] for name in managed_names(stack))
+        for stack in stacks
+        if stack.end == "complete"
+    }
+    assert "callback inner outer main turn <module>" in whole
+    assert not [stack for stack in whole if not true.fullmatch(stack)]
+    assert share(stacks, lambda stack: stack.end == "complete") > 0.998
 
 
 SPIN = """import asyncio, sys, time
@@ -109,7 +128,9 @@ def test_no_native_frame_parts_a_task_from_those_that_await_it(host, runtime):
 
 
 def test_uvloop_s_tasks_are_the_same(host):
-    put(host, "uv.py", f"{SPIN}{NESTED}import uvloop; uvloop.install(); asyncio.run(main())")
+    """Its loop has no frames, so here a generator is the caller of each task."""
+    run = "def run(): yield __import__('uvloop').new_event_loop().run_until_complete(main())"
+    put(host, "uv.py", f"{SPIN}{NESTED}{run}\nlist(run())")
     stream = host.record(f"-- {python('python-debian')} uv.py")
     assert seen_under(stream, "spin") == {("one", "child", "handler", "main")}
     assert all("uvloop" in repr([f.module for f in s.user]) for s in stream.under("spin"))
@@ -128,16 +149,18 @@ asyncio.run(main())"""
 
 @pytest.mark.parametrize("runtime", [r for r in PYTHONS[1:] if not is_before(r, 3, 14)])
 def test_a_library_can_say_which_task_awaits(host, runtime):
-    script = """async def child(): spin()
+    """In earlier patches, asyncio itself leaves tasks listed that have stopped waiting."""
+    script = """print(sys.version_info >= (3, 14, 8))
+async def child(done): spin(); done.set()
 async def main():
-    done, task = asyncio.Event(), asyncio.create_task(child(), name="one")
-    task.add_done_callback(lambda _: done.set())
+    task = asyncio.create_task(child(done := asyncio.Event()), name="one")
     asyncio.future_add_to_awaited_by(task, asyncio.current_task())
     await done.wait()
 asyncio.run(main())"""
     put(host, "declared.py", SPIN + script)
-    stream = host.record(f"-- {python(runtime)} declared.py")
-    assert seen_under(stream, "spin") == {("one", "child", "wait", "main")}
+    stream = host.record(f"-- {python(runtime)} declared.py >known")
+    awaiters = ("wait", "main") if b"True" in host.fetch("known") else ()
+    assert seen_under(stream, "spin") == {("one", "child", *awaiters)}
 
 
 @pytest.mark.parametrize("is_asleep_already", [False, True])
@@ -170,6 +193,26 @@ asyncio.run(main())"""
         assert all(s.labels == {**own, "task": "Task-1"} for s in stream.under(function))
 
 
+OBSTACLES = {
+    "wrapper": """class Wrapper:
+    def __await__(self): self.inner = middle(); return self
+    def __next__(self): return self.inner.send(None)
+async def middle(): await asyncio.create_task(child())
+async def main(): await Wrapper()""",
+    "callbacks": """async def main():
+    task = asyncio.create_task(child())
+    for _ in range(99): task.add_done_callback(id)
+    await task""",
+}
+
+
+@pytest.mark.parametrize("obstacle", OBSTACLES)
+def test_a_stack_that_may_lack_awaiters_says_so(host, obstacle):
+    put(host, "lost.py", f"{SPIN}{NESTED}{OBSTACLES[obstacle]}\nasyncio.run(main())")
+    samples = host.record(f"-- {python('python-debian')} lost.py").under("spin")
+    assert {(s.end, managed_names(s)[-1]) for s in samples} == {("bad_runtime_frame", "<module>")}
+
+
 def test_tasks_that_await_each_other_end_with_a_reason(host):
     script = """async def child(): await asyncio.sleep(0); spin(); os._exit(0)
 async def stuck(parent): await parent
@@ -181,6 +224,13 @@ import os; asyncio.run(main())"""
     put(host, "cycle.py", SPIN + script)
     for sample in host.record(f"-- {python('python-debian')} cycle.py").under("spin"):
         assert sample.end == "no_progress" and len(managed_names(sample)) < 99, sample
+
+
+@pytest.mark.parametrize("runtime", OLD)
+def test_a_generator_that_is_starting_is_whole(host, runtime):
+    put(host, "starts.py", "def f(): yield\nfor _ in range(1500000): next(f())")
+    samples = host.record(f"-F 4999 -- {python(runtime)} starts.py").under("f")
+    assert len(samples) > 100 and {sample.end for sample in samples} == {"complete"}
 
 
 def test_a_stack_that_python_has_cut_is_not_complete(host):

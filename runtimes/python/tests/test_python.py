@@ -39,7 +39,8 @@ Base.__private (Base.captured.<locals>.)<lambda> Base.captured
 Base.generator
 Base.Inner.nested
 assigned
-make.<locals>.Local.local"""
+make.<locals>.Local.local
+(Copy.)inherited"""
 
 
 @pytest.mark.parametrize("runtime", PYTHONS)
