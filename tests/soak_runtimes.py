@@ -27,10 +27,9 @@ LOOP = """while :; do
     echo {runtime} >>rounds
 done &"""
 RECORD = """stackring record -a -F {frequency} --duration {seconds} -o out 2>summary & recorder=$!
-while grep -q RssAnon /proc/$recorder/status; do
-    echo $(cut -d ' ' -f 1 /proc/uptime) $(awk '/RssAnon/ {{ print $2 }}' /proc/$recorder/status) \
-        $(cat /proc/$recorder/fdinfo/* | awk '/^memlock/ {{ sum += $2 }} END {{ print sum / 1024 }}') \
-        $(ls /proc/$recorder/fd | wc -l)
+while heap=$(grep RssAnon /proc/$recorder/status | tr -dc 0-9); [ "$heap" ]; do
+    maps=$(cat /proc/$recorder/fdinfo/* | awk '/^memlock/ {{ s += $2 }} END {{ print s / 1024 }}')
+    echo $(cut -d ' ' -f 1 /proc/uptime) $heap $maps $(ls /proc/$recorder/fd | wc -l)
     sleep 5
 done >usage 2>/dev/null
 cat summary >&2; wait $recorder"""
@@ -132,7 +131,6 @@ def main():
             guest.sh(". ./soak")
             rounds = Counter(guest.fetch("rounds").decode().split())
             print("runs:", dict(sorted(rounds.items())), guest.fetch("failed").decode())
-            Path("/tmp/soak.out").write_bytes(guest.fetch("out"))
             check_samples(guest, seconds)
             check_usage(guest.fetch("usage").decode().splitlines(), seconds)
             assert rounds.keys() == {*RUNTIMES} and not guest.fetch("failed")

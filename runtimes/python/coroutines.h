@@ -8,20 +8,7 @@
 #include "runtimes/python/awaiters.h"
 #include "runtimes/python/functions.h"
 
-/* The generator that owns the frame which has just been read, or 0. */
-UNWIND_INLINE uint64_t generator_of(struct sr_walk *walk, uint64_t frame)
-{
-    PYTHON(walk);
-    const uint8_t *fields = frame_fields(walk);
-
-    if (layout->frame_generator)
-        return SR_FIELD(uint64_t, fields, layout->frame_generator);
-    return fields[layout->frame_owner] == layout->generator_owner ? frame - layout->generator_frame
-                                                                  : 0;
-}
-
-/* Whether the plain generator whose frame has just been read is at a `yield from`, not a `yield`.
- */
+/* Whether the generator whose frame has just been read is at a `yield from`, not a `yield`. */
 UNWIND_INLINE bool is_delegating(sr_handle handle, struct sr_walk *walk, uint8_t state)
 {
     const uint8_t yield_from = 72, after_yield_from = 2; /* an opcode; an argument of RESUME */
@@ -29,20 +16,18 @@ UNWIND_INLINE bool is_delegating(sr_handle handle, struct sr_walk *walk, uint8_t
     const uint8_t *fields = frame_fields(walk);
     uint64_t position = SR_FIELD(uint64_t, fields, layout->frame_position);
 
+    /* From 3.13 its state tells. Before that, the next instruction does: an opcode and a byte. */
     if (layout->first_suspended != layout->last_suspended)
         return state != layout->first_suspended;
     if (layout->code_instructions)
         return (uint8_t)(sr_python_field(handle, position) >> 24) >= after_yield_from;
 
-    if ((int32_t)position < 0)
-        return false;
-
+    int64_t offset = (int32_t)position * (layout->minor == 10 ? 2LL : 1);
     uint64_t code = SR_FIELD(uint64_t, fields, layout->frame_code);
     uint64_t instructions = sr_python_field(handle, code + layout->code_bytes) + layout->bytes_data;
 
-    return (uint8_t)(sr_python_field(handle, instructions +
-                                                 ((uint32_t)position << (layout->minor == 10))) >>
-                     16) == yield_from;
+    return offset >= 0 &&
+           (uint8_t)(sr_python_field(handle, instructions + (uint64_t)offset) >> 16) == yield_from;
 }
 
 /*

@@ -69,6 +69,18 @@ GLOBAL int sr_python_kind(sr_handle handle, uint64_t object)
     return (int)kind;
 }
 
+/* The generator that owns the frame which has just been read, or 0. */
+UNWIND_INLINE uint64_t generator_of(struct sr_walk *walk, uint64_t frame)
+{
+    PYTHON(walk);
+    const uint8_t *fields = frame_fields(walk);
+
+    if (layout->frame_generator)
+        return SR_FIELD(uint64_t, fields, layout->frame_generator);
+    return fields[layout->frame_owner] == layout->generator_owner ? frame - layout->generator_frame
+                                                                  : 0;
+}
+
 UNWIND_INLINE bool is_generator(int kind)
 {
     return kind == PYTHON_COROUTINE || kind == PYTHON_ASYNC_GENERATOR || kind == PYTHON_GENERATOR;

@@ -39,18 +39,18 @@ struct python_walk {
     uint64_t future; /* that, or one that it leads to, whose callbacks are being tried */
     uint64_t futures[MOST_FUTURES]; /* others that it leads to, whose turn is yet to come */
     uint64_t awaited;               /* what comes next in the task's chain of coroutines */
-    uint32_t awaits, awaits_left;
-    uint8_t task_coroutine; /* the offset of a task's outermost coroutine */
-    uint8_t callback, tries, futures_left, has_left_out;
+    uint32_t awaits, awaits_left;   /* frames in that chain */
+    uint32_t hinted;
+    uint8_t stage, has_many_interpreters, is_past_leaf;
+    uint8_t task_coroutine;  /* the offset of a task's outermost coroutine */
+    uint8_t callback, tries; /* the future's next one; and how many have been tried for the task */
+    uint8_t futures_left, has_left_out;
     uint8_t was_async; /* the last frame was a coroutine's, and not the outermost of a task */
     uint8_t is_next_async;
     uint8_t has_no_task; /* none is running */
-
-    uint32_t hinted;
-    uint8_t stage, has_many_interpreters, is_past_leaf;
     /* Frames may be missing, as something could not be read, or could not be followed. */
     uint8_t has_gap, has_lost_way;
-    uint8_t candidates;
+    uint8_t candidates; /* see methods.h */
 };
 
 _Static_assert(sizeof(struct python_walk) <= 8 * SR_OWN_WORDS, "it must fit a walk");

@@ -23,6 +23,47 @@ enum {
     TASK_CONTEXT = 16,
 };
 
+/* Whether the frame that has just been read is that of a function which can await. */
+UNWIND_INLINE bool is_async(struct sr_walk *walk, uint64_t frame)
+{
+    const uint32_t flags = 0x380; /* CO_COROUTINE, CO_ITERABLE_COROUTINE and CO_ASYNC_GENERATOR */
+    PYTHON(walk);
+    uint64_t code = untagged(SR_FIELD(uint64_t, frame_fields(walk), layout->frame_code));
+
+    return generator_of(walk, frame) && peek_32(walk, code + layout->code_flags) & flags;
+}
+
+/*
+ * What a task would drive, if the frame that has just been read were its outermost; or 0. That is a
+ * coroutine, or an object that stands in for one and passes send() on to it. A frame is not the
+ * outermost if the next one awaits it.
+ */
+GLOBAL uint64_t sr_python_driven(sr_handle handle, uint64_t frame)
+{
+    struct sr_walk *walk = walk_of(handle);
+
+    if (!walk)
+        return 0;
+    PYTHON(walk);
+
+    uint64_t generator = generator_of(walk, frame), next = managed->cursor;
+    bool is_stand_in = !generator && own->was_async;
+
+    own->was_async = own->is_next_async || is_async(walk, frame);
+    own->is_next_async = false;
+    if (!own->was_async && !is_stand_in)
+        return 0;
+
+    uint64_t driven = generator ?: untagged(peek(walk, frame + layout->frame_locals));
+
+    if (!next || !read_frame(walk, next, layout->frame_size))
+        return driven;
+    own->is_next_async = is_async(walk, next);
+    /* A stand-in's methods may call each other. */
+    own->was_async |= is_stand_in && untagged(peek(walk, next + layout->frame_locals)) == driven;
+    return own->is_next_async || (is_stand_in && own->was_async) ? 0 : driven;
+}
+
 /* Where a task points to its coroutine. It is 0 for one that is written in Python. */
 GLOBAL uint64_t sr_python_task_coroutine(sr_handle handle, uint64_t task)
 {
@@ -106,7 +147,7 @@ UNWIND_INLINE uint64_t current_tasks(sr_handle handle, struct sr_walk *walk)
     return tasks;
 }
 
-/* Another thread's loop changes the same dict, and then moves its entries every few times. */
+/* Another thread's loop changes the same dict, and every few times moves its entries. */
 UNWIND_INLINE uint64_t task_among(sr_handle handle, struct sr_walk *walk, uint64_t tasks,
                                   uint64_t object)
 {
@@ -118,11 +159,13 @@ UNWIND_INLINE uint64_t task_among(sr_handle handle, struct sr_walk *walk, uint64
 
         sr_python_open_keys(handle, keys, 0);
 
-        uint64_t task = find_task(handle, own, object);
+        uint64_t count = own->table.count, task = find_task(handle, own, object);
 
-        if (task || (!layout->is_free_threaded && peek(walk, tasks + layout->dict_keys) == keys))
+        if (task || (count >= peek(walk, tasks + layout->object_length) &&
+                     keys == peek(walk, tasks + layout->dict_keys)))
             return task;
     }
+    own->has_lost_way = true;
     return 0;
 }
 

@@ -119,8 +119,7 @@ GLOBAL int sr_python_find_thread(sr_handle handle)
 
             if (!cframe)
                 return STACKRING_END_BAD_RUNTIME_FRAME;
-            if (layout->frame_is_entry)
-                enter_cframe(walk, cframe);
+            enter_cframe(walk, cframe);
             managed->cursor = peek(walk, cframe + layout->cframe_frame);
         }
     }

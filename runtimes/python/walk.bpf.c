@@ -52,47 +52,6 @@ UNWIND_INLINE int note_group_end(sr_handle handle, struct sr_walk *walk, bool is
     return managed->cursor ? WALK_ON : STACKRING_END_BAD_RUNTIME_FRAME;
 }
 
-/* Whether the frame that has just been read is a coroutine's, or that of anything else that awaits.
- */
-UNWIND_INLINE bool is_async(struct sr_walk *walk, uint64_t frame)
-{
-    const uint32_t flags = 0x380; /* CO_COROUTINE, CO_ITERABLE_COROUTINE and CO_ASYNC_GENERATOR */
-    PYTHON(walk);
-    uint64_t code = untagged(SR_FIELD(uint64_t, frame_fields(walk), layout->frame_code));
-
-    return generator_of(walk, frame) && peek_32(walk, code + layout->code_flags) & flags;
-}
-
-/*
- * What a task would drive, if the frame that has just been read were its outermost; or 0. That is a
- * coroutine, or an object that stands in for one and passes send() on to it.
- */
-GLOBAL uint64_t sr_python_driven(sr_handle handle, uint64_t frame)
-{
-    struct sr_walk *walk = walk_of(handle);
-
-    if (!walk)
-        return 0;
-    PYTHON(walk);
-
-    uint64_t generator = generator_of(walk, frame), next = managed->cursor;
-    bool is_stand_in = !generator && own->was_async;
-
-    own->was_async = own->is_next_async || is_async(walk, frame);
-    own->is_next_async = false;
-    if (!own->was_async && !is_stand_in)
-        return 0;
-
-    uint64_t driven = generator ?: untagged(peek(walk, frame + layout->frame_locals));
-
-    if (!next || !read_frame(walk, next, layout->frame_size))
-        return driven;
-    own->is_next_async = is_async(walk, next);
-    /* A stand-in may take several calls to do that. */
-    own->was_async |= is_stand_in && untagged(peek(walk, next + layout->frame_locals)) == driven;
-    return own->is_next_async || (is_stand_in && own->was_async) ? 0 : driven;
-}
-
 UNWIND_INLINE int add_running_frame(sr_handle handle, struct sr_walk *walk)
 {
     PYTHON(walk);
@@ -106,8 +65,13 @@ UNWIND_INLINE int add_running_frame(sr_handle handle, struct sr_walk *walk)
     const uint8_t *fields = frame_fields(walk);
 
     managed->cursor = SR_FIELD(uint64_t, fields, layout->frame_previous);
-    if (layout->entry_owner && fields[layout->frame_owner] >= layout->entry_owner)
+    if (layout->entry_owner && fields[layout->frame_owner] >= layout->entry_owner) {
+        /* In 3.12, the innermost entry frame gets its link a little after it has been linked. */
+        if (layout->has_cframes && !own->is_past_leaf)
+            managed->cursor = own->caller;
+        own->is_past_leaf = true;
         return end_python_group(handle, walk, frame);
+    }
 
     int outcome = sr_python_frame(handle, frame);
 

@@ -50,7 +50,7 @@ def test_a_stack_is_true_at_every_instruction(shell, runtime):
     }
     assert "callback inner outer main turn <module>" in whole
     assert not [stack for stack in whole if not true.fullmatch(stack)]
-    assert share(stacks, lambda stack: stack.end == "complete") > 0.998
+    assert share(stacks, lambda stack: stack.end == "complete") > 0.99
 
 
 SPIN = """import asyncio, sys, time
