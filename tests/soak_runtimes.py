@@ -80,7 +80,7 @@ def add_files(guest, commands, folder):
 
 
 def check_usage(lines, seconds):
-    """The last readings are from while the capture is being finished."""
+    """The first two parts have the peak in which tables are built, and would hide any growth."""
     readings = [list(map(float, line.split())) for line in lines if len(line.split()) == 4]
     parts = defaultdict(list)
     for time, heap, maps, descriptors in readings:
@@ -91,9 +91,9 @@ def check_usage(lines, seconds):
     for part, peak in enumerate(peaks, 1):
         print("{:6.1f} {:9.1f} {:8.1f} {:12.0f}".format(part * seconds / PARTS / 60, *peak))
     for slack, name, values in zip(
-        (3, 1, 16), ("heap", "maps", "descriptors"), zip(*peaks, strict=True), strict=True
+        (2, 1, 16), ("heap", "maps", "descriptors"), zip(*peaks, strict=True), strict=True
     ):
-        assert max(values[PARTS // 2 :]) <= max(values[: PARTS // 2]) + slack, f"the {name} grew"
+        assert max(values[-3:]) <= max(values[2:-3]) + slack, f"the {name} grew"
 
 
 def check_samples(guest, seconds):
