@@ -47,7 +47,7 @@ UNWIND_INLINE int note_group_end(sr_handle handle, struct sr_walk *walk, bool is
     }
     /*
      * Any other has a caller. But a generator that yields may be unlinked before it is left, and
-     * up to 3.10.0 one that is thrown through is not linked at all.
+     * until the later patches of 3.10, one that is thrown through is not linked at all.
      */
     return managed->cursor ? WALK_ON : STACKRING_END_BAD_RUNTIME_FRAME;
 }

@@ -212,7 +212,7 @@ async def later(**how):
 WAYS = [with_gather, with_wait, with_wait_for, with_shield, with_as_completed]
 WAYS += [with_dead_ends, with_stand_ins]
 WAYS += [with_other_callbacks, through_other_awaitables, without_awaiter]
-WAYS += [when_cancelled] * (sys.version_info >= (3, 10, 1))
+WAYS += [when_cancelled] * (sys.version_info >= (3, 10, 8))
 WAYS += [with_group] * (sys.version_info >= (3, 11))
 
 
