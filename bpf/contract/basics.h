@@ -36,6 +36,7 @@ enum {
     SR_SMALL_ATTRIBUTE_WORDS = 12, /* all but the labels */
     SR_ATTRIBUTE_WORDS = 144,
     SR_PROBED = 256,
+    SR_PROBED_CALLS = 64,
     SR_CHUNK_WORDS = 1 << 18, /* the memory of the unwind tables grows by this much at a time */
 };
 

@@ -94,6 +94,11 @@ struct sr_control {
         uint64_t first, size;
     } allocators[SR_ALLOCATORS];
     _Alignas(64) uint64_t probed[SR_PROBED]; /* the functions at which uprobes have lately fired */
+    /* By the low bits of a thread's id: its latest call of a function that has a return probe. */
+    struct sr_probed_call {
+        _Alignas(64) uint64_t return_address;
+        uint64_t seal; /* a hash of that, the thread and its stack pointer */
+    } probed_calls[SR_PROBED_CALLS];
 
     /* By id: targets that the host has removed, and that may still be in the filter's maps. */
     uint32_t withdrawn[SR_WITHDRAWN];

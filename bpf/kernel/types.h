@@ -105,7 +105,7 @@ struct uprobes_state {
 } RELOCATED;
 
 struct return_instance {
-    unsigned long stack, orig_ret_vaddr;
+    unsigned long func, stack, orig_ret_vaddr;
     _Bool chained;
     struct return_instance *next;
 } RELOCATED;

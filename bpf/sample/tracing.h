@@ -45,6 +45,43 @@ UNWIND_INLINE void note_probed(const struct saved_registers *context)
         *probed_entry(context->pc) = context->pc;
 }
 
+UNWIND_INLINE struct sr_probed_call *probed_call(void)
+{
+    return &control.probed_calls[bpf_get_current_pid_tgid() % SR_PROBED_CALLS];
+}
+
+UNWIND_INLINE uint64_t seal_of_call(uint64_t sp, uint64_t return_address)
+{
+    return sr_mix(sr_mix(bpf_get_current_pid_tgid(), sp), return_address);
+}
+
+/*
+ * For the entry probe of a function that has a return probe. The kernel is about to replace the
+ * return address on the stack, and lists the true one only afterwards.
+ */
+UNWIND_INLINE void note_probed_call(uint64_t sp)
+{
+    uint64_t return_address = ARCH.has_link_register ? 0 : user_word(sp);
+
+    *probed_call() = (struct sr_probed_call){return_address, seal_of_call(sp, return_address)};
+}
+
+/* For a thread that the kernel is taking into such a function. `pending` is its newest listed. */
+UNWIND_INLINE void undo_entry(uint64_t *registers, struct return_instance *pending,
+                              struct sr_returns *returns)
+{
+    uint64_t sp = registers[ARCH.sp], listed_sp = BPF_CORE_READ(pending, stack);
+    struct sr_probed_call call = *probed_call();
+
+    /* The kernel emulates a push, and moves the stack pointer before the pc. */
+    if (listed_sp == sp + RETURN_ADDRESS_SIZE &&
+        registers[UNWIND_PC] == BPF_CORE_READ(pending, func))
+        registers[ARCH.sp] = listed_sp;
+    else if (listed_sp != sp && call.seal == seal_of_call(sp, call.return_address) &&
+             user_word(sp) == returns->trampoline)
+        returns->addresses[returns->count++ % SR_RETURNS] = call.return_address;
+}
+
 UNWIND_INLINE bool has_met_uprobes(void)
 {
     return bpf_core_field_exists(((struct task_struct *)NULL)->utask) && OF_CURRENT(utask);
@@ -85,6 +122,8 @@ GLOBAL int sr_undo_uprobes(uint32_t slot_id)
             bpf_probe_read_user(&registers[UNWIND_PC], RETURN_ADDRESS_SIZE,
                                 (const void *)(sp - RETURN_ADDRESS_SIZE));
         slot->walk.start.frame.exact = slot->walk.start.frame.interrupted = false;
+    } else if (returns->trampoline && !ARCH.has_link_register) {
+        undo_entry(registers, pending, returns);
     }
     /*
      * One that was reached by a tail call shares its caller's. Before 6.13, the one whose probe is

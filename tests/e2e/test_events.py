@@ -194,6 +194,7 @@ def test_a_running_process_s_allocator_is_probed(host):
     whole = [s for s in clock if s.end == "complete" and "_start" in s.names]
     assert len(whole) > 0.97 * len(clock) > 100, [s for s in clock if s not in whole][:5]
     assert all("main" in s.names for s in whole if "tiny" in s.names)
+    assert {s.end for s in clock if s.names[:1] == ["malloc"]} == {"complete"}
     stream.samples = [sample for sample in stream.samples if sample.event == "alloc"]
     check_allocations(host, stream, amount)
 
