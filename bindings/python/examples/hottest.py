@@ -7,9 +7,11 @@ import threading
 
 import stackring
 
-with stackring.Sampler() as sampler, subprocess.Popen(sys.argv[1:]) as child:
-    sampler.add_target(pid=child.pid, descendants=True)
+with stackring.Sampler() as sampler:
+    # This waits for the verifier, so the command must not be running yet.
     sampler.enable_event("cpu", frequency=999)
+    child = subprocess.Popen(sys.argv[1:])
+    sampler.add_target(pid=child.pid, descendants=True)
 
     def stop_at_exit() -> None:
         child.wait()

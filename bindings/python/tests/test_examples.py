@@ -14,7 +14,7 @@ def example(name, *arguments):
 
 
 def test_hottest(privilege):
-    assert example("hottest.py", PROGRAMS / "deep", 3, 0.5).splitlines()[0].endswith(DEEP_STACK)
+    assert example("hottest.py", PROGRAMS / "deep", 3, 0.15).splitlines()[0].endswith(DEEP_STACK)
 
 
 @pytest.mark.parametrize("source", ["--pid", "--socket"])
