@@ -154,7 +154,8 @@ def test_a_command_with_its_own_allocator_is_probed(host):
 
 @pytest.mark.parametrize("command", ["env -i $PROGRAMS/blocks", "blocks_static"])
 def test_a_descendant_without_the_shim_is_probed_and_a_warning_says_from_when(host, command):
-    host.sh(f"""stackring record -o out -e alloc -- sh -c 'sleep 0.6 | {command} refused >said'""")
+    warned = "until grep -q moments out; do sleep 0.05; done"
+    host.sh(f"""stackring record -o out -e alloc -- sh -c '{warned} | {command} refused >said'""")
     check_exactly(host)
     (warning,) = host.stream().warnings
     assert "blocks" in warning and "first moments" in warning

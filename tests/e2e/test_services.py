@@ -61,9 +61,10 @@ def test_too_many_attributes_leave_the_name(host):
 
 
 def test_a_title_does_not_hide_the_environment(host):
-    host.sh("""OTEL_SERVICE_NAME=web titled 0.3 & sleep 0.02
-        grep -c OTEL /proc/$!/environ && exit 1
-        stackring record -o out -F 999 -p $! --descendants""")
+    host.sh("""mkfifo go; OTEL_SERVICE_NAME=web titled 0.3 <go >said & target=$!; exec 3>go
+        until [ -s said ]; do sleep 0.02; done; grep -c OTEL /proc/$target/environ && exit 1
+        stackring record -o out -F 999 -p $target --descendants &
+        until [ -s out ]; do sleep 0.05; done; echo >&3; wait $!""")
     samples = host.stream().under("in_worker") + host.stream().under("in_master")
     assert {sample.process.labels.get("service.name") for sample in samples} == {"web"}
 

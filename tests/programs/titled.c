@@ -1,10 +1,11 @@
 /*
  * titled SECONDS: does to its environment what nginx does. It moves that, and writes a title over
- * the original. Its worker, which runs in_worker(), then empties its own. It runs in_master()
- * itself.
+ * the original. It says so, and after a line of input it runs in_master(). Then its worker empties
+ * its own environment, and runs in_worker().
  */
 #include "spin.h"
 
+#include <stdio.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -27,6 +28,9 @@ int main(int argc, char **argv)
         *entry = strdup(original);
         memset(original, 0, strlen(original));
     }
+    puts("titled");
+    fflush(stdout);
+    getchar();
     start_clock(argv[1]);
     in_master();
     if (fork() == 0) {
