@@ -86,6 +86,13 @@ void stackring_placement_close(struct placement *placement);
 void stackring_placement_close_soon(struct events *events, struct event *event,
                                     struct placement *placement);
 
+/*
+ * The kernel looks at a probed instruction only once a target has mapped its file, and if that is
+ * later, it tells nobody of a refusal. So this probes a copy of the instruction, which never runs.
+ */
+bool stackring_kernel_refuses_to_probe(struct events *events, struct event *event,
+                                       const uint8_t *code, size_t size);
+
 void stackring_placements_on_thread_exit(struct events *events,
                                          const struct sr_thread_exit *notice);
 

@@ -6,6 +6,7 @@
 #include <bpf/bpf.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/param.h>
 
 enum {
@@ -19,6 +20,11 @@ enum {
 #define for_each_placement(placement, event, events)                                               \
     vector_for_each (event, &(events)->all)                                                        \
         vector_for_each (placement, &(*(event))->placements)
+
+static bool uses_links(struct event *event)
+{
+    return event_uprobe_walker(event)->attach_type == ATTACH_UPROBE_MULTI;
+}
 
 int stackring_placement_open(struct events *events, struct event *event, int file, int pid,
                              struct placement **opened, struct stackring_error *error)
@@ -38,8 +44,7 @@ int stackring_placement_open(struct events *events, struct event *event, int fil
     *placement = (struct placement){.file = fcntl(file, F_DUPFD_CLOEXEC, 0),
                                     .pid = pid,
                                     .anchor = thread.tid,
-                                    .uses_links = event_uprobe_walker(event)->attach_type ==
-                                                  ATTACH_UPROBE_MULTI,
+                                    .uses_links = uses_links(event),
                                     .has_shadow_stack = thread.has_shadow_stack};
     *opened = placement;
     return placement->file < 0
@@ -261,6 +266,29 @@ void stackring_placement_close_soon(struct events *events, struct event *event,
 {
     close_uprobes_soon(events, event, placement);
     free(placement);
+}
+
+bool stackring_kernel_refuses_to_probe(struct events *events, struct event *event,
+                                       const uint8_t *code, size_t size)
+{
+    const int enotsupp = 524; /* the kernel's own code, which has no name in user space */
+    struct placement trial = {.file = memfd_create("stackring-trial", MFD_CLOEXEC),
+                              .pid = getpid(),
+                              .anchor = (uint32_t)getpid(),
+                              .uses_links = uses_links(event)};
+    void *copy = write(trial.file, code, size) == (ssize_t)size
+                     ? mmap(NULL, size, PROT_READ, MAP_PRIVATE, trial.file, 0)
+                     : MAP_FAILED;
+    int result = 0;
+
+    if (copy != MAP_FAILED) {
+        if (vector_push(&trial.uprobes, (struct uprobe){0, 0, NO_PROGRAM, false, -1, -1}))
+            result = start_uprobe(&trial, trial.uprobes.items);
+        munmap(copy, size);
+    }
+    close_uprobes_soon(events, event, &trial);
+    /* These are the answers of arch_uprobe_analyze_insn(), on x86-64 and on arm64. */
+    return result == -enotsupp || result == -ENOEXEC || result == -EINVAL;
 }
 
 /* A link misses nothing, unless breakpoints are set or removed while no thread holds them. */

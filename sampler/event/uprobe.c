@@ -284,6 +284,23 @@ static void on_newcomer(struct events *events, struct event *event,
             notice->pid, event->name);
 }
 
+static int check_probeable(struct events *events, struct event *event, struct probed_file *file,
+                           const struct lookup *lookup, struct stackring_error *error)
+{
+    for (size_t i = 0; i < lookup->count; i++) {
+        uint64_t site = stackring_entry_site(&file->elf, lookup->addresses[i]);
+        uint8_t code[LONGEST_INSTRUCTION] = {0};
+
+        if (stackring_elf_read(&file->elf, site, code, sizeof code) &&
+            stackring_kernel_refuses_to_probe(events, event, code, sizeof code))
+            return fail(error, EOPNOTSUPP,
+                        "%.200s: the function starts with an instruction that this kernel cannot "
+                        "probe; probe its caller",
+                        file->path);
+    }
+    return 0;
+}
+
 static int attach(struct events *events, struct event *event, struct stackring_error *error)
 {
     struct probed_file file = {.elf.fd = -1};
@@ -300,6 +317,8 @@ static int attach(struct events *events, struct event *event, struct stackring_e
         result = fail(error, ENOENT,
                       "%s names no function of that file; give a name that 'nm' lists for it",
                       event->name);
+    if (result == 0 && !event->placements.count)
+        result = check_probeable(events, event, &file, &lookup, error);
     if (result == 0)
         result = stackring_uprobe_pids(events, event, true, &pids, error);
     if (result == 0 && inherited_placement(event) &&

@@ -91,16 +91,21 @@ def test_a_target_under_a_seccomp_filter_survives_return_probes(machine):
     assert sum("probed" in sample.names for sample in machine.stream().samples) == 1000
 
 
+# A function's first instructions, and why a probe on it is refused.
 STARTS = {
-    "vmovq %xmm0, %rax": False,
-    "vpor %xmm1, %xmm0, %xmm0; vmovq %xmm0, %rax": False,
-    "vpaddq %xmm1, %xmm0, %xmm0; vmovq %xmm0, %rax": True,
+    "vmovq %xmm0, %rax": "vector instruction",
+    "vpor %xmm1, %xmm0, %xmm0; vmovq %xmm0, %rax": "vector instruction",
+    "vaddsd %xmm1, %xmm0, %xmm0; vmovq %xmm0, %rax": None,
+    "lock orl $0, (%rsp); vmovq %xmm0, %rax": "this kernel cannot probe",
 }
 
 
 @pytest.mark.parametrize("start", STARTS if ON_X86 else [])
 def test_a_probe_never_changes_what_a_function_computes(host, start):
-    """The kernel takes the first two for jumps, by their opcode, and skips them."""
+    """The kernel takes the first two for jumps, by their opcode, and skips them.
+
+    It leaves the last without a breakpoint, and says nothing if the file is mapped only later.
+    """
     (host.folder / "first.c").write_text(f"""
         #include <stdio.h>
         __asm__(".text; .globl first; .type first, @function; first: {start}; ret");
@@ -109,9 +114,9 @@ def test_a_probe_never_changes_what_a_function_computes(host, start):
     truth = host.sh("cc -O2 first.c -o first; ./first").stdout
     result = host.sh("stackring record -o out -e uprobe:./first:first -- ./first", check=False)
     if STARTS[start]:
-        assert result.stdout == truth and len(host.stream().samples) == 1
+        assert_one_line(result, STARTS[start], "probe its caller")
     else:
-        assert_one_line(result, "vector instruction", "probe its caller")
+        assert result.stdout == truth and len(host.stream().samples) == 1
 
 
 JOB = "sh -c 'deep 20 1.5; date +%s.%N >ended; exit {status}'"
