@@ -182,6 +182,12 @@ int stackring_diagnose(const char *action, int code, const char *log, struct sta
     if (code == ENOMEM || code == EMFILE)
         return fail(error, code, "cannot %s: %m; %s", action,
                     code == ENOMEM ? "free some, or lower the sizes" : "raise ulimit -n");
+    /* The verifier gives up when a signal is pending, and libbpf has tried five times by now. */
+    if (code == EAGAIN)
+        return fail(error, code,
+                    "cannot %s: this process was stopped or frozen again and again meanwhile; let "
+                    "it run for a few seconds",
+                    action);
     for (const struct check *check = stackring_required_checks; check->name; check++) {
         struct check_result result = check->run();
 

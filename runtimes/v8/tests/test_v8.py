@@ -326,7 +326,7 @@ def test_nor_does_it_when_the_sampler_is_late(host, runtime):
     """Each new module of WebAssembly is a new mapping, so the sampler has to walk these stacks."""
     host.sh(f"""stackring record -o out --frames managed -- \\
             {node(runtime)} --expose-gc {HERE}/churn.js 1.5 &
-        sleep 0.3
+        until [ -s out ]; do sleep 0.05; done; sleep 0.1
         while kill -STOP $!; do sleep 0.15; kill -CONT $! || break; sleep 0.05; done
         wait $!""")
     assert sum(sample.late for sample in checked_turns(host.stream())) > 100
@@ -337,7 +337,7 @@ def test_a_dropped_function_borrows_no_name_from_those_that_follow_it(host, runt
     """The kernel walks these stacks, and the sampler reads their functions once those are dead."""
     host.sh(f"""stackring record -o out --frames managed -- \\
             {node(runtime)} --expose-gc --no-compilation-cache {HERE}/dropped.js 3 &
-        sleep 0.5
+        until [ -s out ]; do sleep 0.05; done; sleep 0.2
         while kill -STOP $!; do sleep 0.15; kill -CONT $! || break; sleep 0.05; done
         wait $!""")
     samples = checked_turns(host.stream())
