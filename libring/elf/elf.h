@@ -136,6 +136,8 @@ struct range stackring_elf_function_at(struct elf_file *file, uint64_t address);
 /* A symbol that the file exports; or that it defines, if it is a static program. */
 bool stackring_elf_symbol(struct elf_file *file, const char *name, GElf_Sym *symbol);
 
+bool stackring_elf_imports(struct elf_file *file, const char *name);
+
 /* exports.c: false if that is sure to find nothing. It is much cheaper. */
 bool stackring_elf_may_export(struct elf_file *file, const char *name);
 

@@ -71,7 +71,7 @@ struct range stackring_elf_function_at(struct elf_file *file, uint64_t address)
 }
 
 static bool find_symbol(struct elf_file *file, const char *table, const char *strings,
-                        const char *name, GElf_Sym *symbol)
+                        const char *name, bool is_defined, GElf_Sym *symbol)
 {
     const Elf_Data *names = stackring_elf_section(file, strings, NULL);
     size_t size = strlen(name) + 1;
@@ -80,7 +80,8 @@ static bool find_symbol(struct elf_file *file, const char *table, const char *st
                             : NULL;
 
     for (int i = 0; symbols && gelf_getsym(symbols, i, symbol); i++)
-        if (symbol->st_shndx != SHN_UNDEF && symbol->st_name <= names->d_size - size &&
+        if ((symbol->st_shndx != SHN_UNDEF) == is_defined &&
+            symbol->st_name <= names->d_size - size &&
             memcmp((const char *)names->d_buf + symbol->st_name, name, size) == 0)
             return true;
     return false;
@@ -91,6 +92,13 @@ bool stackring_elf_symbol(struct elf_file *file, const char *name, GElf_Sym *sym
     GElf_Shdr header;
 
     if (stackring_elf_find_section(file, ".dynsym", &header) && header.sh_size > 4 * sizeof *symbol)
-        return find_symbol(file, ".dynsym", ".dynstr", name, symbol);
-    return find_symbol(file, ".symtab", ".strtab", name, symbol);
+        return find_symbol(file, ".dynsym", ".dynstr", name, true, symbol);
+    return find_symbol(file, ".symtab", ".strtab", name, true, symbol);
+}
+
+bool stackring_elf_imports(struct elf_file *file, const char *name)
+{
+    GElf_Sym symbol;
+
+    return find_symbol(file, ".dynsym", ".dynstr", name, false, &symbol);
 }

@@ -195,6 +195,7 @@ const struct runtime stackring_runtime_hotspot = {
     .kind = STACKRING_FRAME_JAVA,
     .flags = SR_RUNTIME_HAS_LOCKS,
     .signature = "gHotSpotVMStructs",
+    .launcher = "JLI_Launch",
     .tasks = "virtual threads",
     .detect = detect,
     .describe = stackring_hotspot_describe,

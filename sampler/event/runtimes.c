@@ -53,6 +53,14 @@ void stackring_events_follow_process(struct events *events, struct process *proc
             follow_process(events, *event, process);
 }
 
+void stackring_event_prepare_for_tasks(struct events *events, struct event *event)
+{
+    for (size_t i = 0; i < stackring_plugin_count; i++)
+        if (stackring_plugins[i].runtime->tasks &&
+            (events->runtimes->expected & runtime_bit(plugin_walker(&stackring_plugins[i]))))
+            stackring_event_want_second(events, event, true);
+}
+
 /* The runtime's programs for the event, once loaded. Until then the event is shown the process
  * again. */
 static const struct runtime_programs *probes_for(struct events *events, struct event *event,
@@ -107,15 +115,14 @@ static bool probe(struct events *events, struct event *event, struct process *pr
     return file.placement;
 }
 
-const struct runtime *stackring_event_probe_runtimes(struct events *events, struct event *event,
-                                                     struct process *process)
+bool stackring_event_probe_runtimes(struct events *events, struct event *event,
+                                    struct process *process)
 {
-    const struct runtime *probed = NULL;
+    bool has_probed = false;
 
     for (size_t i = 0; i < process->runtime_count; i++)
-        if (probe(events, event, process, process->runtimes[i]))
-            probed = process->runtimes[i]->file->runtime;
-    return probed;
+        has_probed |= probe(events, event, process, process->runtimes[i]);
+    return has_probed;
 }
 
 void stackring_events_leave_runtime(struct events *events, const struct attached_runtime *runtime)

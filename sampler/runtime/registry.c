@@ -26,9 +26,13 @@ runtime_set stackring_plugins_may_be_in(struct elf_file *file)
 {
     runtime_set found = 0;
 
-    for (size_t i = 0; i < stackring_plugin_count; i++)
-        if (stackring_elf_may_export(file, stackring_plugins[i].runtime->signature))
+    for (size_t i = 0; i < stackring_plugin_count; i++) {
+        const struct runtime *runtime = stackring_plugins[i].runtime;
+
+        if (stackring_elf_may_export(file, runtime->signature) ||
+            (runtime->launcher && stackring_elf_imports(file, runtime->launcher)))
             found |= runtime_bit(plugin_walker(&stackring_plugins[i]));
+    }
     return found;
 }
 

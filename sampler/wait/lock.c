@@ -98,13 +98,32 @@ static void follow_go(struct events *events, struct event *event, struct process
                 "mutex already is missing; use a build that is not stripped",
                 module->path);
     }
-    if (outcome == GO_NEWLY_PROBED && event_may_warn(event, WARNED_OF_NEWCOMER))
+    if ((outcome == GO_NEWLY_PROBED || outcome == GO_PENDING) &&
+        event_may_warn(event, WARNED_OF_NEWCOMER))
         stackring_output_warn(
             events->output, STACKRING_WARNING_HITS_MISSED, 0,
             "%.256s ran for a moment before lock had its uprobes there, so the waits of "
             "its goroutines that ended by then are missing",
             module->path);
     close(fd);
+}
+
+/* A process may be over before the programs for its uprobes are loaded, so this warns at once. */
+static void follow_tasks(struct events *events, struct event *event, struct process *process)
+{
+    bool is_probed = stackring_event_probe_runtimes(events, event, process);
+    bool is_late = event->second_state == SECOND_LOADING ||
+                   (is_probed && process->born_ns < event->waits->retargeted_ns);
+
+    for (size_t i = 0; is_late && i < process->runtime_count; i++) {
+        const char *tasks = process->runtimes[i]->file->runtime->tasks;
+
+        if (tasks && event_may_warn(event, WARNED_OF_TASKS))
+            stackring_output_warn(events->output, STACKRING_WARNING_HITS_MISSED, 0,
+                                  "if process %u has %s, lock lacks those of their waits that "
+                                  "began before it had its uprobes there",
+                                  process->pid, tasks);
+    }
 }
 
 static void follow_process(struct events *events, struct event *event, struct process *process)
@@ -114,14 +133,7 @@ static void follow_process(struct events *events, struct event *event, struct pr
     if (!target_is_chosen(target, event_targets(event)))
         return;
 
-    const struct runtime *probed = stackring_event_probe_runtimes(events, event, process);
-
-    if (probed && process->born_ns < event->waits->retargeted_ns &&
-        event_may_warn(event, WARNED_OF_TASKS))
-        stackring_output_warn(events->output, STACKRING_WARNING_HITS_MISSED, 0,
-                              "if process %u has %s, lock lacks those of their waits that began "
-                              "before it had its uprobes there",
-                              process->pid, probed->tasks);
+    follow_tasks(events, event, process);
     follow_go(events, event, process, target);
 }
 
@@ -142,6 +154,8 @@ static int attach(struct events *events, struct event *event, struct stackring_e
                      true);
         close_fd(&program);
     }
+    if (result == 0)
+        stackring_event_prepare_for_tasks(events, event);
     stackring_placements_drop_unused(events, event);
     stackring_waits_retarget(events, event);
     return result;

@@ -304,6 +304,12 @@ def test_a_class_that_is_loaded_again_has_its_own_lines(host, jdk):
 def test_virtual_threads_wait_for_locks_as_platform_threads_do(host):
     stream = host.record(f"-e lock -- {java('openjdk-25')} Waiters >said")
     check_times(of_event(stream, "lock"), said(host))
+    assert not stream.warnings
+
+
+def test_a_jvm_that_a_script_starts_gets_its_probes_later_and_a_warning_says_so(host):
+    stream = host.record(f"-e lock -- sh -c '{java('openjdk-25')} Waiters >said; true'")
+    assert ["virtual threads" in warning for warning in stream.warnings] == [True]
 
 
 STUCK_JAVA = """import java.util.concurrent.locks.*;
