@@ -32,9 +32,11 @@ enum {
     SR_CGROUP_PATH_SIZE = 1024,
     SR_LOSS_CAUSES = STACKRING_LOSS_UNFOLLOWED + 1,
     SR_LABELS = 8,
-    SR_LABEL_TEXT = 63,            /* bytes of a key or a value */
-    SR_SMALL_ATTRIBUTE_WORDS = 12, /* all but the labels */
-    SR_ATTRIBUTE_WORDS = 144,
+    SR_LABEL_TEXT = 63,             /* bytes of a key or a value */
+    SR_SMALL_ATTRIBUTE_WORDS = 12,  /* all but the labels */
+    SR_EARLY_ATTRIBUTE_WORDS = 144, /* all that is added before the walk */
+    SR_WALKERS_LABEL_WORDS = 40,
+    SR_ATTRIBUTE_WORDS = SR_EARLY_ATTRIBUTE_WORDS + SR_WALKERS_LABEL_WORDS,
     SR_PROBED = 256,
     SR_PROBED_CALLS = 64,
     SR_CHUNK_WORDS = 1 << 18, /* the memory of the unwind tables grows by this much at a time */

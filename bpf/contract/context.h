@@ -15,7 +15,7 @@ enum {
     SR_CONTEXT_KEYS = 256,
     SR_KEY_WORDS = (SR_LABEL_TEXT + 1) / 8,
     SR_CONTEXT_LABELS = 32,
-    SR_CONTEXT_LABEL_BYTES = 8 * (SR_ATTRIBUTE_WORDS - SR_SMALL_ATTRIBUTE_WORDS - 2),
+    SR_CONTEXT_LABEL_BYTES = 8 * (SR_EARLY_ATTRIBUTE_WORDS - SR_SMALL_ATTRIBUTE_WORDS - 2),
 };
 
 /* What the mapping of a process context starts with. */

@@ -96,7 +96,7 @@ UNWIND_INLINE struct sr_utf8 sr_utf8(uint32_t character)
 struct sr_label {
     uint32_t size;  /* of the key and the value, each with a zero byte; 0 if there is no label */
     uint32_t limit; /* of `size` */
-    char text[SR_LABEL_TEXT + 1 + SR_LABEL_VALUE + 1 + 8];
+    char text[8 * SR_WALKERS_LABEL_WORDS];
 };
 
 /* The request for a function. The kernel sends copies of its texts along. */

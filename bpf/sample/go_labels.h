@@ -15,7 +15,7 @@ enum {
 };
 
 enum {
-    LAST_LABEL_START = 8 * SR_ATTRIBUTE_WORDS - SR_LABEL_TEXT - 16
+    LAST_LABEL_START = 8 * SR_EARLY_ATTRIBUTE_WORDS - SR_LABEL_TEXT - 16
 };
 
 /* Appends the Go string whose header is at `address`, cut to the limit, and a zero byte. */

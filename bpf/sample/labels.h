@@ -33,7 +33,8 @@ GLOBAL int sr_end_labels(uint32_t slot_id)
     return true;
 }
 
-/* Adds the label that a walker has given, if there is room. It stays beside a thread context's. */
+/* Adds the label that a walker has given. Room is kept for it, so it stays beside a thread
+ * context's. */
 GLOBAL int sr_add_walkers_label(uint32_t slot_id)
 {
     struct sr_slot *slot = array_at(&sr_slots, slot_id);
@@ -43,10 +44,7 @@ GLOBAL int sr_add_walkers_label(uint32_t slot_id)
         return 0;
     if (!slot->label_start)
         begin_labels(slot);
-    if (slot->label_end + slot->walk.label.size > room)
-        return 0;
 
-    /* Both are read again, as the verifier of 6.12 loses the bounds of a sum's terms. */
     uint64_t at = AT_MOST(READ_ONCE(slot->label_end), room);
     uint64_t size = AT_MOST(READ_ONCE(slot->walk.label.size), sizeof slot->walk.label.text);
 

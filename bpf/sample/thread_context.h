@@ -65,7 +65,7 @@ GLOBAL int sr_add_label_text(uint32_t slot_id, uint64_t text, uint64_t length)
 {
     struct sr_slot *slot = array_at(&sr_slots, slot_id);
     /* The verifier knows only that the text ends within the slot, whose record goes on. */
-    uint64_t at = slot ? slot->label_end : 0, end = sizeof slot->record.attributes;
+    uint64_t at = slot ? slot->label_end : 0, end = 8ULL * SR_EARLY_ATTRIBUTE_WORDS;
 
     OPAQUE(at);
     if (!slot || at > end || at + length + 1 + 8 > end)

@@ -16,6 +16,9 @@ union sr_label_start {
     uint64_t words[2];
 };
 
+_Static_assert(sizeof(union sr_label_start) + SR_LABEL_VALUE + 8 <= 8ULL * SR_WALKERS_LABEL_WORDS,
+               "The longest label fits, and a word can be written at its end.");
+
 /* Begins a label, unless there is one. The key and the start of the value are literals. */
 #define BEGIN_LABEL(walk, key, start)                                                              \
     begin_label(walk, (union sr_label_start){key "\0" start}, sizeof(key), sizeof(start))
@@ -71,18 +74,25 @@ GLOBAL int sr_add_label_run(sr_handle handle, uint64_t first, uint64_t count, ui
     return true;
 }
 
-/* Adds `count` code points from the process's memory. Each has 1, 2 or 4 bytes, as `width` says. */
-UNWIND_INLINE void add_text_to_label(struct sr_walk *walk, uint64_t address, uint64_t count,
+/*
+ * Adds `count` code points from the process's memory. Each has 1, 2 or 4 bytes, as `width` says. If
+ * they cannot be read, it takes the label back and returns false.
+ */
+UNWIND_INLINE bool add_text_to_label(struct sr_walk *walk, uint64_t address, uint64_t count,
                                      uint64_t width)
 {
     count = AT_MOST(count, SR_LABEL_VALUE);
     walk->managed.head_size = 0;
-    read_bytes(walk, walk->managed.head, address,
-               (uint32_t)AT_MOST(count * width, SR_DIGEST_CHUNK));
+    if (!width || !read_bytes(walk, walk->managed.head, address,
+                              (uint32_t)AT_MOST(count * width, SR_DIGEST_CHUNK))) {
+        walk->label.size = 0;
+        return false;
+    }
     NO_UNROLL
     for (uint64_t first = 0; first < SR_LABEL_VALUE; first += SR_LABEL_RUN)
         if (!sr_add_label_run(walk->handle, first, count, width))
             break;
+    return true;
 }
 
 /* Adds a number below 10^19, in decimal. */

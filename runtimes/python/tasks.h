@@ -176,10 +176,11 @@ UNWIND_INLINE void label_with_name(sr_handle handle, struct sr_walk *walk, uint6
     PYTHON(walk);
     int kind = sr_python_kind(handle, name);
 
+    own->has_gap |= kind == PYTHON_NO_OBJECT;
     if (kind == PYTHON_STR && BEGIN_LABEL(walk, "task", "")) {
         struct python_text text = read_str(walk, name);
 
-        add_text_to_label(walk, text.address, text.length, text.width);
+        own->has_gap |= !add_text_to_label(walk, text.address, text.length, text.width);
     } else if (kind == PYTHON_INT && BEGIN_LABEL(walk, "task", "Task-")) {
         uint64_t number = peek_32(walk, name + layout->int_digits);
 

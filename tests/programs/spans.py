@@ -1,7 +1,8 @@
 """spans.py SECONDS [LIBRARY]: as spans.c, but Python makes both contexts for itself.
 
 LIBRARY has the thread-local variable and attach(). Without one, it only publishes the process
-context. Given $PAYLOAD, in hexadecimal, it publishes that.
+context. Given $PAYLOAD, in hexadecimal, it publishes that. Given $FILLERS, the first span has that
+many further labels, with long keys.
 """
 
 import ctypes
@@ -68,7 +69,8 @@ resource = [
     pair(1, b"k8s.pod.uid", field(1, b"claimed")),
     pair(1, b"process.pid", b"\x18\x01"),
 ]
-keys = b"".join(field(1, field(1, key)) for key in (b"route", b"user"))
+fillers = [b"%060d" % number for number in range(int(os.environ.get("FILLERS", "0")))]
+keys = b"".join(field(1, field(1, key)) for key in (b"route", b"user", *fillers))
 payload = field(1, b"".join(resource))
 if sys.argv[2:]:
     payload += pair(2, b"threadlocal.schema_version", field(1, b"tls_v1"))
@@ -77,7 +79,8 @@ payload = bytes.fromhex(os.environ.get("PAYLOAD", payload.hex()))
 attach = ctypes.CDLL(sys.argv[2]).attach if sys.argv[2:] else id
 in_none(0.05)
 kept = publish(payload)
-spans = span(b"\x11", b"\xaa", b"/first"), span(b"\x22", b"\xbb", b"/second", b"7"), None
+more = [b"x"] * len(fillers)
+spans = span(b"\x11", b"\xaa", b"/first", *more), span(b"\x22", b"\xbb", b"/second", b"7"), None
 for _ in range(int(float(sys.argv[1]) / 0.0015)):
     for record, work in zip(spans, (in_first, in_second, in_none), strict=True):
         attach(record)

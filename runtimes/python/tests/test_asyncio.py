@@ -184,13 +184,37 @@ def test_the_name_stands_beside_a_thread_s_context(host):
         __thread void *otel_thread_ctx_v1;
         void attach(void *record) { otel_thread_ctx_v1 = record; }""")
     script = f"""import asyncio, runpy
-async def main(): runpy.run_path("{ROOT}/tests/programs/spans.py")
+async def main():
+    asyncio.current_task().set_name("t" * 255)
+    runpy.run_path("{ROOT}/tests/programs/spans.py")
 asyncio.run(main())"""
     put(host, "traced.py", script)
     host.sh("gcc -O1 -fPIC -shared attach.c -o attach.so")
-    stream = host.record(f"-- {python('python-debian')} traced.py 0.3 ./attach.so")
+    host.sh(f"""FILLERS=17 stackring record -o out -F 999 -- \\
+        {python("python-debian")} traced.py 0.3 ./attach.so""")
+    stream, task = host.stream(), {"task": "t" * 255}
     for function, own in ("in_second", {"route": "/second", "user": "7"}), ("in_none", {}):
-        assert all(s.labels == {**own, "task": "Task-1"} for s in stream.under(function))
+        assert all(s.labels == {**own, **task} for s in stream.under(function))
+    full = {"route": "/first", "user": "x", **{f"{n:060}": "x" for n in range(16)}, **task}
+    assert all(s.labels == full for s in stream.under("in_first"))
+
+
+@pytest.mark.parametrize("runtime", FEWER)
+def test_a_name_that_cannot_be_read_is_missing_with_a_reason(host, runtime):
+    """A text this long has pages of its own."""
+    script = """import ctypes, mmap
+protect = ctypes.CDLL(None).mprotect
+async def main():
+    name = "n" * (40 << 20)
+    asyncio.current_task().set_name(name)
+    page = ctypes.c_void_p(id(name) & -mmap.PAGESIZE)
+    protect(page, mmap.PAGESIZE, 0)
+    spin()
+    protect(page, mmap.PAGESIZE, mmap.PROT_READ | mmap.PROT_WRITE)
+asyncio.run(main())"""
+    put(host, "hidden.py", SPIN + script)
+    samples = host.record(f"-- {python(runtime)} hidden.py").under("spin")
+    assert {(sample.end, "task" in sample.labels) for sample in samples} == {("read_fault", False)}
 
 
 OBSTACLES = {
