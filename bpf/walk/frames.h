@@ -27,6 +27,15 @@ UNWIND_INLINE int step_in_jit_code(struct sr_walk *walk);
 #define copy_words(to, from, size)                                                                 \
     __builtin_memcpy((uint64_t *)(to), (const uint64_t *)(from), size)
 
+GLOBAL int sr_clear_own_states(sr_handle handle)
+{
+    struct sr_walk *walk = walk_of(handle);
+
+    for (uint32_t i = 0; walk && i < SR_RUNTIMES && i < walk->runtimes.count; i++)
+        __builtin_memset(walk->managed.own[i], 0, sizeof walk->managed.own[i]);
+    return 0;
+}
+
 /* Puts the walk at the leaf, as it was sampled. It leaves the gap for the lists. */
 GLOBAL int sr_rewind(sr_handle handle)
 {
@@ -48,11 +57,11 @@ GLOBAL int sr_rewind(sr_handle handle)
     walk->hides_native = walk->hides_from_start;
     walk->anchor = SR_NO_ANCHOR;
     if (walk->runtimes.count) {
-        __builtin_memset(walk->managed.own, 0, sizeof walk->managed.own);
         walk->managed.declined = walk->managed.offered = 0;
         walk->managed.steps = walk->managed.is_listing = 0;
-        for (int i = 0; i < SR_RUNTIMES; i++)
+        for (uint32_t i = 0; i < SR_RUNTIMES; i++)
             walk->lists[i].anchors_passed = 0;
+        sr_clear_own_states(handle);
         sr_pass_anchors(handle, 0);
     }
     return WALK_RESTARTED;

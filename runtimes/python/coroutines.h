@@ -22,7 +22,7 @@ UNWIND_INLINE bool is_delegating(sr_handle handle, struct sr_walk *walk, uint8_t
     if (layout->code_instructions)
         return (uint8_t)(sr_python_field(handle, position) >> 24) >= after_yield_from;
 
-    int64_t offset = (int32_t)position * (layout->minor == 10 ? 2LL : 1);
+    int64_t offset = counted_offset(layout, position);
     uint64_t code = SR_FIELD(uint64_t, fields, layout->frame_code);
     uint64_t instructions = sr_python_field(handle, code + layout->code_bytes) + layout->bytes_data;
 

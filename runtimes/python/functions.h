@@ -80,13 +80,19 @@ GLOBAL uint64_t sr_python_function(sr_handle handle, uint64_t code, uint64_t ver
     return sr_find_function(handle);
 }
 
+/* Before 3.11, a frame's position counts bytes, or in 3.10 instructions. This gives bytes. */
+UNWIND_INLINE int64_t counted_offset(const struct python_layout *layout, uint64_t position)
+{
+    return (int32_t)position * (layout->minor == 10 ? 2LL : 1);
+}
+
 /* Leaves a frame in `frame`, or 0 for one that has not started, which a traceback leaves out. */
 UNWIND_INLINE int read_python_frame(sr_handle handle, struct sr_walk *walk, uint64_t frame,
                                     uint64_t code, uint64_t position, uint64_t version)
 {
     PYTHON(walk);
     const uint8_t *fields = managed->code_object;
-    int64_t offset = (int32_t)position * (layout->minor == 10 ? 2LL : 1);
+    int64_t offset = counted_offset(layout, position);
 
     if (!read_bytes(walk, managed->code_object, code, layout->code_size))
         return STACKRING_END_READ_FAULT;

@@ -84,25 +84,12 @@ static size_t attribute_words(const struct deferred_sample *sample)
     return record->attribute_words - (are_labels ? 0 : record->supposed_labels.words);
 }
 
-/* The first attribute of labels among some words of attributes, or NULL. */
-static const struct stackring_attribute *labels_among(const uint64_t *words, size_t count)
-{
-    for (size_t at = 0; at < count;) {
-        const struct stackring_attribute *head = (const void *)&words[at];
-
-        if (head->type == STACKRING_ATTRIBUTE_LABELS)
-            return head;
-        at += 1 + howmany(head->size, 8);
-    }
-    return NULL;
-}
-
 /* Of two attributes of one type the first counts, so this one has the sample's other labels too. */
 static void encode_walkers_label(struct encoder *encoder, const struct deferred_sample *sample)
 {
     const struct stackring_attribute *others =
-        labels_among(sample->context.items, sample->context.count)
-            ?: labels_among(sample->record.attributes, attribute_words(sample));
+        stackring_labels_among(sample->context.items, sample->context.count)
+            ?: stackring_labels_among(sample->record.attributes, attribute_words(sample));
     char text[sizeof sample->label.text + sizeof sample->record.attributes];
     size_t size = others ? MIN(others->size, sizeof sample->record.attributes) : 0;
 

@@ -80,3 +80,6 @@ bool stackring_thread_context_take(const struct process *process, const struct s
                                    const struct sr_attachment *attachment, word_vector *words);
 bool stackring_thread_context_fetch(const struct process *process, const struct sr_deferred *record,
                                     struct memory *memory, word_vector *words);
+
+/* The first attribute of labels among some words of attributes, or NULL. */
+const struct stackring_attribute *stackring_labels_among(const uint64_t *words, size_t count);

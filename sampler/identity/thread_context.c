@@ -27,19 +27,31 @@ static void add_label(struct labels *labels, const char *key, const char *value,
     labels->count++;
 }
 
+const struct stackring_attribute *stackring_labels_among(const uint64_t *words, size_t count)
+{
+    for (size_t at = 0; at < count;) {
+        const struct stackring_attribute *head = (const void *)&words[at];
+
+        if (head->type == STACKRING_ATTRIBUTE_LABELS)
+            return head;
+        at += 1 + howmany(head->size, 8);
+    }
+    return NULL;
+}
+
 /* The attribute that is made here takes the place of the event's, so it starts with those. */
 static void add_events_labels(struct labels *labels, const struct sr_deferred *record)
 {
-    for (size_t at = 0; record->has_labels && at < record->attribute_words;) {
-        const struct stackring_attribute *head = (const void *)&record->attributes[at];
-        const char *text = (const char *)(head + 1);
-        struct stackring_labels own = {text, text + head->size};
+    const struct stackring_attribute *head =
+        stackring_labels_among(record->attributes, record->attribute_words);
 
-        for (const char *key, *value;
-             head->type == STACKRING_ATTRIBUTE_LABELS && stackring_labels_next(&own, &key, &value);)
-            add_label(labels, key, value, strlen(value));
-        at += 1 + howmany(head->size, 8);
-    }
+    if (!record->has_labels || !head)
+        return;
+
+    struct stackring_labels own = {(const char *)(head + 1), (const char *)(head + 1) + head->size};
+
+    for (const char *key, *value; stackring_labels_next(&own, &key, &value);)
+        add_label(labels, key, value, strlen(value));
 }
 
 /* Of several entries for a key, the last counts. */
