@@ -104,6 +104,11 @@ static enum code_treatment treat_code(const struct attached_runtime *runtime, bo
     return is_shared ? CODE_MINE : CODE_MAYBE_MINE;
 }
 
+static void detach(const struct attached_runtime *runtime)
+{
+    stackring_dotnet_pdb_cache_forget(runtime->file->own, runtime->serial);
+}
+
 static void release(void *own)
 {
     stackring_dotnet_pdb_cache_free(own);
@@ -120,5 +125,6 @@ const struct runtime stackring_runtime_dotnet = {
     .describe = stackring_dotnet_describe,
     .attach = attach,
     .treat_code = treat_code,
+    .detach = detach,
     .release = release,
 };

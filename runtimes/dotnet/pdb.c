@@ -16,10 +16,15 @@ enum {
     EMBEDDED_SIGNATURE = 0x4244504d, /* "MPDB" */
 };
 
-/* A process can claim any id. So keys have the owner too, and are compared in full. */
+/* A process can claim any PDB's id, so each has PDBs of its own. */
+struct own_pdbs {
+    struct interner ids;
+    VECTOR(struct pdb_lines) pdbs; /* in the order of `ids`; empty for one that is not to be had */
+    size_t bytes;
+};
+
 struct pdb_cache {
-    struct interner keys;
-    VECTOR(struct pdb_lines) pdbs; /* by the id of the key; empty for a PDB that is not to be had */
+    struct map by_owner;
     size_t bytes;
 };
 
@@ -80,29 +85,49 @@ static bool can_still_read(const struct image *image)
     return memory_read(image->memory, image->base, &byte, 1);
 }
 
-static void forget_all(struct pdb_cache *cache)
+static void free_own(void *value)
 {
-    vector_for_each (lines, &cache->pdbs)
+    struct own_pdbs *own = value;
+
+    vector_for_each (lines, &own->pdbs)
         stackring_dotnet_lines_free(lines);
-    vector_free(&cache->pdbs);
-    stackring_interner_free(&cache->keys);
-    *cache = (struct pdb_cache){0};
+    vector_free(&own->pdbs);
+    stackring_interner_free(&own->ids);
+    free(own);
 }
 
-/* The index of the PDB in the cache. Negative if there is no telling yet whether it has one. */
+static void forget_all(struct pdb_cache *cache)
+{
+    stackring_map_free(&cache->by_owner, free_own);
+    cache->bytes = 0;
+}
+
+/* NULL when out of memory. */
+static struct own_pdbs *pdbs_of(struct pdb_cache *cache, uint64_t owner)
+{
+    struct own_pdbs *own = map_get(&cache->by_owner, owner);
+
+    if (!own && (own = calloc(1, sizeof *own)) && !map_put(&cache->by_owner, owner, own)) {
+        free(own);
+        return NULL;
+    }
+    return own;
+}
+
+/* The index of the PDB among the owner's. Negative if there is no telling yet whether it has one.
+ */
 static int find_pdb(struct pdb_cache *cache, uint64_t owner, const struct image *image,
                     const struct pdb_reference *reference, const char *path)
 {
-    uint64_t key[4] = {owner};
-
-    memcpy(key + 1, reference->id, PDB_ID_SIZE);
-
-    int index = stackring_interned_id(&cache->keys, key, sizeof key);
+    struct own_pdbs *own = map_get(&cache->by_owner, owner);
+    int index = own ? stackring_interned_id(&own->ids, reference->id, PDB_ID_SIZE) : -ENOENT;
 
     if (index >= 0)
         return index;
     if (cache->bytes > MOST_BYTES)
         forget_all(cache);
+    if (!(own = pdbs_of(cache, owner)))
+        return -ENOMEM;
 
     struct budget budget = {MOST_BYTES_EACH};
     struct pdb_lines lines = {0};
@@ -113,16 +138,20 @@ static int find_pdb(struct pdb_cache *cache, uint64_t owner, const struct image 
                      stackring_dotnet_extract_lines(&file, reference->id, &budget, &lines));
 
     vector_free(&file);
-    if (budget.failure == -ENOMEM || !vector_reserve(&cache->pdbs, 1))
+    if (budget.failure == -ENOMEM || !vector_reserve(&own->pdbs, 1))
         index = -ENOMEM;
     else if (is_found || can_still_read(image))
-        index = stackring_intern(&cache->keys, key, sizeof key);
+        index = stackring_intern(&own->ids, reference->id, PDB_ID_SIZE);
     if (index < 0) {
         stackring_dotnet_lines_free(&lines);
         return index;
     }
-    cache->pdbs.items[cache->pdbs.count++] = lines;
-    cache->bytes += BYTES_PER_ENTRY + (is_found ? budget.used : 0);
+
+    size_t bytes = BYTES_PER_ENTRY + (is_found ? budget.used : 0);
+
+    own->pdbs.items[own->pdbs.count++] = lines;
+    own->bytes += bytes;
+    cache->bytes += bytes;
     return index;
 }
 
@@ -140,8 +169,18 @@ bool stackring_dotnet_sequence_points(struct pdb_cache **cache, uint64_t owner,
     int index = *cache ? find_pdb(*cache, owner, image, &reference, path) : -ENOMEM;
 
     description->is_out_of_memory |= index == -ENOMEM;
-    return index >= 0 &&
-           stackring_dotnet_decode_points(&(*cache)->pdbs.items[index], row, description, points);
+    return index >= 0 && stackring_dotnet_decode_points(&pdbs_of(*cache, owner)->pdbs.items[index],
+                                                        row, description, points);
+}
+
+void stackring_dotnet_pdb_cache_forget(struct pdb_cache *cache, uint64_t owner)
+{
+    struct own_pdbs *own = cache ? stackring_map_remove(&cache->by_owner, owner) : NULL;
+
+    if (!own)
+        return;
+    cache->bytes -= own->bytes;
+    free_own(own);
 }
 
 void stackring_dotnet_pdb_cache_free(struct pdb_cache *cache)

@@ -19,5 +19,6 @@ bool stackring_dotnet_sequence_points(struct pdb_cache **cache, uint64_t owner,
                                       struct description *description,
                                       sequence_point_vector *points);
 
-/* It may be NULL. */
+/* For both of these, the cache may be NULL. */
+void stackring_dotnet_pdb_cache_forget(struct pdb_cache *cache, uint64_t owner);
 void stackring_dotnet_pdb_cache_free(struct pdb_cache *cache);

@@ -12,7 +12,7 @@ enum {
 struct v8_file {
     uint8_t bytecode_sizes[V8_SCALES][UINT8_MAX + 1];
     struct map scripts;    /* by their contents */
-    struct map script_ids; /* the same, by where each process has them */
+    struct map script_ids; /* for each process a map of the same, by where it has them */
     size_t script_bytes;
     struct {
         uint64_t script, address;

@@ -219,6 +219,11 @@ static enum code_treatment treat_code(const struct attached_runtime *runtime, bo
     return is_shared ? CODE_NOT_MINE : CODE_MINE;
 }
 
+static void detach(const struct attached_runtime *runtime)
+{
+    stackring_v8_scripts_forget(runtime->file->own, runtime->serial);
+}
+
 static void release(void *own)
 {
     stackring_v8_scripts_free(own);
@@ -235,5 +240,6 @@ const struct runtime stackring_runtime_v8 = {
     .detect = detect,
     .describe = stackring_v8_describe,
     .treat_code = treat_code,
+    .detach = detach,
     .release = release,
 };

@@ -217,13 +217,32 @@ static struct script *find_by_contents(const struct heap *heap, uint64_t object,
     return script;
 }
 
+static void free_ids(void *ids)
+{
+    if (ids)
+        stackring_map_free(ids, NULL);
+    free(ids);
+}
+
+static void remember(const struct heap *heap, uint64_t key, struct script *script)
+{
+    struct map *ids = map_get(&heap->file->script_ids, heap->process);
+
+    if (!ids &&
+        (!(ids = calloc(1, sizeof *ids)) || !map_put(&heap->file->script_ids, heap->process, ids)))
+        free(ids);
+    else if (map_put(ids, key, script))
+        heap->file->script_bytes += BYTES_PER_ENTRY;
+}
+
 const struct script *stackring_v8_script(const struct heap *heap, uint64_t object, uint64_t hash)
 {
     const struct v8_layout *layout = heap->layout;
     uint64_t id = heap_field(heap, object, layout->script_id);
-    uint64_t parts[] = {heap->process, heap->thread, object, hash};
+    uint64_t parts[] = {heap->thread, object, hash};
     uint64_t key = stackring_map_hash(parts, sizeof parts);
-    struct script *script = map_get(&heap->file->script_ids, key);
+    const struct map *ids = map_get(&heap->file->script_ids, heap->process);
+    struct script *script = ids ? map_get(ids, key) : NULL;
 
     if (script || heap_type(heap, object) != layout->types.script)
         return script;
@@ -249,15 +268,23 @@ const struct script *stackring_v8_script(const struct heap *heap, uint64_t objec
     if (heap_field_now(heap, object, layout->script_id) != id ||
         heap_field(heap, object, layout->script_name) != name)
         return NULL;
-    if (script && map_put(&heap->file->script_ids, key, script))
-        heap->file->script_bytes += BYTES_PER_ENTRY;
+    if (script)
+        remember(heap, key, script);
     return script;
+}
+
+void stackring_v8_scripts_forget(struct v8_file *file, uint64_t process)
+{
+    struct map *ids = stackring_map_remove(&file->script_ids, process);
+
+    file->script_bytes -= ids ? ids->count * BYTES_PER_ENTRY : 0;
+    free_ids(ids);
 }
 
 void stackring_v8_scripts_free(struct v8_file *file)
 {
     stackring_map_free(&file->scripts, free_script);
-    stackring_map_free(&file->script_ids, NULL);
+    stackring_map_free(&file->script_ids, free_ids);
     file->script_bytes = 0;
 }
 

@@ -54,6 +54,9 @@ const struct script *stackring_v8_script(const struct heap *heap, uint64_t objec
 void stackring_v8_scripts_trim(struct v8_file *file);
 void stackring_v8_scripts_free(struct v8_file *file);
 
+/* Forgets where a process had its scripts. What is known of them stays, for later runs. */
+void stackring_v8_scripts_forget(struct v8_file *file, uint64_t process);
+
 struct location stackring_v8_locate(const struct script *script, uint32_t position);
 
 /* The class in whose body a function starts; empty if there is none. */

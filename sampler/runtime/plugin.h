@@ -117,6 +117,9 @@ struct runtime {
     /* Optional. `is_shared` says that the memory is shared, or is a file of some other sort. */
     enum code_treatment (*treat_code)(const struct attached_runtime *runtime, bool is_shared);
 
+    /* Optional. Frees what the file's `own` has for a process that is being forgotten. */
+    void (*detach)(const struct attached_runtime *runtime);
+
     /* Optional. Frees a file's `own`, unless that is NULL. */
     void (*release)(void *own);
 };
