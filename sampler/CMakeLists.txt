@@ -86,6 +86,7 @@ add_library(stackring_sampler_internal STATIC
   process/threads.c
   process/tree.c
   progress.c
+  runtime/cohorts.c
   runtime/description.c
   runtime/functions.c
   runtime/line_tables.c

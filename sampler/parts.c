@@ -62,7 +62,10 @@ static void on_loss(void *context)
 
 static void leave_runtime(void *context, const struct attached_runtime *runtime)
 {
-    stackring_events_leave_runtime(&((struct stackring_sampler *)context)->events, runtime);
+    struct stackring_sampler *sampler = context;
+
+    stackring_events_leave_runtime(&sampler->events, runtime);
+    stackring_cohorts_leave(&sampler->functions.cohorts, runtime);
 }
 
 static struct sr_counts *counts_of(void *events, unsigned id)
@@ -100,8 +103,9 @@ void stackring_sampler_connect_parts(struct stackring_sampler *sampler)
                            USES(cgroups), USES(cpus),     USES(modules)};
     sampler->identities =
         (struct identities){USES(common), USES(programs), USES(output), USES(processes)};
-    sampler->functions = (struct functions){USES(common), USES(programs), USES(output),
-                                            USES(timeline), USES(modules)};
+    sampler->functions = (struct functions){
+        USES(common), USES(programs), USES(output), USES(modules),
+        .cohorts = {USES(common), USES(programs), USES(timeline), USES(modules)}};
     sampler->runtimes = (struct runtimes){USES(common),   USES(programs), USES(output),
                                           USES(timeline), USES(modules),  USES(processes)};
     sampler->targets = (struct targets){USES(common),   USES(programs),  USES(output),

@@ -99,8 +99,8 @@ static void free_state(struct stackring_sampler *sampler)
     stackring_events_free(&sampler->events);
     stackring_deferred_free(&sampler->deferred);
     stackring_sideband_free(&sampler->processes);
+    stackring_cohorts_free(&sampler->functions.cohorts);
     stackring_processes_free(&sampler->processes);
-    stackring_functions_free(&sampler->functions);
     stackring_runtimes_free(&sampler->runtimes);
     stackring_modules_free(&sampler->modules);
     stackring_map_free(&sampler->cgroups.by_key, free);

@@ -99,11 +99,18 @@ struct sr_label {
     char text[8 * SR_WALKERS_LABEL_WORDS];
 };
 
+/* Which functions are the same: those of one process, or of any that has the same owner. */
+enum sr_sharing {
+    SR_IN_PROCESS,
+    SR_SHARED
+};
+
 /* The request for a function. The kernel sends copies of its texts along. */
 struct sr_function {
-    uint64_t key;  /* 0 if the answer can hold for this sample alone */
-    uint64_t root; /* of its runtime */
-    uint64_t kind; /* of its frames */
+    uint64_t key;     /* 0 if the answer can hold for this sample alone */
+    uint64_t root;    /* of its runtime */
+    uint32_t kind;    /* of its frames */
+    uint32_t sharing; /* enum sr_sharing */
     /* The runtime defines what these stand for. */
     uint64_t numbers[SR_FUNCTION_NUMBERS];
     struct sr_text texts[SR_FUNCTION_TEXTS];

@@ -64,8 +64,11 @@ UNWIND_INLINE void begin_function(struct sr_walk *walk, uint8_t kind, enum sr_sh
 {
     struct sr_managed *managed = &walk->managed;
 
-    managed->function = (struct sr_function){
-        salted(walk, sharing, first, second), managed->runtime.root, kind, {first, second}};
+    managed->function = (struct sr_function){salted(walk, sharing, first, second),
+                                             managed->runtime.root,
+                                             kind,
+                                             sharing,
+                                             {first, second}};
     managed->is_unreadable = managed->is_too_large = false;
     managed->head_size = managed->shortcut = 0;
 }

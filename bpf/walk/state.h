@@ -191,12 +191,6 @@ struct sr_walk {
     uint64_t frames[];              /* see contract/config.h */
 };
 
-/* Which functions are the same: those of one process, or of any that has the same owner. */
-enum sr_sharing {
-    SR_IN_PROCESS,
-    SR_SHARED
-};
-
 /*
  * The owner is the user and the cgroup. So forked workers and later runs share what is known, and
  * no process can choose the names of a stranger's.

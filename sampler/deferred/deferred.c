@@ -201,7 +201,7 @@ bool stackring_deferred_identify(struct deferred *deferred, struct deferred_samp
     sample->cgroup = sample->process ? stackring_cgroup_hold(deferred->cgroups, record) : NULL;
     if (!sample->cgroup)
         return false;
-    stackring_functions_trim(deferred->functions);
+    stackring_cohorts_trim(&deferred->functions->cohorts);
     stackring_process_set_cgroup(deferred->processes, sample->process, sample->cgroup);
     stackring_process_prune(deferred->processes, sample->process);
     stackring_identity_update(deferred->identities, sample->process, record);

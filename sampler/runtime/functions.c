@@ -5,54 +5,6 @@
 
 #include <stdio.h>
 
-enum {
-    BYTES_PER_ENTRY = 128, /* about what a reader spends on one, besides its contents */
-};
-
-void stackring_functions_free(struct functions *functions)
-{
-    vector_for_each (table, &functions->tables) {
-        stackring_interner_free(&table->strings);
-        stackring_interner_free(&table->functions);
-        vector_free(&table->ranges);
-    }
-    vector_free(&functions->tables);
-}
-
-static void retire(void *modules, union free_argument module)
-{
-    stackring_module_retire(modules, module.pointer);
-}
-
-static size_t bytes_in(const struct interner *interner)
-{
-    return interner->words.count * 8 + interner->entries.count * BYTES_PER_ENTRY;
-}
-
-static size_t bytes_used(const struct functions *functions)
-{
-    size_t bytes = 0;
-
-    vector_for_each (table, &functions->tables)
-        bytes += bytes_in(&table->strings) + bytes_in(&table->functions);
-    return bytes;
-}
-
-void stackring_functions_trim(struct functions *functions)
-{
-    bool is_full = bytes_used(functions) >= functions->common->shares.functions;
-
-    vector_for_each (table, &functions->tables)
-        is_full |= table->next_address > SR_MAX_ADDRESS / 2;
-    if (!is_full)
-        return;
-    stackring_answers_renew(functions->programs);
-    vector_for_each (table, &functions->tables)
-        stackring_defer_free(functions->timeline, retire, functions->modules,
-                             (union free_argument){table->module});
-    stackring_functions_free(functions);
-}
-
 /* `runtime` is NULL for a module that all runtimes share. */
 static struct module *define_module(struct functions *functions, const char *language,
                                     const struct runtime *runtime)
@@ -83,21 +35,26 @@ static struct module *define_module(struct functions *functions, const char *lan
 
 /* All runtimes share the tables for their stubs and their synthetic frames. NULL on failure. */
 static struct intern_table *table_for(struct functions *functions,
-                                      const struct attached_runtime *attached, uint8_t kind)
+                                      const struct attached_runtime *attached,
+                                      const struct sr_function *function)
 {
+    struct cohort *cohort = stackring_cohort_for(&functions->cohorts, attached, function->sharing);
     const struct runtime *runtime = attached->file->runtime;
+    uint8_t kind = (uint8_t)function->kind;
     bool is_own = kind == attached->shared.kind;
     struct intern_table added = {is_own ? runtime->language : stackring_frame_kind_name(kind),
                                  .next_address = 1};
 
-    vector_for_each (table, &functions->tables)
+    if (!cohort)
+        return NULL;
+    vector_for_each (table, &cohort->tables)
         if (strcmp(table->language, added.language) == 0)
             return table;
-    if (!allocated(functions->common, vector_reserve(&functions->tables, 1)) ||
+    if (!allocated(functions->common, vector_reserve(&cohort->tables, 1)) ||
         !(added.module = define_module(functions, added.language, is_own ? runtime : NULL)))
         return NULL;
-    functions->tables.items[functions->tables.count++] = added;
-    return vector_last(&functions->tables);
+    cohort->tables.items[cohort->tables.count++] = added;
+    return vector_last(&cohort->tables);
 }
 
 /* A small ring could not hold a long text. */
@@ -199,11 +156,12 @@ uint64_t stackring_function_range(struct functions *functions,
     /* Samples that were taken before the answer was entered ask again. */
     uint64_t range = stackring_answer_find(functions->programs, function->key);
     uint8_t kind = (uint8_t)function->kind;
-    struct intern_table *table = runtime && !range ? table_for(functions, runtime, kind) : NULL;
+    struct intern_table *table = runtime && !range ? table_for(functions, runtime, function) : NULL;
     struct description description = {0};
 
     /* One sample can bring very many functions, and the tables are trimmed only between samples. */
-    if (table && bytes_used(functions) < 2 * functions->common->shares.functions &&
+    if (table &&
+        stackring_cohorts_bytes(&functions->cohorts) < 2 * functions->common->shares.functions &&
         runtime->file->runtime->describe(runtime, function, memory, &description))
         range = define(functions, table, kind, &description);
     stackring_description_free(&description);

@@ -1,36 +1,20 @@
 /*
- * Defines managed functions in the stream. Each language has an intern table, whose functions are
- * ranges of addresses in a module of its own. Equal functions share a range, whichever processes
- * have them. When the tables have grown too large, their modules are retired, and all is learnt
- * anew.
+ * Defines managed functions in the stream. An intern table holds functions of one language, which
+ * are ranges of addresses in a module of its own. Equal functions in a table share a range,
+ * whichever processes have them.
  */
 #pragma once
 
-#include "sampler/module/module.h"
-#include "sampler/runtime/plugin.h"
-
-struct intern_table {
-    const char *language;
-    struct module *module;
-    struct interner strings, functions;
-    word_vector ranges; /* of `functions` */
-    uint64_t next_address;
-};
+#include "sampler/runtime/cohorts.h"
 
 struct functions {
     struct common *common;
     struct programs *programs;
     struct output *output;
-    struct timeline *timeline;
     struct modules *modules;
 
-    VECTOR(struct intern_table) tables;
+    struct cohorts cohorts;
 };
-
-void stackring_functions_free(struct functions *functions);
-
-/* Starts anew if need be. No range from before may be used for a sample that is taken later. */
-void stackring_functions_trim(struct functions *functions);
 
 /*
  * The range of a function that a walker has asked for, which the kernel then gets too. One that
