@@ -10,6 +10,7 @@ import time
 from collections import Counter
 from pathlib import Path
 
+from levels import PARTS, check_level
 from machines import BUILD, ROOT
 
 from runtimes.hotspot.tests.commands import java
@@ -19,7 +20,6 @@ from runtimes.python.tests.commands import python
 PROGRAMS = BUILD / "tests/programs"
 EVENTS = f"""cpu offcpu lock alloc uprobe:{PROGRAMS}/everything:probed
     tracepoint:syscalls:sys_enter_execve""".split()
-PARTS = 10
 # Every round has a new file, new Python functions, new Java classes and a new mount namespace.
 CHURN = """
     for ((round = 0; SECONDS < {seconds}; round++)); do
@@ -75,7 +75,6 @@ def main():
     command += [f"--event={event}" for event in EVENTS] + ["--", "bash", "-ec", script]
     totals, peaks, seen, start = Counter(), [], [], time.monotonic()
     os.environ.pop("DEBUGINFOD_URLS", None)
-    print("minute  MiB  maps  descriptors  (the most of each)")
     with tempfile.TemporaryDirectory(dir=ROOT / "build") as folder:
         recorder = subprocess.Popen(command, cwd=folder, stderr=subprocess.PIPE, text=True)
         for part in range(1, PARTS + 1):
@@ -85,10 +84,6 @@ def main():
                 readings.append(usage_of(recorder.pid))
                 time.sleep(0.25)
             peaks.append(tuple(map(max, zip(*readings, strict=True))))
-            print(
-                "{:6.1f} {:4.1f} {:5} {:12}".format(seconds * part / PARTS / 60, *peaks[-1]),
-                flush=True,
-            )
             seen += [
                 check_capture(path, totals) for path in sorted(Path(folder).glob("out.*"))[:-1]
             ]
@@ -99,12 +94,7 @@ def main():
     assert f"{totals['delivered']} samples in" in summary and f" {totals['lost']} lost" in summary
     wanted = {event.partition(":")[0] for event in EVENTS} | {"<module>", "{main}", "Churn.main"}
     assert all(found >= wanted for found in seen[:PARTS]), seen
-    for slack, name, values in zip(
-        (3, 2, 16), ("memory", "maps", "descriptors"), zip(*peaks, strict=True), strict=True
-    ):
-        assert max(values[PARTS // 2 :]) <= max(values[: PARTS // 2]) + slack, (
-            f"{name} keeps growing"
-        )
+    check_level(peaks, seconds, heap_mib=3, maps=2, descriptors=16)
     print("level, and taken = delivered + lost")
 
 

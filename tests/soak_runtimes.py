@@ -12,11 +12,11 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 from guest import Guest
+from levels import PARTS, check_level
 from machines import ROOT, RUNTIMES
 from managed import managed, share
 
 FREQUENCY = 99
-PARTS = 10
 ENVIRONMENT = "/usr/bin/env", "-i", f"--chdir={ROOT}", "HOME=/tmp", "PATH=/usr/bin:/bin"
 MOUNT = """for folder in proc sys dev tmp; do
     mkdir -p /host/$folder; mount -o rbind /$folder /host/$folder
@@ -80,20 +80,13 @@ def add_files(guest, commands, folder):
 
 
 def check_usage(lines, seconds):
-    """The first two parts have the peak in which tables are built, and would hide any growth."""
     readings = [list(map(float, line.split())) for line in lines if len(line.split()) == 4]
     parts = defaultdict(list)
     for time, heap, maps, descriptors in readings:
         part = int((time - readings[0][0]) * PARTS / seconds)
         parts[part].append((heap / 1024, maps / 1024, descriptors))
     peaks = [tuple(map(max, zip(*parts[part], strict=True))) for part in range(PARTS)]
-    print("minute  heap MiB  BPF MiB  descriptors  (the most of each)")
-    for part, peak in enumerate(peaks, 1):
-        print("{:6.1f} {:9.1f} {:8.1f} {:12.0f}".format(part * seconds / PARTS / 60, *peak))
-    for slack, name, values in zip(
-        (2, 1, 16), ("heap", "maps", "descriptors"), zip(*peaks, strict=True), strict=True
-    ):
-        assert max(values[-3:]) <= max(values[2:-3]) + slack, f"the {name} grew"
+    check_level(peaks, seconds, heap_mib=2, bpf_mib=1, descriptors=16)
 
 
 def check_samples(guest, seconds):

@@ -28,8 +28,9 @@ void stackring_runtimes_detect(struct runtimes *runtimes, struct module *module,
 {
     if (is_wanted(runtimes))
         allocated(runtimes->common, stackring_plugins_detect(file, &module->runtimes));
+    /* A file that has not fitted in memory has a warning of its own, and may be of any version. */
     for (const struct runtime_file *found = module->runtimes; found; found = found->next)
-        if (found->unknown[0])
+        if (found->unknown[0] && !file->budget.failure)
             warn_of_version(runtimes, module, found->runtime, found->unknown);
 }
 

@@ -5,7 +5,8 @@
  *     Prints what AssemblyOracle.cs prints.
  * assemblies ask FILE [OWNER PATH LIMIT]...
  *     Prints, for each owner, how many points it got and how many files it asked for. Past LIMIT
- *     files all reads fail, as they do when a sample has read too much.
+ *     files all reads fail, as they do when a sample has read too much. With the PATH "exits",
+ *     the owner is forgotten.
  * assemblies mutate FILE ROUNDS
  *     Damages the assembly or its PDB, and prints how many rounds still gave points.
  */
@@ -169,6 +170,10 @@ int main(int argc, char **argv)
     } else if (strcmp(argv[1], "ask") == 0) {
         process.image = lay_out(argv[2], true);
         for (int i = 3; i + 2 < argc; i += 3) {
+            if (strcmp(argv[i + 1], "exits") == 0) {
+                stackring_dotnet_pdb_cache_forget(process.cache, strtoul(argv[i], NULL, 10));
+                continue;
+            }
             process.files_asked = 0;
             process.most_files = strtoul(argv[i + 2], NULL, 10);
 

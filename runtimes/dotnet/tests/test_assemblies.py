@@ -140,7 +140,7 @@ def test_a_pdb_is_looked_for_again_after_reads_have_run_out(built):
     assert first == (0, 1) and second[0] > 0
 
 
-def test_a_full_cache_forgets(folder):
+def test_a_full_cache_forgets_but_processes_that_have_exited_do_not_fill_it(folder):
     padding = "x" * 4000
     lines = (f'#line 1 "/{padding}/{i}"\nx++;\n' for i in range(1000))
     source = f"class Many {{ static int x; static void Main() {{\n{''.join(lines)} }} }}"
@@ -150,6 +150,9 @@ def test_a_full_cache_forgets(folder):
     owners = [1, 2, 1, 3, 4, 5, 6, 1]  # Each takes 4 MB or more.
     answers = ask(assembly, *((owner, assembly, UNLIMITED) for owner in owners))
     assert answers == [(1002, asked) for asked in (1, 1, 0, 1, 1, 1, 1, 1)]
+    stays = 1, assembly, UNLIMITED
+    brief = [(owner, path, UNLIMITED) for owner in range(2, 9) for path in (assembly, "exits")]
+    assert ask(assembly, stays, *brief, stays, brief[0])[-2:] == [(1002, 0), (1002, 1)]
 
 
 def test_an_assembly_without_a_file_uses_the_compilers_path(built):

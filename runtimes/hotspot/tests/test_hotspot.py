@@ -7,6 +7,7 @@ from collections import Counter
 import pytest
 from managed import calls, checked_turns, managed, names, one_of, program, put, replay, share
 from oracle import X86_ONLY, check_times, of_event, said, weights
+from stream import MODULE
 
 from runtimes.hotspot.tests.commands import JDKS, feature, java
 
@@ -220,6 +221,20 @@ def test_unloaded_code_lends_its_name_to_none(host, jdk):
     samples = checked_turns(host.record(f"--frames managed -- {churn}"))
     named = [sample for sample in samples if f"Copy{sample.comm}.run" in names(sample)]
     assert len({sample.comm for sample in named}) > 20
+    assert share(samples, lambda s: s.end == "complete" and None not in names(s)) > 0.97
+
+
+def test_the_functions_of_jvms_that_have_exited_are_retired_and_no_others(host):
+    """A retirement would end the wait of a sample that has any of the module's functions."""
+    jvm = java(JDKS[0])
+    churn = f"{jvm} -Xbatch Churn 0.5 {jvm.split()[-1]}"
+    sleeper = "/usr/bin/python3 -c 'import os; os.read(0, 1)'"
+    put(host, "script", f"for run in 1 2 3; do {churn} >/dev/null; done | {sleeper}")
+    stream = host.record("-e cpu -e offcpu --frames managed --max-memory 320M -- sh script")
+    paths = [module.path for module in stream.modules]
+    kept = [module.path for module in stream.live[MODULE].values()]
+    assert paths.count("[java]") > kept.count("[java]") and paths.count("[python]") == 1
+    samples = checked_turns(stream)
     assert share(samples, lambda s: s.end == "complete" and None not in names(s)) > 0.97
 
 

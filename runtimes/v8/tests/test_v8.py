@@ -390,3 +390,9 @@ def test_an_unknown_version_gives_native_frames_and_one_warning(host):
     stream = host.record("-- ./future")
     assert len(stream.warnings) == 1 and "V8 99.0" in stream.warnings[0]
     assert {sample.end for sample in stream.under("main")} == {"complete"}
+
+
+def test_a_memory_cap_that_hides_v8_is_named_as_the_cause(host):
+    command = f"{node('nodejs-debian')} -e 'for (let i = 0; i < 1e8; i++);'"
+    (warning,) = host.record(f"--max-memory 200M -- {command}").warnings
+    assert "raise the memory cap" in warning
