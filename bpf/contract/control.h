@@ -97,7 +97,7 @@ struct sr_control {
     /* By the low bits of a thread's id: its latest call of a function that has a return probe. */
     struct sr_probed_call {
         _Alignas(64) uint64_t return_address;
-        uint64_t seal; /* a hash of that, the thread and its stack pointer */
+        uint64_t seal; /* a hash of that, the thread, and its pc and stack pointer */
     } probed_calls[SR_PROBED_CALLS];
 
     /* By id: targets that the host has removed, and that may still be in the filter's maps. */

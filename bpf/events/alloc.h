@@ -147,7 +147,7 @@ UNWIND_INLINE uint64_t weigh(uint64_t size, uint64_t period)
 /* At the entry of an allocating function. `call` has only what the arguments give. */
 UNWIND_INLINE void on_allocation(const struct saved_registers *context, struct sr_allocation call)
 {
-    note_probed_call(context->sp);
+    note_probed_call(context->pc, context->sp);
     call.period = current_period();
 
     struct sr_allocation *outermost = call.period ? &thread_at(kernel_tid())->allocation : NULL;

@@ -50,34 +50,34 @@ UNWIND_INLINE struct sr_probed_call *probed_call(void)
     return &control.probed_calls[bpf_get_current_pid_tgid() % SR_PROBED_CALLS];
 }
 
-UNWIND_INLINE uint64_t seal_of_call(uint64_t sp, uint64_t return_address)
+UNWIND_INLINE uint64_t seal_of_call(uint64_t pc, uint64_t sp, uint64_t return_address)
 {
-    return sr_mix(sr_mix(bpf_get_current_pid_tgid(), sp), return_address);
+    return sr_mix(sr_mix(sr_mix(bpf_get_current_pid_tgid(), pc), sp), return_address);
 }
 
 /*
  * For the entry probe of a function that has a return probe. The kernel is about to replace the
  * return address on the stack, and lists the true one only afterwards.
  */
-UNWIND_INLINE void note_probed_call(uint64_t sp)
+UNWIND_INLINE void note_probed_call(uint64_t pc, uint64_t sp)
 {
     uint64_t return_address = ARCH.has_link_register ? 0 : user_word(sp);
 
-    *probed_call() = (struct sr_probed_call){return_address, seal_of_call(sp, return_address)};
+    *probed_call() = (struct sr_probed_call){return_address, seal_of_call(pc, sp, return_address)};
 }
 
 /* For a thread that the kernel is taking into such a function. `pending` is its newest listed. */
 UNWIND_INLINE void undo_entry(uint64_t *registers, struct return_instance *pending,
                               struct sr_returns *returns)
 {
-    uint64_t sp = registers[ARCH.sp], listed_sp = BPF_CORE_READ(pending, stack);
+    uint64_t pc = registers[UNWIND_PC], sp = registers[ARCH.sp];
+    uint64_t listed_sp = BPF_CORE_READ(pending, stack);
     struct sr_probed_call call = *probed_call();
 
     /* The kernel emulates a push, and moves the stack pointer before the pc. */
-    if (listed_sp == sp + RETURN_ADDRESS_SIZE &&
-        registers[UNWIND_PC] == BPF_CORE_READ(pending, func))
+    if (listed_sp == sp + RETURN_ADDRESS_SIZE && pc == BPF_CORE_READ(pending, func))
         registers[ARCH.sp] = listed_sp;
-    else if (listed_sp != sp && call.seal == seal_of_call(sp, call.return_address) &&
+    else if (listed_sp != sp && call.seal == seal_of_call(pc, sp, call.return_address) &&
              user_word(sp) == returns->trampoline)
         returns->addresses[returns->count++ % SR_RETURNS] = call.return_address;
 }
