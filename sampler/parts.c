@@ -60,12 +60,14 @@ static void on_loss(void *context)
     stackring_targets_forget_dead(&((struct stackring_sampler *)context)->targets);
 }
 
-static void leave_runtime(void *context, const struct attached_runtime *runtime)
+static void leave_runtime(void *context, const struct process *process,
+                          const struct attached_runtime *runtime)
 {
     struct stackring_sampler *sampler = context;
 
     stackring_events_leave_runtime(&sampler->events, runtime);
-    stackring_cohorts_leave(&sampler->functions.cohorts, runtime);
+    stackring_cohorts_leave(&sampler->functions.cohorts, runtime,
+                            process->died_ns != UINT64_MAX && !process->may_live_on);
 }
 
 static struct sr_counts *counts_of(void *events, unsigned id)

@@ -369,9 +369,6 @@ void stackring_event_warn_of_runtime(struct events *events, struct event *event,
 /* runtimes.c: shows an event the targets' processes that are known. */
 void stackring_event_follow_processes(struct events *events, struct event *event);
 
-/* Loads the second walker now, if a target has or is about to have a runtime with tasks. */
-void stackring_event_prepare_for_tasks(struct events *events, struct event *event);
-
 /* Puts the event's uprobes into a process's runtimes. True if this call has probed any. */
 bool stackring_event_probe_runtimes(struct events *events, struct event *event,
                                     struct process *process);

@@ -53,14 +53,6 @@ void stackring_events_follow_process(struct events *events, struct process *proc
             follow_process(events, *event, process);
 }
 
-void stackring_event_prepare_for_tasks(struct events *events, struct event *event)
-{
-    for (size_t i = 0; i < stackring_plugin_count; i++)
-        if (stackring_plugins[i].runtime->tasks &&
-            (events->runtimes->expected & runtime_bit(plugin_walker(&stackring_plugins[i]))))
-            stackring_event_want_second(events, event, true);
-}
-
 /* The runtime's programs for the event, once loaded. Until then the event is shown the process
  * again. */
 static const struct runtime_programs *probes_for(struct events *events, struct event *event,

@@ -317,10 +317,10 @@ static int attach(struct events *events, struct event *event, struct stackring_e
         result = fail(error, ENOENT,
                       "%s names no function of that file; give a name that 'nm' lists for it",
                       event->name);
-    if (result == 0 && !event->placements.count)
-        result = check_probeable(events, event, &file, &lookup, error);
     if (result == 0)
         result = stackring_uprobe_pids(events, event, true, &pids, error);
+    if (result == 0 && pids.count && !event->placements.count)
+        result = check_probeable(events, event, &file, &lookup, error);
     if (result == 0 && inherited_placement(event) &&
         (result = stackring_lineage_cover_targets(events, event,
                                                   inherited_placement(event)->lineage)) < 0)

@@ -170,6 +170,9 @@ struct process *stackring_process_of(struct processes *processes, const struct s
         process = begin_life(processes, pid, record->sample.time_ns);
         if (!process)
             return NULL;
+        /* This sample may be the older one. */
+        if (process->previous)
+            process->previous->may_live_on = true;
         process->space.known_since_ns =
             MAX(process->space.known_since_ns, processes->timeline->synced_ns);
         suspect(processes, process);

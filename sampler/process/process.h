@@ -29,6 +29,7 @@ struct process {
     struct space space;
     size_t lingers_at; /* its index in `lingering`, plus one; or 0 */
     bool leader_exited, is_suspect, is_stale;
+    bool may_live_on;      /* it has been ended only because a sample has contradicted it */
     bool has_remote_files; /* see base/remote.h */
     bool has_task_waits;   /* of goroutines or virtual threads, which may be left when it ends */
     uint64_t

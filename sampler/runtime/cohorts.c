@@ -98,12 +98,12 @@ struct cohort *stackring_cohort_for(struct cohorts *cohorts, const struct attach
     return cohort;
 }
 
-/* The kernel's answers that lead to the cohort stay, but no process can have their keys again. */
-void stackring_cohorts_leave(struct cohorts *cohorts, const struct attached_runtime *runtime)
+void stackring_cohorts_leave(struct cohorts *cohorts, const struct attached_runtime *runtime,
+                             bool has_gone)
 {
     struct cohort *cohort = stackring_map_remove(&cohorts->by_member, (uintptr_t)runtime);
 
-    if (!cohort || --cohort->members || is_open(cohorts, cohort))
+    if (!cohort || !has_gone || --cohort->members || is_open(cohorts, cohort))
         return;
     if (cohort == cohorts->newest)
         cohorts->newest = NULL;

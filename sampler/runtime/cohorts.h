@@ -43,8 +43,12 @@ void stackring_cohorts_free(struct cohorts *cohorts);
 struct cohort *stackring_cohort_for(struct cohorts *cohorts, const struct attached_runtime *runtime,
                                     enum sr_sharing sharing);
 
-/* A runtime is about to be forgotten. */
-void stackring_cohorts_leave(struct cohorts *cohorts, const struct attached_runtime *runtime);
+/*
+ * A runtime is about to be forgotten. The kernel's answers for its process stay, so unless that has
+ * surely gone, its cohort lasts until all are retired.
+ */
+void stackring_cohorts_leave(struct cohorts *cohorts, const struct attached_runtime *runtime,
+                             bool has_gone);
 
 /* About what all tables take, in the sampler and again in each reader. */
 size_t stackring_cohorts_bytes(const struct cohorts *cohorts);

@@ -97,8 +97,8 @@ struct runtime {
     uint16_t flags;       /* enum sr_runtime_flags. One without `attach` is ready from the start. */
     bool vouches_for_all; /* so it needs its witness as much as one whose witness is a hash */
     const char *signature; /* a symbol that its file exports. Other files are not looked at. */
-    const char *launcher;  /* optional: a symbol that a program imports to load that file later */
     const char *tasks; /* what it calls the threads whose waits its probes follow, if it has any */
+    const char *launcher; /* with `tasks`: a symbol that a program imports to load the runtime */
 
     /* Fills in `found`. False if the file is not this runtime after all. */
     bool (*detect)(struct elf_file *file, struct runtime_file *found);

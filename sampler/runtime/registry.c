@@ -26,14 +26,21 @@ runtime_set stackring_plugins_may_be_in(struct elf_file *file)
 {
     runtime_set found = 0;
 
-    for (size_t i = 0; i < stackring_plugin_count; i++) {
-        const struct runtime *runtime = stackring_plugins[i].runtime;
-
-        if (stackring_elf_may_export(file, runtime->signature) ||
-            (runtime->launcher && stackring_elf_imports(file, runtime->launcher)))
+    for (size_t i = 0; i < stackring_plugin_count; i++)
+        if (stackring_elf_may_export(file, stackring_plugins[i].runtime->signature))
             found |= runtime_bit(plugin_walker(&stackring_plugins[i]));
-    }
     return found;
+}
+
+bool stackring_is_launcher_of_tasks(struct elf_file *program)
+{
+    for (size_t i = 0; i < stackring_plugin_count; i++) {
+        const char *launcher = stackring_plugins[i].runtime->launcher;
+
+        if (launcher && stackring_elf_imports(program, launcher))
+            return true;
+    }
+    return false;
 }
 
 /*

@@ -29,8 +29,11 @@ static inline const struct plugin *plugin_of(const struct sr_runtime *runtime)
 bool stackring_plugins_detect(struct elf_file *file, struct runtime_file **found);
 void stackring_runtime_files_free(struct runtime_file *first);
 
-/* Those that a program may hold or launch. This reads little of one that has none. */
+/* Those that it may hold. This reads little of a file that has none. */
 runtime_set stackring_plugins_may_be_in(struct elf_file *file);
+
+/* Whether a program is going to load a runtime that has tasks. */
+bool stackring_is_launcher_of_tasks(struct elf_file *program);
 
 /* Those whose walkers every event needs before any process is known to have them. */
 runtime_set stackring_plugins_needed_ahead(void);

@@ -168,7 +168,7 @@ static void detach(struct runtimes *runtimes, struct process *process, size_t in
 {
     struct attached_runtime *runtime = process->runtimes[index];
 
-    runtimes->observer.on_detach(runtimes->observer.context, runtime);
+    runtimes->observer.on_detach(runtimes->observer.context, process, runtime);
     if (runtime->file->runtime->detach)
         runtime->file->runtime->detach(runtime);
     stackring_module_release(runtimes->modules, runtime->module);

@@ -15,7 +15,8 @@ struct runtime_observer {
     void *context;
     void (*on_expect)(void *context); /* more walkers are needed */
     void (*on_attach)(void *context, struct process *process);
-    void (*on_detach)(void *context, const struct attached_runtime *runtime);
+    void (*on_detach)(void *context, const struct process *process,
+                      const struct attached_runtime *runtime);
 };
 
 /* A process that has just called exec. */

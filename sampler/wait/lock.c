@@ -137,6 +137,17 @@ static void follow_process(struct events *events, struct event *event, struct pr
     follow_go(events, event, process, target);
 }
 
+/* The verifier takes longer than a runtime does to start, so this waits for it before the exec. */
+static void prepare_for_tasks(struct events *events, struct event *event, int program)
+{
+    struct elf_file file = {.fd = program};
+
+    if (open_elf(events->common, &file, program, "", NULL) == 0 &&
+        stackring_is_launcher_of_tasks(&file))
+        stackring_event_want_second(events, event, true);
+    stackring_elf_close(&file);
+}
+
 static int attach(struct events *events, struct event *event, struct stackring_error *error)
 {
     int result = event->links.count ? 0
@@ -152,10 +163,10 @@ static int attach(struct events *events, struct event *event, struct stackring_e
         if (program >= 0)
             probe_go(events, event, program, target->program ?: "the target", (int)target->key,
                      true);
+        if (program >= 0 && target->program)
+            prepare_for_tasks(events, event, program);
         close_fd(&program);
     }
-    if (result == 0)
-        stackring_event_prepare_for_tasks(events, event);
     stackring_placements_drop_unused(events, event);
     stackring_waits_retarget(events, event);
     return result;
