@@ -157,12 +157,37 @@ UNWIND_INLINE enum unwind_status unwind_status_of_kind(uint8_t kind, uint64_t sp
     return kind == UNWIND_RULE_UNSUPPORTED ? UNWIND_UNSUPPORTED : UNWIND_NO_RULE;
 }
 
-/*
- * Steps by the rule whose first word is at index `rule`, and recovers every register that it can.
- * Unless the result is UNWIND_OK, the frame's registers are spoilt.
- */
-UNWIND_INLINE enum unwind_status unwind_step(struct unwind_env *env, const struct unwind_arch *arch,
-                                             uint32_t rule, struct unwind_state *state)
+/* Gives a register its value by the operation at word `at`. It fails only if the step must. */
+UNWIND_INLINE enum unwind_status unwind_apply(struct unwind_env *env,
+                                              const struct unwind_arch *arch, uint32_t at,
+                                              struct unwind_state *state)
+{
+    union unwind_op op = {.word = unwind_table_word(env, at)};
+    struct unwind_registers *after = &state->frame.registers, *before = &state->before;
+    struct unwind_registers *into = op.target == UNWIND_CFA ? before : after;
+    uint64_t value = 0;
+
+    if (unwind_is_restored_already(arch, op, before))
+        return UNWIND_OK;
+
+    enum unwind_status status = unwind_compute(env, op, at, before, &value);
+
+    if (status == UNWIND_OK) {
+        *unwind_register(into, op.target) = value;
+        into->known |= UNWIND_BIT(op.target);
+    } else if (unwind_is_essential(arch, op.target)) {
+        return status;
+    } else {
+        after->known &= ~UNWIND_BIT(op.target);
+    }
+    return UNWIND_OK;
+}
+
+/* As unwind_step(), with a function of the caller's that leads to unwind_apply(). */
+UNWIND_INLINE enum unwind_status unwind_step_through(struct unwind_env *env,
+                                                     const struct unwind_arch *arch, uint32_t rule,
+                                                     struct unwind_state *state,
+                                                     __typeof__(unwind_apply) *apply)
 {
     struct unwind_frame *frame = &state->frame;
     struct unwind_registers *after = &frame->registers, *before = &state->before;
@@ -203,23 +228,9 @@ UNWIND_INLINE enum unwind_status unwind_step(struct unwind_env *env, const struc
         before->value[arch->sp] = before->value[arch->fp] - unwind_quick_slots(&quick, 0, 0).fp;
     }
 
-    for (uint32_t i = 0; i < UNWIND_MAX_OPS && i < body.op_count; i++) {
-        union unwind_op op = {.word = unwind_table_word(env, rule + body.ops + i)};
-        struct unwind_registers *into = op.target == UNWIND_CFA ? before : after;
-        uint64_t value = 0;
-
-        if (unwind_is_restored_already(arch, op, before))
-            continue;
-        status = unwind_compute(env, op, rule + body.ops + i, before, &value);
-        if (status == UNWIND_OK) {
-            *unwind_register(into, op.target) = value;
-            into->known |= UNWIND_BIT(op.target);
-        } else if (unwind_is_essential(arch, op.target)) {
+    for (uint32_t i = 0; i < UNWIND_MAX_OPS && i < body.op_count; i++)
+        if ((status = apply(env, arch, rule + body.ops + i, state)) != UNWIND_OK)
             return status;
-        } else {
-            after->known &= ~UNWIND_BIT(op.target);
-        }
-    }
     if (!(after->known & UNWIND_BIT(arch->sp)))
         after->value[arch->sp] = before->value[UNWIND_CFA];
     after->known |= UNWIND_BIT(arch->sp);
@@ -239,4 +250,14 @@ UNWIND_INLINE enum unwind_status unwind_step(struct unwind_env *env, const struc
     frame->guessed = body.flags & UNWIND_GUESSED;
     frame->is_above_scheduler |= (body.flags & UNWIND_LEAVES_GOROUTINE) != 0;
     return UNWIND_OK;
+}
+
+/*
+ * Steps by the rule whose first word is at index `rule`, and recovers every register that it can.
+ * Unless the result is UNWIND_OK, the frame's registers are spoilt.
+ */
+UNWIND_INLINE enum unwind_status unwind_step(struct unwind_env *env, const struct unwind_arch *arch,
+                                             uint32_t rule, struct unwind_state *state)
+{
+    return unwind_step_through(env, arch, rule, state, unwind_apply);
 }

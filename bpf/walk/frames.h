@@ -179,6 +179,23 @@ GLOBAL int sr_resolve(sr_handle handle, uint64_t address)
     return WALK_ON;
 }
 
+/* The verifier checks a global function once. Inlined in its loop, this was half of its work. */
+GLOBAL int sr_apply(sr_handle handle, uint32_t at)
+{
+    struct sr_walk *walk = walk_of(handle);
+
+    return walk ? unwind_apply(WALK_ENV(walk), &ARCH, at, &walk->state) : UNWIND_READ_FAULT;
+}
+
+UNWIND_INLINE enum unwind_status apply_apart(struct unwind_env *env, const struct unwind_arch *arch,
+                                             uint32_t at, struct unwind_state *state)
+{
+    const struct sr_walk *walk =
+        (void *)((char *)state - __builtin_offsetof(struct sr_walk, state));
+
+    return (enum unwind_status)sr_apply(walk->handle, at);
+}
+
 GLOBAL int sr_step_by_rule(sr_handle handle)
 {
     struct sr_walk *walk = walk_of(handle);
@@ -193,7 +210,8 @@ GLOBAL int sr_step_by_rule(sr_handle handle)
         find_goroutine(walk);
     walk->callee = (struct sr_callee){walk->found.frame, walk->state.frame.interrupted};
 
-    enum unwind_status status = unwind_step(env, &ARCH, walk->found.rule, &walk->state);
+    enum unwind_status status =
+        unwind_step_through(env, &ARCH, walk->found.rule, &walk->state, apply_apart);
 
     if (status == UNWIND_OK)
         return WALK_ON;

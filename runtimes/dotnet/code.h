@@ -167,28 +167,46 @@ UNWIND_INLINE int64_t find_in_functions(struct sr_walk *walk, uint64_t table, ui
                : -1;
 }
 
-/*
- * Whether one of a method's clauses has its handler or its filter at an offset. It fills in
- * `is_filter`. The filter's offset ends the clause, but for any padding: vm/eexcp.h.
- */
-GLOBAL int sr_dotnet_find_clause(sr_handle handle, uint64_t clauses, uint64_t count, uint64_t size,
-                                 uint64_t offset)
+enum {
+    CLAUSE_IS_OTHER,
+    CLAUSE_IS_FOUND,
+    CLAUSE_IS_TOO_FAR,
+};
+
+/* It fills in `is_filter`. The filter's offset ends the clause, but for any padding: vm/eexcp.h. */
+GLOBAL int sr_dotnet_try_clause(sr_handle handle, uint64_t clauses, uint64_t index, uint64_t size,
+                                uint64_t offset)
 {
     const uint32_t has_filter = 1, handler_at = 12,
                    filter_at = size == COMPILED_CLAUSE_SIZE ? 24 : 20;
     struct sr_walk *walk = walk_of(handle);
 
     if (!walk)
-        return false;
+        return CLAUSE_IS_TOO_FAR;
     DOTNET(walk);
 
+    if (!may_search_on(own, index))
+        return CLAUSE_IS_TOO_FAR;
+    fetch_object(walk, clauses + index * size, (uint8_t)size);
+    own->is_filter = OBJECT_FIELD(uint32_t, walk, 0) & has_filter &&
+                     OBJECT_FIELD(uint32_t, walk, filter_at) == offset;
+    return own->is_filter || OBJECT_FIELD(uint32_t, walk, handler_at) == offset ? CLAUSE_IS_FOUND
+                                                                                : CLAUSE_IS_OTHER;
+}
+
+/* Whether one of a method's clauses has its handler or its filter at an offset. */
+GLOBAL int sr_dotnet_find_clause(sr_handle handle, uint64_t clauses, uint64_t count, uint64_t size,
+                                 uint64_t offset)
+{
     NO_UNROLL
-    for (uint64_t i = 0; i < MOST_FURTHER_READS && i < count && may_search_on(own, i); i++) {
-        fetch_object(walk, clauses + i * size, (uint8_t)size);
-        own->is_filter = OBJECT_FIELD(uint32_t, walk, 0) & has_filter &&
-                         OBJECT_FIELD(uint32_t, walk, filter_at) == offset;
-        if (own->is_filter || OBJECT_FIELD(uint32_t, walk, handler_at) == offset)
-            return true;
+    for (uint64_t i = 0; i < MOST_FURTHER_READS; i++) {
+        OPAQUE(count);
+
+        int result =
+            i < count ? sr_dotnet_try_clause(handle, clauses, i, size, offset) : CLAUSE_IS_TOO_FAR;
+
+        if (result != CLAUSE_IS_OTHER)
+            return result == CLAUSE_IS_FOUND;
     }
     return false;
 }
