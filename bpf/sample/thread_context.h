@@ -68,7 +68,7 @@ GLOBAL int sr_add_label_text(uint32_t slot_id, uint64_t text, uint64_t length)
     uint64_t at = slot ? slot->label_end : 0, end = 8ULL * SR_EARLY_ATTRIBUTE_WORDS;
 
     OPAQUE(at);
-    if (!slot || at > end || at + length + 1 + 8 > end)
+    if (!slot || at > end || at + length + 1 > slot->label_start + SR_CONTEXT_LABEL_BYTES)
         return false;
 
     char *into = (char *)slot->record.attributes + at;

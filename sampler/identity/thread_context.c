@@ -11,8 +11,9 @@ struct copied_record {
 };
 
 struct labels {
-    char text[SR_CONTEXT_LABEL_BYTES];
-    size_t size, count;
+    char text[8 * SR_ATTRIBUTE_WORDS + SR_CONTEXT_LABEL_BYTES];
+    size_t size;
+    size_t count, start; /* of the context's own */
 };
 
 /* One that does not fit is left out. */
@@ -20,7 +21,8 @@ static void add_label(struct labels *labels, const char *key, const char *value,
 {
     size_t size = strlen(key) + 1 + (length = strnlen(value, length)) + 1;
 
-    if (!*key || labels->count == SR_CONTEXT_LABELS || size > sizeof labels->text - labels->size)
+    if (!*key || labels->count == SR_CONTEXT_LABELS ||
+        size > labels->start + SR_CONTEXT_LABEL_BYTES - labels->size)
         return;
     memcpy(stpcpy(labels->text + labels->size, key) + 1, value, length);
     labels->size += size;
@@ -50,8 +52,12 @@ static void add_events_labels(struct labels *labels, const struct sr_deferred *r
 
     struct stackring_labels own = {(const char *)(head + 1), (const char *)(head + 1) + head->size};
 
-    for (const char *key, *value; stackring_labels_next(&own, &key, &value);)
+    /* They take none of the context's room. */
+    for (const char *key, *value; stackring_labels_next(&own, &key, &value);) {
         add_label(labels, key, value, strlen(value));
+        labels->start = labels->size;
+        labels->count = 0;
+    }
 }
 
 /* Of several entries for a key, the last counts. */
