@@ -63,8 +63,14 @@ static uint64_t begin_period(struct progress *progress)
 
     if (!progress->may_back_off)
         return latency_ns;
-    /* Deferred frees can wait: on a busy machine, some process has always just gone. */
-    progress->timeline->is_backed_off = load_acquire(&control->is_quiet) &&
+
+    /*
+     * On a busy machine some process has always just gone, so deferred frees can wait. But once the
+     * tables have been short of room, the next one may need what those frees give back.
+     */
+    bool awaits_room = progress->modules->tables.sweep_ns && progress->timeline->frees.count;
+
+    progress->timeline->is_backed_off = load_acquire(&control->is_quiet) && !awaits_room &&
                                         !progress->deferred->parked.count &&
                                         !control->watches_threads;
     store_release(&control->is_backed_off, progress->timeline->is_backed_off);
