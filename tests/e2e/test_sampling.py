@@ -79,10 +79,11 @@ def test_a_burst_is_whole_if_it_is_given_room(host):
     [
         "g++ -O2 -c -x c++ -include regex -include iostream -include random /dev/null -o null.o",
         "sh -c 'head -c 2000000 $(command -v perl) | xz -T2 --block-size=500K > /dev/null'",
-        "perl -e 'my %h; $h{$_ % 5000} .= sprintf(\"%x\", $_) =~ s/a+/b/r for 1..2500000'",
+        "perl -e 'my %h; $h{$_ % 5000} .= sprintf(\"%x\", $_) =~ s/a+/b/r for 1..7500000'",
     ],
     ids=["g++", "xz", "perl"],
 )
 def test_distribution_programs_are_whole(host, need, command):
+    """Perl's first few milliseconds end in runtime_not_ready, so it runs for over a second."""
     need("g++", "xz", "perl")
     assert_whole(host.record(f"-- {command}").samples, 0.995)
