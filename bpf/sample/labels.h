@@ -33,8 +33,7 @@ GLOBAL int sr_end_labels(uint32_t slot_id)
     return true;
 }
 
-/* Adds the label that a walker has given. Room is kept for it, so it stays beside a thread
- * context's. */
+/* Adds the label that a walker has given. Room is kept for it beside a thread context's. */
 GLOBAL int sr_add_walkers_label(uint32_t slot_id)
 {
     struct sr_slot *slot = array_at(&sr_slots, slot_id);
