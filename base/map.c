@@ -28,6 +28,17 @@ bool stackring_map_put_number(struct map *map, uint64_t key, uintptr_t number)
     return true;
 }
 
+void *stackring_map_get_or_add(struct map *map, uint64_t key, size_t size)
+{
+    void *value = map_get(map, key);
+
+    if (!value && (value = calloc(1, size)) && !map_put(map, key, value)) {
+        free(value);
+        return NULL;
+    }
+    return value;
+}
+
 void *stackring_map_remove(struct map *map, uint64_t key)
 {
     void *value = map_get(map, key);

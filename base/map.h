@@ -53,6 +53,9 @@ static inline bool map_put(struct map *map, uint64_t key, void *value)
     return stackring_map_put_number(map, key, (uintptr_t)value);
 }
 
+/* The key's value, or a new one of `size` zero bytes on the heap. NULL when out of memory. */
+void *stackring_map_get_or_add(struct map *map, uint64_t key, size_t size);
+
 /* Returns what the key held, or NULL. Not for use inside map_for_each. */
 void *stackring_map_remove(struct map *map, uint64_t key);
 

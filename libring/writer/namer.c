@@ -32,13 +32,7 @@ static void free_told(void *value)
 
 static struct told *told_of(struct map *map, uint64_t id)
 {
-    struct told *told = map_get(map, id);
-
-    if (!told && (told = calloc(1, sizeof *told)) && !map_put(map, id, told)) {
-        free(told);
-        return NULL;
-    }
-    return told;
+    return stackring_map_get_or_add(map, id, sizeof(struct told));
 }
 
 static bool put(struct namer *namer)

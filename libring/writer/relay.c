@@ -28,13 +28,7 @@ static bool put(struct relay *relay, const struct stackring_record *record)
 
 static struct tally *tally_of(struct relay *relay, uint16_t event)
 {
-    struct tally *tally = map_get(&relay->tallies, event);
-
-    if (!tally && (tally = calloc(1, sizeof *tally)) && !map_put(&relay->tallies, event, tally)) {
-        free(tally);
-        return NULL;
-    }
-    return tally;
+    return stackring_map_get_or_add(&relay->tallies, event, sizeof(struct tally));
 }
 
 static struct losses losses_in(const struct stackring_counts *counts)

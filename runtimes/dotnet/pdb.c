@@ -105,13 +105,7 @@ static void forget_all(struct pdb_cache *cache)
 /* NULL when out of memory. */
 static struct own_pdbs *pdbs_of(struct pdb_cache *cache, uint64_t owner)
 {
-    struct own_pdbs *own = map_get(&cache->by_owner, owner);
-
-    if (!own && (own = calloc(1, sizeof *own)) && !map_put(&cache->by_owner, owner, own)) {
-        free(own);
-        return NULL;
-    }
-    return own;
+    return stackring_map_get_or_add(&cache->by_owner, owner, sizeof(struct own_pdbs));
 }
 
 /* The index of the PDB among the owner's. Negative if there is no telling yet whether it has one.

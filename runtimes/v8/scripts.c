@@ -226,12 +226,9 @@ static void free_ids(void *ids)
 
 static void remember(const struct heap *heap, uint64_t key, struct script *script)
 {
-    struct map *ids = map_get(&heap->file->script_ids, heap->process);
+    struct map *ids = stackring_map_get_or_add(&heap->file->script_ids, heap->process, sizeof *ids);
 
-    if (!ids &&
-        (!(ids = calloc(1, sizeof *ids)) || !map_put(&heap->file->script_ids, heap->process, ids)))
-        free(ids);
-    else if (map_put(ids, key, script))
+    if (ids && map_put(ids, key, script))
         heap->file->script_bytes += BYTES_PER_ENTRY;
 }
 

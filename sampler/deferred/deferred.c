@@ -216,14 +216,11 @@ bool stackring_deferred_identify(struct deferred *deferred, struct deferred_samp
 /* NULL when out of memory. What an earlier sample has left did not all fit the ring. */
 static struct arrivals *arrivals_for(struct deferred *deferred, uint32_t sender, uint64_t time_ns)
 {
-    struct arrivals *arrivals = map_get(&deferred->arriving, sender);
+    struct arrivals *arrivals =
+        stackring_map_get_or_add(&deferred->arriving, sender, sizeof *arrivals);
 
-    if (!arrivals &&
-        !allocated(deferred->common, (arrivals = calloc(1, sizeof *arrivals)) &&
-                                         map_put(&deferred->arriving, sender, arrivals))) {
-        free(arrivals);
+    if (!allocated(deferred->common, arrivals))
         return NULL;
-    }
     if (arrivals->time_ns != time_ns)
         arrivals->blocks.count = arrivals->attachments.count = 0;
     arrivals->time_ns = time_ns;
