@@ -179,7 +179,7 @@ GLOBAL int sr_resolve(sr_handle handle, uint64_t address)
     return WALK_ON;
 }
 
-/* The verifier checks a global function once. Inlined in its loop, this was half of its work. */
+/* The verifier checks a global function once. Inlined in its loop, this would double its work. */
 GLOBAL int sr_apply(sr_handle handle, uint32_t at)
 {
     struct sr_walk *walk = walk_of(handle);
