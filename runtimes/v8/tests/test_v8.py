@@ -160,7 +160,7 @@ def check_tiny(machine, command, seconds):
                 for (let i = 0; i < 9999; i++) middle(items[i % 6]);
         }
         setImmediate(outer, [..."abcdef"].map((key) => ({ [key]: 0, x: 1 })));"""
-    put(machine, "tiny.js", script)
+    put(machine, "tiny.js", AWAIT_WALKER + script)
     samples = machine.record(f"-F {5 * machine.frequency} -- {command} tiny.js {seconds}").samples
     samples = [s for s in samples if {"tiny", "middle"} & set(names(s)) and s.end != "stack_switch"]
     assert len(samples) > 1000
