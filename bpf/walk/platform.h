@@ -107,6 +107,17 @@ UNWIND_INLINE uint64_t last_word(struct sr_walk *walk)
     return *walk_word(walk, walk->words - 1) & ~SR_MARKS;
 }
 
+/*
+ * Gives a value back, by way of memory that the verifier does not follow. A loop that compares a
+ * value teaches the verifier more of it in each turn, so that no two paths look alike. With this,
+ * each turn is checked once.
+ */
+UNWIND_INLINE uint64_t untracked(struct sr_walk *walk, uint64_t value)
+{
+    WRITE_ONCE(walk->untracked, value);
+    return READ_ONCE(walk->untracked);
+}
+
 /* Repeats a step up to 256 times. Two such loops reach further than the verifier would follow one.
  */
 #define UNTIL_OUTCOME(step)                                                                        \

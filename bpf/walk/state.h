@@ -177,6 +177,7 @@ struct sr_walk {
     uint64_t run_length, run_limit;
     uint64_t anchor;     /* the lowest of those that the walk has yet to pass */
     uint64_t blocked_at; /* where it met what only the sampler knows, or 0 */
+    uint64_t untracked;  /* see the function of that name */
     struct sr_start start;
     uint64_t listed; /* the frames of all lists, for which the native frames leave a gap */
     struct sr_runtimes runtimes;
