@@ -82,10 +82,10 @@ GLOBAL int sr_beam_vouch_for_words(sr_handle handle, uint64_t end)
     for (int i = 0; i < WITNESS_RUN; i++) {
         uint64_t at = READ_ONCE(managed->cursor), word;
 
-        if (at >= end || !stack_word(walk, at, &word))
+        if (at >= untracked(walk, end) || !stack_word(walk, at, &word))
             return false;
         managed->cursor = at + 8;
-        if (word == layout->stack_bottom && end == NO_STACK_END)
+        if (word == layout->stack_bottom && untracked(walk, end) == NO_STACK_END)
             return false;
         if (range_holds(&modules, word))
             sr_beam_vouch_for_word(handle, word);

@@ -76,8 +76,7 @@ GLOBAL int sr_v8_search_code_block(sr_handle handle, uint64_t last, uint64_t add
         return SEARCH_FAILED;
     NO_UNROLL
     for (int64_t at = SR_FRAME_BLOCK - CODE_ALIGNMENT; at >= 0; at -= CODE_ALIGNMENT) {
-        OPAQUE(size);
-        if ((uint64_t)at >= size ||
+        if ((uint64_t)at >= untracked(walk, size) ||
             !v8_is_pointer(SR_FIELD(uint64_t, walk->managed.frame_block + at, 0)))
             continue;
 

@@ -52,8 +52,9 @@ static bool read_function(const struct heap *heap, uint64_t shared, struct funct
     /* The first is the script's top level. */
     struct v8_scope found =
         number ? v8_read_scope(read_for_heap, (void *)heap, layout, scope) : (struct v8_scope){0};
-    uint64_t scope_hash = v8_hash_scope(read_for_heap, (void *)heap, layout, scope);
-    uint64_t script_hash = v8_hash_script(read_for_heap, (void *)heap, layout, script);
+    struct v8_ending ending;
+    uint64_t scope_hash = v8_hash_scope(read_for_heap, (void *)heap, layout, scope, &ending);
+    uint64_t script_hash = v8_hash_script(read_for_heap, (void *)heap, layout, script, &ending);
 
     *fingerprint = v8_add_to_fingerprint(*fingerprint, script_hash, scope_hash, number);
     stackring_v8_text(heap, found.name, name);

@@ -29,15 +29,27 @@ UNWIND_INLINE uint32_t v8_read_length(v8_reader *read, void *context,
                : 0;
 }
 
+/*
+ * How far a hash of a string's ending has got: `left` characters precede what it has, and `end` of
+ * them are in `piece`. The walker keeps this where the verifier does not follow it.
+ */
+struct v8_ending {
+    uint64_t hash, words, left, piece, end;
+};
+
 /* Hashes up to 24 bytes at the end of a string that is in the heap, in one piece or in a few. */
 UNWIND_INLINE uint64_t v8_hash_ending(v8_reader *read, void *context,
-                                      const struct v8_layout *layout, uint64_t string)
+                                      const struct v8_layout *layout, uint64_t string,
+                                      volatile struct v8_ending *at)
 {
-    const int most_steps = 8, most_words = 3;
-    uint64_t left = v8_read_length(read, context, layout, string), hash = left;
-    uint64_t piece = string, end = left, text = layout->string_text;
+    const unsigned most_steps = 8, most_words = 3;
+    uint64_t text = layout->string_text;
 
-    for (int step = 0, words = 0; step < most_steps && words < most_words && left; step++) {
+    at->hash = at->left = at->end = v8_read_length(read, context, layout, string);
+    at->piece = string;
+    at->words = 0;
+    for (unsigned step = 0; step < most_steps && at->words < most_words && at->left; step++) {
+        uint64_t piece = at->piece, end = at->end;
         uint16_t type = v8_read_type(read, context, layout, piece), shape = type & SHAPE;
 
         if (type >= layout->types.no_string || shape == EXTERNAL || shape == SLICED)
@@ -45,32 +57,34 @@ UNWIND_INLINE uint64_t v8_hash_ending(v8_reader *read, void *context,
         if (shape == SEQUENTIAL) {
             uint64_t width = type & ONE_BYTE ? 1 : 2, size = end * width < 8 ? end * width : 8;
 
-            hash =
-                sr_mix(hash, read(context, piece, text + end * width - 8) >> (64 - 8 * size) % 64);
-            end = left -= size / width;
-            piece = string;
-            words++;
+            at->hash = sr_mix(at->hash,
+                              read(context, piece, text + end * width - 8) >> (64 - 8 * size) % 64);
+            at->end = at->left -= size / width;
+            at->piece = string;
+            at->words++;
             continue;
         }
 
         uint64_t first = read(context, piece, text + FIRST);
         uint64_t before = v8_read_length(read, context, layout, first);
 
-        piece = end > before ? read(context, piece, text + SECOND) : first;
-        end -= end > before ? before : 0;
+        at->piece = end > before ? read(context, piece, text + SECOND) : first;
+        at->end = end > before ? end - before : end;
     }
-    return hash;
+    return at->hash;
 }
 
 /* Hashes a script's id, the length of its source and the end of its name. */
 UNWIND_INLINE uint64_t v8_hash_script(v8_reader *read, void *context,
-                                      const struct v8_layout *layout, uint64_t script)
+                                      const struct v8_layout *layout, uint64_t script,
+                                      struct v8_ending *ending)
 {
+    uint64_t name = read(context, script, layout->script_name);
+    uint64_t hash = v8_hash_ending(read, context, layout, name, ending);
     uint32_t length =
         v8_read_length(read, context, layout, read(context, script, layout->script_source));
 
-    return sr_mix(v8_hash_ending(read, context, layout, read(context, script, layout->script_name)),
-                  read(context, script, layout->script_id) | length);
+    return sr_mix(hash, read(context, script, layout->script_id) | length);
 }
 
 /* What a ScopeInfo says of its function. A name that it lacks is 0. */
@@ -106,7 +120,7 @@ UNWIND_INLINE struct v8_scope v8_read_scope(v8_reader *read, void *context,
 
 /* Hashes where a function starts, and the end of its name. `scope` may be no ScopeInfo. */
 UNWIND_INLINE uint64_t v8_hash_scope(v8_reader *read, void *context, const struct v8_layout *layout,
-                                     uint64_t scope)
+                                     uint64_t scope, struct v8_ending *ending)
 {
     if (v8_read_type(read, context, layout, scope) != layout->types.scope)
         return 0;
@@ -115,7 +129,7 @@ UNWIND_INLINE uint64_t v8_hash_scope(v8_reader *read, void *context, const struc
     uint64_t name =
         v8_read_length(read, context, layout, found.name) ? found.name : found.inferred_name;
 
-    return sr_mix(v8_hash_ending(read, context, layout, name), found.start);
+    return sr_mix(v8_hash_ending(read, context, layout, name, ending), found.start);
 }
 
 UNWIND_INLINE uint32_t v8_add_to_fingerprint(uint32_t fingerprint, uint64_t script_hash,

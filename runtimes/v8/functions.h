@@ -224,10 +224,10 @@ GLOBAL uint64_t sr_v8_field_of_type(sr_handle handle, uint64_t object, uint64_t 
 
     NO_UNROLL
     for (uint64_t i = 0; i < WASM_INSTANCE_WORDS; i++) {
-        uint64_t offset = i ? 8 * i : hint, held = field(walk, object, offset);
+        uint64_t offset = untracked(walk, i ? 8 * i : hint), held = field(walk, object, offset);
 
-        if (type_of(walk, held) == type) {
-            if (i)
+        if (untracked(walk, type_of(walk, held)) == untracked(walk, type)) {
+            if (offset != hint)
                 remember_in_process(walk, type, 1, offset);
             return held;
         }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bpf/runtime.h"
-#include "runtimes/v8/layout.h"
+#include "runtimes/v8/fingerprint.h"
 
 /* From a frame's frame pointer: see V8's execution/frame-constants.h. */
 enum {
@@ -21,6 +21,7 @@ struct v8_walk {
     uint64_t caller_pc, caller_sp;   /* of code that has been found to have no frame */
     uint32_t position;               /* that the interpreter has in a register, or 0 */
     uint32_t is_past_builtin;        /* which had no frame, and hides where it was called from */
+    struct v8_ending ending;
 };
 
 _Static_assert(sizeof(struct v8_walk) <= 8 * SR_OWN_WORDS, "it must fit a walk");

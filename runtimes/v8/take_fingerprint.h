@@ -2,11 +2,14 @@
 #pragma once
 
 #include "runtimes/v8/code.h"
-#include "runtimes/v8/fingerprint.h"
+
+enum {
+    INLININGS_AT_ONCE = 8
+};
 
 UNWIND_INLINE uint64_t read_for_walk(void *walk, uint64_t object, uint64_t offset)
 {
-    return v8_is_pointer(object) ? field(walk, object, offset) : 0;
+    return untracked(walk, v8_is_pointer(object) ? field(walk, object, offset) : 0);
 }
 
 /* `script` is what a SharedFunctionInfo has in that field. */
@@ -24,7 +27,7 @@ GLOBAL uint64_t sr_v8_hash_script(sr_handle handle, uint64_t script)
         return hash;
     if (layout->debug_info_script && type_of(walk, script) == layout->types.debug_info)
         held = field(walk, script, layout->debug_info_script);
-    hash = v8_hash_script(read_for_walk, walk, layout, held);
+    hash = v8_hash_script(read_for_walk, walk, layout, held, &own->ending);
     remember(walk, script, of_script, hash);
     return hash;
 }
@@ -41,7 +44,7 @@ GLOBAL uint64_t sr_v8_hash_scope(sr_handle handle, uint64_t scope)
 
     if (recall(walk, scope, of_scope, &hash))
         return hash;
-    hash = v8_hash_scope(read_for_walk, walk, layout, scope);
+    hash = v8_hash_scope(read_for_walk, walk, layout, scope, &own->ending);
     remember(walk, scope, of_scope, hash);
     return hash;
 }
@@ -62,9 +65,9 @@ UNWIND_INLINE uint64_t add_to_fingerprint(struct sr_walk *walk, uint64_t fingerp
         (uint32_t)field(walk, shared, layout->shared_number));
 }
 
-/* Adds the callee of the inlining that is `offset` bytes into the code's list of them. */
-GLOBAL uint64_t sr_v8_add_inlining(sr_handle handle, uint64_t fingerprint, uint64_t inlinings,
-                                   uint64_t offset)
+/* Adds the callees of some of the code's inlinings, from the one with the index `first` on. */
+GLOBAL uint64_t sr_v8_add_inlinings(sr_handle handle, uint64_t fingerprint, uint64_t inlinings,
+                                    uint64_t first, uint64_t count)
 {
     struct sr_walk *walk = walk_of(handle);
 
@@ -72,20 +75,23 @@ GLOBAL uint64_t sr_v8_add_inlining(sr_handle handle, uint64_t fingerprint, uint6
         return 0;
     V8(walk);
 
-    offset += layout->array_items + __builtin_offsetof(struct v8_inlining, literal);
+    NO_UNROLL
+    for (uint64_t i = 0; i < INLININGS_AT_ONCE && first + i < untracked(walk, count); i++) {
+        uint64_t offset = layout->array_items + (first + i) * sizeof(struct v8_inlining) +
+                          __builtin_offsetof(struct v8_inlining, literal);
+        int32_t literal = (int32_t)field(walk, inlinings, offset);
+        uint64_t shared = literal < 0 ? deopt_item(walk, layout->deopt_shared)
+                                      : field(walk, deopt_item(walk, layout->deopt_literals),
+                                              layout->array_items + 8 * (uint64_t)literal);
 
-    int32_t literal = (int32_t)field(walk, inlinings, offset);
-    uint64_t shared = literal < 0 ? deopt_item(walk, layout->deopt_shared)
-                                  : field(walk, deopt_item(walk, layout->deopt_literals),
-                                          layout->array_items + 8 * (uint64_t)literal);
-
-    return add_to_fingerprint(walk, fingerprint, shared);
+        fingerprint = add_to_fingerprint(walk, fingerprint, shared);
+    }
+    return fingerprint;
 }
 
 /* For the optimized code that has been found last. */
 GLOBAL uint64_t sr_v8_code_fingerprint(sr_handle handle)
 {
-    const uint64_t entry = sizeof(struct v8_inlining);
     struct sr_walk *walk = walk_of(handle);
 
     if (!walk)
@@ -94,14 +100,11 @@ GLOBAL uint64_t sr_v8_code_fingerprint(sr_handle handle)
 
     uint64_t inlinings = deopt_item(walk, layout->deopt_inlinings);
     uint64_t size = (uint32_t)v8_smi(field(walk, inlinings, layout->array_length));
+    uint64_t count = size / sizeof(struct v8_inlining);
     uint64_t fingerprint = add_to_fingerprint(walk, 0, deopt_item(walk, layout->deopt_shared));
 
     NO_UNROLL
-    for (uint64_t at = 0; at < MOST_INLININGS * entry; at += entry) {
-        OPAQUE(size);
-        if (at + entry > size)
-            break;
-        fingerprint = sr_v8_add_inlining(handle, fingerprint, inlinings, at);
-    }
+    for (uint64_t i = 0; i < MOST_INLININGS && i < untracked(walk, count); i += INLININGS_AT_ONCE)
+        fingerprint = sr_v8_add_inlinings(handle, fingerprint, inlinings, i, count);
     return fingerprint;
 }

@@ -35,6 +35,8 @@ def test_the_verifier_has_room_to_spare(machine, capsys):
         print(f"\n{machine.sh('uname -rm').stdout}", *(f"{n} {c}" for n, c in costs), sep="\t")
     assert {"sr_on_cpu_clock", "sr_on_request", *WALKERS} <= {name for name, *_ in costs}
     assert all(int(cost) <= 0.7 * VERIFIER_LIMIT for _, cost in costs)
+    # Some runtimes' walkers are loaded while a process starts, and its first samples wait for that.
+    assert all(int(cost) <= 0.2 * VERIFIER_LIMIT for name, cost in costs if name in WALKERS[1:])
     assert "can walk 16384 frames" in report
 
 
