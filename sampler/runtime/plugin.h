@@ -98,7 +98,7 @@ struct runtime {
     bool vouches_for_all; /* so it needs its witness as much as one whose witness is a hash */
     const char *signature; /* a symbol that its file exports. Other files are not looked at. */
     const char *tasks; /* what it calls the threads whose waits its probes follow, if it has any */
-    const char *launcher; /* with `tasks`: a symbol that a program imports to load the runtime */
+    const char *launcher; /* if any: a symbol that a program imports to start the runtime */
 
     /* Fills in `found`. False if the file is not this runtime after all. */
     bool (*detect)(struct elf_file *file, struct runtime_file *found);

@@ -32,15 +32,27 @@ runtime_set stackring_plugins_may_be_in(struct elf_file *file)
     return found;
 }
 
-bool stackring_is_launcher_of_tasks(struct elf_file *program)
+runtime_set stackring_plugins_launched_by(struct elf_file *program)
 {
+    runtime_set found = 0;
+
     for (size_t i = 0; i < stackring_plugin_count; i++) {
         const char *launcher = stackring_plugins[i].runtime->launcher;
 
         if (launcher && stackring_elf_imports(program, launcher))
-            return true;
+            found |= runtime_bit(plugin_walker(&stackring_plugins[i]));
     }
-    return false;
+    return found;
+}
+
+runtime_set stackring_plugins_with_tasks(void)
+{
+    runtime_set found = 0;
+
+    for (size_t i = 0; i < stackring_plugin_count; i++)
+        if (stackring_plugins[i].runtime->tasks)
+            found |= runtime_bit(plugin_walker(&stackring_plugins[i]));
+    return found;
 }
 
 /*

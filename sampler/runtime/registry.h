@@ -32,8 +32,11 @@ void stackring_runtime_files_free(struct runtime_file *first);
 /* Those that it may hold. This reads little of a file that has none. */
 runtime_set stackring_plugins_may_be_in(struct elf_file *file);
 
-/* Whether a program is going to load a runtime that has tasks. */
-bool stackring_is_launcher_of_tasks(struct elf_file *program);
+/* Those that a program is going to start from a library. */
+runtime_set stackring_plugins_launched_by(struct elf_file *program);
+
+/* Those that have threads of their own, whose waits their probes follow. */
+runtime_set stackring_plugins_with_tasks(void);
 
 /* Those whose walkers every event needs before any process is known to have them. */
 runtime_set stackring_plugins_needed_ahead(void);

@@ -49,7 +49,7 @@ void stackring_runtimes_expect(struct runtimes *runtimes, int fd)
     if (!is_wanted(runtimes))
         return;
     if (open_elf(runtimes->common, &file, fd, "", NULL) == 0)
-        expect(runtimes, stackring_plugins_may_be_in(&file));
+        expect(runtimes, stackring_plugins_may_be_in(&file) | stackring_plugins_launched_by(&file));
     stackring_elf_close(&file);
 }
 

@@ -51,7 +51,7 @@ void stackring_runtimes_detect(struct runtimes *runtimes, struct module *module,
 /* Looks for runtimes in the files that a process has mapped since the last time. */
 void stackring_runtimes_attach(struct runtimes *runtimes, struct process *process);
 
-/* Takes note of those that may be in the file of a program that a target is about to run. */
+/* Takes note of those that a program has in its file or launches, before a target runs it. */
 void stackring_runtimes_expect(struct runtimes *runtimes, int fd);
 
 /* Those whose walkers the events should have by now. */

@@ -143,7 +143,7 @@ static void prepare_for_tasks(struct events *events, struct event *event, int pr
     struct elf_file file = {.fd = program};
 
     if (open_elf(events->common, &file, program, "", NULL) == 0 &&
-        stackring_is_launcher_of_tasks(&file))
+        (stackring_plugins_launched_by(&file) & stackring_plugins_with_tasks()))
         stackring_event_want_second(events, event, true);
     stackring_elf_close(&file);
 }
