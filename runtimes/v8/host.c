@@ -236,6 +236,7 @@ const struct runtime stackring_runtime_v8 = {
     .frame_type = "v8js",
     .standard_library = "node:*",
     .signature = "v8dbg_SmiTag",
+    .launcher = "_ZN4node5StartEiPPc", /* node::Start(), where Node.js is built with --shared */
     .flags = SR_RUNTIME_HAS_WITNESS,
     .detect = detect,
     .describe = stackring_v8_describe,

@@ -66,10 +66,16 @@ def test_a_runtime_that_is_running_has_its_walker_before_its_first_sample(host, 
     assert share(stream.samples, lambda sample: "before" in names(sample)) > 0.5
 
 
-def test_so_has_one_that_the_command_s_own_file_holds(host):
+@pytest.mark.parametrize(
+    "link", ["-rdynamic node.cc", "$PWD/libnode.so"], ids=["holds", "launches"]
+)
+def test_so_has_one_that_the_command_holds_or_launches(host, link):
+    start = "namespace node { int Start(int, char **)"
+    run = '{ return execl("/bin/sh", "sh", "list", 0L); }'
     put(host, "list", list_at_once("programs"))
-    put(host, "main.c", 'int v8dbg_SmiTag; int main() { execl("/bin/sh", "sh", "list", 0L); }')
-    host.sh("cc -include unistd.h -rdynamic -o main main.c")
+    put(host, "node.cc", f"#include <unistd.h>\nint v8dbg_SmiTag; {start} {run} }}")
+    put(host, "main.cc", start + "; } int main() { return node::Start(0, 0); }")
+    host.sh(f"c++ -shared -fPIC -o libnode.so node.cc; c++ -o main main.cc {link}")
     host.record("-- ./main")
     assert listed_programs(host).count(WALKER) == 1
 

@@ -113,10 +113,6 @@ def test_so_they_are_in_a_guest(guest):
     check_tour(guest, "/usr/bin/node", "mixed", 1.5, [10, 2000])
 
 
-# Unless V8 is in the command's own file, its walker is loaded while the program starts.
-AWAIT_WALKER = "Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 600);"
-
-
 @pytest.mark.parametrize("runtime", one_of(NODES))
 def test_native_and_managed_frames_alternate_in_their_true_order(host, runtime):
     script = """const { across, burn } = addon();
@@ -129,7 +125,7 @@ def test_native_and_managed_frames_alternate_in_their_true_order(host, runtime):
             callback();
             setTimeout(() => {}, 200); // A deferred sample needs the process alive.
         });"""
-    put(host, "turns.js", COMMON + AWAIT_WALKER + script)
+    put(host, "turns.js", COMMON + script)
     samples = host.record(f"-- {node(runtime)} turns.js").samples
     samples = [s for s in samples if s.user and s.user[0].function == "burn"]
     assert len(samples) > 100
@@ -160,7 +156,7 @@ def check_tiny(machine, command, seconds):
                 for (let i = 0; i < 9999; i++) middle(items[i % 6]);
         }
         setImmediate(outer, [..."abcdef"].map((key) => ({ [key]: 0, x: 1 })));"""
-    put(machine, "tiny.js", AWAIT_WALKER + script)
+    put(machine, "tiny.js", script)
     samples = machine.record(f"-F {5 * machine.frequency} -- {command} tiny.js {seconds}").samples
     samples = [s for s in samples if {"tiny", "middle"} & set(names(s)) and s.end != "stack_switch"]
     assert len(samples) > 1000
@@ -305,7 +301,9 @@ def test_a_source_map_that_does_not_fit_or_is_not_the_users_is_left_alone(host, 
     # Its own files are out of that user's reach too, but for the capability.
     user = "setpriv --reuid 65534 --inh-caps +dac_override --ambient-caps +dac_override"
     user *= fault == "forbidden"
-    prepare = {"rebuilt": rebuild, "forbidden": AWAIT_WALKER}.get(fault, "")
+    # Node.js is not the command then, so its walker is loaded while it starts.
+    wait = "Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 300)"
+    prepare = {"rebuilt": rebuild, "forbidden": wait}.get(fault, "")
     stack = sampled_bundle(host, prepare=prepare, user=user)
     assert stack == [("built/bundle.js", line) for line in (1, 1, 3)]
 
