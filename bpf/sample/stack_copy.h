@@ -190,17 +190,38 @@ GLOBAL int sr_copy_code(uint32_t slot_id)
                    false, UINT64_MAX);
 }
 
-/* Copies what a runtime's witness has asked for. */
+/* Copies what a runtime's witness has asked for, unless the thread's own copy has it. */
 GLOBAL int sr_copy_other_stacks(uint32_t slot_id)
 {
     struct sr_slot *slot = array_at(&sr_slots, slot_id);
 
     for (int i = 0; slot && slot->stage == STAGE_WITNESS && i < SR_OTHER_STACKS; i++) {
         const struct sr_range *range = &slot->walk.managed.other_stacks[i];
+        uint64_t end = range->start + range->size;
 
-        sr_copy(slot_id, range->start, range->start + range->size, false, 0);
+        if (range->start < slot->record.copied_start || end > slot->record.copied_end)
+            sr_copy(slot_id, range->start, end, false, 0);
     }
     return 0;
+}
+
+/*
+ * Where the stack ends that the thread is on; 0 if that is not known. A runtime's own stack can lie
+ * in a heap near the thread's, so the word of a witness comes first.
+ */
+GLOBAL uint64_t sr_top_to_copy(uint32_t slot_id, uint64_t sp)
+{
+    struct sr_slot *slot = array_at(&sr_slots, slot_id);
+
+    if (!slot)
+        return 0;
+    for (int i = 0; slot->stage == STAGE_WITNESS && i < SR_OTHER_STACKS; i++) {
+        const struct sr_range *range = &slot->walk.managed.other_stacks[i];
+
+        if (range_holds(range, sp))
+            return range->start + range->size;
+    }
+    return unwind_stack_top(&slot->walk.state.thread, sp);
 }
 
 UNWIND_INLINE void copy_stacks(uint32_t slot_id, struct sr_slot *slot, bool serves_goroutine)
@@ -210,7 +231,7 @@ UNWIND_INLINE void copy_stacks(uint32_t slot_id, struct sr_slot *slot, bool serv
     /* Below the stack pointer there is the red zone. Above the top, the loader's arguments. */
     const uint64_t margin = 256;
     uint64_t start = sp - margin;
-    uint64_t top = unwind_stack_top(thread, sp), ids = bpf_get_current_pid_tgid();
+    uint64_t top = sr_top_to_copy(slot_id, sp), ids = bpf_get_current_pid_tgid();
 
     /* A stack of unknown extent is a coroutine's. It is small, and the heap around it is not. */
     sr_copy(slot_id, start, top ? top + margin : start + config.stack_copy_size / 8 + SR_BLOCK,

@@ -49,7 +49,8 @@ UNWIND_INLINE void return_to_leaf(struct sr_walk *walk)
 
 /*
  * A witness calls this for memory that its code step reads with stack_word(), besides the thread's
- * stack. The deferred sample then has a copy of that too. `which` is below SR_OTHER_STACKS.
+ * stack. The deferred sample then has a copy of that too. `which` is below SR_OTHER_STACKS. If the
+ * stack pointer is in that memory, then it is the thread's stack, and no more of that is copied.
  */
 UNWIND_INLINE void copy_with_stack(struct sr_walk *walk, size_t which, uint64_t start,
                                    uint64_t size)
