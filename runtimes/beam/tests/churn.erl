@@ -44,7 +44,7 @@ turns(Victims, End) ->
 guard(0, _) -> ok;
 guard(N, Float) when round(Float) =/= -N -> guard(N - 1, Float).
 
-steady(0) -> [nifs:plain(50000), nifs:dirty(50000), guard(2000000, math:sqrt(2))];
+steady(0) -> [nifs:plain(50000), nifs:dirty(50000), guard(20000000, math:sqrt(2))];
 steady(N) -> [steady(N - 1)].
 
 main([Time, How | Sampler]) ->

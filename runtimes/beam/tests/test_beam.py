@@ -268,8 +268,9 @@ def test_reloaded_code_lends_its_name_to_none(host, release, how):
 @pytest.mark.parametrize("how", ["renamed", "moved"])
 @pytest.mark.parametrize("release", one_of(RELEASES))
 def test_nor_does_it_when_the_sampler_is_late(host, release, how):
+    """The samples wait with their stacks, which would not fit if the heap were copied too."""
     command = f"exec {run(release)} churn main 200 {how} $PPID"
-    stream = host.record(f"--burst-size 64M -- sh -c '{command}'")
+    stream = host.record(f"--burst-size 32M -- sh -c '{command}'")
     in_nif = [sample for sample in stream.under("burn") if sample.late]
     steady = [s for s in stream.samples if s.late and "churn:steady/1" in names(s)]
     steady = [s for s in steady if "burn" in s.names or "churn:guard/2" in names(s)]
