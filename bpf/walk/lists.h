@@ -161,8 +161,14 @@ GLOBAL int sr_merge_listed(sr_handle handle)
 }
 
 /* The marks are counted first. Groups that no native frame runs go at the root. */
-UNWIND_INLINE int merge_some(sr_handle handle, const volatile struct sr_merge *merge)
+GLOBAL int sr_merge_some(sr_handle handle)
 {
+    struct sr_walk *walk = walk_of(handle);
+
+    if (!walk)
+        return STACKRING_END_COMPLETE;
+
+    const struct sr_merge *merge = &walk->merge;
     bool has_native = merge->read < merge->native_end;
 
     if (merge->counted < merge->native_end)
@@ -174,9 +180,7 @@ UNWIND_INLINE int merge_some(sr_handle handle, const volatile struct sr_merge *m
 
 GLOBAL int sr_merge_a_while(sr_handle handle)
 {
-    struct sr_walk *walk = walk_of(handle);
-
-    return walk ? UNTIL_OUTCOME(merge_some(handle, &walk->merge)) : STACKRING_END_COMPLETE;
+    return UNTIL_OUTCOME(sr_merge_some(handle));
 }
 
 /*
