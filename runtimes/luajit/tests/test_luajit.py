@@ -57,6 +57,7 @@ def sample_busy(machine, command, seconds):
     return samples
 
 
+@pytest.mark.offline
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("runtime", one_of(LUAS))
 def test_a_stack_is_true_at_every_instruction(shell, runtime, mode):
