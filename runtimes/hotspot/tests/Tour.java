@@ -64,10 +64,17 @@ public class Tour {
         return 0;
     }
 
+    static long cpuTime() { return ManagementFactory.getThreadMXBean().getCurrentThreadCpuTime(); }
+
+    /** The time counts from after the first turn, which prints. Reading the clock is slow too. */
     static void repeat(double seconds, IntSupplier work) {
-        long end = ManagementFactory.getThreadMXBean().getCurrentThreadCpuTime() + (long) (seconds * 1e9);
-        for (isNew = true; ManagementFactory.getThreadMXBean().getCurrentThreadCpuTime() < end;)
+        long end = 0;
+        isNew = true;
+        for (int turn = 1; turn % 16 != 0 || cpuTime() < end; turn++) {
             work.getAsInt();
+            if (turn == 1)
+                end = cpuTime() + (long) (seconds * 1e9);
+        }
     }
 
     public static void main(String[] arguments) {
