@@ -24,6 +24,13 @@ def assert_whole(samples, share, guesses=False):
     assert samples and failures.total() <= (1 - share) * len(samples), (len(samples), failures)
 
 
+def apart_from_the_alarm(samples):
+    """A signal ends the time of spin.h. On the way to its handler and back there is no stack."""
+    others = [s for s in samples if not (s.end == "stack_switch" and s.kernel and not s.user)]
+    assert len(others) >= len(samples) - 2
+    return others
+
+
 def below_main(sample):
     """The names from the leaf to main, once the frames beyond main have been checked."""
     assert sample.end == "complete", sample

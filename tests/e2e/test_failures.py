@@ -11,7 +11,7 @@ import pytest
 import served
 from conformance.check import CASES, stream_of
 from machines import BUILD, ROOT, SANITIZED
-from oracle import assert_one_line, below_main, deep_stack
+from oracle import apart_from_the_alarm, assert_one_line, below_main, deep_stack
 from stream import are_stray_ticks
 from synth import Capture, frame
 
@@ -106,7 +106,7 @@ def test_any_limit_on_descriptors_gives_an_error_or_true_stacks(host):
         if result.returncode:
             assert_one_line(result, "open files")
             continue
-        samples = [sample for sample in host.stream().samples if sample.has_user_context]
+        samples = [s for s in apart_from_the_alarm(host.stream().samples) if s.has_user_context]
         assert all(s.end == "complete" for s in samples) or "warning" in result.stderr
         whole += [limit] * all(sample.end == "complete" for sample in samples)
     assert enough in whole and enough + 30 in whole

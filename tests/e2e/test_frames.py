@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 from machines import ROOT
 from managed import share
-from oracle import assert_whole, below_main, deep_stack
+from oracle import apart_from_the_alarm, assert_whole, below_main, deep_stack
 
 SOURCES = ROOT / "tests/programs"
 X86_ONLY = pytest.mark.skipif(platform.machine() != "x86_64", reason="written for x86-64")
@@ -21,6 +21,7 @@ def test_a_call_that_ends_its_function(machine):
 
 
 def assert_all_below_loop(samples):
+    samples = apart_from_the_alarm(samples)
     samples = [sample for sample in samples if "main" in sample.names or sample.end != "complete"]
     for sample in samples:
         assert sample.end == "complete", sample
