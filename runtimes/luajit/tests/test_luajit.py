@@ -126,7 +126,7 @@ def test_a_large_function_has_its_lines_without_the_sampler(host, runtime):
         loadstring("local x = 0\n" .. filler .. "for _ = 1, 1e8 do end\n" .. filler, "=large")()"""
     put(host, "large.lua", script)
     stream = host.record(f"--frames managed -- {lua(runtime)} -joff large.lua")
-    samples = [sample for sample in stream.samples if sample.frames[0].file == "large"]
+    samples = [s for s in stream.samples if s.frames and s.frames[0].file == "large"]
     assert share(samples, lambda s: s.frames[0].line == 40002 and not s.late) > 0.8
 
 

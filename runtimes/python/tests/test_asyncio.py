@@ -252,7 +252,11 @@ import os; asyncio.run(main())"""
 
 @pytest.mark.parametrize("runtime", OLD)
 def test_a_generator_that_is_starting_is_whole(host, runtime):
-    put(host, "starts.py", "def f(): yield\nfor _ in range(1500000): next(f())")
+    script = """import time
+def f(): yield
+while time.process_time() < 0.6:
+    for _ in range(10000): next(f())"""
+    put(host, "starts.py", script)
     samples = host.record(f"-F 4999 -- {python(runtime)} starts.py").under("f")
     assert len(samples) > 100 and {sample.end for sample in samples} == {"complete"}
 
