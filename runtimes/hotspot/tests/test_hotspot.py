@@ -13,6 +13,8 @@ from runtimes.hotspot.tests.commands import JDKS, feature, java
 
 NATIVES = "$PROGRAMS/libnatives.so"
 TIERS = {"interpreter": "-Xint", "c1": "-XX:TieredStopAtLevel=1", "tiered": ""}
+# Where C2 has inlined a loop twice, as in a recursion, it describes some of one copy as the other.
+DESCRIBED = "-XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints -XX:MaxRecursiveInlineLevel=0"
 ORACLE = "-XX:+UnlockDiagnosticVMOptions -XX:+ShowHiddenFrames -XX:MaxJavaStackTraceDepth=9999"
 
 
@@ -39,7 +41,7 @@ def printed(host):
 )
 @pytest.mark.parametrize("jdk", JDKS)
 def test_stacks_are_the_jvms_own(host, jdk, tier, frames):
-    flags = TIERS.get(tier, "-XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints")
+    flags = TIERS.get(tier, DESCRIBED)
     tour = f"{java(jdk)} {flags} {ORACLE if feature(jdk) == 8 else ''} Tour 0.2 {NATIVES}"
     stream = host.record(f"--frames {frames} -- {tour} >oracle")
     expected = printed(host)
@@ -54,7 +56,7 @@ def test_stacks_are_the_jvms_own(host, jdk, tier, frames):
     assert tier == "described" or {from_leaf(calls(s)) for s in certain} <= set(expected)
     assert (len(certain) == len(whole)) == (tier in ("interpreter", "described"))
     assert all(seen[stack] for stack in expected)
-    least = {"interpreter": 1, "tiered": 0.5}.get(tier, 0.95)
+    least = {"interpreter": 1, "described": 0.99, "tiered": 0.5}.get(tier, 0.95)
     assert sum(seen[stack] for stack in expected) >= least * len(whole)
     assert any(f.inlined for sample in whole for f in sample.frames) == (tier != "interpreter")
     assert share(whole, lambda sample: sample.late) < 0.5
@@ -77,7 +79,7 @@ def java_in(guest):
 @pytest.mark.long
 @pytest.mark.parametrize("tier", ["interpreter", "described"])
 def test_so_they_are_in_a_guest(guest, tier):
-    flags = TIERS.get(tier, "-XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints")
+    flags = TIERS.get(tier, DESCRIBED)
     stream = guest.record(f"--burst-size 64M -- {java_in(guest)} {flags} Tour 2 {NATIVES} >oracle")
     samples = [sample for sample in stream.samples if names(sample)[:1] == ["Tour.leaf"]]
     seen = Counter(from_leaf(calls(sample)) for sample in samples if sample.end == "complete")
