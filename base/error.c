@@ -1,11 +1,11 @@
 #include "base/error.h"
+#include "base/minmax.h"
 
 #include <stackring/reader.h>
 
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/param.h>
 
 void stackring_error_set(struct stackring_error *error, int code, const char *format, ...)
 {

@@ -1,6 +1,7 @@
 #include "base/remote.h"
 
 #include "base/file.h"
+#include "base/minmax.h"
 #include "base/thread.h"
 
 #include <errno.h>
@@ -8,7 +9,6 @@
 #include <linux/magic.h>
 #include <linux/openat2.h>
 #include <pthread.h>
-#include <sys/param.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
 #include <sys/vfs.h>

@@ -1,8 +1,7 @@
+#include "base/minmax.h"
 #include "sampler/checks/checks.h"
 #include "sampler/kernel/libbpf_log.h"
 #include "sampler/sampler.h"
-
-#include <sys/param.h>
 
 struct examination {
     void (*report)(void *context, const struct stackring_finding *finding);

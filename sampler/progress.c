@@ -1,8 +1,8 @@
 #include "sampler/progress.h"
 #include "base/file.h"
+#include "base/minmax.h"
 #include "libring/symbolize/kernel.h"
 
-#include <sys/param.h>
 #include <sys/utsname.h>
 #include <time.h>
 

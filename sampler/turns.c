@@ -1,4 +1,5 @@
 /* The sampler's thread. In each turn it serves the host, and does a bounded amount of work. */
+#include "base/minmax.h"
 #include "base/remote.h"
 #include "sampler/common/priority.h"
 #include "sampler/kernel/libbpf_log.h"
@@ -6,7 +7,6 @@
 
 #include <stdatomic.h>
 #include <sys/epoll.h>
-#include <sys/param.h>
 #include <sys/timerfd.h>
 
 static void follow_targets(struct stackring_sampler *sampler)

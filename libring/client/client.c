@@ -1,4 +1,5 @@
 #include "base/file.h"
+#include "base/minmax.h"
 #include "libring/client/message.h"
 #include "libring/stream/labels.h"
 #include "libring/stream/reader.h"
@@ -7,7 +8,6 @@
 
 #include <fcntl.h>
 #include <limits.h>
-#include <sys/param.h>
 #include <sys/socket.h>
 
 struct stackring_client {

@@ -1,10 +1,10 @@
 #include "libring/elf/elf.h"
 
+#include "base/minmax.h"
 #include "base/remote.h"
 #include "base/text.h"
 
 #include <sys/mman.h>
-#include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
 

@@ -1,11 +1,11 @@
 /* Digests that tell files apart where there is no build id. */
 #include "base/file.h"
+#include "base/minmax.h"
 #include "base/remote.h"
 #include "libring/elf/elf.h"
 
 #include <endian.h>
 #include <sha2.h>
-#include <sys/param.h>
 #include <zlib.h>
 
 bool stackring_file_hash(int fd, uint8_t hash[FILE_HASH_SIZE])

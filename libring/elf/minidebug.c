@@ -1,10 +1,10 @@
 /* MiniDebugInfo: the local symbols that Fedora and its relatives leave in a stripped file. */
 #include "base/file.h"
+#include "base/minmax.h"
 #include "libring/elf/elf.h"
 
 #include <lzma.h>
 #include <sys/mman.h>
-#include <sys/param.h>
 
 enum {
     MAX_SIZE = 256 << 20 /* of the result, and of the decoder's memory */

@@ -1,11 +1,11 @@
 /* Which samples, and which stretch of time, a report is about. */
+#include "base/minmax.h"
 #include "libring/report/format.h"
 #include "libring/report/labels.h"
 #include "libring/stream/join.h"
 
 #include <ctype.h>
 #include <fnmatch.h>
-#include <sys/param.h>
 
 static bool has_pid(const struct stackring_report_options *options,
                     const struct stackring_process *process)

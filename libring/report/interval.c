@@ -1,10 +1,10 @@
 /* Feeds a report with one interval of a live stream. */
 #include "base/clock.h"
+#include "base/minmax.h"
 #include "libring/report/format.h"
 #include "libring/stream/join.h"
 
 #include <limits.h>
-#include <sys/param.h>
 
 static uint64_t now_ms(void)
 {

@@ -1,5 +1,6 @@
 #include "libring/report/profile.h"
 
+#include "base/minmax.h"
 #include "libring/elf/elf.h"
 #include "libring/report/labels.h"
 #include "libring/report/unnamed.h"
@@ -10,7 +11,6 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
-#include <sys/param.h>
 
 uint32_t stackring_profile_intern(struct profile *profile, struct interner *table,
                                   const void *bytes, size_t size)

@@ -1,6 +1,6 @@
 #include "libring/report/protobuf.h"
+#include "base/minmax.h"
 
-#include <sys/param.h>
 #include <zlib.h>
 
 void stackring_pack(struct profile *profile, byte_vector *out, const ProtobufCMessage *message)

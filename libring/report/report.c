@@ -1,11 +1,10 @@
 #include "base/file.h"
+#include "base/minmax.h"
 #include "base/signals.h"
 #include "libring/report/format.h"
 #include "libring/stream/definitions.h"
 #include "libring/stream/record.h"
 #include "libring/stream/waiting.h"
-
-#include <sys/param.h>
 
 enum {
     MAX_CACHED = 64 << 20, /* bytes; a long stream retires its locations */

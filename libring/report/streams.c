@@ -1,9 +1,8 @@
 /* Takes a report from one stream to the next, and adds each to what the report covers. */
+#include "base/minmax.h"
 #include "libring/report/format.h"
 #include "libring/stream/definitions.h"
 #include "libring/stream/join.h"
-
-#include <sys/param.h>
 
 static struct report_totals totals_of(const struct stackring_reader *reader)
 {

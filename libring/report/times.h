@@ -1,9 +1,8 @@
 /* Where a profile's observations lie in time, for the formats that draw a timeline. */
 #pragma once
 
+#include "base/minmax.h"
 #include "libring/report/format.h"
-
-#include <sys/param.h>
 
 static inline bool observation_is_wait(const struct observation *observation)
 {

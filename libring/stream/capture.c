@@ -1,9 +1,9 @@
 #include "libring/stream/capture.h"
 
+#include "base/minmax.h"
 #include "libring/stream/record.h"
 
 #include <inttypes.h>
-#include <sys/param.h>
 #include <unistd.h>
 
 enum {

@@ -1,6 +1,5 @@
 #include "libring/stream/join.h"
-
-#include <sys/param.h>
+#include "base/minmax.h"
 
 enum {
     MAX_WAITING = 256 << 20 /* bytes; past it, an open sample goes on as it is */

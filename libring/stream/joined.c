@@ -1,7 +1,6 @@
 /* The reader's calls that give samples with their final weights, by way of its joiner. */
+#include "base/minmax.h"
 #include "libring/stream/reader.h"
-
-#include <sys/param.h>
 
 int stackring_reader_read_joined(struct stackring_reader *reader,
                                  const struct stackring_record **records, size_t capacity,

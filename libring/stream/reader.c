@@ -2,11 +2,11 @@
 #include "libring/stream/reader.h"
 
 #include "base/file.h"
+#include "base/minmax.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
-#include <sys/param.h>
 #include <sys/socket.h>
 
 /* Takes `fd`, which is negative if the call that should have made it failed. */

@@ -1,8 +1,8 @@
 #include "libring/stream/ring.h"
+#include "base/minmax.h"
 
 #include <linux/bpf.h>
 #include <sys/mman.h>
-#include <sys/param.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 

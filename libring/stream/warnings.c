@@ -1,6 +1,5 @@
 #include "libring/stream/warnings.h"
-
-#include <sys/param.h>
+#include "base/minmax.h"
 
 enum {
     LAST_CODE = 31, /* any later one shares its allowance */

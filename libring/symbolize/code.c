@@ -1,8 +1,8 @@
 /* Gives a disassembler what it needs of a module: its machine code, and its functions' bounds. */
+#include "base/minmax.h"
 #include "libring/symbolize/finder.h"
 
 #include <inttypes.h>
-#include <sys/param.h>
 
 static const char *path_of(const struct stackring_module *module)
 {

@@ -1,8 +1,8 @@
 /* Hands a file to libdw, which trusts its input and its allocations more than it should. */
+#include "base/minmax.h"
 #include "libring/symbolize/dwarf.h"
 
 #include <setjmp.h>
-#include <sys/param.h>
 
 /* Where libdw's handler for a lack of memory goes. It has no argument, and may not return. */
 static _Thread_local jmp_buf *escape;

@@ -1,9 +1,9 @@
 /* elfutils' client. It is loaded on demand, as libdw does it, for it brings in HTTP and TLS. */
+#include "base/minmax.h"
 #include "libring/symbolize/search.h"
 
 #include <dlfcn.h>
 #include <elfutils/debuginfod.h>
-#include <sys/param.h>
 
 struct debuginfod {
     void *library;

@@ -4,10 +4,10 @@
  * each when an address first falls into it.
  */
 #include "libring/symbolize/dwarf.h"
+#include "base/minmax.h"
 
 #include <dwarf.h>
 #include <elfutils/libdwelf.h>
-#include <sys/param.h>
 
 enum {
     MAX_NESTING = 128,

@@ -1,10 +1,10 @@
 #include "libring/symbolize/failure.h"
 
+#include "base/minmax.h"
 #include "base/text.h"
 #include "libring/elf/elf.h"
 
 #include <stdio.h>
-#include <sys/param.h>
 
 enum {
     MAX_FAILURES = 4096

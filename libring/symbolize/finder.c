@@ -1,12 +1,11 @@
 #include "libring/symbolize/finder.h"
 
+#include "base/minmax.h"
 #include "libring/stream/line_table.h"
 #include "libring/stream/record.h"
 
 #include "base/remote.h"
 #include "libring/symbolize/kernel.h"
-
-#include <sys/param.h>
 
 /* On the stream's clock, so that a capture gives the same names on every run. */
 #define SWEEP_NS 1000000000ULL

@@ -1,7 +1,6 @@
 /* The formats are those of the runtime's symtab.go and symtabinl.go. */
 #include "libring/symbolize/go_lines.h"
-
-#include <sys/param.h>
+#include "base/minmax.h"
 
 enum {
     FIRST_GOFUNC_WORD = 38, /* of moduledata, in Go 1.18; later ones have put fields before it */

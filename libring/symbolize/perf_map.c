@@ -1,4 +1,5 @@
 #include "libring/symbolize/perf_map.h"
+#include "base/minmax.h"
 #include "base/remote.h"
 
 #include "base/access.h"
@@ -6,7 +7,6 @@
 #include "base/map.h"
 
 #include <stdio.h>
-#include <sys/param.h>
 #include <time.h>
 
 enum {

@@ -1,10 +1,10 @@
 /* Names for PLT entries, which have no symbols: each is called after the GOT slot that it reads. */
+#include "base/minmax.h"
 #include "libring/symbolize/symbols.h"
 
 #include "base/map.h"
 
 #include <stdio.h>
-#include <sys/param.h>
 
 struct relocations {
     struct elf_file *file;

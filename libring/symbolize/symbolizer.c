@@ -1,10 +1,10 @@
 /* Turns batches of samples into stacks of locations, each of which is made once. */
+#include "base/minmax.h"
 #include "base/text.h"
 #include "libring/symbolize/demangle.h"
 #include "libring/symbolize/finder.h"
 
 #include <stdio.h>
-#include <sys/param.h>
 
 enum {
     KNOWN_FLAGS =

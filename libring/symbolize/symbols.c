@@ -1,6 +1,5 @@
 #include "libring/symbolize/symbols.h"
-
-#include <sys/param.h>
+#include "base/minmax.h"
 
 enum {
     DIGIT_BITS = 10,

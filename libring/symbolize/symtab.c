@@ -1,9 +1,8 @@
 /* Names from ELF symbol tables. */
+#include "base/minmax.h"
 #include "libring/symbolize/symbols.h"
 
 #include "base/file.h"
-
-#include <sys/param.h>
 
 /* The bytes from a symbol to the end of its section, if that holds code; else 0. */
 static uint64_t room_in_code(struct elf_file *file, const GElf_Sym *symbol)

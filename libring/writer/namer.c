@@ -1,8 +1,7 @@
 #include "libring/writer/namer.h"
 
 #include "base/interner.h"
-
-#include <sys/param.h>
+#include "base/minmax.h"
 
 struct told_symbol {
     struct range range;

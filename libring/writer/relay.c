@@ -1,8 +1,7 @@
 #include "libring/writer/relay.h"
 
+#include "base/minmax.h"
 #include "libring/stream/reader.h"
-
-#include <sys/param.h>
 
 enum {
     MAX_CAUSES = 16

@@ -1,9 +1,9 @@
 /* A relay into a file. */
+#include "base/minmax.h"
 #include "libring/stream/waiting.h"
 #include "libring/writer/relay.h"
 #include "libring/writer/sink.h"
 
-#include <sys/param.h>
 #include <unistd.h>
 
 struct stackring_writer {

@@ -5,9 +5,8 @@
  * erl_process.c.
  */
 #include "base/cursor.h"
+#include "base/minmax.h"
 #include "runtimes/beam/emulator.h"
-
-#include <sys/param.h>
 
 enum {
     MOST_CODE = 32 << 20, /* the emulator has about 4 MiB */

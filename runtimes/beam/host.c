@@ -1,8 +1,8 @@
 /* BEAM: tells its release, and describes its functions. */
+#include "base/minmax.h"
 #include "runtimes/beam/emulator.h"
 
 #include <stdio.h>
-#include <sys/param.h>
 
 /* The releases that have been held against their own stacks. */
 enum {

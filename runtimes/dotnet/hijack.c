@@ -5,9 +5,8 @@
  * that slot by a word. It has no symbol: see OnHijackTripThread in vm/amd64/unixasmhelpers.S.
  */
 #include "base/cursor.h"
+#include "base/minmax.h"
 #include "runtimes/dotnet/clr.h"
-
-#include <sys/param.h>
 
 enum {
     LONGEST_TRAMPOLINE = 96,

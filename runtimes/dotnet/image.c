@@ -1,6 +1,5 @@
 #include "runtimes/dotnet/image.h"
-
-#include <sys/param.h>
+#include "base/minmax.h"
 
 enum {
     DOS_SIGNATURE = 0x5a4d,          /* "MZ" */

@@ -1,8 +1,7 @@
 #include "runtimes/dotnet/metadata.h"
 
+#include "base/minmax.h"
 #include "runtimes/dotnet/metadata_tables.h"
-
-#include <sys/param.h>
 
 enum {
     DEEPEST_NESTING = 64, /* which also ends a cycle */

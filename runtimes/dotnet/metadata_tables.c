@@ -1,8 +1,7 @@
 #include "runtimes/dotnet/metadata_tables.h"
 
 #include "base/cursor.h"
-
-#include <sys/param.h>
+#include "base/minmax.h"
 
 enum {
     MOST_STREAMS = 16,

@@ -1,7 +1,7 @@
 #include "runtimes/dotnet/pdb.h"
+#include "base/minmax.h"
 
 #include <stdio.h>
-#include <sys/param.h>
 #include <zlib.h>
 
 enum {

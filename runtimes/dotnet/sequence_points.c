@@ -1,9 +1,8 @@
 #include "runtimes/dotnet/sequence_points.h"
 
 #include "base/cursor.h"
+#include "base/minmax.h"
 #include "runtimes/dotnet/metadata_tables.h"
-
-#include <sys/param.h>
 
 enum {
     MOST_RECORDS = 1 << 17, /* of one method: a description has no room for more */

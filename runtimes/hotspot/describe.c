@@ -1,10 +1,10 @@
 /* Describes HotSpot's functions from the live JVM, whose classes and code may be unloaded
  * meanwhile. */
 #include "base/cursor.h"
+#include "base/minmax.h"
 #include "runtimes/hotspot/jvm.h"
 
 #include <stdio.h>
-#include <sys/param.h>
 
 enum {
     MAX_TABLE = 1 << 20, /* bytes of a method's tables, or of an nmethod's PcDescs */

@@ -1,8 +1,8 @@
 /* Reads a JVM's layout from the tables that it exports for debuggers: see its vmStructs.cpp. */
+#include "base/minmax.h"
 #include "runtimes/hotspot/jvm.h"
 
 #include <stdio.h>
-#include <sys/param.h>
 
 enum {
     MAX_ENTRIES = 8192,

@@ -1,9 +1,9 @@
 /* PHP: tells its version, claims its JIT compiler's code, and describes its functions. */
+#include "base/minmax.h"
 #include "runtimes/php/versions.h"
 #include "sampler/runtime/plugin.h"
 
 #include <stdio.h>
-#include <sys/param.h>
 
 /*
  * Every build has the text that it holds extensions to, such as "API20220829,NTS". It is among

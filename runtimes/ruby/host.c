@@ -1,11 +1,11 @@
 /* Ruby: tells its version, finds what it does not export, and describes its methods. */
+#include "base/minmax.h"
 #include "base/text.h"
 #include "runtimes/ruby/versions.h"
 #include "sampler/runtime/plugin.h"
 
 #include <ctype.h>
 #include <stdio.h>
-#include <sys/param.h>
 
 /*
  * The address of ruby_global_symbols, or 0. In a stripped file it is the one place among the

@@ -1,8 +1,7 @@
 #include "runtimes/v8/scripts.h"
 
+#include "base/minmax.h"
 #include "base/text.h"
-
-#include <sys/param.h>
 
 enum {
     LARGEST_SOURCE = 15 << 20, /* in bytes: it is read twice, and so must fit a sample's reads */

@@ -9,10 +9,10 @@
  * - It points to the module's bytes, which start with their magic number.
  */
 #include "base/cursor.h"
+#include "base/minmax.h"
 #include "runtimes/v8/heap.h"
 
 #include <stdio.h>
-#include <sys/param.h>
 
 enum {
     MODULE_WORDS = 96,

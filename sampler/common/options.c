@@ -1,10 +1,10 @@
 #include "sampler/common/options.h"
 
 #include "base/error.h"
+#include "base/minmax.h"
 #include "bpf/contract/basics.h"
 
 #include <inttypes.h>
-#include <sys/param.h>
 #include <sys/resource.h>
 #include <sys/sysinfo.h>
 

@@ -1,9 +1,9 @@
 #include "sampler/common/priority.h"
 
 #include "base/clock.h"
+#include "base/minmax.h"
 
 #include <sched.h>
-#include <sys/param.h>
 #include <sys/resource.h>
 
 enum {

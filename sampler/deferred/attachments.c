@@ -1,8 +1,7 @@
 /* Takes what the kernel has attached to a sample: its managed frames, the functions that are
  * new, what a witness vouches for, and its thread context. */
+#include "base/minmax.h"
 #include "sampler/deferred/deferred.h"
-
-#include <sys/param.h>
 
 /* Returns how many of the sample's words it has had. */
 static size_t take_words(const struct sr_config *config, const struct sr_deferred *record,

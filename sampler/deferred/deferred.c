@@ -1,7 +1,7 @@
 /* Reads the private ring, parks the samples that wait for a table, and delivers the rest. */
 #include "sampler/deferred/deferred.h"
+#include "base/minmax.h"
 
-#include <sys/param.h>
 #include <unistd.h>
 
 enum {

@@ -1,10 +1,9 @@
 /* Answers what a walk asks about a process's machine code: see source.h. */
+#include "base/minmax.h"
 #include "bpf/walk/rules.h"
 #include "sampler/deferred/source.h"
 #include "sampler/kernel/answers.h"
 #include "unwind/code/forward.h"
-
-#include <sys/param.h>
 
 static uint64_t key_of(const struct sample_source *source, enum sr_question question,
                        uint64_t subject)

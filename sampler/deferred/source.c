@@ -1,6 +1,5 @@
 #include "sampler/deferred/source.h"
-
-#include <sys/param.h>
+#include "base/minmax.h"
 
 static size_t read_copy(struct memory *memory, uint64_t address, void *buffer, size_t size)
 {

@@ -1,8 +1,8 @@
 /* Turns events on and off, and passes on to their kinds what happens in the sampler. */
+#include "base/minmax.h"
 #include "sampler/event/event.h"
 
 #include <bpf/libbpf.h>
-#include <sys/param.h>
 
 struct event *stackring_event_find(const struct events *events, unsigned id)
 {

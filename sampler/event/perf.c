@@ -1,9 +1,8 @@
 /* perf:NAME, but for perf's clocks: see bpf/events/counter.h. */
+#include "base/minmax.h"
 #include "sampler/checks/checks.h"
 #include "sampler/event/event.h"
 #include "sampler/perf/names.h"
-
-#include <sys/param.h>
 
 enum {
     CHECK_NS = 1000000000

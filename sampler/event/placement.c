@@ -1,4 +1,5 @@
 #include "base/file.h"
+#include "base/minmax.h"
 #include "base/remote.h"
 #include "sampler/event/event.h"
 #include "sampler/event/lineage.h"
@@ -7,7 +8,6 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/mman.h>
-#include <sys/param.h>
 
 enum {
     ANCHOR_CHECK_NS = 1000000000, /* in case the exit hook's notice has been lost */

@@ -1,8 +1,8 @@
 /* An event's settings: which targets it is on for, at what period and until when. */
+#include "base/minmax.h"
 #include "sampler/event/event.h"
 
 #include <bpf/bpf.h>
-#include <sys/param.h>
 
 static int periods_map(const struct event *event)
 {

@@ -1,6 +1,7 @@
 /* uprobe:PATH:SYMBOL, and the uprobes of other events. */
 #include "base/access.h"
 #include "base/file.h"
+#include "base/minmax.h"
 #include "base/remote.h"
 #include "sampler/checks/checks.h"
 #include "sampler/event/event.h"
@@ -8,7 +9,6 @@
 #include "sampler/event/probe_sites.h"
 
 #include <bpf/libbpf.h>
-#include <sys/param.h>
 
 enum {
     MAX_NAMESAKES = 64

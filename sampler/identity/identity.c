@@ -1,6 +1,5 @@
 #include "sampler/identity/identity.h"
-
-#include <sys/param.h>
+#include "base/minmax.h"
 
 int stackring_identities_open(struct identities *identities, struct stackring_error *error)
 {

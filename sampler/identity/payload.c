@@ -5,12 +5,12 @@
 #include "sampler/identity/payload.h"
 
 #include "base/cursor.h"
+#include "base/minmax.h"
 #include "bpf/contract/context.h"
 
 #include <inttypes.h>
 #include <locale.h>
 #include <stdio.h>
-#include <sys/param.h>
 
 enum wire_type {
     VARINT = 0,

@@ -1,8 +1,7 @@
 /* Turns a thread context that the kernel has left unread into a sample's attributes. */
 #include "base/cursor.h"
+#include "base/minmax.h"
 #include "sampler/identity/identity.h"
-
-#include <sys/param.h>
 
 /* A record, and as many of its entries as the kernel would attach. */
 struct copied_record {

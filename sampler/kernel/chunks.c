@@ -1,12 +1,12 @@
 #include "sampler/kernel/chunks.h"
 
 #include "base/barrier.h"
+#include "base/minmax.h"
 
 #include <bpf/bpf.h>
 #include <errno.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/param.h>
 #include <unistd.h>
 
 #define CHUNK_SIZE (SR_CHUNK_WORDS * sizeof(uint64_t))

@@ -1,5 +1,6 @@
 #include "sampler/kernel/object.h"
 
+#include "base/minmax.h"
 #include "base/text.h"
 #include "base/vector.h"
 #include "sampler/kernel/libbpf_log.h"
@@ -8,7 +9,6 @@
 #include <stdio.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
-#include <sys/param.h>
 #include <unistd.h>
 
 enum {

@@ -1,13 +1,13 @@
 #include "sampler/kernel/programs.h"
 
 #include "base/file.h"
+#include "base/minmax.h"
 #include "sampler/checks/checks.h"
 
 #include "sr_hooks.skel.h"
 
 #include <bpf/bpf.h>
 #include <signal.h>
-#include <sys/param.h>
 #include <time.h>
 
 static uint64_t power_of_two_above(uint64_t value)

@@ -1,5 +1,6 @@
 #include "sampler/kernel/walker.h"
 
+#include "base/minmax.h"
 #include "base/thread.h"
 #include "sampler/checks/checks.h"
 #include "sampler/kernel/libbpf_log.h"
@@ -8,7 +9,6 @@
 #include "sr_event_maps.skel.h"
 
 #include <bpf/bpf.h>
-#include <sys/param.h>
 #include <sys/resource.h>
 
 enum {

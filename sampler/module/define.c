@@ -1,9 +1,8 @@
 /* The record that lets a reader find a module's file again. */
 #include "base/file.h"
+#include "base/minmax.h"
 #include "base/text.h"
 #include "sampler/module/module.h"
-
-#include <sys/param.h>
 
 static void encode_identity(struct encoder *encoder, struct module *module, struct elf_file *file)
 {

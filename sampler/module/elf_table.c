@@ -2,10 +2,10 @@
 #include "sampler/module/elf_table.h"
 #include "base/access.h"
 #include "base/file.h"
+#include "base/minmax.h"
 
 #include "libring/elf/elf.h"
 #include "unwind/cfi/cfi.h"
-#include <sys/param.h>
 
 enum {
     MAX_UNWIND_DATA = 512 << 20, /* bytes that are read whole */

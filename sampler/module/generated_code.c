@@ -1,11 +1,11 @@
 /* The BPF programs that were there before the sideband began, named as /proc/kallsyms would. */
+#include "base/minmax.h"
 #include "base/text.h"
 #include "sampler/module/kernel_ranges.h"
 
 #include <bpf/bpf.h>
 #include <bpf/btf.h>
 #include <stdio.h>
-#include <sys/param.h>
 #include <unistd.h>
 
 enum {

@@ -1,10 +1,9 @@
 /* Where a Go program keeps a goroutine's pprof labels. It has no table of this, so its code is
  * read. */
+#include "base/minmax.h"
 #include "sampler/module/elf_table.h"
 
 #include "libring/elf/elf.h"
-
-#include <sys/param.h>
 
 /* The function's one store of its argument, which is into the goroutine. */
 static uint32_t stored_at(const uint8_t *code, size_t size, bool is_arm64)

@@ -1,9 +1,8 @@
 #include "base/file.h"
+#include "base/minmax.h"
 #include "base/text.h"
 #include "libring/symbolize/kernel.h"
 #include "sampler/module/module.h"
-
-#include <sys/param.h>
 
 enum {
     MAX_RANGES = 4096

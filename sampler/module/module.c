@@ -1,9 +1,9 @@
 #include "sampler/module/module.h"
 #include "base/file.h"
+#include "base/minmax.h"
 #include "base/remote.h"
 
 #include <fcntl.h>
-#include <sys/param.h>
 
 #define MODULE_IDLE_NS 60000000000ULL
 

@@ -3,9 +3,8 @@
  * counts as a mapping of the file once all its bytes have been found to be the file's.
  */
 #include "base/file.h"
+#include "base/minmax.h"
 #include "sampler/process/memory.h"
-
-#include <sys/param.h>
 
 enum {
     PART = 64 << 10,

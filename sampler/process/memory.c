@@ -1,11 +1,11 @@
 #include "sampler/process/memory.h"
 #include "base/access.h"
 #include "base/file.h"
+#include "base/minmax.h"
 #include "base/remote.h"
 
 #include <fcntl.h>
 #include <stdio.h>
-#include <sys/param.h>
 
 enum {
     LINE = SR_BLOCK, /* the call costs more than a page's bytes */

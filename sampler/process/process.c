@@ -1,7 +1,6 @@
 /* Births and deaths. */
 #include "sampler/process/process.h"
-
-#include <sys/param.h>
+#include "base/minmax.h"
 
 #define AUDIT_NS 30000000000ULL
 #define ROOT_IDLE_NS 5000000000ULL

@@ -1,10 +1,10 @@
 /* Reads perf's records of mappings, exec, fork and exit, and applies them in the order of time. */
 #include "base/cursor.h"
+#include "base/minmax.h"
 #include "sampler/process/process.h"
 
 #include <limits.h>
 #include <sys/mman.h>
-#include <sys/param.h>
 #include <sys/sysmacros.h>
 
 /* A mapping's record with the longest path. */

@@ -1,7 +1,6 @@
 /* Changes a process's mappings, and keeps their history: see mappings.h. */
+#include "base/minmax.h"
 #include "sampler/process/process.h"
-
-#include <sys/param.h>
 
 #define LIVE_BYTES (sizeof(struct mapping) + TREE_OVERHEAD)
 

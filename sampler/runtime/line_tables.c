@@ -1,6 +1,5 @@
 #include "sampler/runtime/line_tables.h"
-
-#include <sys/param.h>
+#include "base/minmax.h"
 
 /* One record. It has only the scopes that its rows need, under numbers of its own. */
 struct part {

@@ -1,7 +1,6 @@
 /* Reads the texts of a function that a runtime's walker has asked for. */
+#include "base/minmax.h"
 #include "sampler/runtime/plugin.h"
-
-#include <sys/param.h>
 
 /* The character that a pair of UTF-16's surrogates stands for, or 0. */
 static uint32_t join_surrogates(const uint8_t *units)

@@ -1,11 +1,11 @@
 #include "sampler/server/feed.h"
 
 #include "base/file.h"
+#include "base/minmax.h"
 #include "libring/stream/join.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
-#include <sys/param.h>
 #include <sys/socket.h>
 
 enum {

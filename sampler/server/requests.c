@@ -1,10 +1,10 @@
 /* Carries out a client's request, and replies. */
 #include "base/file.h"
+#include "base/minmax.h"
 #include "sampler/server/server.h"
 
 #include <limits.h>
 #include <stdio.h>
-#include <sys/param.h>
 
 enum {
     MAX_COUNTERS = 128

@@ -1,8 +1,7 @@
 #include "sampler/stream/cgroup_paths.h"
 
+#include "base/minmax.h"
 #include "base/text.h"
-
-#include <sys/param.h>
 
 /* The kernel gave the names from the innermost outwards. Builds the path before `end`. */
 static char *join_path(const char *name, const char *names_end, char *end)

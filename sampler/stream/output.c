@@ -1,9 +1,9 @@
 #include "sampler/stream/output.h"
+#include "base/minmax.h"
 
 #include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <sys/param.h>
 
 /* Those that come in great numbers wait for a watermark, as samples do. */
 static bool wakes_reader(uint16_t type)

@@ -1,9 +1,9 @@
 /* Takes the sample of a wait that is going on, without stopping or signalling its thread. */
 #include "base/file.h"
+#include "base/minmax.h"
 #include "sampler/wait/waits.h"
 
 #include <bpf/bpf.h>
-#include <sys/param.h>
 
 struct adopting {
     struct events *events;

@@ -3,6 +3,7 @@
  * goes by the functions that wait: by their names, and where a file has lost those, by their code.
  */
 #include "base/file.h"
+#include "base/minmax.h"
 #include "base/text.h"
 #include "sampler/event/probe_sites.h"
 #include "sampler/module/elf_table.h"
@@ -10,7 +11,6 @@
 #include "sampler/wait/waits.h"
 
 #include <bpf/bpf.h>
-#include <sys/param.h>
 
 enum {
     MAX_FUNCTIONS = 1 << 14, /* with a role, in one file */

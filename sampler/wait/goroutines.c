@@ -1,9 +1,9 @@
 /* Finds the goroutines that wait for a mutex already, in the runtime's list of them all. */
+#include "base/minmax.h"
 #include "sampler/event/probe_sites.h"
 #include "sampler/wait/waits.h"
 
 #include <bpf/bpf.h>
-#include <sys/param.h>
 
 enum {
     G_SAVED_SP = 56, /* of one that is not running; the pc follows. See Go's runtime/runtime2.go. */

@@ -3,11 +3,11 @@
  * read.
  */
 #include "base/file.h"
+#include "base/minmax.h"
 #include "libring/symbolize/kernel.h"
 #include "sampler/wait/waits.h"
 
 #include <inttypes.h>
-#include <sys/param.h>
 
 enum {
     MOST_LISTED = 64 /* the kernel's MAX_STACK_TRACE_DEPTH */

@@ -1,8 +1,8 @@
 /* Keeps track of the waits that the kernel has no sample for yet. */
 #include "sampler/wait/waits.h"
+#include "base/minmax.h"
 
 #include <bpf/bpf.h>
-#include <sys/param.h>
 #include <sys/syscall.h>
 
 enum {

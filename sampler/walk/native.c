@@ -1,4 +1,5 @@
 /* The host's side of bpf/walk/frames.h, and what stands in for the kernel's passes. */
+#include "base/minmax.h"
 #include "sampler/walk/platform.h"
 
 #define WALK_ENV(walk) (&host_of(walk)->env)
@@ -7,7 +8,6 @@
 #include "bpf/walk/jobs.h"
 
 #include <stdlib.h>
-#include <sys/param.h>
 
 /* A sample comes with all that is known of its thread. */
 UNWIND_INLINE void find_goroutine(struct sr_walk *walk)

@@ -2,11 +2,11 @@
 #pragma once
 
 #include "base/cursor.h"
+#include "base/minmax.h"
 #include "base/vector.h"
 
 #include <stdio.h>
 #include <sys/mman.h>
-#include <sys/param.h>
 #include <unistd.h>
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

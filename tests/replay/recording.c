@@ -1,8 +1,8 @@
 /* A recording's memory, and its file: the thread, two counts, the mappings and the chunks. */
 #include "tests/replay/recording.h"
+#include "base/minmax.h"
 
 #include <err.h>
-#include <sys/param.h>
 #include <unistd.h>
 
 static struct recorded_chunk *add_chunk(struct recording *recording, struct recorded_chunk chunk)

@@ -1,5 +1,6 @@
-/* The map and the arena against plain arrays. */
+/* The map and the arena against plain arrays, and the helpers beside them. */
 #include "base/interner.h"
+#include "base/minmax.h"
 #include "sampler/kernel/arena.h"
 #include "tests/unit/unit.h"
 
@@ -59,5 +60,23 @@ START_TEST(the_arena_never_gives_a_word_twice_and_mends_itself)
     vector_free(&arena.free);
 }
 
+/* As the start of a walk does, which may end between two looks at it. */
+static uint64_t take(uint64_t *value, uint64_t next)
+{
+    uint64_t taken = *value;
+
+    *value = next;
+    return taken;
+}
+
+START_TEST(a_bound_that_changes_is_read_once)
+{
+    uint64_t bound = 5;
+
+    ck_assert_uint_eq(MIN(9, take(&bound, UINT64_MAX)), 5);
+    ck_assert_uint_eq(MAX(take(&bound, 0), 9), UINT64_MAX);
+    ck_assert_uint_eq(MAX(MIN(take(&bound, 7), 3), MIN(1, 2)), 1);
+}
+
 UNIT_TESTS(the_map_keeps_what_is_put_and_not_removed, each_string_is_interned_once,
-           the_arena_never_gives_a_word_twice_and_mends_itself)
+           the_arena_never_gives_a_word_twice_and_mends_itself, a_bound_that_changes_is_read_once)

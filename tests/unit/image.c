@@ -1,6 +1,5 @@
 #include "tests/unit/image.h"
-
-#include <sys/param.h>
+#include "base/minmax.h"
 
 void put_number(byte_vector *bytes, uint64_t value, size_t size)
 {

@@ -1,8 +1,7 @@
 /* A process's mappings, against a table of what each page showed at each time. */
+#include "base/minmax.h"
 #include "sampler/process/process.h"
 #include "tests/unit/unit.h"
-
-#include <sys/param.h>
 
 enum {
     PAGES = 64,

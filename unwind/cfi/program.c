@@ -1,8 +1,8 @@
 /* Runs call-frame instructions: DWARF 5, section 6.4.2. */
+#include "base/minmax.h"
 #include "unwind/cfi/entry.h"
 
 #include <dwarf.h>
-#include <sys/param.h>
 
 enum {
     MAX_REMEMBERED = 256,

@@ -1,8 +1,7 @@
 #include "unwind/code/gaps.h"
 
+#include "base/minmax.h"
 #include "unwind/code/infer.h"
-
-#include <sys/param.h>
 
 enum {
     READ_AHEAD = 64 << 10,

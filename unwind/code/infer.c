@@ -1,9 +1,8 @@
 #include "unwind/code/infer.h"
 
+#include "base/minmax.h"
 #include "unwind/arm64.h"
 #include "unwind/code/shape.h"
-
-#include <sys/param.h>
 
 /* An instruction that some supposed function reaches. */
 struct visit {

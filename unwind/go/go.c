@@ -1,9 +1,8 @@
 #include "unwind/go/go.h"
 
+#include "base/minmax.h"
 #include "unwind/arm64.h"
 #include "unwind/code/instruction.h"
-
-#include <sys/param.h>
 
 enum {
     /* The runtime's FuncID of what a signal handler makes a goroutine seem to have called. */

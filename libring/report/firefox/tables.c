@@ -1,11 +1,11 @@
 #include "libring/report/firefox/tables.h"
 
+#include "base/minmax.h"
 #include "libring/report/labels.h"
 #include "libring/report/unnamed.h"
 
 #include <inttypes.h>
 #include <stdio.h>
-#include <sys/param.h>
 
 enum {
     MAX_CATEGORIES = 255, /* the profiler keeps a stack's category in a byte */

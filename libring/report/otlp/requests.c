@@ -1,8 +1,8 @@
 /* Puts a profile's rows in order, and into as many requests as they take. */
+#include "base/minmax.h"
 #include "libring/report/otlp/otlp.h"
 #include "libring/stream/join.h"
 
-#include <sys/param.h>
 #include <sys/random.h>
 
 enum {

@@ -2,9 +2,8 @@
  * Tells a change from sampling noise. A weight is a sum of samples, and varies between two runs of
  * the same program as their number does.
  */
+#include "base/minmax.h"
 #include "libring/report/rank/rank.h"
-
-#include <sys/param.h>
 
 /* On a quiet machine, the same work takes about this much more or less time in another run. */
 #define LEAST_DRIFT 0.01

@@ -3,8 +3,7 @@
  * root, and to no node twice, so that recursion counts once.
  */
 #include "libring/report/rank/rank.h"
-
-#include <sys/param.h>
+#include "base/minmax.h"
 
 enum {
     MAX_DEPTH = 64

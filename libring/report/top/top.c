@@ -1,10 +1,10 @@
 /* The hottest functions and stacks of each event, or the callers or callees of one function. */
 #include "libring/report/top/top.h"
 
+#include "base/minmax.h"
 #include "libring/report/rank/rank.h"
 
 #include <inttypes.h>
-#include <sys/param.h>
 
 enum {
     LEAF_FRAMES = 8, /* a deeper stack shows these, */

@@ -10,12 +10,12 @@
  * assemblies mutate FILE ROUNDS
  *     Damages the assembly or its PDB, and prints how many rounds still gave points.
  */
+#include "base/minmax.h"
 #include "runtimes/dotnet/metadata.h"
 #include "runtimes/dotnet/pdb.h"
 
 #include <err.h>
 #include <stdio.h>
-#include <sys/param.h>
 #include <sys/stat.h>
 
 #define BASE 0x7f0000000000
