@@ -6,10 +6,12 @@ from collections import Counter
 import pytest
 from oracle import assert_one_line
 
-# The loops vary in length. Even ones would fall into step with either tool's clock.
+# The loops vary in length. Even ones would fall into step with either tool's clock. Each turn
+# waits for a product in a register. Otherwise, which instruction is slow can depend on what the
+# other tool's interrupt has left in the processor's predictors.
 SOURCE = """#include <time.h>
-#define BURN(turns) for (int i = ((seed = seed * 69069 + 1) >> 8) % (2 * turns); i; i--) sink += i
-volatile unsigned long sink, seed;
+#define BURN(n) for (int i = ((seed = seed * 69069 + 1) >> 8) % (2 * n); i; i--) x = x * x + i
+unsigned long x, seed;
 static inline __attribute__((always_inline)) void folded(void)
 {
 \tBURN(200000); /* \033[2J */

@@ -177,7 +177,7 @@ def test_so_has_one_that_was_running(host):
 
 
 def test_a_known_function_is_walked_in_the_kernel_at_any_line_and_in_any_process(host):
-    body = "".join(f"    for _ in range(9000): x = {i}\n" for i in range(500))
+    body = "".join(f"    for _ in range(18000): x = {i}\n" for i in range(500))
     put(host, "long.py", f"def long():\n{body}long()\nlong()\n")
     stream = host.record(
         "--frames managed -- sh -c 'for i in 1 2 3; do /usr/bin/python3 -IS long.py; done'"
