@@ -17,7 +17,8 @@ enum {
 
 enum {
     LONGEST_PROLOGUE = 160,
-    LONGEST_EDGE = 48,
+    /* The builtins that C++ calls push ten pairs of registers before they make their frame. */
+    LONGEST_EDGE = 64,
     SEARCH_BLOCK = 256,
     SEARCH_REACH = 4096,
 };
@@ -38,7 +39,7 @@ UNWIND_INLINE uint64_t link_register(const struct sr_walk *walk)
     return REGISTER(walk, ARM64_LR) & walk->state.thread.address_mask;
 }
 
-UNWIND_INLINE bool returns_by_link(struct sr_walk *walk)
+UNWIND_INLINE bool returns_as_on_entry(struct sr_walk *walk)
 {
     return returns_to(walk, link_register(walk), REGISTER(walk, ARCH.sp));
 }
@@ -56,7 +57,7 @@ GLOBAL int sr_v8_is_at_edge(sr_handle handle)
         uint32_t code = code_at(walk, at);
 
         if (code == ret || sets_frame_pointer(code))
-            return returns_by_link(walk);
+            return returns_as_on_entry(walk);
         /* b and bl; br, blr and brk; any load or store of a pair with x30 that loads it */
         if ((code & 0x7c000000) == 0x14000000 || (code & 0xfc000000) == 0xd4000000 ||
             (code & 0xfe407c00) == 0xa8407800 || (code & 0xfe40001f) == 0xa840001e)
@@ -79,7 +80,7 @@ GLOBAL int sr_v8_is_in_prologue(sr_handle handle, uint64_t offset, uint64_t left
     NO_UNROLL
     for (uint64_t at = 0; at < LONGEST_PROLOGUE && at < left; at += 4)
         if (sets_frame_pointer(code_at(walk, at)))
-            return returns_by_link(walk);
+            return returns_as_on_entry(walk);
     return false;
 }
 
@@ -95,7 +96,8 @@ GLOBAL int sr_v8_find_compiled_caller(sr_handle handle)
     struct sr_walk *walk = walk_of(handle);
 
     return walk && !has_saved_link(walk) &&
-           sr_own_code(handle, link_register(walk)) == SR_GENERATED_CODE && returns_by_link(walk);
+           sr_own_code(handle, link_register(walk)) == SR_GENERATED_CODE &&
+           returns_as_on_entry(walk);
 }
 
 /* The address of the last instruction in the block before `end` that makes a frame; or 0. */
@@ -145,5 +147,5 @@ GLOBAL int sr_v8_is_frameless(sr_handle handle)
         made = sr_v8_search_block(handle, last - reach);
     return (made > first || last - first > 16 * SEARCH_REACH || (link < target && target <= pc) ||
             (target <= pc && pc < link && pc - target < SEARCH_BLOCK && made >= target)) &&
-           returns_by_link(walk);
+           returns_as_on_entry(walk);
 }

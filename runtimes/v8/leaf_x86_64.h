@@ -41,6 +41,11 @@ UNWIND_INLINE bool returns_by_slot(struct sr_walk *walk, uint64_t slot)
     return returns_to(walk, on_stack(walk, slot), slot + 8);
 }
 
+UNWIND_INLINE bool returns_as_on_entry(struct sr_walk *walk)
+{
+    return returns_by_slot(walk, REGISTER(walk, ARCH.sp));
+}
+
 /* The length of an instruction with which a function drops its arguments; else 0. */
 GLOBAL int sr_v8_epilogue_length(uint64_t code)
 {

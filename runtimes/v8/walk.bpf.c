@@ -18,6 +18,11 @@
 
 #include "runtimes/v8/witness.h"
 
+/* In older V8s a builtin has a trampoline: a code object that only jumps to it, in the file. */
+enum {
+    LARGEST_TRAMPOLINE = 32
+};
+
 UNWIND_INLINE int arrive(struct sr_walk *walk, uint64_t pc, uint64_t sp, uint64_t fp)
 {
     walk->state.frame.guessed = false;
@@ -94,6 +99,22 @@ GLOBAL int sr_v8_past_builtin(sr_handle handle)
     return sr_v8_leave(handle, 16);
 }
 
+UNWIND_INLINE bool returns_to_own_code(struct sr_walk *walk)
+{
+    return sr_own_code(walk->handle, on_stack(walk, REGISTER(walk, ARCH.fp) + 8) &
+                                         walk->state.thread.address_mask);
+}
+
+/* An entry frame is that of a call from C++. At its beginning and its end it has no type. */
+UNWIND_INLINE bool is_entry_frame(struct sr_walk *walk, uint64_t context)
+{
+    V8(walk);
+
+    return is_type(context, layout->frames.entry) ||
+           is_type(context, layout->frames.construct_entry) ||
+           (frame_size(walk) == 0 && !returns_to_own_code(walk));
+}
+
 GLOBAL int sr_v8_in_builtin(sr_handle handle, uint64_t own_code)
 {
     struct sr_walk *walk = walk_of(handle);
@@ -140,17 +161,12 @@ GLOBAL int sr_v8_in_builtin(sr_handle handle, uint64_t own_code)
     if (function == NOT_IN_SCRIPT)
         managed->frame = sr_v8_builtin_frame(handle) ?: managed->frame;
     /* The builtin that moves a function between tiers makes a frame without having been called. */
-    if (is_type(context, layout->frames.internal) &&
-        !sr_own_code(handle, on_stack(walk, REGISTER(walk, ARCH.fp) + 8) &
-                                 walk->state.thread.address_mask)) {
+    if (is_type(context, layout->frames.internal) && !returns_to_own_code(walk)) {
         own->is_past_builtin = true;
         return arrive(walk, frame_address(walk) + 1, REGISTER(walk, ARCH.fp) + 8,
                       on_stack(walk, REGISTER(walk, ARCH.fp)));
     }
-    return sr_v8_leave(handle, is_type(context, layout->frames.entry) ||
-                                       is_type(context, layout->frames.construct_entry)
-                                   ? ENTRY_CALLER_SP
-                                   : 16);
+    return sr_v8_leave(handle, is_entry_frame(walk, context) ? ENTRY_CALLER_SP : 16);
 }
 
 /*
@@ -176,8 +192,7 @@ GLOBAL int sr_v8_in_wasm(sr_handle handle, uint64_t context)
         return sr_v8_return(handle);
     }
     /* Its frame may be only begun. */
-    if (is_in_wasm ||
-        (frame_size(walk) == 0 && sr_own_code(handle, on_stack(walk, REGISTER(walk, ARCH.fp) + 8))))
+    if (is_in_wasm || (frame_size(walk) == 0 && returns_to_own_code(walk)))
         managed->frame = sr_v8_wasm_frame(handle, instance ?: REGISTER(walk, INSTANCE_REGISTER));
     else if (context && context <= UINT8_MAX && context % 2 == 0 &&
              !is_type(context, layout->frames.exit) &&
@@ -215,11 +230,12 @@ GLOBAL int sr_v8_in_code_object(sr_handle handle)
     V8(walk);
 
     uint64_t address = frame_address(walk), offset = address - own->code_start;
-    uint64_t kind = code_kind(walk);
+    uint64_t kind = code_kind(walk), size = CODE_FIELD(uint32_t, walk, layout->code_size);
+    bool is_trampoline = kind < layout->baseline_kind && size <= LARGEST_TRAMPOLINE;
     bool is_bare =
-        (walk->state.frame.interrupted && sr_v8_is_at_edge(handle)) ||
-        sr_v8_is_in_prologue(handle, offset, CODE_FIELD(uint32_t, walk, layout->code_size) - offset,
-                             kind == layout->baseline_kind);
+        (walk->state.frame.interrupted &&
+         (is_trampoline ? returns_as_on_entry(walk) : sr_v8_is_at_edge(handle))) ||
+        sr_v8_is_in_prologue(handle, offset, size - offset, kind == layout->baseline_kind);
     uint64_t function = is_bare ? 0 : frame_slot(walk, FRAME_FUNCTION);
 
     if (kind >= layout->baseline_kind) {

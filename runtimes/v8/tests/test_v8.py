@@ -177,6 +177,36 @@ def test_so_they_do_in_a_guest(guest, flags):
     check_tiny(guest, f"/usr/bin/node {flags}", 8)
 
 
+def check_entries(machine, command, seconds):
+    """JSON.stringify is C++, and enters JavaScript anew for each item."""
+    script = """
+        function replacer(key, value) { return key ? undefined : value; }
+        function outer(items) {
+            for (const end = Date.now() + 1000 * process.argv[2]; Date.now() < end; )
+                JSON.stringify(items, replacer);
+        }
+        setImmediate(outer, Object.fromEntries([..."abcdefghijklmnop"].map((key) => [key, 0])));"""
+    put(machine, "entries.js", script)
+    stream = machine.record(f"-F {5 * machine.frequency} -- {command} entries.js {seconds}")
+    times = sorted(sample.time for sample in stream.samples if "replacer" in names(sample))
+    samples = [s for s in stream.samples if times[0] <= s.time <= times[-1]]
+    samples = [s for s in samples if s.tid == s.process.pid and None not in names(s)]
+    assert len(samples) > 500
+    outcomes = Counter((s.end, "outer" in names(s)) for s in samples)
+    assert outcomes.keys() <= {("complete", True), ("stack_switch", False)}
+    assert outcomes["complete", True] > 0.9 * len(samples)
+
+
+@pytest.mark.parametrize("runtime", one_of(NODES))
+def test_a_call_from_cpp_keeps_its_callers_at_each_instruction(host, runtime):
+    check_entries(host, node(runtime), 0.5)
+
+
+@pytest.mark.long
+def test_so_it_does_in_a_guest(guest):
+    check_entries(guest, "/usr/bin/node", 8)
+
+
 @pytest.mark.parametrize("runtime", one_of(NODES))
 def test_regular_expressions_and_webassembly_are_frames(host, runtime):
     script = """
